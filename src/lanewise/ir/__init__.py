@@ -1,0 +1,1 @@
+"""Types, attributes, ops, text in and out, verification, rewriting and diagnostics."""
