@@ -1,0 +1,1 @@
+"""Facts about AMD GPUs as tables: chips, float formats, matrix instructions and lane permutations."""

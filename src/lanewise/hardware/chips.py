@@ -1,0 +1,245 @@
+"""The chips, and what each one has. Code asks `Feature.X in chip.has`, and never compares versions."""
+
+from __future__ import annotations
+
+import re
+from enum import Flag, auto
+from typing import NamedTuple
+
+
+class Feature(Flag):
+    """Something that only some chips have. `A | B in chip.has` asks for both."""
+
+    NONE = 0
+
+    # Matrix instructions
+    MFMA = auto()
+    MFMA_CDNA1 = auto()  # two-element bf16 and 32-bit i8 forms, which CDNA3 dropped
+    MFMA_BF16_1K = auto()
+    MFMA_F64 = auto()
+    MFMA_CDNA3 = auto()  # 64-bit i8 and fp8 forms, and negation of f64 operands
+    MFMA_XF32 = auto()
+    MFMA_WIDE_K = auto()  # dense and sparse forms with twice CDNA3's k
+    MFMA_SCALED = auto()
+    SMFMAC = auto()
+    WMMA = auto()  # any of the next three
+    WMMA_REPEATED = auto()  # 16x16x16, with A and B repeated in every 16 lanes
+    WMMA_SPREAD = auto()  # 16x16x16, with A and B spread over the wave; also SWMMAC
+    WMMA_WIDE_K = auto()  # k from 32 to 128; also the scaled and sparse forms of that size
+
+    # Conversions and arithmetic
+    FP8 = auto()  # conversions of either family
+    FP8_FNUZ = auto()
+    FP8_OCP = auto()
+    CVT_SCALE = auto()  # cvt_scalef32_* on 1, 2 and 32 values
+    CVT_SCALE_PK8 = auto()  # cvt_scale_pk8/pk16 and their narrowing twins
+    BF16_MATH = auto()  # transcendentals on bf16
+    TANH = auto()
+    MED3_F16 = auto()
+
+    # Cross-lane
+    DPP_WAVE = auto()  # wave shifts and rotates, row_bcast15 and row_bcast31
+    DPP_ROW_SHARE = auto()  # row_share, which CDNA calls row_newbcast
+    DPP_ROW_XMASK = auto()
+    DPP8 = auto()
+    PERMLANE16 = auto()  # permlane16 and permlanex16
+    PERMLANE64 = auto()
+    PERMLANE16_SWAP = auto()
+    PERMLANE32_SWAP = auto()
+
+    # Memory
+    RAW_BUFFERS = auto()
+    BUFFER_CACHE_SWIZZLE = auto()
+    BUFFER_BOUNDS_SELECT = auto()  # word 3 of the descriptor chooses the bounds rule
+    BUFFER_45_BIT_SIZE = auto()  # the descriptor has 45 bits of size, and no flags word
+    BUFFER_FADD_F32 = auto()
+    BUFFER_FADD_F64 = auto()
+    BUFFER_FADD_PK_F16 = auto()
+    BUFFER_FADD_PK_BF16 = auto()
+    BUFFER_FADD_RETURNS = auto()  # the float additions above can return the old value
+    BUFFER_FMAX_F32 = auto()
+    BUFFER_FMAX_F64 = auto()
+    LOAD_TO_LDS = auto()  # 1, 2 or 4 bytes a lane
+    LOAD_TO_LDS_WIDE = auto()  # also 12 or 16
+    ASYNC_LDS = auto()
+    DS_READ_TR = auto()  # ds_read_tr*
+    DS_LOAD_TR = auto()  # ds_load_tr*, and global_load_tr of 4- and 6-bit data
+    GLOBAL_LOAD_TR = auto()  # global_load_tr of 8- and 16-bit data
+    TENSOR_DMA = auto()
+    PREFETCH = auto()
+
+    # Waiting and barriers
+    WAITCNT_GFX9 = auto()  # the three encodings of s_waitcnt
+    WAITCNT_GFX10 = auto()
+    WAITCNT_GFX11 = auto()
+    SPLIT_COUNTERS = auto()  # s_wait_loadcnt and its kin, in place of s_waitcnt
+    EXPORTS = auto()
+    BACKOFF_BARRIER = auto()  # s_barrier needs no wait for global memory before it
+    SPLIT_BARRIER = auto()
+    NAMED_BARRIERS = auto()
+    CLUSTERS = auto()
+
+
+class Registers(NamedTuple):
+    """One SIMD's vector registers. Sizes are per lane of the chip's default wave."""
+
+    file: int
+    granule: int  # a wave's share is rounded up to this
+    addressable: int
+    waves: int  # the most that one SIMD holds
+    accumulators: str = "none"  # AGPRs: "none", in a "separate" file of the same size, or "shared"
+
+
+class Lds(NamedTuple):
+    size: int  # the most that one workgroup can have, in bytes
+    banks: int  # of 4 bytes each, as one wave sees them
+    granule: int
+    pool: int  # what the four SIMDs of a compute unit (on RDNA, a workgroup processor) share
+
+
+class Chip(NamedTuple):
+    name: str
+    family: str
+    elf_machine: int  # EF_AMDGPU_MACH_*
+    waves: tuple[int, ...]  # the wave sizes, the default first
+    lds: Lds
+    registers: Registers
+    has: Feature
+    products: str = ""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def wave(self) -> int:
+        return self.waves[0]
+
+    @property
+    def lds_bytes(self) -> int:
+        return self.lds.size
+
+    @property
+    def fp8(self) -> tuple[str, ...]:
+        """The MLIR types that instructions mean by fp8 and bf8, or nothing."""
+        if Feature.FP8_FNUZ in self.has:
+            return ("f8E4M3FNUZ", "f8E5M2FNUZ")
+        return ("f8E4M3FN", "f8E5M2") if Feature.FP8_OCP in self.has else ()
+
+    @property
+    def max_buffer_bytes(self) -> int:
+        return 2 ** (45 if Feature.BUFFER_45_BIT_SIZE in self.has else 32) - 1
+
+    @property
+    def version(self) -> tuple[int, int, int]:
+        """Major, minor and stepping, for metadata and device libraries."""
+        return int(self.name[3:-2]), int(self.name[-2], 16), int(self.name[-1], 16)
+
+
+MAX_WORKGROUP_SIZE = 1024
+
+_KIB = 1024
+
+
+def _features(added: str, to: Feature = Feature.NONE, without: str = "") -> Feature:
+    def bits(names: str) -> int:
+        return sum(Feature[name].value for name in names.split())
+
+    return Feature((to.value | bits(added)) & ~bits(without))
+
+
+_GCN3 = _features("DPP_WAVE EXPORTS")
+_GCN5 = _features("RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9 MED3_F16", to=_GCN3)
+_CDNA1 = _features("MFMA MFMA_CDNA1 BUFFER_FADD_F32 BUFFER_FADD_PK_F16", to=_GCN5)
+_CDNA2 = _features(
+    "MFMA_BF16_1K MFMA_F64 DPP_ROW_SHARE BUFFER_FADD_F64 BUFFER_FADD_RETURNS BUFFER_FMAX_F64 BACKOFF_BARRIER",
+    to=_CDNA1,
+    without="EXPORTS",
+)
+_CDNA3 = _features(
+    "MFMA_CDNA3 MFMA_XF32 SMFMAC FP8 FP8_FNUZ BUFFER_CACHE_SWIZZLE", to=_CDNA2, without="MFMA_CDNA1"
+)
+_CDNA4 = _features(
+    "MFMA_WIDE_K MFMA_SCALED FP8_OCP CVT_SCALE PERMLANE16_SWAP PERMLANE32_SWAP BUFFER_FADD_PK_BF16 "
+    "LOAD_TO_LDS_WIDE DS_READ_TR",
+    to=_CDNA3,
+    without="MFMA_XF32 FP8_FNUZ",
+)
+_RDNA2 = _features(
+    "DPP_ROW_SHARE DPP_ROW_XMASK DPP8 PERMLANE16 RAW_BUFFERS BUFFER_BOUNDS_SELECT BUFFER_FMAX_F32 "
+    "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS MED3_F16"
+)
+_RDNA3 = _features(
+    "WMMA WMMA_REPEATED PERMLANE64 BUFFER_FADD_F32 BUFFER_FADD_RETURNS WAITCNT_GFX11",
+    to=_RDNA2,
+    without="BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10",
+)
+_RDNA4 = _features(
+    "WMMA_SPREAD FP8 FP8_OCP BUFFER_FADD_PK_F16 BUFFER_FADD_PK_BF16 GLOBAL_LOAD_TR SPLIT_COUNTERS "
+    "SPLIT_BARRIER",
+    to=_RDNA3,
+    without="WMMA_REPEATED WAITCNT_GFX11",
+)
+_CDNA5 = _features(
+    "WMMA_WIDE_K CVT_SCALE_PK8 BF16_MATH TANH PERMLANE16_SWAP BUFFER_45_BIT_SIZE BUFFER_FADD_F64 "
+    "BUFFER_FMAX_F64 ASYNC_LDS DS_LOAD_TR TENSOR_DMA PREFETCH NAMED_BARRIERS CLUSTERS",
+    to=_RDNA4,
+    without="WMMA_SPREAD BUFFER_BOUNDS_SELECT EXPORTS",
+)
+
+_CDNA_LDS = Lds(64 * _KIB, banks=32, granule=512, pool=64 * _KIB)
+_CDNA4_LDS = Lds(160 * _KIB, banks=64, granule=1280, pool=160 * _KIB)
+_CDNA5_LDS = Lds(320 * _KIB, banks=64, granule=2048, pool=320 * _KIB)
+_RDNA_LDS = Lds(64 * _KIB, banks=32, granule=512, pool=128 * _KIB)
+
+_CDNA1_FILE = Registers(256, granule=4, addressable=256, waves=10, accumulators="separate")
+_CDNA_FILE = Registers(512, granule=8, addressable=512, waves=8, accumulators="shared")
+_CDNA5_FILE = Registers(1024, granule=16, addressable=1024, waves=16)
+_SMALL_FILE = Registers(1024, granule=16, addressable=256, waves=16)
+_LARGE_FILE = Registers(1536, granule=24, addressable=256, waves=16)
+
+CHIPS: dict[str, Chip] = {
+    chip.name: chip
+    for chip in (
+        Chip("gfx908", "CDNA1", 0x30, (64,), _CDNA_LDS, _CDNA1_FILE, _CDNA1, "MI100"),
+        Chip("gfx90a", "CDNA2", 0x3F, (64,), _CDNA_LDS, _CDNA_FILE, _CDNA2, "MI210, MI250"),
+        Chip("gfx942", "CDNA3", 0x4C, (64,), _CDNA_LDS, _CDNA_FILE, _CDNA3, "MI300, MI325"),
+        Chip("gfx950", "CDNA4", 0x4F, (64,), _CDNA4_LDS, _CDNA_FILE, _CDNA4, "MI350, MI355"),
+        Chip("gfx1030", "RDNA2", 0x36, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA2, "RX 6800, 6900"),
+        Chip("gfx1100", "RDNA3", 0x41, (32, 64), _RDNA_LDS, _LARGE_FILE, _RDNA3, "RX 7900"),
+        Chip("gfx1101", "RDNA3", 0x46, (32, 64), _RDNA_LDS, _LARGE_FILE, _RDNA3, "RX 7700, 7800"),
+        Chip("gfx1102", "RDNA3", 0x47, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA3, "RX 7600"),
+        Chip("gfx1103", "RDNA3", 0x44, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA3, "Radeon 780M"),
+        Chip("gfx1150", "RDNA3.5", 0x43, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA3, "Radeon 890M"),
+        Chip("gfx1151", "RDNA3.5", 0x4A, (32, 64), _RDNA_LDS, _LARGE_FILE, _RDNA3, "Radeon 8060S"),
+        Chip("gfx1152", "RDNA3.5", 0x55, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA3, "Radeon 860M"),
+        Chip("gfx1153", "RDNA3.5", 0x58, (32, 64), _RDNA_LDS, _SMALL_FILE, _RDNA3),
+        Chip("gfx1200", "RDNA4", 0x48, (32, 64), _RDNA_LDS, _LARGE_FILE, _RDNA4, "RX 9060"),
+        Chip("gfx1201", "RDNA4", 0x4E, (32, 64), _RDNA_LDS, _LARGE_FILE, _RDNA4, "RX 9070"),
+        Chip("gfx1250", "CDNA5", 0x49, (32,), _CDNA5_LDS, _CDNA5_FILE, _CDNA5),
+    )
+}
+
+# Chips that only the named passes know of. Each stands for the versions from its own to the next chip's.
+_OLDER_CHIPS = (
+    Chip("gfx000", "GCN", 0, (64,), _CDNA_LDS, _CDNA1_FILE, _GCN3),
+    Chip("gfx900", "GCN5", 0x2C, (64,), _CDNA_LDS, _CDNA1_FILE, _GCN5),
+    CHIPS["gfx1030"]._replace(name="gfx1000", family="RDNA1"),
+)
+
+
+def chips_with(needs: Feature) -> list[Chip]:
+    return [chip for chip in CHIPS.values() if needs in chip.has]
+
+
+def parse_chipset(name: str) -> Chip | None:
+    """The chip that a pass's `chipset=` option means, or None when `name` is not `gfx` and a version.
+
+    As in MLIR, any version is taken: one without a row has the features of the nearest row below it.
+    """
+    if name in CHIPS:
+        return CHIPS[name]
+    if not re.fullmatch(r"gfx[0-9]{1,4}[0-9a-fA-F]{2}", name):
+        return None
+    version = _OLDER_CHIPS[0]._replace(name=name).version
+    earlier = [chip for chip in (*_OLDER_CHIPS, *CHIPS.values()) if chip.version <= version]
+    return max(earlier, key=lambda chip: chip.version)._replace(name=name, products="")
