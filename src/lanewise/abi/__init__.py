@@ -1,0 +1,1 @@
+"""Kernel signatures, and checking and packing the arguments of a launch."""

@@ -1,0 +1,27 @@
+"""The flags that say what to compile for, shared by the commands that take a kernel."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def add_target_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--chip", required=True, help="such as gfx942; `lanewise chips` lists them")
+    parser.add_argument(
+        "--wave", type=int, metavar="LANES", help="lanes per wave: RDNA takes 64 as well as 32"
+    )
+    parser.add_argument(
+        "--saturate-fp8", action="store_true", help="conversions to fp8 clamp to the largest finite value"
+    )
+    parser.add_argument(
+        "--bare-pointers", action="store_true", help="pass each memref as one pointer, not as a descriptor"
+    )
+
+
+def target_options(args: Namespace) -> dict[str, Any]:
+    """The flags as keyword arguments for `compile`, `simulate` or `make_target`."""
+    return {name: getattr(args, name) for name in ("chip", "wave", "saturate_fp8", "bare_pointers")}

@@ -1,0 +1,1 @@
+"""Launching code objects on a GPU through HIP."""
