@@ -1,0 +1,1 @@
+"""Runs llvm + rocdl kernels on the CPU, lane by lane."""
