@@ -1,0 +1,77 @@
+"""One description of any array that a caller can pass: NumPy, DLPack or a device array."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Array(NamedTuple):
+    address: int  # of the element whose indices are all zero
+    dtype: str  # as NumPy and ml_dtypes name it
+    item_bytes: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    writable: bool
+    on_device: bool
+    owner: object  # keeps the memory alive
+
+    def bounds(self) -> tuple[int, int]:
+        """The lowest address that belongs to the array, and the one past its highest."""
+        start, end = self.address, self.address + self.item_bytes
+        for size, stride in zip(self.shape, self.strides):
+            if size == 0:
+                return self.address, self.address
+            if stride < 0:
+                start += (size - 1) * stride
+            else:
+                end += (size - 1) * stride
+        return start, end
+
+
+def dense_strides(shape: tuple[int, ...], item_bytes: int) -> tuple[int, ...]:
+    """Row-major, in bytes."""
+    strides = []
+    for size in reversed(shape):
+        strides.append(item_bytes)
+        item_bytes *= size
+    return tuple(reversed(strides))
+
+
+def is_array(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def describe_array(value: Any, stream: int | None) -> Array:
+    """Raises BufferError when the value's library will not share it. `stream` is the GPU's, if any."""
+    if isinstance(value, np.ndarray):
+        return Array(
+            value.ctypes.data,
+            _dtype_name(value.dtype),
+            value.itemsize,
+            value.shape,
+            value.strides,
+            value.flags.writeable,
+            False,
+            value,
+        )
+    if hasattr(value, "__dlpack__"):
+        from lanewise.abi.dlpack import read_dlpack
+
+        return read_dlpack(value, stream)
+    interface = value.__cuda_array_interface__
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    address, read_only = interface["data"]
+    strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
+    return Array(address, _dtype_name(dtype), dtype.itemsize, shape, strides, not read_only, True, value)
+
+
+@lru_cache(maxsize=128)
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    if dtype.hasobject:
+        raise BufferError("its elements are Python objects")
+    if not dtype.isnative:
+        raise BufferError("its bytes are in big-endian order")
+    return dtype.name

@@ -1,0 +1,53 @@
+"""Checks a launch's grid and block against the kernel and against what any AMD GPU can dispatch."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from lanewise.abi.signature import Extent, KernelSignature
+from lanewise.ir.diagnostics import Error
+
+_MOST_THREADS_PER_AXIS = 2**32 - 1  # A dispatch packet counts threads in 32 bits.
+
+
+def launch_geometry(signature: KernelSignature, grid: Any, block: Any = None) -> tuple[Extent, Extent]:
+    """Three sizes each. A grid may be empty; the block defaults to the kernel's own."""
+    name, location = signature.name, signature.location
+    if block is None and signature.block is None:
+        raise Error(f"'{name}' does not state its block size", location, help="pass one, such as block=256")
+    grid = _extent(signature, "grid", grid, signature.grid, smallest=0)
+    block = _extent(
+        signature, "block", signature.block if block is None else block, signature.block, smallest=1
+    )
+    threads = block[0] * block[1] * block[2]
+    if threads > signature.max_threads:
+        raise Error(
+            f"block {block} has {threads} threads, but '{name}' takes at most {signature.max_threads}",
+            location,
+        )
+    for axis, blocks, size in zip("xyz", grid, block):
+        if blocks * size > _MOST_THREADS_PER_AXIS:
+            raise Error(
+                f"the grid is too large along {axis}: an axis holds at most {_MOST_THREADS_PER_AXIS} threads",
+                location,
+                help="spread the work over more axes, or do more of it in each thread",
+            )
+    return grid, block
+
+
+def _extent(signature: KernelSignature, what: str, given: Any, fixed: Extent | None, smallest: int) -> Extent:
+    try:
+        sizes = [operator.index(size) for size in (given if isinstance(given, (tuple, list)) else (given,))]
+    except TypeError:
+        sizes = []
+    if not 1 <= len(sizes) <= 3 or min(sizes) < smallest:
+        raise Error(
+            f"{what} must be one to three integers of at least {smallest}, but is {given!r}",
+            signature.location,
+            help=f"write {what}=64 or {what}=(8, 8)",
+        )
+    x, y, z, *_ = *sizes, 1, 1
+    if fixed is not None and (x, y, z) != fixed:
+        raise Error(f"'{signature.name}' is built for {what} {fixed}, not {(x, y, z)}", signature.location)
+    return x, y, z
