@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 _LONGEST_SHOWN_LINE = 160
+_LONGEST_CHAIN = 16
 
 
 class Location:
@@ -26,11 +28,20 @@ class Location:
         import linecache
 
         linecache.checkcache(self.file)
-        return linecache.getline(self.file, self.line).rstrip()
+        # A location may name anything, and reading a device or a pipe would never end.
+        readable = self.file in linecache.cache or os.path.isfile(self.file)
+        return linecache.getline(self.file, self.line).rstrip() if readable else ""
 
     def called_from(self, caller: Location) -> Location:
-        outer = self.caller.called_from(caller) if self.caller else caller
-        return QuotedLocation(self.file, self.line, self.column, self.source_line(), outer)
+        """This location with `caller` at the end of its chain, of which the innermost part is kept."""
+        chain = [*self.chain(), *caller.chain()][:_LONGEST_CHAIN]
+        result = None
+        for place in reversed(chain):
+            result = _CalledLocation(place.place if isinstance(place, _CalledLocation) else place, result)
+        return result or self
+
+    def chain(self) -> list[Location]:
+        return [self, *(self.caller.chain() if self.caller else ())]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return QuotedLocation, (self.file, self.line, self.column, self.source_line(), self.caller)
@@ -47,6 +58,17 @@ class QuotedLocation(Location):
 
     def source_line(self) -> str:
         return self.quote
+
+
+class _CalledLocation(Location):
+    __slots__ = ("place",)
+
+    def __init__(self, place: Location, caller: Location | None) -> None:
+        super().__init__(place.file, place.line, place.column, caller)
+        self.place = place
+
+    def source_line(self) -> str:
+        return self.place.source_line()
 
 
 UNKNOWN = Location("<unknown>")
@@ -81,7 +103,13 @@ class Error(Exception):
         related: tuple[tuple[Location, str], ...] = (),
     ) -> None:
         super().__init__(message)
-        self.message, self.location, self.note, self.help, self.related = message, location, note, help, related
+        self.message, self.location, self.note, self.help, self.related = (
+            message,
+            location,
+            note,
+            help,
+            related,
+        )
 
     def __str__(self) -> str:
         lines = [describe(self.location, "error", self.message)]
@@ -114,3 +142,16 @@ def suggestion(word: str, known: list[str]) -> str | None:
 
     close = get_close_matches(word[:100], known, n=3)
     return f"did you mean {listed(close, 'or')}?" if close else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def unexpected(failure: Exception, location: Location | None, doing: str) -> CompileError:
+    """The backstop that keeps a fault of ours located, and a Lanewise error."""
+    if isinstance(failure, RecursionError):
+        return CompileError(f"the program nests too deeply for {doing}", location)
+    return CompileError(
+        f"internal error in {doing}: {failure!r:.200}", location, help="please report this, with the input"
+    )

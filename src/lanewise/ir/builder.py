@@ -1,0 +1,95 @@
+"""Builds ops at the end of a block: `b.arith.addi(x, y)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+from lanewise.ir.attributes import Attribute, constant
+from lanewise.ir.cfg import definition_order
+from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.diagnostics import UNKNOWN, Location
+from lanewise.ir.dialect import NAMES, find_dialect, op_class
+from lanewise.ir.types import Type
+
+
+class Builder:
+    """Each dialect is an attribute, and each op a method of it, with `_` for `.` and after a Python keyword.
+
+    The arguments are those of `Op.build`. An op that always has one result gives that value, any other itself.
+    """
+
+    def __init__(self, block: Block | None = None, location: Location = UNKNOWN) -> None:
+        self.block = block or Region([Block()]).entry
+        self.location = location
+
+    def __getattr__(self, dialect: str) -> Any:
+        if dialect not in NAMES:
+            raise AttributeError(dialect)
+        return vars(self).setdefault(dialect, _DialectBuilder(self, dialect))
+
+    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Any:
+        """Every op that is built by name comes through here."""
+        declaration = cls.declaration
+        op = declaration.build(*operands, location=self.location, **fields)
+        op.parent = self.block
+        self.block.ops.append(op)
+        return op.results[0] if declaration.has_one_result else op
+
+    def op(self, name: str, /, *operands: Any, **fields: Any) -> Any:
+        return self.create(op_class(name), *operands, **fields)
+
+    def insert(self, op: Op) -> Op:
+        if op.location is UNKNOWN:
+            op.location = self.location
+        self.block.append(op)
+        return op
+
+    def constant(self, value: Any, type: Type) -> Value:
+        """An `arith.constant`. For a vector type, one number is splat and several are its elements."""
+        return self.arith.constant(value=value if isinstance(value, Attribute) else constant(value, type))
+
+    @contextmanager
+    def inside(self, block: Block, at_start: bool = False) -> Iterator[Block]:
+        """Build in another block for a while."""
+        outer, self.block = self.block, block
+        later, block.ops = (block.ops, []) if at_start else ([], block.ops)
+        try:
+            yield block
+        finally:
+            for op in later:
+                self.block.append(op)
+            self.block = outer
+
+    def start(self, block: Block) -> Block:
+        """Add a block to the current region, and go on at its end."""
+        self.block = self.block.parent.append(block)
+        return block
+
+    def inline(self, region: Region) -> None:
+        """Move a region's blocks to the current region, and go on at the end of the last."""
+        for block in definition_order(region):
+            self.start(block)
+        region.blocks = []
+
+
+class _DialectBuilder:
+    def __init__(self, builder: Builder, dialect: str) -> None:
+        self._builder, self._dialect = builder, dialect
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        name = _op_names(self._dialect).get(method.removesuffix("_"))
+        if name is None:
+            raise AttributeError(f"{self._dialect} has no op {method}")
+        return vars(self).setdefault(method, partial(self._builder.create, op_class(name)))
+
+
+@cache
+def _op_names(name: str) -> dict[str, str]:
+    dialect = find_dialect(name)
+    return {
+        mnemonic.replace(".", "_"): f"{name}.{mnemonic}"
+        for mnemonic in (dialect.op_makers if dialect else ())
+    }

@@ -1,0 +1,245 @@
+"""What follows from an op's fields: its builder, the types of its results, and the check of its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lanewise.ir.attributes import Attribute, DenseArrayAttr
+from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.diagnostics import UNKNOWN, Location, counted
+from lanewise.ir.fields import (
+    SEGMENTS,
+    Attr,
+    Bodies,
+    Body,
+    Field,
+    OperandField,
+    ResultField,
+    Successor,
+    Successors,
+    ValueField,
+)
+from lanewise.ir.interned import lazy
+from lanewise.ir.kinds import IntArray
+from lanewise.ir.types import Type, i32, spell_types
+
+if TYPE_CHECKING:
+    from lanewise.ir.parser import Parser
+    from lanewise.ir.printer import Printer
+
+_SEGMENT_SIZES = IntArray(i32)
+
+
+class Declaration:
+    def __init__(self, op_class: type[Op]) -> None:
+        self.op_class = op_class
+        members = {key: member for base in op_class.__mro__[-3::-1] for key, member in vars(base).items()}
+        self.fields: dict[str, Any] = {}
+        for key, member in members.items():
+            if isinstance(member, Field):
+                # A field may be inherited by several ops, at a different position in each.
+                self.fields[key] = field = object.__new__(type(member))
+                vars(field).update(vars(member))
+                setattr(op_class, key, field)
+        self.operands: list[OperandField] = self._number(OperandField)
+        self.results: list[ResultField] = self._number(ResultField)
+        self.attrs: list[Attr] = self._number(Attr)
+        self.regions: list[Body] = self._number(Body)
+        self.successors: list[Successor] = self._number(Successor)
+        varying = sum(not field.single for field in self.operands)
+        self.segmented = varying > 1
+        self._plain_operands = -1 if varying or self.regions else len(self.operands)
+        self.has_one_result = [field.single for field in self.results] == [True]
+        self.defaults = {field.name: field.default for field in self.attrs if field.default}
+
+    def _number(self, sort: type[Field]) -> list[Any]:
+        fields: list[Any] = [field for field in self.fields.values() if isinstance(field, sort)]
+        anchored = True
+        for position, field in enumerate(fields):
+            field.position, field.anchored = position, anchored
+            anchored = anchored and getattr(field, "single", True)
+        return fields
+
+    def alike(self, field: ValueField) -> list[ValueField]:
+        """The fields that have the same type as this one, itself included."""
+        return [other for other in (*self.operands, *self.results) if self._root(other) is self._root(field)]
+
+    def _root(self, field: ValueField) -> ValueField:
+        return self._root(self.fields[field.like.key]) if field.like else field
+
+    @lazy
+    def read(self) -> Callable[[Parser], Op]:
+        from lanewise.ir.syntax_reader import make_reader
+
+        return make_reader(self)
+
+    @lazy
+    def write(self) -> Callable[[Op, Printer], str]:
+        from lanewise.ir.syntax_writer import make_writer
+
+        return make_writer(self)
+
+    # Building.
+
+    def build(
+        self,
+        *operands: Any,
+        type: Type | None = None,
+        types: Iterable[Type] | None = None,
+        attrs: Mapping[str, Attribute] | None = None,
+        location: Location = UNKNOWN,
+        **named: Any,
+    ) -> Any:
+        """`attrs` holds further attributes under their names in text, such as those of another op."""
+        op = self.op_class(list(operands), (type,) if type else types or (), dict(attrs) if attrs else {})
+        op.location = location
+        if len(operands) != self._plain_operands:
+            self._gather_operands(op, named)
+            self._gather_regions(op, named)
+        for key, value in named.items():
+            field = self.fields[key]
+            if isinstance(field, Attr):
+                field.store(op.attrs, value)
+        if self.successors:
+            op.successors = _flatten(named.get(field.key) for field in self.successors)
+        if type is None and types is None and self.results:
+            self.infer_results(op)
+        return op
+
+    def _gather_operands(self, op: Op, named: dict[str, Any]) -> None:
+        given = op.operands + [named.get(field.key) for field in self.operands[len(op.operands) :]]
+        groups = [() if group is None else (group,) if isinstance(group, Value) else group for group in given]
+        op.operands = [value for group in groups for value in group]
+        if self.segmented:
+            op.attrs[SEGMENTS] = DenseArrayAttr(tuple(map(len, groups)), i32)
+
+    def _gather_regions(self, op: Op, named: dict[str, Any]) -> None:
+        if self.regions:
+            given = [
+                named.get(field.key, () if isinstance(field, Bodies) else Region()) for field in self.regions
+            ]
+            op.regions = [Region([body]) if isinstance(body, Block) else body for body in _flatten(given)]
+            for region in op.regions:
+                region.parent = op
+
+    def infer_results(self, op: Op) -> None:
+        for rule in self._result_rules:
+            found = rule(op)
+            if isinstance(found, Type):
+                op.results.append(Value(found, op))
+            else:
+                op.results += [Value(type, op) for type in found]
+
+    @lazy
+    def _result_rules(self) -> list[Callable[[Op], Any]]:
+        return list(map(self.result_rule, self.results))
+
+    def result_rule(self, field: ResultField) -> Callable[[Op], Any]:
+        """A function that gives the type, or types, of a result field from the op's other parts."""
+        for source in self.alike(field):
+            if source.fixed and field.single:
+                return lambda op: source.fixed
+            if isinstance(source, OperandField) and source.single and field.single:
+                return lambda op: getattr(op, source.key).type
+        if infer := self._root(field).infer:
+            return infer
+        if not field.single:
+            return lambda op: ()
+        raise TypeError(f"{self.op_class.name} needs type= to build")
+
+    # Checking.
+
+    def check(self, op: Op) -> None:
+        """Everything that depends only on the types and attributes of the op."""
+        self.check_inputs(op)
+        _check_count(op, "result", len(op.results), self.results)
+        self._check_values(op, self.results)
+        for field in (*self.operands, *self.results):
+            if field.like or field.infer:
+                self._check_relation(op, field)
+
+    def check_inputs(self, op: Op) -> None:
+        if self.segmented:
+            self._check_segments(op)
+        else:
+            _check_count(op, "operand", len(op.operands), self.operands)
+        self._check_values(op, self.operands)
+        for field in self.attrs:
+            attribute = op.attrs.get(field.name)
+            if attribute is None and field.required:
+                raise op.error(f"needs the attribute '{field.name}', {field.kind.summary}")
+            if attribute is not None and not field.kind.accepts(attribute):
+                raise op.error(
+                    f"needs '{field.name}' to be {field.kind.summary}, but it is {attribute.text:.200}"
+                )
+
+    def _check_segments(self, op: Op) -> None:
+        sizes = op.attrs.get(SEGMENTS)
+        if not sizes or not _SEGMENT_SIZES.accepts(sizes) or len(sizes.value) != len(self.operands):
+            raise op.error(f"needs '{SEGMENTS}', an array<i32> of {len(self.operands)} counts")
+        if sum(sizes.value) != len(op.operands):
+            raise op.error(f"has {len(op.operands)} operands, but its '{SEGMENTS}' is {sizes}")
+        for field, size in zip(self.operands, sizes.value):
+            _check_count(op, f"'{field.key}' operand", size, [field])
+
+    def _check_values(self, op: Op, fields: Sequence[ValueField]) -> None:
+        for field in fields:
+            for value in field.values(op):
+                if not field.constraint.accepts(value.type):
+                    raise op.error(f"needs '{field.key}' to be {field.constraint}, but it is {value.type}")
+
+    def _check_relation(self, op: Op, field: ValueField) -> None:
+        actual = [value.type for value in field.values(op)]
+        if field.like:
+            other = [value.type for value in self.fields[field.like.key].values(op)]
+            if actual and other and len({*actual, *other}) > 1:
+                raise op.error(
+                    f"needs '{field.like.key}' and '{field.key}' to have one type, "
+                    f"but they are {spell_types(other)} and {spell_types(actual)}"
+                )
+        elif field.infer and (actual or not field.optional):
+            found = field.infer(op)
+            wanted = [found] * len(actual) if isinstance(found, Type) else list(found)
+            if actual != wanted:
+                raise op.error(
+                    f"needs '{field.key}' to be {spell_types(wanted) or 'empty'}, "
+                    f"but it is {spell_types(actual) or 'empty'}"
+                )
+
+    def check_structure(self, op: Op) -> None:
+        """The number of regions and successors, and of blocks in each region."""
+        for word, parts, fields in (
+            ("region", op.regions, self.regions),
+            ("successor", op.successors, self.successors),
+        ):
+            open_ended = bool(fields) and isinstance(fields[-1], (Bodies, Successors))
+            if len(parts) != len(fields) and not (open_ended and len(parts) >= len(fields) - 1):
+                raise op.error(f"needs {counted(len(fields), word)}, but has {len(parts)}")
+        for position, region in enumerate(op.regions):
+            field = self.regions[min(position, len(self.regions) - 1)]
+            count = len(region.blocks)
+            if (count > 1 and field.single_block) or (not count and not field.optional):
+                raise op.error(f"has {counted(count, 'block')} in '{field.key}', which takes one")
+            if (
+                count
+                and field.ends_with
+                and [last.name for last in region.entry.ops[-1:]] != [field.ends_with]
+            ):
+                raise op.error(f"needs '{field.key}' to end with '{field.ends_with}'")
+
+
+def _check_count(op: Op, word: str, count: int, fields: Sequence[ValueField]) -> None:
+    least = sum(field.single for field in fields)
+    bounded = all(field.single or field.optional for field in fields)
+    if count < least or (bounded and count > len(fields)):
+        bound = "" if least == len(fields) else "at least " if count < least else "at most "
+        raise op.error(
+            f"needs {bound}{counted(least if count < least else len(fields), word)}, but has {count}"
+        )
+
+
+def _flatten(parts: Iterable[Any]) -> list[Any]:
+    return [
+        item for part in parts for item in (part if isinstance(part, (list, tuple)) else [part] * bool(part))
+    ]

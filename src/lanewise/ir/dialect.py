@@ -1,0 +1,111 @@
+"""Dialects: the ops, types and attributes under one prefix, loaded when first named."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any, TypeVar
+
+from lanewise.ir.attributes import Attribute
+from lanewise.ir.core import Op
+from lanewise.ir.declare import Declaration
+from lanewise.ir.kinds import Enum, Flags
+from lanewise.ir.types import Type
+
+OpT = TypeVar("OpT", bound=type[Op])
+ClassT = TypeVar("ClassT", bound=type)
+
+NAMES = (
+    *("affine", "amdgpu", "arith", "builtin", "cf", "func", "gpu", "index"),
+    *("llvm", "math", "memref", "rocdl", "scf", "ub", "vector"),
+)
+_dialects: dict[str, Dialect] = {}
+_loaded: set[str] = set()
+_op_classes: dict[str, type[Op]] = {}
+
+
+class Dialect:
+    def __init__(self, name: str, keeps_unknown_attributes: bool = False) -> None:
+        self.name = name
+        self.keeps_unknown_attributes = keeps_unknown_attributes
+        self.op_makers: dict[str, Callable[[str], builtins.type[Op]] | None] = {}
+        # Each reads what follows the mnemonic in `!dialect.mnemonic` or `#dialect.mnemonic`.
+        self.type_readers: dict[str, Callable[[Any], Type]] = {}
+        self.attribute_readers: dict[str, Callable[[Any], Attribute]] = {}
+        _dialects[name] = self
+
+    def op(self, mnemonic: str, **traits: Any) -> Callable[[OpT], OpT]:
+        """Declare the decorated class as an op. The keywords are the traits listed in `Op`."""
+
+        def declare(op_class: OpT) -> OpT:
+            op_class.name = f"{self.name}.{mnemonic}"
+            for trait, value in traits.items():
+                setattr(op_class, trait, value)
+            op_class.declaration = Declaration(op_class)
+            self.op_makers.setdefault(mnemonic, None)
+            return _op_classes.setdefault(op_class.name, op_class)  # type: ignore[return-value]
+
+        return declare
+
+    def define(
+        self, mnemonic: str, base: builtins.type[Op], doc: str, /, **members: Any
+    ) -> builtins.type[Op]:
+        """Declare an op from a table row: `members` are further fields, traits and methods."""
+        return self.op(mnemonic)(type(mnemonic, (base,), {"__doc__": doc, "__slots__": (), **members}))
+
+    def family(self, mnemonics: Iterable[str], make: Callable[[str], builtins.type[Op]]) -> None:
+        """Ops that `make` defines, each when it is first needed."""
+        self.op_makers.update(dict.fromkeys(mnemonics, make))
+
+    def table(self, base: builtins.type[Op], docs: dict[str, str], **members: Any) -> None:
+        """Ops that differ only in name and description."""
+        self.family(docs, lambda mnemonic: self.define(mnemonic, base, docs[mnemonic], **members))
+
+    def all_ops(self) -> list[builtins.type[Op]]:
+        return [op_class(f"{self.name}.{mnemonic}") for mnemonic in sorted(self.op_makers)]
+
+    def type(self, mnemonic: str) -> Callable[[ClassT], ClassT]:
+        return _registrar(self.type_readers, mnemonic)
+
+    def attribute(self, mnemonic: str) -> Callable[[ClassT], ClassT]:
+        return _registrar(self.attribute_readers, mnemonic)
+
+    def enum(self, mnemonic: str, cases: Any, flags: bool = False, **options: Any) -> Enum:
+        """An attribute that is one of `cases`, or with `flags` a set of them."""
+        kind = (Flags if flags else Enum)(cases, name=f"{self.name}.{mnemonic}", **options)
+        self.attribute_readers[mnemonic] = kind.parse
+        return kind
+
+
+def _registrar(readers: dict[str, Any], mnemonic: str) -> Callable[[Any], Any]:
+    def register(cls: Any) -> Any:
+        readers[mnemonic] = cls.parse
+        return cls
+
+    return register
+
+
+def find_dialect(name: str) -> Dialect | None:
+    if name in NAMES and name not in _loaded:
+        import_module(f"lanewise.dialects.{name}")
+        _loaded.add(name)
+    return _dialects.get(name)
+
+
+def find_op(name: str) -> type[Op] | None:
+    if name not in _op_classes:
+        prefix, _, mnemonic = name.partition(".")
+        dialect = find_dialect(prefix)
+        if dialect and (make := dialect.op_makers.get(mnemonic)):
+            make(mnemonic)
+    return _op_classes.get(name)
+
+
+def op_class(name: str) -> type[Op]:
+    return find_op(name) or _op_classes[name]
+
+
+def unregistered_op(name: str) -> type[Op]:
+    """A class for an op about which nothing is known."""
+    return type("Unregistered", (Op,), {"name": name, "registered": False})

@@ -1,0 +1,50 @@
+"""Pieces of syntax that several dialects use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lanewise.ir.attributes import DYNAMIC
+from lanewise.ir.core import Op, Value
+from lanewise.ir.syntax import DIRECTIVES
+from lanewise.ir.types import i64
+
+if TYPE_CHECKING:
+    from lanewise.ir.parser import Parser
+    from lanewise.ir.printer import Printer
+
+
+def mixed(static: Sequence[int], dynamic: Iterable[Value]) -> list[Any]:
+    """A list such as `[4, %n]`, as ints and values, from the attribute and the operands that hold it."""
+    values = iter(dynamic)
+    return [next(values) if item == DYNAMIC else item for item in static]
+
+
+def unmixed(items: Sequence[int | Value]) -> tuple[list[Value], list[int]]:
+    """The operands and the attribute for a list of ints and values."""
+    static = [DYNAMIC if isinstance(item, Value) else item for item in items]
+    return [item for item in items if isinstance(item, Value)], static
+
+
+def check_mixed(
+    op: Op, what: str, static: Sequence[int], dynamic: Sequence[Value], count: int | None = None
+) -> None:
+    if count is not None and len(static) != count:
+        raise op.error(f"needs {count} {what}, but has {len(static)}")
+    if static.count(DYNAMIC) != len(dynamic):
+        raise op.error(f"has {static.count(DYNAMIC)} dynamic {what}, but {len(dynamic)} values for them")
+
+
+def _read_index_list(parser: Parser) -> tuple[list[Value], list[int]]:
+    return unmixed(
+        parser.list_in("[]", lambda: parser.operand() if parser.peek()[:1] == "%" else parser.number(i64))
+    )
+
+
+def _show_index_list(printer: Printer, dynamic: list[Value], static: Sequence[int]) -> str:
+    items = mixed(static, dynamic)
+    return f"[{', '.join([printer.names[item] if isinstance(item, Value) else str(item) for item in items])}]"
+
+
+DIRECTIVES["DynamicIndexList"] = _read_index_list, _show_index_list

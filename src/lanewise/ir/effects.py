@@ -1,0 +1,55 @@
+"""What ops do besides giving results, and the removal of those that do nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from lanewise.ir.cfg import definition_order
+from lanewise.ir.core import Op, Value
+
+
+def _body(op: Op) -> list[Op]:
+    return [
+        inner
+        for region in op.regions
+        for block in region.blocks
+        for inner in block.ops
+        if not inner.terminator
+    ]
+
+
+def is_pure(op: Op) -> bool:
+    return op.pure or (op.effects_of_body and all(map(is_pure, _body(op))))
+
+
+def is_droppable(op: Op) -> bool:
+    """Whether the op may go when nothing uses its results."""
+    if op.effects_of_body:
+        return all(map(is_droppable, _body(op)))
+    return (op.pure or op.only_reads or op.allocates) and not op.terminator
+
+
+def use_counts(root: Op) -> Counter[Value]:
+    return Counter([operand for op in root.walk() for operand in op.operands])
+
+
+def remove_dead_ops(root: Op) -> bool:
+    """One backward walk. True if any op went."""
+    return _sweep(root, set())
+
+
+def _sweep(owner: Op, used: set[Value]) -> bool:
+    removed = False
+    for region in owner.regions:
+        for block in reversed(definition_order(region)):
+            kept = []
+            for op in reversed(block.ops):
+                if used.isdisjoint(op.results) and is_droppable(op):
+                    removed = True
+                    continue
+                kept.append(op)
+                used.update(op.operands)
+                if op.regions:
+                    removed |= _sweep(op, used)
+            block.ops = kept[::-1]
+    return removed

@@ -1,0 +1,186 @@
+"""The fields of an op's declaration. Each reads and writes its part of the op as a Python attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise.ir.attributes import Attribute, DenseArrayAttr
+from lanewise.ir.constraints import AnyType, Constraint, as_constraint
+from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.kinds import ANY, UNIT, Int, Kind
+from lanewise.ir.types import Type, i32
+
+SEGMENTS = "operandSegmentSizes"
+
+
+class Field:
+    key: str
+    position: int  # among the fields of its sort
+
+    def __set_name__(self, owner: type, key: str) -> None:
+        self.key = key
+
+
+class ValueField(Field):
+    """`like` names a field with the same type; `infer` works the type out from the rest of the op."""
+
+    single, optional = True, False
+    anchored: bool  # no field of varying length comes before it
+
+    def __init__(
+        self,
+        allowed: Constraint | Type = AnyType,
+        like: ValueField | None = None,
+        infer: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.constraint, self.like, self.infer = as_constraint(allowed), like, infer
+        self.fixed = allowed if isinstance(allowed, Type) else None
+
+    def values(self, op: Op) -> list[Value]:
+        raise NotImplementedError
+
+    def _span(self, fields: Sequence[ValueField], total: int) -> slice:
+        """Where this field lies when at most one field varies in length."""
+        spare = total - len(fields)
+        start = self.position + (0 if self.anchored else spare)
+        return slice(start, start + 1 + (0 if self.single else spare))
+
+
+class OperandField(ValueField):
+    def span(self, op: Op) -> slice:
+        if not op.declaration.segmented:
+            return self._span(op.declaration.operands, len(op.operands))
+        sizes = op.attrs[SEGMENTS].value
+        start = sum(sizes[: self.position])
+        return slice(start, start + sizes[self.position])
+
+    def values(self, op: Op) -> list[Value]:
+        return op.operands[self.span(op)]
+
+    def __set__(self, op: Op, given: Any) -> None:
+        values = [] if given is None else [given] if isinstance(given, Value) else list(given)
+        op.operands[self.span(op)] = values
+        if op.declaration.segmented:
+            sizes = list(op.attrs[SEGMENTS].value)
+            sizes[self.position] = len(values)
+            op.attrs[SEGMENTS] = DenseArrayAttr(tuple(sizes), i32)
+
+
+class Operand(OperandField):
+    def __get__(self, op: Any, owner: type) -> Value:
+        return op.operands[self.position if self.anchored else self.span(op).start]
+
+
+class OptionalOperand(OperandField):
+    single, optional = False, True
+
+    def __get__(self, op: Any, owner: type) -> Any:
+        return next(iter(self.values(op)), None)
+
+
+class Operands(OperandField):
+    single = False
+
+    def __get__(self, op: Any, owner: type) -> list[Value]:
+        return op.operands[self.span(op)]
+
+
+class ResultField(ValueField):
+    def values(self, op: Op) -> list[Value]:
+        return op.results[self._span(op.declaration.results, len(op.results))]
+
+
+class Result(ResultField):
+    def __get__(self, op: Any, owner: type) -> Value:
+        return op.results[self.position] if self.anchored else self.values(op)[0]
+
+
+class OptionalResult(ResultField):
+    single, optional = False, True
+
+    def __get__(self, op: Any, owner: type) -> Any:
+        return next(iter(self.values(op)), None)
+
+
+class Results(ResultField):
+    """Its `infer` gives a list of types."""
+
+    single = False
+
+    def __get__(self, op: Any, owner: type) -> list[Value]:
+        return self.values(op)
+
+
+class Attr(Field):
+    """`name` is its name in text, where that is not the field's. An attribute at its default is not stored."""
+
+    def __init__(
+        self, kind: Kind | Type = ANY, default: Any = None, optional: bool = False, name: str = ""
+    ) -> None:
+        self.kind = Int(kind) if isinstance(kind, Type) else kind
+        self.name = name
+        self.default = None if default is None else self.wrap(default)
+        self.required = not optional and default is None and kind is not UNIT
+        self.absent = self.kind.unwrap(self.default) if self.default else False if kind is UNIT else None
+
+    def __set_name__(self, owner: type, key: str) -> None:
+        self.key, self.name = key, self.name or key
+
+    def wrap(self, value: Any) -> Attribute:
+        return value if isinstance(value, Attribute) else self.kind.wrap(value)
+
+    def store(self, attrs: dict[str, Attribute], value: Any) -> None:
+        absent = value is None or (value is False and self.kind is UNIT)
+        if absent or (attribute := self.wrap(value)) is self.default:
+            attrs.pop(self.name, None)
+        else:
+            attrs[self.name] = attribute
+
+    def __get__(self, op: Any, owner: type) -> Any:
+        attribute = op.attrs.get(self.name)
+        return self.absent if attribute is None else self.kind.unwrap(attribute)
+
+    def __set__(self, op: Op, value: Any) -> None:
+        self.store(op.attrs, value)
+
+
+class Body(Field):
+    """A region. `ends_with` names the terminator of its only block, which the text may leave out."""
+
+    def __init__(self, single_block: bool = False, ends_with: str = "", optional: bool = False) -> None:
+        self.single_block, self.ends_with, self.optional = (
+            single_block or bool(ends_with),
+            ends_with,
+            optional,
+        )
+
+    def __get__(self, op: Any, owner: type) -> Region:
+        return op.regions[self.position]
+
+
+class Bodies(Body):
+    """All remaining regions."""
+
+    def __get__(self, op: Any, owner: type) -> Any:
+        return op.regions[self.position :]
+
+
+class Successor(Field):
+    """A block to branch to, and the operands that become its arguments."""
+
+    def __init__(self, passing: OperandField | None = None) -> None:
+        self.passing = passing
+
+    def passed(self, op: Op) -> slice:
+        return op.declaration.fields[self.passing.key].span(op) if self.passing else slice(0, 0)
+
+    def __get__(self, op: Any, owner: type) -> Block:
+        return op.successors[self.position]
+
+
+class Successors(Successor):
+    """All remaining successors. The op overrides `successor_slice` to share out its operands."""
+
+    def __get__(self, op: Any, owner: type) -> Any:
+        return op.successors[self.position :]

@@ -1,0 +1,243 @@
+"""MLIR text as a list of token strings, and the way back from a token to its line and column."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import TypeVar
+
+from lanewise.ir.diagnostics import CompileError, Location
+from lanewise.ir.interned import lazy
+from lanewise.ir.limits import MAX_NESTING, MAX_NUMBER_DIGITS
+
+T = TypeVar("T")
+
+# A type or attribute with short, plain parameters is one token, so that its second use is one lookup.
+_PLAIN = r'[^<>"/\n-]{0,400}+'
+_ANGLED = rf"<{_PLAIN}(?:<{_PLAIN}(?:<{_PLAIN}>{_PLAIN})*+>{_PLAIN})*+>"
+TOKEN = re.compile(
+    rf"""\s*+(?://[^\n]*+\s*+)*+(
+        %(?:\d++|[\w$.-]++)(?:\#\d++)?+
+      | [,:=(){{}}\]]
+      | (?:vector|memref|[!\#][\w.]++){_ANGLED}
+      | [A-Za-z_][\w$.]*+
+      | (?<!memref<|vector<|tensor<)0x[0-9a-fA-F]++
+      | (?:(?:\d++|[?*])x)++                    # the sizes of a shape
+      | \d++(?:\.\d*+(?:[eE][-+]?\d++)?)?
+      | [@^\#!][\w$.-]++
+      | @?"(?:[^"\\\n]++|\\.)*+"
+      | ->|\.\.\.|\S|\Z
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
+_NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
+
+
+class Source:
+    def __init__(self, text: str, file: str, first_line: int = 1) -> None:
+        self.text, self.file, self.first_line = text, file, first_line
+        self._starts: list[int] = []
+
+    def token_start(self, token: int) -> int:
+        """Where a token is. The text is scanned a second time, and only as far as anyone asks."""
+        starts = self._starts
+        if len(starts) <= token:
+            starts = starts[:-1]
+            for match in TOKEN.finditer(self.text, self._starts[-1] if starts else 0):
+                starts.append(match.start(1))
+                if len(starts) > 2 * token:
+                    break
+            self._starts = starts
+        return min(starts[min(token, len(starts) - 1)], self._end)
+
+    @lazy
+    def _end(self) -> int:
+        return len(self.text.rstrip())
+
+    @lazy
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @lazy
+    def line_starts(self) -> list[int]:
+        from itertools import accumulate
+
+        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+
+class TokenLocation(Location):
+    """Most locations are never shown, so the line and column are worked out on first use."""
+
+    __slots__ = ("source", "token")
+
+    def __init__(self, source: Source, token: int) -> None:
+        self.source, self.token = source, token
+
+    def __getattr__(self, name: str) -> object:
+        if name not in Location.__slots__:
+            raise AttributeError(name)
+        source = self.source
+        offset = source.token_start(self.token)
+        line = bisect_right(source.line_starts, offset) - 1
+        Location.__init__(self, source.file, source.first_line + line, offset - source.line_starts[line] + 1)
+        return getattr(self, name)
+
+    def source_line(self) -> str:
+        return self.source.lines[self.line - self.source.first_line].rstrip()
+
+
+class TokenReader:
+    """A cursor over the tokens. The last token is the empty string."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.tokens: list[str] = TOKEN.findall(source.text)
+        self.tokens += ["", ""]
+        self.position = 0
+        self.depth = 0
+        self._outer_token: int | None = None
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[self.position + ahead]
+
+    def take(self) -> str:
+        token = self.tokens[self.position]
+        if not token:
+            raise self.error("the text ends too soon")
+        self.position += 1
+        return token
+
+    def accept(self, token: str) -> bool:
+        if self.tokens[self.position] == token:
+            self.position += 1
+            return True
+        return False
+
+    def expect(self, *tokens: str) -> None:
+        for token in tokens:
+            if self.tokens[self.position] != token:
+                raise self.expected(f"'{token}'")
+            self.position += 1
+
+    def here(self, position: int | None = None) -> Location:
+        position = self.position if position is None else position
+        return TokenLocation(self.source, position if self._outer_token is None else self._outer_token)
+
+    def error(self, message: str, at: int | None = None, help: str | None = None) -> CompileError:
+        return CompileError(message, self.here(at), help=help)
+
+    def expected(self, what: str) -> CompileError:
+        token = self.peek()
+        found = "a string that is never closed" if token == '"' else ascii(token[:60]) if token else "the end"
+        error = self.error(f"expected {what}, but found {found}")
+        # What is missing from the end of a line belongs to that line, not to the next.
+        if self.position and (last := self.here(self.position - 1)).line < self.here().line:
+            error.related = ((last, "it should follow this"),)
+        return error
+
+    def deeper(self) -> None:
+        """Count one more level of nesting; the caller takes one off `depth` afterwards."""
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise self.error(f"this nests more than {MAX_NESTING} levels deep, which is the limit")
+
+    def inside_token(self, read: Callable[[], T]) -> T:
+        """Apply `read` to the parts of the current token, if it is a whole `name<...>`."""
+        token = self.tokens[self.position]
+        if len(token) < 3 or token[-1] != ">":
+            return read()
+        saved = self.tokens, self.position + 1, self._outer_token
+        if self._outer_token is None:
+            self._outer_token = self.position
+        split = token.index("<")
+        self.tokens, self.position = [token[:split], *TOKEN.findall(token, split), "", ""], 0
+        value = read()
+        if self.peek():
+            raise self.expected("nothing more in this type or attribute")
+        self.tokens, self.position, self._outer_token = saved
+        return value
+
+    def separated(self, read: Callable[[], T]) -> list[T]:
+        """One or more items with commas between them."""
+        items = [read()]
+        while self.tokens[self.position] == ",":
+            self.position += 1
+            items.append(read())
+        return items
+
+    def list_in(self, brackets: str, read: Callable[[], T]) -> list[T]:
+        """Any number of items with commas between them, in brackets such as "()"."""
+        self.expect(brackets[0])
+        items = [] if self.tokens[self.position] == brackets[1] else self.separated(read)
+        if not self.accept(brackets[1]):
+            raise self.expected(f"',' or '{brackets[1]}'")
+        return items
+
+    def at_keyword(self) -> bool:
+        first = self.tokens[self.position][:1]
+        return first.isascii() and (first.isalpha() or first == "_")
+
+    def keyword(self) -> str:
+        if not self.at_keyword():
+            raise self.expected("a name")
+        return self.take()
+
+    def integer(self) -> int:
+        sign = -1 if self.accept("-") else 1
+        token = self.peek()
+        is_hex = token.startswith("0x") and token[-1] != "x"
+        if not token.isascii() or not (token.isdigit() or is_hex):
+            raise self.expected("an integer")
+        if len(token) > MAX_NUMBER_DIGITS:
+            raise self.error(f"this number has more than {MAX_NUMBER_DIGITS} digits, which is the limit")
+        self.position += 1
+        return sign * int(token, 16 if is_hex else 10)
+
+    def string(self) -> str:
+        token = self.peek()
+        if len(token) < 2 or token[0] != '"':
+            raise self.expected("a string")
+        return self._unquote(token)
+
+    def symbol(self) -> str:
+        token = self.peek()
+        if len(token) < 2 or token[0] != "@":
+            raise self.expected("a name that starts with '@'")
+        return self._unquote(token[1:]) if token[1] == '"' else self.take()[1:]
+
+    def _unquote(self, token: str) -> str:
+        def unescape(match: re.Match[bytes]) -> bytes:
+            if len(match[1]) == 1 and match[1] not in _NAMED_ESCAPES:
+                raise self.error(
+                    "this string has an unknown escape", help='use \\\\, \\", \\n, \\t or two hex digits'
+                )
+            return _NAMED_ESCAPES.get(match[1]) or bytes.fromhex(match[1].decode())
+
+        text = token[1:-1]
+        if "\\" in text:
+            text = _ESCAPE.sub(unescape, text.encode("utf-8", "surrogateescape")).decode(
+                "utf-8", "surrogateescape"
+            )
+        self.position += 1
+        return text
+
+    def dimensions(self) -> list[int | None]:
+        """The sizes in `4x?x` or `4 x`, each followed by its x. What comes after the last x is left."""
+        sizes: list[str] = []
+        while (token := self.peek())[:1].isdigit() or token[:1] == "?":
+            if token[-1] != "x":
+                following = self.peek(1)
+                if following[:1] != "x":
+                    break
+                self.tokens[self.position + 1] = following[1:]
+                token += "x"
+                self.position += following == "x"
+            sizes += token[:-1].split("x")
+            if not all(
+                size == "?" or (size.isascii() and size.isdigit() and len(size) < 19) for size in sizes
+            ):
+                raise self.expected("sizes such as 4x8x")
+            self.position += 1
+        return [None if size == "?" else int(size) for size in sizes]

@@ -1,0 +1,334 @@
+"""Reads ops, regions and whole files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise.ir.attributes import Attribute
+from lanewise.ir.core import Argument, Block, Op, Region, Value
+from lanewise.ir.diagnostics import CompileError, Error, Location, counted, suggestion, unexpected
+from lanewise.ir.dialect import NAMES, find_dialect, find_op, op_class, unregistered_op
+from lanewise.ir.lexer import Source, TokenLocation
+from lanewise.ir.limits import MAX_FILE_BYTES
+from lanewise.ir.location_parser import LocationParser
+from lanewise.ir.types import Type
+from lanewise.ir.verifier import verify
+
+
+def parse(text: str, file: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1) -> Op:
+    """Read MLIR text, in custom or generic form, into a verified module."""
+    if len(text) > MAX_FILE_BYTES:
+        raise CompileError(
+            f"the text is longer than {MAX_FILE_BYTES >> 20} MiB, the limit", Location(file, 1, 1)
+        )
+    parser = Parser(Source(text.removeprefix("\ufeff"), file, first_line), allow_unregistered)
+    try:
+        module = parser.module()
+    except Error:
+        raise
+    except Exception as failure:
+        raise unexpected(failure, parser.here(), "reading the text") from failure
+    verify(module)
+    return module
+
+
+class Parser(LocationParser):
+    def __init__(self, source: Source, allow_unregistered: bool = False) -> None:
+        super().__init__(source, allow_unregistered)
+        self.values: dict[str, Value] = {}
+        self._awaited: dict[str, tuple[Value, int]] = {}  # used but not yet defined, with the first use
+        self._blocks: dict[str, tuple[Block, int]] = {}
+        self._op_classes: dict[str, type[Op]] = {}
+        self._reading: type[Op] = op_class("builtin.module")
+        self._default_dialect = "builtin"
+        self._alias_text = 0
+
+    def module(self) -> Op:
+        top = Block()
+        while token := self.peek():
+            if token[0] in "#!" and self.peek(1) == "=":
+                self._alias()
+            else:
+                top.append(self._op())
+        self._check_defined()
+        self._check_blocks_defined()
+        if [op.name for op in top.ops] == ["builtin.module"]:
+            top.ops[0].parent = None
+            return top.ops[0]
+        return op_class("builtin.module").build(body=top, location=TokenLocation(self.source, 0))
+
+    def _alias(self) -> None:
+        start, name = self.position, self.take()
+        known = self.known_types if name[0] == "!" else self.known_attributes
+        if name in known or "." in name or "<" in name:
+            raise self.error(
+                f"the alias {name} is defined twice" if name in known else "not a valid alias", start
+            )
+        self.position += 1
+        if self.peek() == "loc":
+            self.trailing_location()
+            return
+        first = self.position
+        known[name] = self.type() if name[0] == "!" else self.attribute()
+        # Aliases of aliases can double in length at each step, so add up what this one will spell out.
+        for token in self.tokens[first : self.position]:
+            if token[0] in "#!" and (
+                inner := self.known_attributes.get(token) or self.known_types.get(token)
+            ):
+                self._alias_text += len(inner.text)
+        if self._alias_text > MAX_FILE_BYTES:
+            raise self.error(f"the aliases spell out more than {MAX_FILE_BYTES >> 20} MiB, the limit", start)
+
+    # Ops.
+
+    def _op(self) -> Op:
+        tokens = self.tokens
+        first = self.position
+        if tokens[first][:1] != "%":
+            names = []
+        elif tokens[first + 1] == "=":
+            names = [(tokens[first], 1)]
+            self.position += 2
+        else:
+            names = self.separated(self._result_group)
+            self.expect("=")
+        start = self.position
+        self._reading = cls = self._op_classes.get(tokens[start]) or self._find_op()
+        self.position += 1
+        op = self._generic_op(cls) if tokens[start][0] == '"' else cls.parse(self)
+        op.location = TokenLocation(self.source, start)
+        if tokens[self.position] == "loc":
+            op.location = self.trailing_location() or op.location
+        if len(names) == len(op.results) == 1 and not self._awaited and names[0][1] == 1:
+            if self.values.setdefault(names[0][0], op.results[0]) is not op.results[0]:
+                raise self.error(f"{names[0][0]} is defined twice", first)
+        elif names:
+            self._define_results(op, names, first)
+        if op.attrs and op.registered:
+            for name, default in op.declaration.defaults.items():
+                if op.attrs.get(name) is default:
+                    del op.attrs[name]
+        return op
+
+    def _result_group(self) -> tuple[str, int]:
+        return self._value_name(), self.integer() if self.accept(":") else 1
+
+    def _value_name(self) -> str:
+        if len(token := self.peek()) < 2 or token[0] != "%" or "#" in token:
+            raise self.expected("a name that starts with '%'")
+        return self.take()
+
+    def _find_op(self) -> type[Op]:
+        token = self.peek()
+        generic = token.startswith('"')
+        if not generic and not self.at_keyword():
+            raise self.expected("an op")
+        name = token[1:-1] if generic else token
+        if not generic and "." not in name:
+            prefixes = (self._default_dialect, "builtin", "func")
+            if cls := next(filter(None, (find_op(f"{prefix}.{name}") for prefix in prefixes)), None):
+                return cls
+        cls = find_op(name)
+        if (
+            cls is None
+            and generic
+            and self.allow_unregistered
+            and name
+            and not find_dialect(name.partition(".")[0])
+        ):
+            cls = unregistered_op(name)
+        if cls is None:
+            raise self._unknown_op(name)
+        self._op_classes[token] = cls
+        return cls
+
+    def _unknown_op(self, name: str) -> CompileError:
+        prefix = name.partition(".")[0]
+        if dialect := find_dialect(prefix):
+            help = suggestion(name, [f"{prefix}.{mnemonic}" for mnemonic in dialect.op_makers])
+        else:
+            help = f"Lanewise has the dialects {', '.join(NAMES)}"
+        return self.error(f"unknown op {name[:80]!a}", help=help)
+
+    def _generic_op(self, cls: type[Op]) -> Op:
+        operands = self.list_in("()", self.operand)
+        successors = self.list_in("[]", self.successor) if self.peek() == "[" else ()
+        attrs: dict[str, Attribute] = {}
+        if self.accept("<"):
+            attrs = self.attr_dict()
+            self.expect(">")
+        regions = self.list_in("()", self.region) if self.peek() == "(" else ()
+        attrs.update(self.attr_dict())
+        self.expect(":")
+        type = self.function_type()
+        return cls(self.typed(operands, type.inputs), type.results, attrs, regions, successors)
+
+    # Values.
+
+    def _define_results(self, op: Op, names: list[tuple[str, int]], at: int) -> None:
+        named = sum(count for _, count in names)
+        if named != len(op.results) or min(count for _, count in names) < 1:
+            raise self.error(f"'{op.name}' gives {counted(len(op.results), 'result')}, not {named}", at)
+        keys = [f"{name}#{number}" if number else name for name, count in names for number in range(count)]
+        op.results = [self._define(key, result, at) for key, result in zip(keys, op.results)]
+
+    def _define(self, name: str, value: Value, at: int) -> Value:
+        """The value to keep: the one that earlier uses of the name already hold, if there were any."""
+        if name in self.values:
+            raise self.error(f"{name} is defined twice", at)
+        if name in self._awaited:
+            early, use = self._awaited.pop(name)
+            if early.type not in (None, value.type):
+                raise self.error(f"{name} is {value.type}, but is used here as {early.type}", use)
+            early.type, early.owner, value = value.type, value.owner, early
+        self.values[name] = value
+        return value
+
+    def _check_defined(self) -> None:
+        for name, (_, use) in self._awaited.items():
+            raise self.error(f"{name} is not defined", use, suggestion(name, list(self.values)[-500:]))
+
+    def operand(self) -> Value:
+        value = self.values.get(self.tokens[self.position]) or self._rare_operand()
+        self.position += 1
+        return value
+
+    def _rare_operand(self) -> Value:
+        name = self.peek().removesuffix("#0")
+        if len(name) < 2 or name[0] != "%":
+            raise self.expected("a value such as %x")
+        return (
+            self.values.get(name) or self._awaited.setdefault(name, (Argument(None, None), self.position))[0]
+        )
+
+    def operand_list(self) -> list[Value]:
+        """Any number of values with commas between them. A comma that something else follows is left."""
+        tokens, found = self.tokens, []
+        if tokens[self.position][:1] == "%":
+            found.append(self.operand())
+            while tokens[self.position] == "," and tokens[self.position + 1][:1] == "%":
+                self.position += 1
+                found.append(self.operand())
+        return found
+
+    def typed(self, values: list[Value], types: Sequence[Type]) -> list[Value]:
+        """Check values against the types just read for them."""
+        if len(values) != len(types):
+            raise self.error(
+                f"{counted(len(values), 'value')} here, but {counted(len(types), 'type')}", self.position - 1
+            )
+        for value, type in zip(values, types):
+            if value.type is not type:
+                self._retype(value, type)
+        return values
+
+    def _retype(self, value: Value, type: Type) -> None:
+        if value.type is not None:
+            early = {name: awaited[0] for name, awaited in self._awaited.items()}
+            name = next(name for name, other in (self.values | early).items() if other is value)
+            use = next(
+                n for n in range(self.position - 1, -1, -1) if self.tokens[n].removesuffix("#0") == name
+            )
+            raise self.error(f"{name} is {value.type}, but is used here as {type}", use)
+        value.type = type
+
+    def typed_operands(self) -> list[Value]:
+        """`%a, %b : i32, f32`, or nothing."""
+        values = self.operand_list()
+        if values:
+            self.expect(":")
+            self.typed(values, self.type_list())
+        return values
+
+    def argument(self, type: Type | None = None) -> Argument:
+        """`%name: type` for a block to come, or just `%name` when the type is given."""
+        name = self._value_name()
+        argument = Argument(type or self.colon_type(), None, name[1:])
+        self.trailing_location()
+        return argument
+
+    def assignments(self) -> tuple[list[Argument], list[Value]]:
+        """`(%a = %x, ...)`. The caller gives each argument its type."""
+
+        def assignment() -> tuple[Argument, Value]:
+            argument = Argument(None, None, self._value_name()[1:])
+            self.expect("=")
+            return argument, self.operand()
+
+        pairs = self.list_in("()", assignment)
+        return [argument for argument, _ in pairs], [value for _, value in pairs]
+
+    # Regions.
+
+    def successor(self) -> Block:
+        if len(name := self.peek()) < 2 or name[0] != "^":
+            raise self.expected("a block such as ^bb1")
+        self.position += 1
+        return self._blocks.setdefault(name, (Block(), self.position - 1))[0]
+
+    def successor_and_operands(self) -> tuple[Block, list[Value]]:
+        block, values = self.successor(), []
+        if self.accept("("):
+            values = self.typed_operands()
+            self.expect(")")
+        return block, values
+
+    def _check_blocks_defined(self) -> None:
+        for name, (block, use) in self._blocks.items():
+            if block.parent is None:
+                raise self.error(f"the block {name} is not defined", use)
+
+    def region(
+        self, arguments: Sequence[Argument] = (), ends_with: str = "", needs_block: bool = False
+    ) -> Region:
+        """`arguments` are those of the entry block. `ends_with` names a terminator to add if there is none."""
+        self.deeper()
+        owner, opening = self._reading, self.position
+        outer = self.values, self._awaited, self._blocks, self._default_dialect
+        if owner.isolated:
+            self.values, self._awaited = {}, {}
+        self._blocks, self._default_dialect, visible = {}, owner.default_dialect, len(self.values)
+        region = self._blocks_in_braces(arguments, needs_block or bool(ends_with))
+        self._check_blocks_defined()
+        if owner.isolated:
+            self._check_defined()
+        while len(self.values) > visible:
+            self.values.popitem()
+        self.values, self._awaited, self._blocks, self._default_dialect = outer
+        self._reading = owner
+        if ends_with and not any(last.terminator for last in region.blocks[-1].ops[-1:]):
+            region.blocks[-1].append(op_class(ends_with)([], location=self.here(opening)))
+        self.depth -= 1
+        return region
+
+    def _blocks_in_braces(self, arguments: Sequence[Argument], needs_block: bool) -> Region:
+        opening, tokens, region = self.position, self.tokens, Region()
+        self.expect("{")
+        if arguments or (self.peek()[:1] != "^" and (needs_block or self.peek() != "}")):
+            block = region.append(Block())
+            self._define_arguments(block, arguments, opening)
+        while (token := tokens[self.position]) != "}":
+            if not token:
+                raise self.error("this '{' is never closed", opening)
+            if token[0] == "^":
+                block = region.append(self._block_label())
+            else:
+                op = self._op()
+                op.parent = block
+                block.ops.append(op)
+        self.position += 1
+        return region
+
+    def _block_label(self) -> Block:
+        start, block = self.position, self.successor()
+        if block.parent:
+            raise self.error(f"the block {self.tokens[start]} is defined twice", start)
+        self._define_arguments(block, self.list_in("()", self.argument) if self.peek() == "(" else (), start)
+        self.expect(":")
+        return block
+
+    def _define_arguments(self, block: Block, arguments: Sequence[Any], at: int) -> None:
+        for argument in arguments:
+            argument.owner = block
+            block.args.append(self._define(f"%{argument.name}", argument, at))

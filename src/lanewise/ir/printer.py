@@ -1,0 +1,184 @@
+"""Prints ops as MLIR does, in custom or generic form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from lanewise.ir.attributes import quote, spell_entries
+from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.diagnostics import UNKNOWN, Location
+from lanewise.ir.fields import SEGMENTS
+from lanewise.ir.types import spell_results
+
+_ALIASED = r'"(?:[^"\\]++|\\.)*+"|affine_(map)<[^>]*>[^>]*>|affine_(set)<(?:[^>]|>=)*+>'
+
+
+def print_op(op: Op, generic: bool = False, locations: bool = False, aliases: bool = True) -> str:
+    """The text of an op and all inside it. Values from outside it are shown as `%outer`."""
+    printer = Printer(generic, locations)
+    if op.parent:
+        printer.names = _WithOuterValues()
+    printer.name_values([op], [], (0, 0, 0), set())
+    text = printer.lines([op])
+    return _with_aliases(text) if aliases and "affine_" in text else text
+
+
+class _WithOuterValues(dict[Any, str]):
+    def __missing__(self, key: Any) -> str:
+        return "^outer" if isinstance(key, Block) else "%outer"
+
+
+def _with_aliases(text: str) -> str:
+    aliases: dict[str, dict[str, str]] = {"map": {}, "set": {}}
+
+    def alias(match: re.Match[str]) -> str:
+        if not (kind := match[1] or match[2]):
+            return match[0]
+        return aliases[kind].setdefault(match[0], f"#{kind}{len(aliases[kind]) or ''}")
+
+    text = re.sub(_ALIASED, alias, text)
+    return (
+        "".join(f"{name} = {value}\n" for group in aliases.values() for value, name in group.items()) + text
+    )
+
+
+def spell_location(location: Location) -> str:
+    if location is UNKNOWN:
+        return "unknown"
+    place = f"{quote(location.file)}:{location.line}:{location.column}"
+    return f"callsite({place} at {spell_location(location.caller)})" if location.caller else place
+
+
+class Printer:
+    """An op's `show` gives the text after its name, starting with a space where one is due."""
+
+    def __init__(self, generic: bool, locations: bool) -> None:
+        self.generic, self.locations = generic, locations
+        self.names: dict[Any, str] = {}  # of values and blocks
+        self.indent = ""
+        self._default_prefix = "builtin."
+        self._heads: dict[type[Op], str | None] = {}
+
+    def name_values(
+        self, ops: list[Op], blocks: list[Block], start: tuple[int, int, int], taken: set[str]
+    ) -> None:
+        """Number a region's own values, then each nested region's from where those end."""
+        number, argument, clashes = start
+        names, claimed, nested = self.names, [], []
+        for position, (block, members) in enumerate(
+            [(block, block.ops) for block in blocks] or [(None, ops)]
+        ):
+            names[block] = f"^bb{position}"
+            for value in block.args if block else ():
+                names[value] = f"%{number}" if position else f"%arg{argument}"
+                number, argument = (number + 1, argument) if position else (number, argument + 1)
+            for op in members:
+                results = op.results
+                if op.regions:
+                    nested += op.regions
+                if not results:
+                    continue
+                if not self.generic and (hints := op.result_names()):
+                    for result, hint in zip(results, hints, strict=True):
+                        name = hint
+                        while name in taken:
+                            name, clashes = f"{hint}_{clashes}", clashes + 1
+                        names[result] = "%" + name
+                        taken.add(name)
+                        claimed.append(name)
+                    continue
+                if len(results) == 1:
+                    names[results[0]] = f"%{number}"
+                else:
+                    names.update((result, f"%{number}#{n}") for n, result in enumerate(results))
+                number += 1
+        for region in nested:
+            self.name_values([], region.blocks, (number, argument, clashes), taken)
+        taken.difference_update(claimed)
+
+    def lines(self, ops: list[Op]) -> str:
+        names, heads, indent, prefix = self.names, self._heads, self.indent, self._default_prefix
+        lines = []
+        for op in ops:
+            cls, results = type(op), op.results
+            head = heads[cls] if cls in heads else self._head(cls)
+            if head is None:
+                text = self._generic(op)
+            else:
+                text = (head.removeprefix(prefix) if head.count(".") == 1 else head) + op.show(self)
+            if self.locations:
+                text += f" loc({spell_location(op.location)})"
+            if len(results) == 1:
+                lines.append(f"{indent}{names[results[0]]} = {text}\n")
+            else:
+                lines.append(f"{indent}{self._result_list(results)}{text}\n")
+        return "".join(lines)
+
+    def _head(self, cls: type[Op]) -> str | None:
+        custom = not self.generic and (cls.syntax is not None or cls.show is not Op.show)
+        return self._heads.setdefault(cls, cls.name if custom else None)
+
+    def _result_list(self, results: list[Value]) -> str:
+        if not results:
+            return ""
+        group, numbered, _ = self.names[results[0]].partition("#")
+        return f"{group}:{len(results)} = " if numbered else f"{self.values(results)} = "
+
+    def _generic(self, op: Op) -> str:
+        text = f"{quote(op.name)}({self.values(op.operands)})"
+        if op.successors:
+            text += f"[{self.values(op.successors)}]"
+        attrs = op.attrs
+        if op.registered:
+            attrs = op.declaration.defaults | attrs
+            own = sorted({SEGMENTS, *(field.name for field in op.declaration.attrs)} & attrs.keys())
+            text += f" <{spell_entries([(name, attrs.pop(name)) for name in own])}>" if own else ""
+        if op.regions:
+            text += f" ({', '.join(map(self.region, op.regions))})"
+        if attrs:
+            text += " " + spell_entries(sorted(attrs.items()))
+        return f"{text} : ({self.types(op.operands)}) -> {spell_results(value.type for value in op.results)}"
+
+    def region(self, region: Region, entry_label: bool = True, implicit_end: bool = False) -> str:
+        """Without `entry_label` the op has shown the entry's arguments. `implicit_end` hides a bare terminator."""
+        outer = self.indent, self._default_prefix
+        self.indent, self._default_prefix = self.indent + "  ", f"{region.parent.default_dialect}."
+        parts = ["{\n"]
+        for position, block in enumerate(region.blocks):
+            ops = block.ops
+            if position or (entry_label and (block.args or (self.generic and not ops))):
+                arguments = f"({self.arguments(block.args)})" if block.args else ""
+                parts.append(f"{outer[0]}{self.names[block]}{arguments}:\n")
+            if implicit_end and ops and ops[-1].terminator and not ops[-1].operands and not ops[-1].attrs:
+                ops = ops[:-1]
+            parts.append(self.lines(ops))
+        self.indent, self._default_prefix = outer
+        return "".join(parts) + self.indent + "}"
+
+    def values(self, values: Iterable[Value | Block]) -> str:
+        names = self.names
+        return ", ".join([names[value] for value in values])
+
+    def types(self, values: Iterable[Value]) -> str:
+        return ", ".join([value.type.text for value in values])
+
+    def typed_values(self, values: list[Value]) -> str:
+        return f"{self.values(values)} : {self.types(values)}" if values else ""
+
+    def arguments(self, values: Iterable[Value]) -> str:
+        return ", ".join([f"{self.names[value]}: {value.type}" for value in values])
+
+    def assignments(self, arguments: Iterable[Value], values: Iterable[Value]) -> str:
+        return ", ".join(
+            f"{self.names[argument]} = {self.names[value]}" for argument, value in zip(arguments, values)
+        )
+
+    def successor(self, block: Block, values: list[Value]) -> str:
+        return self.names[block] + (f"({self.typed_values(values)})" if values else "")
+
+    def attr_dict(self, op: Op, shown: Collection[str] = (), keyword: bool = False) -> str:
+        """` {...}` with the attributes that are not `shown` elsewhere, or nothing."""
+        entries = [entry for entry in op.attrs.items() if entry[0] not in shown and entry[0] != SEGMENTS]
+        return f"{' attributes' * keyword} {spell_entries(sorted(entries))}" if entries else ""

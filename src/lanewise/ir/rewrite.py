@@ -1,0 +1,235 @@
+"""Rewriting in one walk. Rules replace ops, and may change types as they do; what they build is rewritten too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from lanewise.ir.builder import Builder
+from lanewise.ir.cfg import definition_order
+from lanewise.ir.core import Argument, Block, Op, Region, Value
+from lanewise.ir.diagnostics import Error, unexpected
+from lanewise.ir.symbols import Symbols, enclosing_table
+from lanewise.ir.types import Type
+
+# A rule gives the values that replace the op's results, or an op whose results do, or () for an op without
+# any. It gives the op itself to keep it after what it built, and None to decline: what it built is dropped.
+Rule = Callable[[Any, Any], "Value | Op | Sequence[Value] | None"]
+RuleT = TypeVar("RuleT", bound=Rule)
+
+
+class RuleSet:
+    """Rules by op name, tried in the order that they were added. Sets add up with `|`."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, tuple[Rule, ...]] = {}
+
+    def add(self, name: str, rule: Rule) -> None:
+        self.by_name[name] = (*self.by_name.get(name, ()), rule)
+
+    def rule(self, *names: str) -> Callable[[RuleT], RuleT]:
+        def register(rule: RuleT) -> RuleT:
+            for name in names:
+                self.add(name, rule)
+            return rule
+
+        return register
+
+    def __or__(self, other: RuleSet) -> RuleSet:
+        both = RuleSet()
+        names = self.by_name | other.by_name
+        both.by_name = {name: self.by_name.get(name, ()) + other.by_name.get(name, ()) for name in names}
+        return both
+
+
+class Rewriter(Builder):
+    """The builder that rules get. `context` is whatever the pass wants its rules to know.
+
+    An op's operands keep their old types while a rule looks at it; `lowered` gives each in its new type.
+    Where an op that stays meets a value whose type changed, or the reverse, a cast bridges the two.
+    """
+
+    def __init__(
+        self, rules: RuleSet, context: Any = None, convert: Callable[[Any], Any] = lambda type: type
+    ) -> None:
+        super().__init__()
+        self.rules, self.context, self.convert = rules.by_name, context, convert
+        self.changed = False
+        self.symbols = Symbols()
+        self._replaced: dict[Value, Value] = {}  # by a value of the same type
+        self._retyped: dict[Value, Value] = {}  # by a value of another type
+        self._casts: dict[tuple[Value, Type], Value] = {}
+        self._final: set[Op] = set()
+        self._output = self.block  # where the ops that stay go
+        self._output_blocks: list[Block] = []
+
+    def run(self, root: Op) -> bool:
+        """Rewrite all that is inside `root`. True if any rule applied."""
+        self._rewrite_regions(root)
+        self._place_casts()
+        return self.changed
+
+    # For rules.
+
+    def lowered(self, value: Value) -> Value:
+        """The value in its converted type."""
+        while value in self._retyped or value in self._replaced:
+            value = self._retyped.get(value) or self._replaced[value]
+        type = self.convert(value.type)
+        return value if type is value.type else self._cast(value, type)
+
+    def all_lowered(self, values: Iterable[Value]) -> list[Value]:
+        return [self.lowered(value) for value in values]
+
+    def replace(self, old: Value, new: Value) -> None:
+        """Make later uses of `old` use `new`. For block arguments; a rule's results are replaced for it."""
+        if old is not new:
+            (self._replaced if old.type is new.type else self._retyped)[old] = new
+
+    def convert_arguments(self, block: Block) -> None:
+        """Give a block's arguments their converted types."""
+        for position, old in enumerate(block.args):
+            if (type := self.convert(old.type)) is not old.type:
+                block.args[position] = self._retyped[old] = Argument(type, block, getattr(old, "name", ""))
+
+    def keep(self, op: Op) -> Op:
+        """Leave this op as it is, though there are rules for it."""
+        self._final.add(op)
+        return op
+
+    @property
+    def table(self) -> Op:
+        """The symbol table around the op being rewritten."""
+        owner = self._output.parent.parent
+        return owner if owner.symbol_table else enclosing_table(owner)
+
+    def declare(self, name: str, make: Callable[[], Op], at_start: bool = False) -> Op:
+        """The symbol `name`. If it is new, `make` builds it, and it goes before the current function."""
+        known, body = self.symbols.of(self.table), self.table.regions[0].entry
+        if name not in known:
+            known[name] = op = make()
+            op.location, user = self.location, self._output.parent.parent
+            while user and user.parent is not body:
+                user = user.parent_op
+            position = next((n for n in reversed(range(len(body.ops))) if body.ops[n] is user), len(body.ops))
+            body.insert(0 if at_start else position, op)
+        return known[name]
+
+    # The walk.
+
+    def _rewrite_regions(self, owner: Op) -> None:
+        if owner.symbol_table:
+            self.symbols.of(owner)  # Index it while it is still whole.
+        outer = self._output, self._output_blocks
+        for region in owner.regions:
+            pieces = {}
+            for block in definition_order(region):
+                ops, block.ops = block.ops, []
+                self._output, self._output_blocks = block, pieces.setdefault(block, [block])
+                self._rewrite_ops(ops)
+            region.blocks = [piece for block in region.blocks for piece in pieces[block]]
+        self._output, self._output_blocks = outer
+
+    def _rewrite_ops(self, ops: list[Op]) -> None:
+        rules, replaced, retyped = self.rules, self._replaced.keys(), self._retyped.keys()
+        for op in ops:
+            if not replaced.isdisjoint(op.operands):
+                op.operands = [self._current(value) for value in op.operands]
+            op.parent = self._output
+            if op.name in rules and op not in self._final and self._apply(rules[op.name], op):
+                continue
+            if not retyped.isdisjoint(op.operands):
+                op.operands = [self._in_old_type(value) for value in op.operands]
+            op.parent = self._output
+            self._output.ops.append(op)
+            if op.regions:
+                self._rewrite_regions(op)
+
+    def _current(self, value: Value) -> Value:
+        while value in self._replaced:
+            value = self._replaced[value]
+        return value
+
+    def _in_old_type(self, value: Value) -> Value:
+        new = value
+        while new in self._retyped:
+            new = self._current(self._retyped[new])
+        return new if new.type is value.type else self._cast(new, value.type)
+
+    def _apply(self, rules: tuple[Rule, ...], op: Op) -> bool:
+        """True if the op is gone."""
+        scratch = self.block
+        self.location = op.location
+        for rule in rules:
+            try:
+                outcome = rule(op, self)
+            except Error:
+                raise
+            except Exception as failure:
+                raise unexpected(failure, op.location, f"rewriting '{op.name}'") from failure
+            built, scratch.ops, blocks = scratch.ops, [], scratch.parent.blocks[1:]
+            if blocks:
+                self.block, scratch.parent.blocks = scratch, [scratch]
+            if outcome is not None:
+                break
+        else:
+            return False
+        self.changed = True
+        values = (
+            [outcome]
+            if isinstance(outcome, Value)
+            else outcome.results
+            if isinstance(outcome, Op)
+            else outcome
+        )
+        if len(values) != len(op.results):
+            raise unexpected(ValueError("result count"), op.location, f"rewriting '{op.name}'")
+        for old, new in zip(op.results, values):
+            self.replace(old, new)
+        self._rewrite_ops(built)
+        for block in blocks:
+            built, block.ops, block.parent = block.ops, [], self._output.parent
+            self._output = block
+            self._output_blocks.append(block)
+            self._rewrite_ops(built)
+        return outcome is not op
+
+    # Casts go right after the value that they read, as in MLIR, once the walk has settled where that is.
+
+    def _cast(self, value: Value, type: Type) -> Value:
+        from lanewise.ir.dialect import op_class
+
+        if (value, type) not in self._casts:
+            cast = op_class("builtin.unrealized_conversion_cast")([value], [type], location=self.location)
+            self._casts[value, type] = cast.results[0]
+        return self._casts[value, type]
+
+    def _place_casts(self) -> None:
+        following: dict[Op | Block, list[Op]] = {}
+        for (value, _), result in reversed(self._casts.items()):
+            while value in self._retyped or value in self._replaced:
+                value = self._retyped.get(value) or self._replaced[value]
+            result.owner.operands = [value]
+            following.setdefault(value.owner, []).append(result.owner)
+
+        def place(block: Block, ops: Iterable[Op]) -> None:
+            for op in ops:
+                block.append(op)
+                place(block, following.get(op, ()))
+
+        for block in {owner if isinstance(owner, Block) else owner.parent for owner in following} - {None}:
+            ops, block.ops = block.ops, []
+            place(block, following.get(block, []) + ops)
+
+
+def rewrite(root: Op, rules: RuleSet, context: Any = None) -> bool:
+    return Rewriter(rules, context).run(root)
+
+
+def replace_uses(region: Region, mapping: dict[Value, Value]) -> None:
+    """Outside a rewrite, make the ops of a region use other values."""
+    for block in region.blocks:
+        for member in block.ops:
+            for op in member.walk():
+                if not mapping.keys().isdisjoint(op.operands):
+                    op.operands = [mapping.get(value, value) for value in op.operands]

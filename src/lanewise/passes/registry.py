@@ -1,0 +1,132 @@
+"""The named passes of mlir-opt, and pipelines of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import Error, listed, suggestion, unexpected
+
+# A pass is `run(op, *, option=default)` in its module, which is imported only when the pass is asked for.
+# Its options are its keyword parameters, with `-` for `_`, each of its default's type (str for None).
+PASSES = {
+    "amdgpu-emulate-atomics": "passes.amdgpu_emulate_atomics",
+    "amdgpu-fold-memrefs-ops": "passes.amdgpu_fold_memrefs_ops",
+    "amdgpu-maskedload-to-load": "passes.amdgpu_maskedload_to_load",
+    "amdgpu-resolve-strided-metadata": "passes.amdgpu_resolve_strided_metadata",
+    "canonicalize": "passes.canonicalize",
+    "convert-amdgpu-to-rocdl": "passes.amdgpu_to_rocdl",
+    "convert-arith-to-amdgpu": "passes.arith_to_amdgpu",
+    "convert-gpu-to-rocdl": "passes.gpu_to_rocdl",
+    "convert-math-to-rocdl": "passes.math_to_rocdl",
+    "cse": "passes.cse",
+    "gpu-kernel-outlining": "passes.gpu_kernel_outlining",
+    "gpu-module-to-binary": "codegen.gpu_module_to_binary",
+    "inline": "passes.inline",
+    "reconcile-unrealized-casts": "passes.reconcile_unrealized_casts",
+    "rocdl-attach-target": "passes.rocdl_attach_target",
+    "symbol-dce": "passes.symbol_dce",
+}
+
+_OPTION = re.compile(r"""([^\s=]+)(?:=("[^"]*"|'[^']*'|\{[^}]*\}|\S*))?""")
+_STEP = re.compile(r"\s*([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?\s*")
+_TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
+
+
+class Pass(NamedTuple):
+    name: str
+    function: Callable[..., object]
+    options: dict[str, Any]
+
+    def run(self, op: Op) -> None:
+        try:
+            self.function(op, **self.options)
+        except Error as error:
+            error.location = error.location or op.location
+            raise
+        except Exception as failure:
+            raise unexpected(failure, op.location, f"the pass {self.name}") from failure
+
+
+class Nested(NamedTuple):
+    """Steps to run on each op of one name directly inside."""
+
+    anchor: str
+    steps: list[Pass | Nested]
+
+
+def pass_function(name: str) -> Any:
+    if name not in PASSES:
+        raise Error(
+            f"unknown pass '{name}'", help=suggestion(name, list(PASSES)) or "--help lists the passes"
+        )
+    module, _, function = PASSES[name].partition(":")
+    return getattr(import_module(f"lanewise.{module}"), function or "run")
+
+
+def make_pass(name: str, options: str = "") -> Pass:
+    """`options` is in mlir-opt's notation: `chipset=gfx942 saturate-fp8-truncf`."""
+    function = pass_function(name)
+    keys = {key.replace("_", "-"): key for key in function.__kwdefaults__ or ()}
+    values = {}
+    for option, text in _OPTION.findall(
+        options.strip().removeprefix("{").removesuffix("}" * ("{" in options[:1]))
+    ):
+        if option not in keys:
+            raise Error(f"{name} has no option '{option}'", help=f"it takes {listed(keys) or 'none'}")
+        text = text[1:-1] if text[:1] in "\"'{" else text
+        try:
+            values[keys[option]] = _option_value(text, function.__kwdefaults__[keys[option]])
+        except (KeyError, ValueError):
+            raise Error(f"'{text}' is not a value for the option '{option}' of {name}") from None
+    return Pass(name, function, values)
+
+
+def _option_value(text: str, default: object) -> object:
+    if isinstance(default, bool):
+        return _TRUTH[text.lower()]
+    if isinstance(default, tuple):
+        return tuple(filter(None, text.split(",")))
+    return int(text) if isinstance(default, int) else text
+
+
+def parse_pipeline(text: str) -> list[Pass | Nested]:
+    """The steps inside `builtin.module(...)`."""
+    outermost: list[Pass | Nested] = []
+    open_lists, position = [outermost], 0
+    while position < len(text):
+        if text[position] in ", \n\t":
+            position += 1
+        elif text[position] == ")" and len(open_lists) > 1:
+            open_lists.pop()
+            position += 1
+        elif match := _STEP.match(text, position):
+            step = Nested(match[1], []) if match[2] else make_pass(match[1], match[3] or "")
+            open_lists[-1].append(step)
+            open_lists += [step.steps] if isinstance(step, Nested) else []
+            position = match.end()
+        else:
+            raise Error(f"cannot read the pass pipeline from '{text[position:]}'")
+    if len(open_lists) > 1:
+        raise Error("a '(' in the pass pipeline is never closed")
+    if (
+        len(outermost) != 1
+        or not isinstance(whole := outermost[0], Nested)
+        or whole.anchor not in ("builtin.module", "any")
+    ):
+        raise Error("a pass pipeline runs on the outermost module", help="write builtin.module(pass,pass)")
+    return whole.steps
+
+
+def schedule(steps: list[Pass | Nested], op: Op) -> Iterator[tuple[Pass, Op]]:
+    """Each pass with the op to run it on. Run each before asking for the next."""
+    for step in steps:
+        if isinstance(step, Pass):
+            yield step, op
+            continue
+        for inner in [inner for region in op.regions for block in region.blocks for inner in block.ops]:
+            if inner.name == step.anchor or (step.anchor == "any" and inner.isolated):
+                yield from schedule(step.steps, inner)
