@@ -1,1 +1,34 @@
-"""MLIR's AMD GPU stack in Python: compile kernels to HSACO, and run them lane by lane on any CPU."""
+"""MLIR's AMD GPU stack in Python: compile kernels to HSACO, and run them lane by lane on any CPU.
+
+Each name is imported on first use, so that a command loads only what it needs.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanewise.codegen.binary import Binary as Binary
+    from lanewise.codegen.compile import compile as compile
+    from lanewise.codegen.sweep import compile_many as compile_many
+    from lanewise.ir.diagnostics import CompileError as CompileError
+    from lanewise.ir.diagnostics import Error as Error
+    from lanewise.ir.diagnostics import KernelFault as KernelFault
+    from lanewise.ir.parser import parse as parse
+    from lanewise.simulator.launch import simulate as simulate
+
+_HOMES = {
+    "Binary": "codegen.binary",
+    "compile": "codegen.compile",
+    "compile_many": "codegen.sweep",
+    "CompileError": "ir.diagnostics",
+    "Error": "ir.diagnostics",
+    "KernelFault": "ir.diagnostics",
+    "parse": "ir.parser",
+    "simulate": "simulator.launch",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
+    return globals().setdefault(name, getattr(import_module(f"lanewise.{_HOMES[name]}"), name))

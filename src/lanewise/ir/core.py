@@ -165,8 +165,11 @@ class Op:
         """Check the symbols that this op refers to, once all ops are known to be sound."""
 
     def result_names(self) -> Sequence[str] | None:
-        """Names to print in place of numbers."""
-        return None
+        """Names to print in place of numbers: by default those of the fields, if there are several."""
+        several = (
+            len(self.results) > 1 and self.registered and len(self.declaration.results) == len(self.results)
+        )
+        return [field.key for field in self.declaration.results] if several else None
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:

@@ -91,8 +91,10 @@ def describe(location: Location | None, severity: str, message: str) -> str:
 class Error(Exception):
     """Something Lanewise refuses: where, why, and what would work.
 
-    `related` holds further places, each with what happened there.
+    `related` holds further places, each with what happened there. `others` are errors found along with it.
     """
+
+    others: tuple[Error, ...] = ()
 
     def __init__(
         self,
@@ -115,7 +117,7 @@ class Error(Exception):
         lines = [describe(self.location, "error", self.message)]
         lines += [describe(location, "note", text) for location, text in self.related]
         lines += [f"{label}: {text}" for label, text in (("note", self.note), ("help", self.help)) if text]
-        return "\n".join(lines)
+        return "\n".join([*lines, *map(str, self.others)])
 
 
 class CompileError(Error):

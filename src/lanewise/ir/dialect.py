@@ -33,6 +33,8 @@ class Dialect:
         # Each reads what follows the mnemonic in `!dialect.mnemonic` or `#dialect.mnemonic`.
         self.type_readers: dict[str, Callable[[Any], Type]] = {}
         self.attribute_readers: dict[str, Callable[[Any], Attribute]] = {}
+        # By full name, checks of the ops that carry one of this dialect's discardable attributes.
+        self.attribute_checks: dict[str, Callable[[Op], None]] = {}
         _dialects[name] = self
 
     def op(self, mnemonic: str, **traits: Any) -> Callable[[OpT], OpT]:

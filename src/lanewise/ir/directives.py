@@ -36,15 +36,18 @@ def check_mixed(
         raise op.error(f"has {static.count(DYNAMIC)} dynamic {what}, but {len(dynamic)} values for them")
 
 
-def _read_index_list(parser: Parser) -> tuple[list[Value], list[int]]:
+def read_index_list(parser: Parser, brackets: str = "[]") -> tuple[list[Value], list[int]]:
     return unmixed(
-        parser.list_in("[]", lambda: parser.operand() if parser.peek()[:1] == "%" else parser.number(i64))
+        parser.list_in(brackets, lambda: parser.operand() if parser.peek()[:1] == "%" else parser.number(i64))
     )
 
 
-def _show_index_list(printer: Printer, dynamic: list[Value], static: Sequence[int]) -> str:
+def show_index_list(
+    printer: Printer, dynamic: list[Value], static: Sequence[int], brackets: str = "[]"
+) -> str:
     items = mixed(static, dynamic)
-    return f"[{', '.join([printer.names[item] if isinstance(item, Value) else str(item) for item in items])}]"
+    text = ", ".join([printer.names[item] if isinstance(item, Value) else str(item) for item in items])
+    return brackets[0] + text + brackets[1]
 
 
-DIRECTIVES["DynamicIndexList"] = _read_index_list, _show_index_list
+DIRECTIVES["DynamicIndexList"] = read_index_list, show_index_list

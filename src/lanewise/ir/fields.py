@@ -113,13 +113,22 @@ class Results(ResultField):
 
 
 class Attr(Field):
-    """`name` is its name in text, where that is not the field's. An attribute at its default is not stored."""
+    """An attribute at its default is not stored.
+
+    `name` is its name in text, where that is not the field's. Unless `inherent`, the generic form has it
+    among the discardable attributes, as MLIR wants for a few.
+    """
 
     def __init__(
-        self, kind: Kind | Type = ANY, default: Any = None, optional: bool = False, name: str = ""
+        self,
+        kind: Kind | Type = ANY,
+        default: Any = None,
+        optional: bool = False,
+        name: str = "",
+        inherent: bool = True,
     ) -> None:
         self.kind = Int(kind) if isinstance(kind, Type) else kind
-        self.name = name
+        self.name, self.inherent = name, inherent
         self.default = None if default is None else self.wrap(default)
         self.required = not optional and default is None and kind is not UNIT
         self.absent = self.kind.unwrap(self.default) if self.default else False if kind is UNIT else None

@@ -251,6 +251,12 @@ class Flags(Enum):
         )
 
 
+class _Numbers(Whole):
+    def accepts(self, attribute: Any) -> bool:
+        return attribute.type is not None
+
+
+NUMBERS = _Numbers("a number or a dense constant", Attribute)
 ANY = Whole("any attribute", Attribute)
 BOOL = Int(i1)
 UNIT = Kind("a unit attribute", attrs.UnitAttr, lambda present: attrs.UNIT)

@@ -7,8 +7,9 @@ from typing import Any
 
 from lanewise.ir.attributes import Attribute
 from lanewise.ir.core import Argument, Block, Op, Region, Value
-from lanewise.ir.diagnostics import CompileError, Error, Location, counted, suggestion, unexpected
+from lanewise.ir.diagnostics import CompileError, Error, counted, suggestion, unexpected
 from lanewise.ir.dialect import NAMES, find_dialect, find_op, op_class, unregistered_op
+from lanewise.ir.files import check_length
 from lanewise.ir.lexer import Source, TokenLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 from lanewise.ir.location_parser import LocationParser
@@ -18,10 +19,7 @@ from lanewise.ir.verifier import verify
 
 def parse(text: str, file: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1) -> Op:
     """Read MLIR text, in custom or generic form, into a verified module."""
-    if len(text) > MAX_FILE_BYTES:
-        raise CompileError(
-            f"the text is longer than {MAX_FILE_BYTES >> 20} MiB, the limit", Location(file, 1, 1)
-        )
+    check_length(text, file)
     parser = Parser(Source(text.removeprefix("\ufeff"), file, first_line), allow_unregistered)
     try:
         module = parser.module()

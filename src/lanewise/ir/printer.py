@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import groupby
 from typing import Any
 
 from lanewise.ir.attributes import quote, spell_entries
@@ -12,7 +14,13 @@ from lanewise.ir.diagnostics import UNKNOWN, Location
 from lanewise.ir.fields import SEGMENTS
 from lanewise.ir.types import spell_results
 
-_ALIASED = r'"(?:[^"\\]++|\\.)*+"|affine_(map)<[^>]*>[^>]*>|affine_(set)<(?:[^>]|>=)*+>'
+# Attributes that MLIR prints once at the top and names below, by the stem of their alias.
+_ALIASED = {
+    "map": r"affine_map<[^>]*>[^>]*>",
+    "set": r"affine_set<(?:>=|[^>])*+>",
+    "mmra_tag": r'#llvm\.mmra_tag<"[^"]*":"[^"]*">',
+}
+_ALIAS_HINTS = ("affine_", "mmra_tag")
 
 
 def print_op(op: Op, generic: bool = False, locations: bool = False, aliases: bool = True) -> str:
@@ -22,7 +30,7 @@ def print_op(op: Op, generic: bool = False, locations: bool = False, aliases: bo
         printer.names = _WithOuterValues()
     printer.name_values([op], [], (0, 0, 0), set())
     text = printer.lines([op])
-    return _with_aliases(text) if aliases and "affine_" in text else text
+    return _with_aliases(text) if aliases and any(hint in text for hint in _ALIAS_HINTS) else text
 
 
 class _WithOuterValues(dict[Any, str]):
@@ -31,14 +39,17 @@ class _WithOuterValues(dict[Any, str]):
 
 
 def _with_aliases(text: str) -> str:
-    aliases: dict[str, dict[str, str]] = {"map": {}, "set": {}}
+    aliases: dict[str, dict[str, str]] = {stem: {} for stem in _ALIASED}
 
     def alias(match: re.Match[str]) -> str:
-        if not (kind := match[1] or match[2]):
+        if not (kind := match.lastgroup):
             return match[0]
         return aliases[kind].setdefault(match[0], f"#{kind}{len(aliases[kind]) or ''}")
 
-    text = re.sub(_ALIASED, alias, text)
+    choices = "|".join(f"(?P<{stem}>{pattern})" for stem, pattern in _ALIASED.items())
+    text = re.sub(
+        rf'"(?:[^"\\]++|\\.)*+"|{choices}', alias, text
+    )  # Strings match first, and stay as they are.
     return (
         "".join(f"{name} = {value}\n" for group in aliases.values() for value, name in group.items()) + text
     )
@@ -81,11 +92,13 @@ class Printer:
                 if not results:
                     continue
                 if not self.generic and (hints := op.result_names()):
-                    for result, hint in zip(results, hints, strict=True):
-                        name = hint
+                    unnamed = iter(results)
+                    for hint, group in groupby(hints):
+                        name, count = hint, len(list(group))
                         while name in taken:
                             name, clashes = f"{hint}_{clashes}", clashes + 1
-                        names[result] = "%" + name
+                        for n in range(count):
+                            names[next(unnamed)] = f"%{name}#{n}" if count > 1 else f"%{name}"
                         taken.add(name)
                         claimed.append(name)
                     continue
@@ -113,7 +126,7 @@ class Printer:
             if len(results) == 1:
                 lines.append(f"{indent}{names[results[0]]} = {text}\n")
             else:
-                lines.append(f"{indent}{self._result_list(results)}{text}\n")
+                lines.append(f"{indent}{self._result_list(results) if results else ''}{text}\n")
         return "".join(lines)
 
     def _head(self, cls: type[Op]) -> str | None:
@@ -121,10 +134,9 @@ class Printer:
         return self._heads.setdefault(cls, cls.name if custom else None)
 
     def _result_list(self, results: list[Value]) -> str:
-        if not results:
-            return ""
-        group, numbered, _ = self.names[results[0]].partition("#")
-        return f"{group}:{len(results)} = " if numbered else f"{self.values(results)} = "
+        groups = Counter(self.names[result].partition("#")[0] for result in results)
+        listed = ", ".join(name if count == 1 else f"{name}:{count}" for name, count in groups.items())
+        return f"{listed} = "
 
     def _generic(self, op: Op) -> str:
         text = f"{quote(op.name)}({self.values(op.operands)})"
@@ -133,7 +145,9 @@ class Printer:
         attrs = op.attrs
         if op.registered:
             attrs = op.declaration.defaults | attrs
-            own = sorted({SEGMENTS, *(field.name for field in op.declaration.attrs)} & attrs.keys())
+            own = sorted(
+                {SEGMENTS, *(field.name for field in op.declaration.attrs if field.inherent)} & attrs.keys()
+            )
             text += f" <{spell_entries([(name, attrs.pop(name)) for name in own])}>" if own else ""
         if op.regions:
             text += f" ({', '.join(map(self.region, op.regions))})"

@@ -16,6 +16,7 @@ from lanewise.ir.types import Type
 # any. It gives the op itself to keep it after what it built, and None to decline: what it built is dropped.
 Rule = Callable[[Any, Any], "Value | Op | Sequence[Value] | None"]
 RuleT = TypeVar("RuleT", bound=Rule)
+CAST = "builtin.unrealized_conversion_cast"
 
 
 class RuleSet:
@@ -76,21 +77,32 @@ class Rewriter(Builder):
         while value in self._retyped or value in self._replaced:
             value = self._retyped.get(value) or self._replaced[value]
         type = self.convert(value.type)
-        return value if type is value.type else self._cast(value, type)
+        if type is value.type:
+            return value
+        if value.owner.name == CAST and [each.type for each in value.owner.operands] == [type]:
+            return value.owner.operands[0]
+        return self._cast(value, type)
 
     def all_lowered(self, values: Iterable[Value]) -> list[Value]:
         return [self.lowered(value) for value in values]
 
     def replace(self, old: Value, new: Value) -> None:
         """Make later uses of `old` use `new`. For block arguments; a rule's results are replaced for it."""
-        if old is not new:
-            (self._replaced if old.type is new.type else self._retyped)[old] = new
+        if old.type is not new.type:
+            self._retyped[old] = new
+            if self._casts and (cast := self._casts.pop((old, new.type), None)):
+                self._replaced[cast] = new  # A rule asked for this value before it was rewritten.
+        elif old is not new:
+            self._replaced[old] = new
+            if self._casts and (cast := self._casts.pop((old, self.convert(old.type)), None)):
+                self._replaced[cast] = self.lowered(new)
 
     def convert_arguments(self, block: Block) -> None:
         """Give a block's arguments their converted types."""
         for position, old in enumerate(block.args):
             if (type := self.convert(old.type)) is not old.type:
-                block.args[position] = self._retyped[old] = Argument(type, block, getattr(old, "name", ""))
+                block.args[position] = Argument(type, block, getattr(old, "name", ""))
+                self.replace(old, block.args[position])
 
     def keep(self, op: Op) -> Op:
         """Leave this op as it is, though there are rules for it."""
@@ -163,7 +175,8 @@ class Rewriter(Builder):
         for rule in rules:
             try:
                 outcome = rule(op, self)
-            except Error:
+            except Error as error:
+                error.location = error.location or op.location
                 raise
             except Exception as failure:
                 raise unexpected(failure, op.location, f"rewriting '{op.name}'") from failure
@@ -200,7 +213,7 @@ class Rewriter(Builder):
         from lanewise.ir.dialect import op_class
 
         if (value, type) not in self._casts:
-            cast = op_class("builtin.unrealized_conversion_cast")([value], [type], location=self.location)
+            cast = op_class(CAST)([value], [type], location=self.location)
             self._casts[value, type] = cast.results[0]
         return self._casts[value, type]
 

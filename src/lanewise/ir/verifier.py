@@ -7,6 +7,7 @@ from typing import Any
 from lanewise.ir.cfg import dominator_tree
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.diagnostics import Error, listed, unexpected
+from lanewise.ir.dialect import find_dialect
 from lanewise.ir.symbols import Symbols, symbol_name
 from lanewise.ir.types import spell_types
 
@@ -17,8 +18,9 @@ def verify(root: Op) -> None:
     try:
         verifier.check_ops([root], set(root.operands))
         symbols = Symbols()
-        for verifier.current in verifier.symbol_users:
-            verifier.current.verify_symbols(symbols)
+        for op in verifier.symbol_users:
+            verifier.current = op
+            op.verify_symbols(symbols)
     except Error:
         raise
     except Exception as failure:
@@ -50,6 +52,7 @@ class _Verifier:
                 if signature not in sound:
                     op.declaration.check(op)
                     op.declaration.check_structure(op)
+                    _check_dialect_attributes(op)
                     sound.add(signature)
                 elif op.regions or op.successors or op.declaration.regions or op.terminator:
                     op.declaration.check_structure(op)
@@ -92,6 +95,13 @@ class _Verifier:
 
 def _defined_in(block: Block) -> list[Value]:
     return block.args + [result for op in block.ops for result in op.results]
+
+
+def _check_dialect_attributes(op: Op) -> None:
+    for name in op.attrs:
+        prefix, dot, _ = name.partition(".")
+        if dot and (dialect := find_dialect(prefix)) and name in dialect.attribute_checks:
+            dialect.attribute_checks[name](op)
 
 
 def _check_place(op: Op) -> None:
