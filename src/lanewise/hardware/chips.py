@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from enum import Flag, auto
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Feature(Flag):
     DPP8 = auto()
     PERMLANE16 = auto()  # permlane16 and permlanex16
     PERMLANE64 = auto()
+    WAVE_WIDE_PERMUTE = auto()  # without it, ds_bpermute and ds_permute stay within each half of a wave64
     PERMLANE16_SWAP = auto()
     PERMLANE32_SWAP = auto()
 
@@ -69,7 +71,8 @@ class Feature(Flag):
     PREFETCH = auto()
 
     # Waiting and barriers
-    WAITCNT_GFX9 = auto()  # the three encodings of s_waitcnt
+    WAITCNT = auto()  # s_waitcnt is accepted; the next three are its encodings
+    WAITCNT_GFX9 = auto()
     WAITCNT_GFX10 = auto()
     WAITCNT_GFX11 = auto()
     SPLIT_COUNTERS = auto()  # s_wait_loadcnt and its kin, in place of s_waitcnt
@@ -147,7 +150,7 @@ def _features(added: str, to: Feature = Feature.NONE, without: str = "") -> Feat
     return Feature((to.value | bits(added)) & ~bits(without))
 
 
-_GCN3 = _features("DPP_WAVE EXPORTS")
+_GCN3 = _features("DPP_WAVE WAVE_WIDE_PERMUTE EXPORTS WAITCNT")
 _GCN5 = _features("RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9 MED3_F16", to=_GCN3)
 _CDNA1 = _features("MFMA MFMA_CDNA1 BUFFER_FADD_F32 BUFFER_FADD_PK_F16", to=_GCN5)
 _CDNA2 = _features(
@@ -166,7 +169,7 @@ _CDNA4 = _features(
 )
 _RDNA2 = _features(
     "DPP_ROW_SHARE DPP_ROW_XMASK DPP8 PERMLANE16 RAW_BUFFERS BUFFER_BOUNDS_SELECT BUFFER_FMAX_F32 "
-    "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS MED3_F16"
+    "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS MED3_F16 WAITCNT"
 )
 _RDNA3 = _features(
     "WMMA WMMA_REPEATED PERMLANE64 BUFFER_FADD_F32 BUFFER_FADD_RETURNS WAITCNT_GFX11",
@@ -175,7 +178,7 @@ _RDNA3 = _features(
 )
 _RDNA4 = _features(
     "WMMA_SPREAD FP8 FP8_OCP BUFFER_FADD_PK_F16 BUFFER_FADD_PK_BF16 GLOBAL_LOAD_TR SPLIT_COUNTERS "
-    "SPLIT_BARRIER",
+    "SPLIT_BARRIER WAVE_WIDE_PERMUTE",
     to=_RDNA3,
     without="WMMA_REPEATED WAITCNT_GFX11",
 )
@@ -183,7 +186,7 @@ _CDNA5 = _features(
     "WMMA_WIDE_K CVT_SCALE_PK8 BF16_MATH TANH PERMLANE16_SWAP BUFFER_45_BIT_SIZE BUFFER_FADD_F64 "
     "BUFFER_FMAX_F64 ASYNC_LDS DS_LOAD_TR TENSOR_DMA PREFETCH NAMED_BARRIERS CLUSTERS",
     to=_RDNA4,
-    without="WMMA_SPREAD BUFFER_BOUNDS_SELECT EXPORTS",
+    without="WMMA_SPREAD BUFFER_BOUNDS_SELECT EXPORTS WAITCNT",
 )
 
 _CDNA_LDS = Lds(64 * _KIB, banks=32, granule=512, pool=64 * _KIB)
@@ -229,6 +232,17 @@ _OLDER_CHIPS = (
 
 def chips_with(needs: Feature) -> list[Chip]:
     return [chip for chip in CHIPS.values() if needs in chip.has]
+
+
+def spell_chips(chips: Iterable[Chip]) -> str:
+    """Chip names for a message or a table, with `gfx110x` for a whole series."""
+    given = {chip.name for chip in chips}
+    words: dict[str, None] = {}
+    for name in CHIPS:
+        series = [other for other in CHIPS if other[:-1] == name[:-1] and len(other) == len("gfx1100")]
+        if name in given:
+            words[f"{name[:-1]}x" if len(series) > 1 and given.issuperset(series) else name] = None
+    return ", ".join(words)
 
 
 def parse_chipset(name: str) -> Chip | None:
