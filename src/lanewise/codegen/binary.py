@@ -1,0 +1,123 @@
+"""A compiled code object, and what its metadata says about each kernel."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanewise.codegen.job import Job
+
+if TYPE_CHECKING:
+    from lanewise.abi.signature import KernelSignature
+
+_METADATA_NOTE = (b"AMDGPU", 32)
+
+
+class Kernel(NamedTuple):
+    name: str
+    vgprs: int  # on chips where AGPRs share the register file, LLVM counts them in
+    sgprs: int
+    agprs: int
+    lds_bytes: int  # static LDS only
+    spills: int  # registers of either kind
+    scratch_bytes: int  # per lane
+    wave: int
+    max_threads: int
+
+
+class Binary:
+    """All but `hsaco` is worked out on first use."""
+
+    def __init__(
+        self, hsaco: bytes, wave: int, job: tuple[Any, ...], signatures: list[tuple[Any, ...]]
+    ) -> None:
+        self.hsaco, self.wave = hsaco, wave
+        self._job, self._signatures = Job(*job), signatures
+        self._known: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<Binary for {self.chip}: {', '.join(self.kernels)} ({len(self.hsaco)} bytes)>"
+
+    @property
+    def chip(self) -> str:
+        return self._job.chip
+
+    @property
+    def asm(self) -> str:
+        return self._emit("asm")
+
+    @property
+    def llvm_ir(self) -> str:
+        """Linked and optimised: what LLVM's code generator was given."""
+        return self._emit("llvm")
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The code object's metadata note."""
+        if "metadata" not in self._known:
+            self._known["metadata"] = read_metadata(self.hsaco)
+        return self._known["metadata"]
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        return {entry[".name"]: _kernel(entry) for entry in self.metadata["amdhsa.kernels"]}
+
+    @property
+    def signatures(self) -> dict[str, KernelSignature]:
+        """What each kernel takes, with the offsets and sizes that the metadata gives."""
+        if "signatures" not in self._known:
+            from lanewise.abi.signature import KernelSignature
+
+            entries = {entry[".name"]: entry for entry in self.metadata["amdhsa.kernels"]}
+            found = [KernelSignature.from_plain(plain) for plain in self._signatures if plain[0] in entries]
+            self._known["signatures"] = {one.name: _placed(one, entries[one.name]) for one in found}
+        return self._known["signatures"]
+
+    def launch(
+        self,
+        *args: Any,
+        grid: Any,
+        block: Any = None,
+        kernel: str | None = None,
+        lds_bytes: int = 0,
+        stream: Any = None,
+    ) -> None:
+        """Queue a kernel on the current AMD GPU, and return without waiting for it."""
+        from lanewise.runtime.launch import launch
+
+        launch(self, args, grid=grid, block=block, kernel=kernel, lds_bytes=lds_bytes, stream=stream)
+
+    def _emit(self, format: str) -> str:
+        if format not in self._known:
+            self._known[format] = self._job.run(format).output
+        return self._known[format]
+
+
+def read_metadata(hsaco: bytes) -> dict[str, Any]:
+    import msgpack
+
+    from lanewise.codegen.elf import ElfFile
+
+    return msgpack.unpackb(ElfFile(hsaco).notes()[_METADATA_NOTE], unicode_errors="surrogateescape")
+
+
+def _kernel(entry: dict[str, Any]) -> Kernel:
+    return Kernel(
+        name=entry[".name"],
+        vgprs=entry[".vgpr_count"],
+        sgprs=entry[".sgpr_count"],
+        agprs=entry.get(".agpr_count", 0),
+        lds_bytes=entry[".group_segment_fixed_size"],
+        spills=entry[".vgpr_spill_count"] + entry[".sgpr_spill_count"],
+        scratch_bytes=entry[".private_segment_fixed_size"],
+        wave=entry[".wavefront_size"],
+        max_threads=entry[".max_flat_workgroup_size"],
+    )
+
+
+def _placed(signature: KernelSignature, entry: dict[str, Any]) -> KernelSignature:
+    explicit = [row for row in entry.get(".args", ()) if not row[".value_kind"].startswith("hidden_")]
+    slots = [
+        slot._replace(offset=row[".offset"], size=row[".size"])
+        for slot, row in zip(signature.slots, explicit, strict=True)
+    ]
+    return signature._replace(slots=tuple(slots), max_threads=entry[".max_flat_workgroup_size"])

@@ -1,0 +1,50 @@
+"""`lw.compile`. A hit in the disk cache imports neither the front end nor LLVM."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise import cache as disk_cache
+from lanewise import worker
+from lanewise.codegen import device_libraries
+from lanewise.codegen.binary import Binary
+from lanewise.codegen.job import BACKEND
+from lanewise.passes.target import Target, make_target
+from lanewise.program import Program, load
+
+
+def compile(
+    source: Any,
+    *,
+    chip: str,
+    wave: int | None = None,
+    saturate_fp8: bool = False,
+    bare_pointers: bool = False,
+    cache: bool = True,
+) -> Binary:
+    """Compile a file (MLIR or LLVM IR), a parsed module or a Python kernel to a code object for `chip`.
+
+    `wave=64` picks wave64 on RDNA, `saturate_fp8` clamps conversions to fp8, `bare_pointers` passes each
+    memref as one pointer, and `cache=False` neither reads nor writes the disk cache.
+    """
+    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    program, folders = load(source), device_libraries.folders()
+    key = None
+    if cache:
+        libraries = device_libraries.identities(folders)
+        key = disk_cache.key("compile", program.fingerprint, target.chip.name, *target[1:], libraries)
+    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders)))
+
+
+def _build(program: Program, target: Target, folders: tuple[str, ...]) -> tuple[Any, ...]:
+    worker.prepare(BACKEND)  # Before the imports below, so that LLVM loads while they run.
+    from lanewise.abi.signature import kernel_functions, read_signature
+    from lanewise.codegen.emit import emit, make_job
+
+    module = program.lowered(target)
+    (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
+    constants = device_libraries.control_constants(target.chip, target.wave)
+    features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
+    job = make_job(gpu_module, target.chip.name, features, constants, folders)
+    signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
+    return emit(gpu_module, job, "hsaco"), target.wave, tuple(job), signatures

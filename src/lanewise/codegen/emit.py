@@ -1,0 +1,71 @@
+"""Sends a lowered `gpu.module` through LLVM, and puts what goes wrong there at its place in the source."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.codegen.device_libraries import INSTALL_COMMAND, library_of
+from lanewise.codegen.job import Job, Outcome
+from lanewise.ir.attributes import SymbolRefAttr
+from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.symbols import symbol_name
+from lanewise.llvmir.writer import write_llvm
+
+
+def make_job(
+    module: Op,
+    chip: str,
+    features: str,
+    constants: tuple[tuple[str, int, int], ...],
+    folders: tuple[str, ...],
+) -> Job:
+    declared = [symbol_name(op) or "" for op in _functions(module) if not op.regions[0].blocks]
+    return Job(
+        write_llvm(module), chip, features, tuple(sorted(filter(library_of, declared))), constants, folders
+    )
+
+
+def emit(module: Op, job: Job, format: str) -> Any:
+    definitions = [op for op in _functions(module) if op.regions[0].blocks]
+    outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
+    if outcome.undefined:
+        raise _undefined_symbol(module, job, outcome)
+    return outcome.output
+
+
+def _functions(module: Op) -> list[Op]:
+    return [op for op in module.regions[0].entry.ops if op.name == "llvm.func"]
+
+
+def _undefined_symbol(module: Op, job: Job, outcome: Outcome) -> CompileError:
+    user, name = _first_use(module, outcome.undefined)
+    file = library_of(name)
+    if file is None:
+        return CompileError(
+            f"'{name}' is used but defined nowhere",
+            user.location,
+            help="a code object stands alone: define it in this module",
+        )
+    if file not in outcome.missing:
+        return CompileError(f"AMD's {file} has no function '{name}'", user.location)
+    return CompileError(
+        f"{_purpose(name)} needs '{name}' from AMD's {file}, and no usable copy was found",
+        user.location,
+        note="; ".join(outcome.skipped)
+        or "looked in ROCM_PATH, /opt/rocm, the conda prefix and the triton wheel",
+        help=f"install it with: {INSTALL_COMMAND}",
+    )
+
+
+def _first_use(module: Op, names: tuple[str, ...]) -> tuple[Op, str]:
+    for op in module.walk():
+        for attribute in op.attrs.values():
+            if isinstance(attribute, SymbolRefAttr) and attribute.value in names:
+                return op, attribute.value
+    return module, names[0]
+
+
+def _purpose(symbol: str) -> str:
+    """The op that was lowered to a call of this function."""
+    return "this"

@@ -1,0 +1,34 @@
+"""Everything that the worker needs to turn LLVM IR into code."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lanewise import worker
+from lanewise.ir.diagnostics import Location
+
+BACKEND = "lanewise.codegen.backend"
+TRIPLE = "amdgcn-amd-amdhsa"
+
+
+class Job(NamedTuple):
+    llvm_ir: str
+    chip: str
+    features: str
+    symbols: tuple[str, ...]  # the functions that the IR declares and expects from a library
+    constants: tuple[tuple[str, int, int], ...]  # name, bits and value of each __oclc_* setting
+    folders: tuple[str, ...]  # that hold AMD's bitcode, in order of preference
+    opt_level: int = 3
+    triple: str = TRIPLE
+    linked_files: tuple[str, ...] = ()
+
+    def run(self, format: str, location: Location | None = None) -> Outcome:
+        """The formats are those of `backend.generate`."""
+        return Outcome(*worker.call(f"{BACKEND}:generate", tuple(self), format, location=location))
+
+
+class Outcome(NamedTuple):
+    output: Any  # None when symbols are undefined
+    undefined: tuple[str, ...]
+    missing: tuple[str, ...]  # the device libraries that were needed, and of which no copy could be read
+    skipped: tuple[str, ...]  # why each bitcode file that was passed over could not be used
