@@ -1,0 +1,98 @@
+"""The LLVM type that stands for each builtin type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType
+from lanewise.ir.attributes import IntegerAttr
+from lanewise.ir.diagnostics import CompileError, listed
+from lanewise.ir.types import (
+    ComplexType,
+    FloatType,
+    FunctionType,
+    IntegerType,
+    MemRefType,
+    Type,
+    UnrankedMemRefType,
+    VectorType,
+    index,
+    vector,
+)
+
+GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
+_NAMED_SPACES = {
+    "#gpu.address_space<global>": GLOBAL,
+    "#gpu.address_space<workgroup>": WORKGROUP,
+    "#gpu.address_space<private>": PRIVATE,
+    "#amdgpu.address_space<fat_raw_buffer>": 7,
+    "#amdgpu.address_space<buffer_rsrc>": 8,
+    "#amdgpu.address_space<fat_structured_buffer>": 9,
+}
+
+
+def is_small_float(type: Type) -> bool:
+    """Whether LLVM has no such float, so that its elements travel as integers."""
+    element = type.element
+    return isinstance(element, FloatType) and element.text not in FLOAT_NAMES
+
+
+def address_space(memref: Any) -> int:
+    space = memref.space
+    if space is None or isinstance(space, IntegerAttr):
+        return space.value if space else GENERIC
+    if space.text not in _NAMED_SPACES:
+        raise CompileError(
+            f"{memref} is in a memory space that AMD GPUs lack",
+            help=f"use a number, {listed(_NAMED_SPACES, 'or')}",
+        )
+    return _NAMED_SPACES[space.text]
+
+
+class TypeConverter(dict[Type, Any]):
+    """Maps each type to its LLVM form. Types that it does not know stay as they are."""
+
+    def __init__(self, index_bits: int = 64) -> None:
+        self.index_type = IntegerType(index_bits)
+
+    space = staticmethod(address_space)
+
+    def pointer(self, memref: Any) -> Type:
+        return PointerType(address_space(memref))
+
+    def __missing__(self, type: Type) -> Type:
+        return self.setdefault(type, self._convert(type))
+
+    def _convert(self, type: Any) -> Type:
+        if type is index:
+            return self.index_type
+        if isinstance(type, VectorType):
+            return nested_arrays(type.shape[:-1], vector(type.shape[-1:] or 1, self[type.element]))
+        if isinstance(type, MemRefType):
+            return self._descriptor(type)
+        if isinstance(type, UnrankedMemRefType):
+            return StructType((self.index_type, PointerType(GENERIC)))
+        if isinstance(type, ComplexType):
+            return StructType((self[type.part],) * 2)
+        if isinstance(type, FunctionType):
+            return PointerType(GENERIC)
+        if isinstance(type, IntegerType) or (type.element is type and is_small_float(type)):
+            return IntegerType(type.bits)
+        lowers_to = getattr(type, "lowers_to", None)  # A dialect's own type may name its LLVM form.
+        return self[lowers_to] if lowers_to else type
+
+    def _descriptor(self, memref: MemRefType) -> Type:
+        if memref.strides_and_offset is None:
+            raise CompileError(
+                f"the layout of {memref} has no strides",
+                help="use a strided<[...]> layout, and apply the map to the indices",
+            )
+        pointer = self.pointer(memref)
+        extents = (ArrayType(memref.rank, self.index_type),) * 2 if memref.rank else ()
+        return StructType((pointer, pointer, self.index_type, *extents))
+
+
+def nested_arrays(shape: tuple[int, ...], item: Type) -> Type:
+    for size in reversed(shape):
+        item = ArrayType(size, item)
+    return item
