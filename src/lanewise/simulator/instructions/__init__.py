@@ -1,0 +1,1 @@
+"""What each register-to-register instruction computes, as builders of host LLVM IR."""

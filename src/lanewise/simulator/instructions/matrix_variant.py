@@ -1,0 +1,81 @@
+"""A matrix instruction together with its immediates: where each input is read, and what is done to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.hardware.chips import CHIPS
+from lanewise.hardware.matrix import SCALE_FORMAT_CODES
+from lanewise.hardware.matrix_forms import MatrixForm, form_of
+from lanewise.hardware.matrix_layout import Layout
+
+
+class Source(NamedTuple):
+    """A register operand other than C, seen as `blocks` matrices of `depth` elements for each row of A, or for
+    each column of B. `place(block, row or column, position along k)` is an element's lane and item.
+    """
+
+    name: str
+    type: str
+    width: int
+    depth: int
+    place: Callable[[int, int, int], tuple[int, int]]
+    sign: bool = False
+    """Integers are signed, and floats are negated."""
+
+    @property
+    def has_rows(self) -> bool:
+        return self.name in ("a", "index", "scaleA")
+
+
+class Variant(NamedTuple):
+    name: str
+    chip: str
+    wave: int
+    registers: tuple[str, ...]
+    """The names of the helper's operands."""
+    fields: tuple[tuple[str, int], ...]
+
+    @property
+    def form(self) -> MatrixForm:
+        form = form_of(self.name, CHIPS[self.chip], self.wave)
+        assert form
+        return form.with_fields(dict(self.fields))
+
+    def field(self, name: str) -> int:
+        return dict(self.fields).get(name, 0)
+
+    def negates(self, operand: str) -> bool:
+        if self.form.blgp_negates:
+            return bool(self.field("blgp") >> "ABC".index(operand) & 1)
+        return bool(self.field("modC") & 1 if operand == "C" else self.field("sign" + operand))
+
+    def sources(self) -> dict[str, Source]:
+        form = self.form
+        cbsz, abid, blgp = map(self.field, ("cbsz", "abid", "blgp"))
+        signed = form.a_type == "i8"
+        found = [
+            Source(
+                *("a", form.a_type, form.a.width, form.a.shape[2]),
+                lambda block, row, k: form.a_place(row, k, block, cbsz, abid),
+                signed or self.negates("A"),
+            ),
+            Source(
+                *("b", form.b_type, form.b.width, form.b.shape[1]),
+                lambda block, column, k: form.b_place(k, column, block, blgp),
+                signed or self.negates("B"),
+            ),
+        ]
+        if "index" in self.registers:
+            found.append(_source("index", "i2", form.index(abid, cbsz)))
+        for side in "AB" if "scaleA" in self.registers else "":
+            layout = form.scale(side.lower(), self.field("opsel" + side) or self.field(f"scale{side}Type"))
+            found.append(_source("scale" + side, SCALE_FORMAT_CODES[self.field("fmtScale" + side)], layout))
+        return {source.name: source for source in found}
+
+
+def _source(name: str, type: str, layout: Layout) -> Source:
+    return Source(
+        name, type, layout.width, layout.shape[2], lambda block, row, k: layout.place(row, k, block)
+    )
