@@ -6,10 +6,11 @@ A program's fingerprint is cheap and imports no dialect, so that a cache hit doe
 from __future__ import annotations
 
 import os
+from functools import lru_cache
 
 from lanewise import cache
-from lanewise.ir.diagnostics import CompileError, Location
-from lanewise.ir.limits import MAX_FILE_BYTES
+from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.files import read_source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,31 +26,27 @@ class Program:
     name: str
     fingerprint: str  # covers locations too, which faults and errors show
 
-    def module(self, target: Target) -> Op:
+    def module(self) -> Op:
         """A fresh, verified module, which the caller may change."""
         raise NotImplementedError
 
     def lowered(self, target: Target, *, for_simulator: bool = False) -> Op:
         from lanewise.passes.pipeline import lower
 
-        module = self.module(target)
+        module = self.module()
         lower(module, target, for_simulator=for_simulator)
         return module
 
-    def portable(self, target: Target) -> Program:
+    def portable(self) -> Program:
         """The same program in a form that pickles, and needs none of this machine's files."""
-        from lanewise.ir.printer import print_op
-
-        return TextProgram(print_op(self.module(target), locations=True), self.name, self.fingerprint)
+        return self
 
 
 class TextProgram(Program):
-    def __init__(self, text: str, name: str, fingerprint: str | None = None) -> None:
-        self.text, self.name = text, name
-        self.is_llvm = fingerprint is None and name.endswith(_LLVM_SUFFIXES)
-        self.fingerprint = fingerprint or cache.digest(f"{name}\0{text}")
+    def __init__(self, text: str, name: str, fingerprint: str, is_llvm: bool = False) -> None:
+        self.text, self.name, self.fingerprint, self.is_llvm = text, name, fingerprint, is_llvm
 
-    def module(self, target: Target) -> Op:
+    def module(self) -> Op:
         if self.is_llvm:
             from lanewise.llvmir.reader import read_llvm
 
@@ -58,58 +55,51 @@ class TextProgram(Program):
 
         return parse(self.text, self.name)
 
-    def portable(self, target: Target) -> Program:
-        return self
-
 
 class ModuleProgram(Program):
-    def __init__(self, module: Op) -> None:
-        self.original, self.name = module, module.location.file
-        self.fingerprint = _structure_digest(module)
+    def __init__(self, original: Op, fingerprint: str, verified: bool) -> None:
+        self.original, self.fingerprint, self.verified = original, fingerprint, verified
+        self.name = original.location.file
 
-    def module(self, target: Target) -> Op:
+    def module(self) -> Op:
         from lanewise.ir.verifier import verify
 
-        verify(self.original)
+        if not self.verified:
+            verify(self.original)
         return self.original.clone()
 
+    def portable(self) -> Program:
+        from lanewise.ir.printer import print_op
 
-class KernelProgram(Program):
-    def __init__(self, kernel: Any) -> None:
-        self.kernel, self.name = kernel, getattr(kernel, "__name__", "kernel")
-        self.fingerprint = kernel.fingerprint()
-
-    def module(self, target: Target) -> Op:
-        return self.kernel.build_module(target.chip, target.wave)
+        return TextProgram(print_op(self.module(), locations=True), self.name, self.fingerprint)
 
 
-def load(source: Any) -> Program:
+def load(source: Any, target: Target) -> Program:
     if isinstance(source, Program):
         return source
     if isinstance(source, (str, os.PathLike)):
-        name = os.fsdecode(source)
-        return TextProgram(read_source(name), name)
-    if hasattr(source, "build_module"):
-        return KernelProgram(source)
+        return _load_file(os.fsdecode(source))
     if getattr(source, "name", None) == "builtin.module":
-        return ModuleProgram(source)
+        return ModuleProgram(source, _structure_digest(source), verified=False)
+    if hasattr(source, "trace") and not hasattr(source, "shape"):  # Arrays have a trace method too.
+        return _traced_program(source.trace(target.chip, target.wave))
     raise CompileError(
         f"expected a file name, a module or a kernel, but got a value of type {type(source).__name__}",
         help="a Python function needs the @lw.kernel decorator" if callable(source) else None,
     )
 
 
-def read_source(name: str) -> str:
-    if "\n" in name or "\0" in name:
+def _load_file(name: str) -> Program:
+    if ("\n" in name or "{" in name) and not os.path.exists(name):
         raise CompileError("a string is taken as a file name, but this is text", help="pass lw.parse(text)")
-    try:
-        with open(name, encoding="utf-8-sig", errors="surrogateescape") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise CompileError(f"cannot read the file: {error.strerror}", Location(name)) from None
-    if len(text) > MAX_FILE_BYTES:
-        raise CompileError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", Location(name))
-    return text
+    text = read_source(name, name)
+    return TextProgram(text, name, cache.digest(f"{name}\0{text}"), name.endswith(_LLVM_SUFFIXES))
+
+
+@lru_cache(maxsize=64)
+def _traced_program(module: Op) -> Program:
+    """A kernel hands out the same module, which nobody changes, until one of its captured values does."""
+    return ModuleProgram(module, _structure_digest(module), verified=True)
 
 
 def _structure_digest(module: Op) -> str:

@@ -43,6 +43,7 @@ def pack(signature: KernelSignature, args: Sequence[Any], stream: int | None = N
                 fields.append(_address(value, stream))
             else:
                 array = _array(parameter, value, stream)
+                _check_sizes(array, signature.size_bits)
                 slot = len(fields) + (parameter.kind == Kind.DESCRIPTOR)
                 fields += _array_fields(parameter, array)
                 buffers.append(
@@ -106,6 +107,14 @@ def _array(parameter: Parameter, value: object, stream: int | None) -> Array:
     if array.address % min(array.item_bytes or 1, 8):
         raise Mismatch(f"is not aligned to its {array.item_bytes}-byte elements", "pass a copy of it")
     return array
+
+
+def _check_sizes(array: Array, bits: int) -> None:
+    if array.shape and max(array.shape) >> bits - 1:
+        raise Mismatch(
+            f"has shape {array.shape}, but the kernel holds each size in an i{bits}",
+            "reshape it to more dimensions, or launch once for each part of it",
+        )
 
 
 def _array_fields(parameter: Parameter, array: Array) -> tuple[int, ...]:

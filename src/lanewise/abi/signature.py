@@ -64,6 +64,7 @@ class KernelSignature(NamedTuple):
     block: Extent | None
     grid: Extent | None
     max_threads: int
+    size_bits: int  # of the signed integers in which the kernel holds the sizes of its arrays
 
     @property
     def size(self) -> int:
@@ -139,6 +140,7 @@ def read_signature(function: Op) -> KernelSignature:
         _extent(attrs.get("rocdl.reqd_work_group_size") or attrs.get("gpu.known_block_size")),
         _extent(attrs.get("gpu.known_grid_size")),
         _max_threads(attrs),
+        32 if "lanewise.narrow_sizes" in attrs else 64,
     )
 
 

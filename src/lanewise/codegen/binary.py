@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.codegen.job import Job
+from lanewise.hardware.chips import CHIPS
 
 if TYPE_CHECKING:
     from lanewise.abi.signature import KernelSignature
@@ -82,9 +83,12 @@ class Binary:
         stream: Any = None,
     ) -> None:
         """Queue a kernel on the current AMD GPU, and return without waiting for it."""
+        from lanewise.abi.signature import pick_kernel
         from lanewise.runtime.launch import launch
 
-        launch(self, args, grid=grid, block=block, kernel=kernel, lds_bytes=lds_bytes, stream=stream)
+        signature = pick_kernel(self.signatures, kernel)
+        free_lds = CHIPS[self.chip].lds_bytes - self.kernels[signature.name].lds_bytes
+        launch(self.hsaco, self.chip, signature, args, grid, block, lds_bytes, free_lds, stream)
 
     def _emit(self, format: str) -> str:
         if format not in self._known:

@@ -28,7 +28,7 @@ def compile(
     memref as one pointer, and `cache=False` neither reads nor writes the disk cache.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
-    program, folders = load(source), device_libraries.folders()
+    program, folders = load(source, target), device_libraries.folders()
     key = None
     if cache:
         libraries = device_libraries.identities(folders)

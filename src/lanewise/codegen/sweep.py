@@ -1,0 +1,100 @@
+"""`lw.compile_many`: many variants at once, on all cores or on any executor."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from lanewise import worker
+from lanewise.codegen.binary import Binary
+from lanewise.codegen.compile import compile
+from lanewise.ir.diagnostics import CompileError, Error, listed
+from lanewise.passes.target import make_target
+from lanewise.program import load
+
+Progress = Callable[[int, int], object]
+_OPTIONS = ("chip", *compile.__kwdefaults__)
+
+
+def compile_many(
+    variants: Iterable[Any],
+    *,
+    executor: Executor | None = None,
+    progress: bool | Progress | None = None,
+    **options: Any,
+) -> list[Binary | Error]:
+    """Compile each variant, and return its binary or its error, in order.
+
+    A variant is what `compile` takes, or a dict of that as `source` and of options that replace the
+    shared ones. `progress` is a function of (done, total), or says whether to draw a bar; by default
+    there is one on a terminal.
+    """
+    if isinstance(variants, (str, Mapping)) or not isinstance(variants, Iterable):
+        raise Error("compile_many takes a list of variants", help="for a single one, use lw.compile")
+    jobs = [options | (dict(one) if isinstance(one, Mapping) else {"source": one}) for one in variants]
+    with ExitStack() as stack:
+        report = stack.enter_context(_reporter(progress))
+        # LLVM runs in worker processes, so threads are enough. The spare ones prepare the next jobs.
+        pool = executor or stack.enter_context(ThreadPoolExecutor(worker.core_count() + 1))
+        futures = []
+        stack.callback(lambda: [future.cancel() for future in futures if not future.done()])
+        report(0, len(jobs))
+        for job in jobs:
+            futures.append(_submit(pool, job))
+        for done, _ in enumerate(as_completed(futures), start=1):
+            report(done, len(jobs))
+        return [_outcome(future) for future in futures]
+
+
+def _submit(pool: Executor, job: dict[str, Any]) -> Future[Any]:
+    try:
+        if "source" not in job or "chip" not in job or job.keys() - {"source", *_OPTIONS}:
+            raise CompileError(
+                f"a variant needs a source and a chip, and may have {listed(_OPTIONS[1:])}; "
+                f"this one has {listed(job)}"
+            )
+        if not isinstance(pool, ThreadPoolExecutor):
+            target = make_target(**{name: job[name] for name in job.keys() - {"source", "cache"}})
+            job = job | {"source": load(job["source"], target).portable()}
+        return pool.submit(_compile_one, job)
+    except Exception as failure:
+        failed: Future[Any] = Future()
+        failed.set_exception(failure)
+        return failed
+
+
+def _compile_one(job: dict[str, Any]) -> Binary | Error:
+    try:
+        return compile(**job)
+    except Error as error:
+        return error.with_traceback(None)  # Its frames would keep the whole module alive.
+
+
+def _outcome(future: Future[Any]) -> Binary | Error:
+    try:
+        return future.result()
+    except Error as error:
+        return error
+    except Exception as failure:  # Such as a cluster that lost a machine.
+        outcome = CompileError(f"this variant did not finish: {failure!r}")
+        outcome.__cause__ = failure
+        return outcome
+
+
+@contextmanager
+def _reporter(progress: bool | Progress | None) -> Iterator[Progress]:
+    if callable(progress):
+        yield progress
+    elif not (sys.stderr.isatty() if progress is None else progress):
+        yield lambda done, total: None
+    else:
+        from rich import console
+        from rich import progress as bars
+
+        columns = *bars.Progress.get_default_columns(), bars.MofNCompleteColumn()
+        with bars.Progress(*columns, console=console.Console(stderr=True)) as bar:
+            task = bar.add_task("Compiling")
+            yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,63 @@
+"""Checks a launch as the simulator does, and queues it on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+from lanewise.abi.arguments import pack
+from lanewise.abi.geometry import launch_geometry
+from lanewise.abi.signature import KernelSignature
+from lanewise.ir.diagnostics import Error
+from lanewise.runtime.hip import connect
+
+
+def launch(
+    hsaco: bytes,
+    chip: str,
+    signature: KernelSignature,
+    args: Sequence[Any],
+    grid: Any,
+    block: Any,
+    lds_bytes: int,
+    free_lds: int,
+    stream: Any,
+) -> None:
+    gpus = connect()
+    grid, block = launch_geometry(signature, grid, block)
+    if not isinstance(lds_bytes, Integral) or not 0 <= lds_bytes <= free_lds:
+        raise Error(
+            f"lds_bytes is {lds_bytes!r}, but '{signature.name}' has room for 0 to {free_lds} on {chip}",
+            signature.location,
+        )
+    handle, device = _stream_handle(stream), gpus.current()
+    packed = pack(signature, args, handle)
+    for buffer in packed.buffers:
+        _check_device(signature, buffer.position, args[buffer.position], device)
+    function = gpus.function(device, hsaco, chip, signature.name)
+    if 0 not in grid:  # HIP refuses an empty grid.
+        gpus.launch(function, (*grid, *block), int(lds_bytes), handle, packed.data)
+
+
+def _stream_handle(stream: Any) -> int:
+    if stream is None:
+        return 0
+    handle = getattr(stream, "cuda_stream", stream)  # PyTorch's name for it, on ROCm too.
+    if hasattr(handle, "as_c_void_p"):  # hip-python's streams.
+        handle = handle.as_c_void_p().value or 0
+    if type(handle) is not int or handle < 0:
+        raise Error(
+            f"a value of type {type(stream).__name__} is not a stream",
+            help="pass a PyTorch or hip-python stream, or the address of a hipStream_t",
+        )
+    return handle
+
+
+def _check_device(signature: KernelSignature, position: int, array: Any, device: int) -> None:
+    if hasattr(array, "__dlpack_device__") and (home := array.__dlpack_device__()[1]) != device:
+        raise Error(
+            f"argument {position} of '{signature.name}' is on GPU {home}, but the current GPU is {device}",
+            signature.location,
+            help="move the array, or make its GPU the current one",
+        )
