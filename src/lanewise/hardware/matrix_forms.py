@@ -295,10 +295,8 @@ def _widened(layout: Layout, wave: int) -> Layout:
 
 
 def _wide_input(row: MatrixInstruction, wave: int, outer: int, k: int, width: int) -> Layout:
-    if row.sparse:
-        run = k // 4
-    else:
-        run = 32 if width < 8 else 16 if row.a_type == "f8f6f4" else 8
+    dense_run = 32 if width < 8 else 16 if row.a_type == "f8f6f4" else 8
+    run = k // 4 if row.sparse else dense_run
     upper_rows = ITEM[_log2(k // 2) :][: _log2(outer // 16)]
     return Layout(width, row=LANE[:4] + upper_rows, col=_in_runs(k, run, LANE[4:5]))
 

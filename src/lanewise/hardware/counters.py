@@ -1,0 +1,30 @@
+"""How `s_waitcnt` packs its three counters into one immediate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from lanewise.hardware.chips import Chip, Feature
+
+# The bits of the immediate that hold each counter, lowest first. The first row that a chip has applies.
+_LAYOUTS = {
+    Feature.WAITCNT_GFX11: {"vm": (*range(10, 16),), "exp": (0, 1, 2), "lgkm": (*range(4, 10),)},
+    Feature.WAITCNT_GFX10: {"vm": (0, 1, 2, 3, 14, 15), "exp": (4, 5, 6), "lgkm": (*range(8, 14),)},
+    Feature.WAITCNT_GFX9: {"vm": (0, 1, 2, 3, 14, 15), "exp": (4, 5, 6), "lgkm": (8, 9, 10, 11)},
+    Feature.NONE: {"vm": (0, 1, 2, 3), "exp": (4, 5, 6), "lgkm": (8, 9, 10, 11)},
+}
+SPLIT_COUNTER_MAX = 63  # for s_wait_loadcnt and its kin
+
+
+def waitcnt_layout(chip: Chip) -> Mapping[str, tuple[int, ...]]:
+    return next(layout for needs, layout in _LAYOUTS.items() if needs in chip.has)
+
+
+def encode_waitcnt(chip: Chip, counts: Mapping[str, int]) -> int:
+    """A counter that is left out, or too large for its field, gets all ones, which never waits."""
+    immediate = 0
+    for counter, bits in waitcnt_layout(chip).items():
+        count = counts.get(counter, -1)
+        count = -1 if count >> len(bits) else count
+        immediate |= sum((count >> position & 1) << bit for position, bit in enumerate(bits))
+    return immediate
