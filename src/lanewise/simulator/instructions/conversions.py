@@ -2,34 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
+from lanewise.dialects.rocdl.conversions import OPS
 from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions.formats import absolute, bits_of, decode, encode, pack, shape_of, unpack
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
+from lanewise.simulator.instructions.uses import Describe, immediate
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
 
 _SMALL_TYPES = {"fp6": "f6E2M3FN", "bf6": "f6E3M2FN", "fp4": "f4E2M1FN"}
 _SCALE = FORMATS["f8E8M0FNU"]
 _VALUES_AT_ONCE = 64
-
-
-class _Row(NamedTuple):
-    """`count` values a lane go between a small and a wide type.
-
-    The arguments are named in the intrinsic's order. `from:` marks the immediate that picks a part of the
-    source, and `to:` the one that picks a part of the result, whose other parts are those of `old`.
-    """
-
-    small: str
-    wide: str
-    values: int
-    narrows: bool
-    arguments: tuple[str, ...]
+_NAME = re.compile(
+    r"cvt(\.scale|\.scalef32)?(?P<stochastic>\.sr)?(?P<packed>\.(?P<twice>2x)?pk(?P<count>\d*))?"
+    r"\.(?P<to>\w+)\.(?P<from>\w+)"
+)
+_ROLES = {"src": "x", "src0": "x", "srcA": "x", "src1": "y", "srcB": "y", "oldVdst": "old"}
 
 
 class _Conversion(NamedTuple):
@@ -38,10 +29,11 @@ class _Conversion(NamedTuple):
     values: int
     narrows: bool
     registers: tuple[str, ...]
+    """The role of each operand: x, y, scale, seed, or the `old` value of which the result replaces a part."""
     source_part: int = 0
     result_part: int = 0
     scale_bytes: tuple[int, ...] = ()
-    """For each lane, where in the `scales` operand of the whole wave its scale is."""
+    """For each lane, where in the `scale` operand of the whole wave its scale is."""
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -50,68 +42,26 @@ class _Conversion(NamedTuple):
         return (wide, small) if self.narrows else (small, wide)
 
 
-def _rows(name: str, small: str, wide: str, values: int, arguments: str) -> Iterator[tuple[str, _Row]]:
-    """In `name`, S and W stand for the small and the wide type, and the result's comes first."""
-    for small_type, wide_type in product(small.split(), wide.split()):
-        row = _Row(small_type, wide_type, values, name.endswith("W"), tuple(arguments.split()))
-        yield "cvt." + name.replace("S", small_type).replace("W", wide_type), row
-
-
-_FP8, _FP6, _HALVES, _ALL = "fp8 bf8", "fp6 bf6", "f16 bf16", "f32 f16 bf16"
-_ROWS = (
-    *_rows("W.S", _FP8, "f32 f16", 1, "x from:byteSel"),
-    *_rows("pk.W.S", _FP8, "f32", 2, "x from:wordSel"),
-    *_rows("pk.S.W", _FP8, "f32", 2, "x y old to:wordSel"),
-    *_rows("sr.S.W", _FP8, "f32 f16", 1, "x seed old to:byteSel"),
-    # gfx950
-    *_rows("scalef32.W.S", _FP8, "f32", 1, "x scale from:srcSelIndex"),
-    *_rows("scalef32.W.S", _FP8, "f16", 1, "old x scale from:srcSelIndex to:dstLoHiSel"),
-    *_rows("scalef32.pk.W.S", _FP8, _ALL, 2, "x scale from:srcLoHiSel"),
-    *_rows("scalef32.pk.W.S", "fp4", _ALL, 2, "x scale from:srcSelIndex"),
-    *_rows("scalef32.pk32.W.S", _FP6, _ALL, 32, "x scale"),
-    *_rows("scalef32.pk.S.W", _FP8, "f32", 2, "old x y scale to:dstLoHiSel"),
-    *_rows("scalef32.pk.S.W", _FP8, _HALVES, 2, "old x scale to:dstLoHiSel"),
-    *_rows("scalef32.pk.S.W", "fp4", "f32", 2, "old x y scale to:dstSelIndex"),
-    *_rows("scalef32.pk.S.W", "fp4", _HALVES, 2, "old x scale to:dstSelIndex"),
-    *_rows("scalef32.pk32.S.W", _FP6, _HALVES, 32, "x scale"),
-    *_rows("scalef32.2xpk16.S.W", _FP6, "f32", 32, "x y scale"),
-    *_rows("scalef32.sr.S.W", _FP8, _ALL, 1, "old x seed scale to:dstSelIndex"),
-    *_rows("scalef32.sr.pk.S.W", "fp4", _ALL, 2, "old x seed scale to:dstSelIndex"),
-    *_rows("scalef32.sr.pk32.S.W", _FP6, _ALL, 32, "x seed scale"),
-    # gfx1250
-    *_rows("scalef32.pk8.S.W", _FP8 + " fp4", _ALL, 8, "x scale"),
-    *_rows("scalef32.pk16.S.W", _FP6, _ALL, 16, "x scale"),
-    *_rows("scalef32.sr.pk8.S.W", _FP8 + " fp4", _ALL, 8, "x seed scale"),
-    *_rows("scalef32.sr.pk16.S.W", _FP6, _ALL, 16, "x seed scale"),
-    *_rows("scale.pk8.W.S", _FP8 + " fp4", _ALL, 8, "x scales select:scaleSel"),
-    *_rows("scale.pk16.W.S", _FP6, _ALL, 16, "x scales select:scaleSel"),
-)
-
-
-def _describe(row: _Row, use: Use) -> Meaning:
-    types = _SMALL_TYPES | dict(zip(_FP8.split(), use.target.chip.fp8))
-    if row.small not in types:
-        raise use.refusal(f"{use.target.chip} has no 8-bit floats")
-    registers = tuple(name for name in row.arguments if ":" not in name)
-    conversion = _Conversion(FORMATS[types[row.small]], FORMATS[row.wide], row.values, row.narrows, registers)
-    read, written = conversion.sizes
-    x_size = read // 2 if "y" in registers else read if row.narrows else max(read, 4)
-    expect_sizes(
-        use,
-        [x_size if name in ("x", "y") else 4 for name in registers],
-        [4 if "old" in registers else written],
-    )
-    for position, argument in enumerate(row.arguments[len(registers) :], len(registers)):
-        role, name = argument.split(":")
-        value = immediate(use, position, name)
-        if role == "select":
+def _describe(name: str, use: Use) -> Meaning:
+    """The name says what is converted, and the chip check has seen to the types and the selectors' ranges."""
+    words = _NAME.fullmatch(name)
+    assert words
+    types = _SMALL_TYPES | dict(zip(("fp8", "bf8"), use.target.chip.fp8))
+    narrows = words["to"] in types
+    small, wide = (words["to"], words["from"]) if narrows else (words["from"], words["to"])
+    values = int(words["count"] or 2) * (1 + bool(words["twice"])) if words["packed"] else 1
+    arguments = OPS[name].arguments
+    roles = _ROLES | {"srcB": "seed"} if words["stochastic"] else _ROLES
+    registers = tuple(roles.get(each.name, each.name) for each in arguments if not each.is_attribute)
+    conversion = _Conversion(FORMATS[types[small]], FORMATS[wide], values, narrows, registers)
+    for position, argument in enumerate(arguments[len(registers) :], len(registers)):
+        value = immediate(use, position, argument.name)
+        if argument.name == "scaleSel":
             conversion = conversion._replace(scale_bytes=_scale_bytes(use, conversion.small, value))
-        elif not 0 <= value < (parts := 4 // (read if role == "from" else written)):
-            raise use.refusal(f"{name} is {value}", help=f"it can be 0 to {parts - 1}")
-        elif role == "from":
-            conversion = conversion._replace(source_part=value)
-        else:
+        elif narrows or argument.name.startswith("dst"):
             conversion = conversion._replace(result_part=value)
+        else:
+            conversion = conversion._replace(source_part=value)
     return Meaning(
         Helper(_convert, (conversion, False)),
         operands=tuple(range(len(registers))),
@@ -121,8 +71,8 @@ def _describe(row: _Row, use: Use) -> Meaning:
 
 
 def _scale_bytes(use: Use, small: FloatFormat, select: int) -> tuple[int, ...]:
-    """`scaleSel` as MLIR's `amdgpu.scaled_ext_packed_matrix` writes it, where its description is consistent."""
-    if select & 1 or not 0 <= select < (16 if small.bits == 8 else 8):
+    """`scaleSel` as `amdgpu.scaled_ext_packed_matrix` writes it, where MLIR's account is consistent."""
+    if select & 1 or (small.bits < 8 and select >= 8):
         raise use.refusal(
             f"the sources do not settle which scales scaleSel = {select} picks",
             help="use blocks of 32 values",
@@ -134,7 +84,8 @@ def _scale_bytes(use: Use, small: FloatFormat, select: int) -> tuple[int, ...]:
 
 def _convert(f: Function, r: Registers, conversion: _Conversion, shadows: bool) -> None:
     slots = dict(zip(conversion.registers, r.shadows if shadows else r.operands))
-    if scales := slots.pop("scales", None):
+    if conversion.scale_bytes:
+        scales = slots["scale"]
         slots["scale"] = scales._replace(address=f.scratch(4 * r.lanes))
         slots["scale"].write(scales.read("i8").shuffle(conversion.scale_bytes).to("i32") << 23)
     lanes = min(r.lanes, max(2, _VALUES_AT_ONCE // conversion.values))
@@ -215,7 +166,6 @@ def _taint(source: Val, parts: dict[str, Slot], conversion: _Conversion) -> Val:
 
 
 def _describe_toward_zero(use: Use) -> Meaning:
-    expect_sizes(use, [4, 4], [4])
     return Meaning(Helper(_pack_toward_zero, (False,)), shadow=Helper(_pack_toward_zero, (True,)))
 
 
@@ -231,5 +181,5 @@ def _pack_toward_zero(f: Function, r: Registers, shadows: bool) -> None:
     r.results[0].write(low | high << 16)
 
 
-MEANINGS: dict[str, Describe] = {name: partial(_describe, row) for name, row in _ROWS}
+MEANINGS: dict[str, Describe] = {name: partial(_describe, name) for name in OPS}
 MEANINGS["cvt.pkrtz"] = _describe_toward_zero

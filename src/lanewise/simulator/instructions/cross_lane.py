@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
+from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, require
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use
 
 
@@ -65,7 +65,7 @@ def _permuted(r: Registers, data: Val, sources: Sequence[int | None], rule: _Rul
 
 
 def _permute(f: Function, r: Registers, sources: tuple[int | None, ...], rule: _Rule, written: int) -> None:
-    """The data is the last operand, and `old` the first. `written` has a bit for each lane that may change."""
+    """The data is the last operand, and `old` the first. Only the lanes set in `written` may change."""
     old = _read(r.operands[0])
     moved = _permuted(r, _read(r.operands[-1]), sources, rule, old)
     r.results[0].write(_choose(f.const("i1", [written >> lane & 1 for lane in range(r.lanes)]), moved, old))
@@ -90,6 +90,7 @@ def _dpp(data: int, use: Use) -> Meaning:
 
 
 def _dpp8(use: Use) -> Meaning:
+    require(use, Feature.DPP8)
     return _fixed(
         use, 1, partial(lanes.dpp8_source, selectors=immediate(use, 1, "selectors")), _Rule(zero=True)
     )
@@ -101,6 +102,7 @@ def _swizzle(use: Use) -> Meaning:
 
 
 def _permlane64(use: Use) -> Meaning:
+    require(use, Feature.PERMLANE64)
     return _fixed(use, 1, partial(lanes.permlane64_source, wave=use.target.wave), _Rule(fetch_inactive=True))
 
 
@@ -171,8 +173,9 @@ def _pull_by_lane(f: Function, r: Registers) -> None:
 
 
 def _permlane16(other_row: bool, use: Use) -> Meaning:
-    low, high = (*use.constants[2:4], None, None)[:2]
+    require(use, Feature.PERMLANE16)
     expect_sizes(use, [_size(use), _size(use), 4, 4], [_size(use)])
+    low, high = use.constants[2:4]
     if low is None or high is None:
         return _moving(_select_in_row, (0, 1, 2, 3), 2, other_row, _rule(use, 4))
     source = partial(lanes.permlane16_source, selectors=high << 32 | low, other_row=other_row)

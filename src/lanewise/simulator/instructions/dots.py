@@ -73,7 +73,7 @@ def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFor
 
     def factors(slot: Slot, format: FloatFormat) -> list[Val]:
         values = [decode(field([slot.read("i32")], i, format.bits), format) for i in range(32 // format.bits)]
-        return [recipe.flushes_inputs(value, format) for value in values] if recipe.flushes_inputs else values
+        return [recipe.take(value, format) for value in values]
 
     with f.loop(r.lanes, _LANES_AT_ONCE) as first:
         left, right, c = (slot.part(first, _LANES_AT_ONCE) for slot in r.operands)
@@ -85,7 +85,9 @@ def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFor
             )
             for x, y in zip(factors(left, a), factors(right, b))
         ]
-        step = Step(products, decode(c.read(f"i{d.bits}"), d).to(recipe.element), a, d, careful=True)
+        step = Step(
+            products, recipe.take(decode(c.read(f"i{d.bits}"), d), d).to(recipe.element), a, d, careful=True
+        )
         r.results[0].part(first, _LANES_AT_ONCE).write(narrow(recipe.add(step), shape_of(d)))
 
 

@@ -106,8 +106,7 @@ def decoded(codes: Panel, source: Source, recipe: Recipe) -> Factors:
     bounds = Bounds(f, chunk) if recipe.is_ordinary else None
     with f.loop(codes.length, chunk, unroll=2) as offset:
         value = _numbers(codes.load(offset, count=chunk), source, format)
-        if format and recipe.flushes_inputs:
-            value = recipe.flushes_inputs(value, format)
+        value = recipe.take(value, format or F32)
         values.at(offset).store(value.to(recipe.element))
         if format and exponents:
             exponents.at(offset).store(alignment_exponent(value, format))

@@ -1,8 +1,8 @@
 """Writes the helper that computes D = A * B + C.
 
 A lane holds several rows of one column of D, so the host's vectors run down columns: a *strip* is up to 16
-rows in the order in which D stores them. A is rearranged to match, B is read one number at a time, and C and D
-need no rearranging at all. A *tile* is a strip by a few columns, whose sums stay in the host's registers.
+rows in the order in which D stores them. A is rearranged to match, B is read one number at a time, and C and
+D need no rearranging. A *tile* is a strip by a few columns, whose sums stay in the host's registers.
 """
 
 from __future__ import annotations
@@ -197,7 +197,7 @@ class _Product:
         # Integer products add up exactly in f32, and C joins them at the end.
         if not self.result:
             return self.f.const("float", [0.0] * c.count)
-        return c.to("double" if self.scales else self.recipe.element)
+        return self.recipe.take(c, F32).to("double" if self.scales else self.recipe.element)
 
     def _last_sum(self, total: Val, c: Val) -> Val:
         if not self.result:

@@ -12,8 +12,9 @@ from lanewise.hardware.matrix_layout import Layout
 
 
 class Source(NamedTuple):
-    """A register operand other than C, seen as `blocks` matrices of `depth` elements for each row of A, or for
-    each column of B. `place(block, row or column, position along k)` is an element's lane and item.
+    """A register operand other than C: `depth` elements for each row of A, or for each column of B.
+
+    `place(block, row or column, position along k)` is an element's lane and item.
     """
 
     name: str

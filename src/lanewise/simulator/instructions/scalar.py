@@ -70,7 +70,7 @@ def _two_over_pi(bits: int) -> int:
 
 
 def _trig_preop(x: Val, segment: Val) -> Val:
-    """53 bits of 2/pi, starting where they matter to the range reduction of `x` (the ISA's V_TRIG_PREOP_F64)."""
+    """53 bits of 2/pi, from where they start to matter to the range reduction of `x`."""
     f, known, exponent = x.f, 1201, (exponent_of(x.to("double")) + F64.bias).to("i32")
     start = (segment & 31) * 53 + f.math("smax", exponent - 1077, 0)
     digits = _two_over_pi(known) << 53
@@ -87,7 +87,7 @@ def _pair(high: Val, low: Val) -> Val:
 
 
 def _permute_bytes(high: Val, low: Val, selectors: Val) -> Val:
-    """Selectors 0 to 7 pick a byte, 8 to 11 spread the sign of byte 1, 3, 5 or 7, 12 is 0x00 and above is 0xFF."""
+    """0 to 7 pick a byte, 8 to 11 spread the sign of byte 1, 3, 5 or 7, 12 gives 0x00 and more 0xFF."""
     result = high.f.const(high.type, 0)
     for position in range(4):
         selector = field([selectors], position, 8)

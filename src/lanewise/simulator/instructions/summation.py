@@ -70,7 +70,8 @@ class Recipe(NamedTuple):
     is_ordinary: Callable[[Extent, Extent, Extent], Val] | None = None
     """Given A, B and C, whether the step can do without `careful`. None if it always can."""
     aligns: bool = False
-    flushes_inputs: Callable[[Val, FloatFormat], Val] | None = None
+    take: Callable[[Val, FloatFormat], Val] = lambda value, format: value
+    """What becomes of A, B and C on their way in."""
     element: str = "float"
     """The host type of the factors and of the running sum."""
 
@@ -159,7 +160,7 @@ def _add_as_tree(step: Step) -> Val:
     terms = [settle(product.a * product.b) for product in step.products]
     while len(terms) > 1:
         terms = [settle(left + right) for left, right in zip(terms[::2], terms[1::2])]
-    return settle(_flush_to_positive(step.c, F32) + terms[0])
+    return settle(step.c + terms[0])
 
 
 # The later chips line their terms up as integers, and drop what falls off the end.
@@ -205,7 +206,7 @@ def _add_cdna3_even_and_odd(step: Step) -> Val:
     even, odd = (_align(step, step.products[first::2], _truncated) for first in (0, 1))
     top = step.c.f.math("smax", even.top, odd.top)
     if step.careful:
-        # The reference vectors drop an infinite or NaN C as if its exponent were -1. Only bf8 products get there.
+        # The reference vectors drop an infinite or NaN C as if its exponent were -1. Only bf8 gets that far.
         dropped = ~is_finite(step.c) & top.cmp("sgt", _KEPT)
         step = step._replace(c=dropped.select(0.0, step.c))
     return _finish_cdna3(step, _Aligned(even.floored_to(top) + odd.floored_to(top), top), drop_far_c=True)
@@ -241,8 +242,7 @@ def _rdna_top(step: Step, product_top: Val) -> Val:
 
 
 def _add_rdna3(step: Step) -> Val:
-    f = step.c.f
-    c = flush(step.c) if step.careful else step.c
+    f, c = step.c.f, step.c
     top = _rdna_top(step, _top_exponent(step, step.products))
     # Terms are counted with C's sign as positive, and the others are complemented rather than negated.
     sign = f.math("copysign", 1.0, c).to(step.element)
@@ -301,10 +301,10 @@ def in_order(inputs: FloatFormat) -> Recipe:
 # By the names of `hardware.matrix_forms.Rounding`. Its "fma" and "integer" are `in_order`.
 RECIPES = {
     "cdna1": Recipe(_add_exactly, _fits_f64),
-    "cdna2": Recipe(_add_as_tree, _is_moderate, flushes_inputs=_flush_to_positive),
+    "cdna2": Recipe(_add_as_tree, _is_moderate, take=_flush_to_positive),
     "cdna3": Recipe(_add_cdna3, _is_moderate, aligns=True),
     "cdna3_fp8": Recipe(_add_cdna3_even_and_odd, _is_moderate, aligns=True),
-    "rdna3": Recipe(_add_rdna3, _is_moderate, aligns=True, flushes_inputs=_flush_unless_f16),
+    "rdna3": Recipe(_add_rdna3, _is_moderate, aligns=True, take=_flush_unless_f16),
     "rdna4": Recipe(_add_rdna4, _is_moderate, aligns=True),
     # No capture shows what these chips do. The model sums in f64, and its user rounds once.
     "unknown": Recipe(_add_in_order, element="double"),

@@ -1,10 +1,11 @@
-"""What all families of instructions ask of a use: its immediates, and that its types are the expected ones."""
+"""What all families of instructions ask of a use: its immediates, its types and its chip."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
+from lanewise.dialects.rocdl.signature import snake_case
+from lanewise.hardware.chips import Feature, chips_with, spell_chips
 from lanewise.simulator.meaning import Meaning, Use
 
 Describe = Callable[[Use], Meaning]
@@ -12,7 +13,7 @@ Describe = Callable[[Use], Meaning]
 
 def attribute(use: Use, name: str) -> int:
     """An immediate that a rocdl op holds as an attribute, by its name in MLIR."""
-    return int(getattr(use.op, re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()) or 0)
+    return int(getattr(use.op, snake_case(name)))
 
 
 def immediate(use: Use, index: int, name: str) -> int:
@@ -22,6 +23,11 @@ def immediate(use: Use, index: int, name: str) -> int:
     if index >= len(use.operands):
         raise use.refusal(f"it has no operand {index} ({name})")
     return use.constant(index)
+
+
+def require(use: Use, needs: Feature) -> None:
+    if needs not in use.target.chip.has:
+        raise use.refusal(f"{use.target.chip} lacks it", help=f"it is on {spell_chips(chips_with(needs))}")
 
 
 def expect_sizes(use: Use, operands: Sequence[int], results: Sequence[int]) -> None:
