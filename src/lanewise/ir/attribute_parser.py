@@ -94,15 +94,28 @@ class AttributeParser(TokenReader):
 
     def _shape_and_element(self) -> tuple[Any, Any]:
         self.expect("<")
-        if self.peek() == "[":
-            raise self.error("AMD GPUs have no scalable vectors", help="give the vector a fixed length")
         shape = None if self.accept("*x") else tuple(self.dimensions())
         if shape and len(shape) > limits.MAX_RANK:
             raise self.error(f"this shape has {len(shape)} dimensions; the limit is {limits.MAX_RANK}")
         return shape, self.type()
 
+    def _scalable_vector(self) -> Type:
+        """AMD GPUs have none. It is read all the same, so that the error points at the op that uses it."""
+        for token in "<[":
+            self.expect(token)
+        length = self.integer()
+        self.expect("]")
+        if self.peek()[:1] != "x":
+            raise self.expected("'x'")
+        self.tokens[self.position] = self.peek()[1:]
+        element = self.type()
+        self.expect(">")
+        return types.OpaqueType(f"vector<[{length}]x{element}>")
+
     def _vector(self) -> Type:
         start = self.position - 1
+        if self.peek(1) == "[":
+            return self._scalable_vector()
         shape, element = self._shape_and_element()
         self.expect(">")
         if shape is None or not all(shape):

@@ -43,7 +43,7 @@ class MemoryCounterWait(Op):
     """Waits until at most this many of the wave's accesses of each listed kind are in flight.
 
     `load` and `store` count global and buffer accesses, `ds` LDS accesses, `exp` exports, and `tensor` the
-    tensor transfers of gfx1250. gfx9 has one counter for loads and stores, and waits on their sum.
+    tensor transfers of gfx1250. gfx9 has one counter for loads and stores, so there the lesser count applies.
     """
 
     load = Attr(i32, optional=True)

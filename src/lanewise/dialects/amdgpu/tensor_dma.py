@@ -15,6 +15,8 @@ from lanewise.ir.types import Type, i1, i16, i32, index, vector
 if TYPE_CHECKING:
     from lanewise.ir.attribute_parser import AttributeParser
 
+GROUP_TYPES = tuple(vector(words, i32) for words in (4, 8, 4, 4))  # the registers of a descriptor
+
 # The operands and the attribute that hold each list of a descriptor op.
 INDEX_LISTS = {
     "globalSize": ("global_dynamic_sizes", "global_static_sizes"),
@@ -28,6 +30,7 @@ class BaseType(Type):
     """Where a tile starts in global memory and in LDS."""
 
     element_type: Any
+    lowers_to = GROUP_TYPES[0]
 
     def spell(self) -> str:
         return f"!amdgpu.tdm_base<{self.element_type}>"
@@ -46,6 +49,7 @@ class GatherBaseType(Type):
 
     element_type: Any
     index_type: Any
+    lowers_to = GROUP_TYPES[0]
 
     def spell(self) -> str:
         return f"!amdgpu.tdm_gather_base<{self.element_type}, {self.index_type}>"
@@ -62,6 +66,12 @@ class GatherBaseType(Type):
 @amdgpu.type("tdm_descriptor")
 class DescriptorType(Type):
     """All that a transfer needs, in four groups of scalar registers."""
+
+    @property
+    def lowers_to(self) -> Type:
+        from lanewise.dialects.llvm.types import StructType  # Reading amdgpu ops should not load llvm.
+
+        return StructType(GROUP_TYPES)
 
     def spell(self) -> str:
         return "!amdgpu.tdm_descriptor"

@@ -1,0 +1,1 @@
+"""The rules of convert-amdgpu-to-rocdl, by family of op."""
