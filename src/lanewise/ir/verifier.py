@@ -11,9 +11,11 @@ from lanewise.ir.dialect import find_dialect
 from lanewise.ir.symbols import Symbols, symbol_name
 from lanewise.ir.types import spell_types
 
+_MAX_ERRORS = 20
+
 
 def verify(root: Op) -> None:
-    """Raise a CompileError at the first op that is not valid."""
+    """Raise a CompileError at the first op that is not valid, with those of later functions."""
     verifier = _Verifier(root)
     try:
         verifier.check_ops([root], set(root.operands))
@@ -88,9 +90,27 @@ class _Verifier:
 
     def _check_block(self, block: Block, visible: set[Value]) -> None:
         visible.update(block.args)
-        self.check_ops(block.ops, visible)
+        if block.parent.parent.symbol_table:
+            self._check_each(block.ops, visible)
+        else:
+            self.check_ops(block.ops, visible)
         if block.successors and block.ops[-1].registered:
             _check_branch(block.ops[-1])
+
+    def _check_each(self, ops: list[Op], visible: set[Value]) -> None:
+        """A fault in one function does not hide those in the next."""
+        errors: list[Error] = []
+        for op in ops:
+            try:
+                self.check_ops([op], visible)
+            except Error as error:
+                errors += error, *error.others
+                error.others = ()
+                if not op.isolated or len(errors) >= _MAX_ERRORS:
+                    break
+        if errors:
+            errors[0].others = tuple(errors[1:])
+            raise errors[0]
 
 
 def _defined_in(block: Block) -> list[Value]:

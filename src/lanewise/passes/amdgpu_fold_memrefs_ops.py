@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise.dialects.amdgpu.lds import GatherToLds
 from lanewise.ir.affine import AffineExpr, AffineMap, combine, number, symbol
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
@@ -87,7 +88,7 @@ def _behind(b: Builder, memref: Value, indices: list[Value]) -> tuple[Value, lis
 
 
 @rules.rule("amdgpu.gather_to_lds")
-def fold_views(op: Op, b: Builder) -> Op | None:
+def fold_views(op: GatherToLds, b: Builder) -> Op | None:
     if op.src.owner.name not in _BEHIND and op.dst.owner.name not in _BEHIND:
         return None
     op.src, op.src_indices = _behind(b, op.src, op.src_indices)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.dialects.amdgpu.buffers import buffer_extent
+from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
 from lanewise.dialects.amdgpu.common import memory_space
 from lanewise.dialects.amdgpu.matrix import B_PERMUTATION
 from lanewise.dialects.llvm.layout import size_of
@@ -105,7 +105,7 @@ def _check_fragment(op: Op, form: MatrixForm, matrix: str, fragment: Value) -> N
         wanted = vector(count_in(form.wave), fragment.type.element)
         fitting = [wave for wave in form.chip.waves if count_in(wave) == fragment.type.count]
         raise op.error(
-            f"has {matrix} as {fragment.type}, but {form} on {form.chip} in waves of {form.wave} takes {wanted}",
+            f"has {fragment.type} for {matrix}, which does not fit {form} on {form.chip} in wave{form.wave}",
             help=f"use {wanted}" + (f", or wave={fitting[0]}" if fitting else ""),
         )
 
@@ -181,8 +181,7 @@ def _check_fat_buffer(op: Op, target: Target) -> None:
         _check_buffer_size(op, size.value)
 
 
-@_checks("raw_buffer_load", "raw_buffer_store")
-@_checks(*(f"raw_buffer_atomic_{name}" for name in ("cmpswap", "fadd", "fmax", "smax", "umin")))
+@_checks(*(name.removeprefix("amdgpu.") for name in RAW_BUFFER_OPS))
 def _check_raw_buffer(op: Op, target: Target) -> None:
     _check_buffer_size(op, _buffer_bytes(op.memref.type))
     type = op.value.type

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import prod
+from operator import mul
 
 from lanewise.dialects.amdgpu.common import FAT_RAW_BUFFER, amdgpu, check_access, check_same_element
 from lanewise.dialects.builtin import bf16, f16, f32, f64
@@ -21,7 +21,7 @@ def buffer_extent(memref: MemRefType) -> int | None:
     """How many elements a descriptor of this memref covers, or None if that is known only at run time."""
     if not memref.is_static or not memref.strides_and_offset or None in memref.strides_and_offset[0]:
         return None
-    return max(map(prod, zip(memref.shape, memref.strides_and_offset[0])), default=1)
+    return max(map(mul, memref.shape, memref.strides_and_offset[0]), default=1)
 
 
 def _fat_buffer_type(op: FatRawBufferCast) -> MemRefType:
@@ -54,7 +54,8 @@ class FatRawBufferCast(Op):
     reset_offset = Attr(UNIT, name="resetOffset")
     result = Result(AnyMemRef, infer=_fat_buffer_type)
     syntax = (
-        "$source oilist(`validBytes` `(` $valid_bytes `)` | `cacheSwizzleStride` `(` $cache_swizzle_stride `)` "
+        "$source oilist(`validBytes` `(` $valid_bytes `)` "
+        "| `cacheSwizzleStride` `(` $cache_swizzle_stride `)` "
         "| `boundsCheck` `(` $bounds_check `)` | `resetOffset` $reset_offset) "
         "attr-dict `:` type($source) `to` type($result)"
     )
@@ -139,8 +140,10 @@ amdgpu.define(
 amdgpu.table(
     _IntegerAtomic,
     {
-        "raw_buffer_atomic_smax": f"Atomically keeps the greater of `value` and the memory, signed.{_AS_IN_LOAD}",
-        "raw_buffer_atomic_umin": f"Atomically keeps the lesser of `value` and the memory, unsigned.{_AS_IN_LOAD}",
+        "raw_buffer_atomic_smax": f"An atomic signed maximum of `value` and the memory.{_AS_IN_LOAD}",
+        "raw_buffer_atomic_umin": f"An atomic unsigned minimum of `value` and the memory.{_AS_IN_LOAD}",
     },
     value=Operand(i32),
 )
+
+RAW_BUFFER_OPS = [f"amdgpu.{mnemonic}" for mnemonic in amdgpu.op_makers if mnemonic.startswith("raw_buffer")]

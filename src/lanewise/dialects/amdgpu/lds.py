@@ -97,8 +97,8 @@ class TransposeLoad(Op):
     """Each lane loads a vector from LDS, and each 16 lanes then transpose what they loaded. Needs gfx950.
 
     The result has 4 elements of 16 bits, 8 of 8 bits, or 16 of 4 or 6 bits. With n elements, the vectors of
-    the 16 lanes, in lane order, form a matrix of n rows and 16 columns, and lane i gets column i. The memref's
-    own elements only scale the indices, and have at least 8 bits.
+    the 16 lanes, in lane order, form a matrix of n rows and 16 columns, and lane i gets column i. The
+    memref's own elements only scale the indices, and have at least 8 bits.
     """
 
     src = Operand(AnyMemRef)

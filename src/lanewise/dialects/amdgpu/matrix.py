@@ -234,7 +234,8 @@ class ScaledWmma(MatrixOp):
     a_first_scale_lane, b_first_scale_lane = _among(0, 16), _among(0, 16)
     result = Result(like=dest_c)
     syntax = (
-        f"{_SHAPE} ` ` `(` $scale_a `*` $source_a `)` `*` `(` $scale_b `*` $source_b `)` `+` $dest_c attr-dict "
+        f"{_SHAPE} ` ` `(` $scale_a `*` $source_a `)` `*` "
+        "`(` $scale_b `*` $source_b `)` `+` $dest_c attr-dict "
         "`:` type($scale_a) `,` type($source_a) `,` type($scale_b) `,` type($source_b) `,` type($dest_c)"
     )
 

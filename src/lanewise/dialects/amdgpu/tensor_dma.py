@@ -216,7 +216,7 @@ _ASYNCHRONOUS = " Wait for it with `amdgpu.memory_counter_wait tensor(...)`. Nee
 amdgpu.table(
     _Transfer,
     {
-        "tensor_load_to_lds": f"Starts to copy the described tile from global memory to LDS.{_ASYNCHRONOUS}",
-        "tensor_store_from_lds": f"Starts to copy the described tile from LDS to global memory.{_ASYNCHRONOUS}",
+        "tensor_load_to_lds": f"Starts to copy a tile from global memory to LDS.{_ASYNCHRONOUS}",
+        "tensor_store_from_lds": f"Starts to copy a tile from LDS to global memory.{_ASYNCHRONOUS}",
     },
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.buffers import buffer_extent
+from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
 from lanewise.dialects.llvm.layout import size_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Chip, Feature
@@ -18,10 +18,6 @@ rules = RuleSet()
 
 _RESOURCE = PointerType(8)
 _SWIZZLE_ENABLE = 1 << 14  # in the stride field
-_RAW_OPS = "load", "store", "atomic.cmpswap", "atomic.fadd", "atomic.fmax", "atomic.smax", "atomic.umin"
-_INTRINSICS = {
-    f"amdgpu.raw_buffer_{name.replace('.', '_')}": f"rocdl.raw.ptr.buffer.{name}" for name in _RAW_OPS
-}
 
 
 def _flags(chip: Chip, bounds_check: bool) -> int:
@@ -119,7 +115,7 @@ def emulate_missing_atomic(op: Op, b: LlvmRewriter) -> tuple[()] | None:
     return ()
 
 
-@rules.rule(*_INTRINSICS)
+@rules.rule(*RAW_BUFFER_OPS)
 def lower_raw_buffer_op(op: Op, b: LlvmRewriter) -> Value | Op:
     require(op, b.chip, Feature.RAW_BUFFERS, "raw buffer instructions")
     memref, value_type = Descriptor(b, op.memref), b.convert(op.value.type)
@@ -131,6 +127,7 @@ def lower_raw_buffer_op(op: Op, b: LlvmRewriter) -> Value | Op:
     lane_offset = b.llvm.mul(_linear_index(b, op, memref), element_bytes)
     wave_offset = b.llvm.mul(b.lowered(op.sgpr_offset) if op.sgpr_offset else b.i32(0), element_bytes)
     operands = *data, resource, lane_offset, wave_offset, b.i32(0)
+    name = op.name.replace("amdgpu.raw_buffer", "rocdl.raw.ptr.buffer").replace("_", ".")
     if not op.results:
-        return b.op(_INTRINSICS[op.name], *operands)
-    return b.bitcast(b.op(_INTRINSICS[op.name], *operands, type=data_type), value_type)
+        return b.op(name, *operands)
+    return b.bitcast(b.op(name, *operands, type=data_type), value_type)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from lanewise.dialects.amdgpu.common import FP8
-from lanewise.hardware.chips import Chip, Feature, chips_with
+from lanewise.hardware.chips import Chip, Feature, chips_with, spell_chips
 from lanewise.hardware.matrix import INSTRUCTIONS, MatrixInstruction, matching, takes
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
@@ -75,7 +75,7 @@ def _no_instruction(op: Op, chip: Chip, rows: list[MatrixInstruction]) -> Compil
     ]
     return op.error(
         f"{chip} has no {op.shape} {KINDS[op.name]} instruction for {a} * {b} + {sums}{blocks}",
-        note=f"available on {listed(owners)}" if owners else "no chip has one",
+        note=f"available on {spell_chips(owners)}" if owners else "no chip has one",
         help=_alternatives(op, chip, a, b),
     )
 

@@ -7,19 +7,22 @@ from contextlib import contextmanager
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from lanewise.dialects.llvm.layout import size_of
 from lanewise.dialects.llvm.memory import getelementptr
-from lanewise.dialects.llvm.types import FuncType, PointerType
-from lanewise.ir.attributes import Attribute, constant, integer
+from lanewise.dialects.llvm.types import ArrayType, FuncType, PointerType
+from lanewise.ir.attributes import Attribute, StringAttr, constant, integer
 from lanewise.ir.core import Block, Op, Value
+from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.dialect import op_class
 from lanewise.ir.rewrite import Rewriter, RuleSet
-from lanewise.ir.types import Type, VectorType, i32, i64, index, vector
+from lanewise.ir.types import IntegerType, Type, VectorType, i8, i32, i64, index, vector
 from lanewise.passes.conversion.types import TypeConverter
 
 if TYPE_CHECKING:
     from lanewise.hardware.chips import Chip
 
 Position = tuple[int, ...]
+_I32 = i32  # In the class body, the name is that of a method.
 
 
 def row_positions(type: Type) -> Iterator[Position]:
@@ -48,6 +51,9 @@ class LlvmRewriter(Rewriter):
         self.wave = chip.wave if chip else 64
         self.bare_pointers = bare_pointers
         self._names_taken: dict[tuple[Op, str], int] = {}
+
+    def error(self, message: str, help: str | None = None) -> CompileError:
+        return CompileError(message, self.location, help=help)
 
     # Constants.
 
@@ -94,13 +100,13 @@ class LlvmRewriter(Rewriter):
 
     # Vectors.
 
-    def element(self, row: Value, position: int, index_type: Type = i32) -> Value:
+    def element(self, row: Value, position: int, index_type: Type = _I32) -> Value:
         return self.llvm.extractelement(row, self.number(position, index_type))
 
-    def with_element(self, row: Value, element: Value, position: int, index_type: Type = i32) -> Value:
+    def with_element(self, row: Value, element: Value, position: int, index_type: Type = _I32) -> Value:
         return self.llvm.insertelement(row, element, self.number(position, index_type))
 
-    def vector_of(self, elements: Sequence[Value], index_type: Type = i32) -> Value:
+    def vector_of(self, elements: Sequence[Value], index_type: Type = _I32) -> Value:
         row = self.poison(vector(len(elements), elements[0].type))
         for position, element in enumerate(elements):
             row = self.with_element(row, element, position, index_type)
@@ -157,11 +163,33 @@ class LlvmRewriter(Rewriter):
         widen = self.llvm.sext if signed else self.llvm.zext
         return (widen if type.bits > value.type.bits else self.llvm.trunc)(value, type=type)
 
+    def in_space(self, address: Value, type: Type) -> Value:
+        return address if address.type is type else self.llvm.addrspacecast(address, type=type)
+
+    def stored_type(self, memref: Type, type: Type) -> Type:
+        """How a value that is loaded from a memref, or stored to it, lies in memory.
+
+        Each element has whole bytes of its own. MLIR overlooks that for vectors, which LLVM packs.
+        """
+        element = type.element
+        if not self.exact or memref.element.shape or not isinstance(element, IntegerType):
+            return type
+        return type.with_element(IntegerType(8 * size_of(element)))
+
     def gep(self, base: Value, element: Type, *indices: int | Value, flags: Iterable[str] = ()) -> Value:
         return getelementptr(self, base, element, indices, flags)
 
-    def stack_slot(self, element: Type, count: Value, space: int = 0, alignment: int | None = None) -> Value:
+    def stack_slot(
+        self, element: Type, count: Value, space: int = 0, alignment: int | None = None, fresh: bool = False
+    ) -> Value:
+        """With `fresh`, the slot of an earlier round of a loop may still be in use."""
         return self.llvm.alloca(count, elem_type=element, alignment=alignment, type=PointerType(space))
+
+    def spill(self, value: Value) -> Value:
+        """The address of a copy on the stack."""
+        slot = self.stack_slot(value.type, self.index_constant(1))
+        self.llvm.store(value, slot)
+        return slot
 
     # Symbols.
 
@@ -184,12 +212,19 @@ class LlvmRewriter(Rewriter):
         call = self.llvm.call(list(arguments), callee=name, types=results)
         return call.results[0] if result else call
 
-    def new_global(self, prefix: str, type: Type, space: int, **fields: Any) -> Value:
-        """The address of a new `llvm.mlir.global`."""
-        name, build = self.fresh_name(prefix), op_class("llvm.mlir.global").build
-        fields = {"linkage": "internal", **fields}
+    def global_address(self, name: str, type: Type, space: int, **fields: Any) -> Value:
+        """The address of an `llvm.mlir.global`, which is declared if it is new."""
+        build = op_class("llvm.mlir.global").build
         self.declare(name, lambda: build(sym_name=name, global_type=type, addr_space=space, **fields), True)
         return self.llvm.mlir_addressof(global_name=name, type=PointerType(space))
+
+    def new_global(self, prefix: str, type: Type, space: int, **fields: Any) -> Value:
+        return self.global_address(self.fresh_name(prefix), type, space, linkage="internal", **fields)
+
+    def string_constant(self, prefix: str, text: StringAttr, space: int = 0) -> Value:
+        """The address of the first character of a C string."""
+        value, type = StringAttr(text.value + "\0"), ArrayType(len(text.data) + 1, i8)
+        return self.gep(self.new_global(prefix, type, space, value=value, constant=True), type, 0, 0)
 
     # Control flow.
 
@@ -214,6 +249,16 @@ class LlvmRewriter(Rewriter):
         self.start(then)
         yield
         self.jump(after)
+        self.start(after)
+
+    @contextmanager
+    def ending_unless(self, condition: Value) -> Iterator[None]:
+        """What is built inside runs where the condition fails, and must not come back."""
+        failed, after = Block(), Block()
+        self.branch(condition, after, failed)
+        self.start(failed)
+        yield
+        self.llvm.unreachable()
         self.start(after)
 
     def choose(self, condition: Value, build: Callable[[], Value], otherwise: Value) -> Value:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.buffers import buffer_extent
+from typing import Any
+
+from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
+from lanewise.dialects.amdgpu.lds import GatherToLds
 from lanewise.dialects.amdgpu.tensor_dma import INDEX_LISTS
 from lanewise.ir.attributes import DYNAMIC, IntegerAttr
 from lanewise.ir.builder import Builder
@@ -14,7 +17,6 @@ from lanewise.ir.types import MemRefType, row_major_strides, vector
 patterns = RuleSet()
 
 _SCALES_A_REGISTER = 4
-_RAW_OPS = "load", "store", "atomic_cmpswap", "atomic_fadd", "atomic_fmax", "atomic_smax", "atomic_umin"
 
 
 def _known(value: Value) -> int | None:
@@ -35,7 +37,7 @@ def _is_past_the_end(op: Op) -> bool:
     return extent <= position and position * (memref.element.bits or 64) < 8 << 32
 
 
-@patterns.rule(*(f"amdgpu.raw_buffer_{name}" for name in _RAW_OPS))
+@patterns.rule(*RAW_BUFFER_OPS)
 def drop_access_past_the_end(op: Op, b: Builder) -> list[Value] | None:
     if not op.value.type.bits or not _is_past_the_end(op):
         return None
@@ -61,22 +63,26 @@ def merge_waits(op: Op, b: Builder) -> tuple[()] | None:
     return ()
 
 
+def _stated(memref: Any) -> tuple[int | None, ...]:
+    strides, offset = memref.strides_and_offset
+    return *memref.shape, *strides, offset
+
+
 def _without_cast(memref: Value) -> Value:
     """The memref before a cast that only forgot sizes, strides or the offset."""
     source = memref.owner.source if memref.owner.name == "memref.cast" else memref
-    if not isinstance(source.type, MemRefType) or not (
-        source.type.strides_and_offset and memref.type.strides_and_offset
+    if not all(
+        isinstance(type, MemRefType) and type.strides_and_offset for type in (source.type, memref.type)
     ):
         return memref
-    before, after = (
-        (*type.shape, *type.strides_and_offset[0], type.strides_and_offset[1])
-        for type in (source.type, memref.type)
+    learns = any(
+        old is None and new is not None for old, new in zip(_stated(source.type), _stated(memref.type))
     )
-    return source if all(old is not None or new is None for old, new in zip(before, after)) else memref
+    return memref if learns else source
 
 
 @patterns.rule("amdgpu.gather_to_lds")
-def gather_through_casts(op: Op, b: Builder) -> Op | None:
+def gather_through_casts(op: GatherToLds, b: Builder) -> Op | None:
     memrefs = _without_cast(op.src), _without_cast(op.dst)
     if memrefs == (op.src, op.dst):
         return None
@@ -122,7 +128,7 @@ def state_constant_extents(op: Op, b: Builder) -> Op | None:
     changed = None
     for keyword, (dynamic, static) in INDEX_LISTS.items():
         items = op.index_list(keyword)
-        known = [
+        known: list[Any] = [
             item if isinstance(item, int) or _known(item) in (None, DYNAMIC) else _known(item)
             for item in items
         ]
