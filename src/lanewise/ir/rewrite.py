@@ -1,4 +1,4 @@
-"""Rewriting in one walk. Rules replace ops, and may change types as they do; what they build is rewritten too."""
+"""Rewriting in one walk. Rules replace ops, and may change types; what they build is rewritten too."""
 
 from __future__ import annotations
 
@@ -127,6 +127,9 @@ class Rewriter(Builder):
             body.insert(0 if at_start else position, op)
         return known[name]
 
+    def leave(self, op: Op) -> None:
+        """Called when the walk has finished the regions of an op."""
+
     # The walk.
 
     def _rewrite_regions(self, owner: Op) -> None:
@@ -141,6 +144,7 @@ class Rewriter(Builder):
                 self._rewrite_ops(ops)
             region.blocks = [piece for block in region.blocks for piece in pieces[block]]
         self._output, self._output_blocks = outer
+        self.leave(owner)
 
     def _rewrite_ops(self, ops: list[Op]) -> None:
         rules, replaced, retyped = self.rules, self._replaced.keys(), self._retyped.keys()

@@ -126,6 +126,19 @@ def dense_strides(b: LlvmRewriter, sizes: Sequence[Extent]) -> tuple[list[Extent
     return strides[::-1], count
 
 
+def extent_of(b: LlvmRewriter, type: MemRefType) -> int:
+    """How many elements a buffer needs to hold a memref of this type."""
+    strides, offset = type.strides_and_offset or ((None,), None)
+    parts: Any = (*type.shape, *strides, offset)
+    if None in parts or min(parts) < 0:
+        raise b.error(
+            f"cannot set memory aside for {type}",
+            help="give it static sizes, and a layout of static strides that are not negative",
+        )
+    last = sum((size - 1) * stride for size, stride in zip(type.shape, parts[type.rank :]))
+    return type.count and parts[-1] + last + 1
+
+
 def describe_buffer(
     b: LlvmRewriter, type: MemRefType, pointer: Value, sizes: Sequence[Extent] | None = None
 ) -> Value:

@@ -21,6 +21,7 @@ from lanewise.ir.types import (
 )
 
 GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
+LDS_ALIGNMENT = 16  # that of the widest LDS access, which a view of bytes may ask for
 _NAMED_SPACES = {
     "#gpu.address_space<global>": GLOBAL,
     "#gpu.address_space<workgroup>": WORKGROUP,

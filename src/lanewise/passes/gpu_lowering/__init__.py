@@ -1,0 +1,1 @@
+"""The rules that lower the gpu dialect to rocdl."""

@@ -1,0 +1,60 @@
+"""Lowers everything in a gpu.module that has a direct lowering to the llvm and rocdl dialects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from importlib import import_module
+from operator import or_
+
+from lanewise.dialects.llvm.layout import DATA_LAYOUT
+from lanewise.ir.attributes import UNIT, StringAttr
+from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import CompileError, listed
+from lanewise.ir.rewrite import RuleSet
+from lanewise.passes import amdgpu_to_rocdl, math_to_rocdl
+from lanewise.passes.conversion.rewriter import LlvmRewriter
+from lanewise.passes.func_to_llvm import C_INTERFACE
+from lanewise.passes.gpu_lowering import functions, ids, printf, reductions, shuffles
+from lanewise.passes.isolate_device_code import gpu_modules, members
+from lanewise.passes.target import chipset_option
+
+# The dialects that `allowed-dialects` chooses among. Each has a pass module called `<name>_to_llvm`.
+DIALECTS = ("arith", "cf", "func", "index", "math", "memref", "ub", "vector")
+_PRINTF = {"unknown": RuleSet(), "HIP": printf.hip_rules, "OpenCL": printf.opencl_rules}
+
+
+def gather_rules(runtime: str, dialects: Iterable[str] = DIALECTS) -> RuleSet:
+    sets = [module.rules for module in (functions, ids, shuffles, reductions, amdgpu_to_rocdl, math_to_rocdl)]
+    sets += [import_module(f"lanewise.passes.{name}_to_llvm").rules for name in dialects]
+    return reduce(or_, sets, _PRINTF[runtime])
+
+
+def run(
+    op: Op,
+    *,
+    chipset: str = "gfx000",
+    index_bitwidth: int = 0,
+    use_bare_ptr_memref_call_conv: bool = False,
+    runtime: str = "unknown",
+    allowed_dialects: tuple[str, ...] = (),
+) -> None:
+    if runtime not in _PRINTF:
+        raise CompileError(f"unknown runtime '{runtime}'", help=f"choose {listed(_PRINTF, 'or')}")
+    if unknown := [name for name in allowed_dialects if name not in DIALECTS]:
+        raise CompileError(
+            f"no lowering to LLVM for {listed(unknown)}", help=f"choose among {listed(DIALECTS)}"
+        )
+    chip, rules = chipset_option(chipset, op.location), gather_rules(runtime, allowed_dialects or DIALECTS)
+    for module in gpu_modules(op):
+        module.attrs.setdefault("llvm.data_layout", StringAttr(DATA_LAYOUT))
+        for function in members(module):
+            if function.name == "func.func":
+                function.attrs[C_INTERFACE] = UNIT
+        LlvmRewriter(
+            rules, chip=chip, index_bits=index_bitwidth, bare_pointers=use_bare_ptr_memref_call_conv
+        ).run(module)
+        for left in module.walk():
+            if left.name.startswith("gpu.") and left.name not in ("gpu.module", "gpu.yield"):
+                help = "set runtime=HIP or runtime=OpenCL" if left.name == "gpu.printf" else None
+                raise left.error("has no lowering to rocdl", help=help)

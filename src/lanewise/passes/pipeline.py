@@ -1,0 +1,77 @@
+"""The way from a program to the llvm and rocdl ops that the compiler and the simulator take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.ir.attributes import StringAttr, integer
+from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import CompileError, Error, unexpected
+from lanewise.passes.check_instructions import check_instructions
+from lanewise.passes.check_types import check_types
+from lanewise.passes.exact.rewrite import rewrite_exactly
+from lanewise.passes.isolate_device_code import isolate_device_code
+from lanewise.passes.lower_kernels import lower_kernels
+from lanewise.passes.target import Target
+
+_CHIP, _WAVE = "lanewise.chip", "lanewise.wave"
+
+
+class Step(NamedTuple):
+    doing: str
+    run: Callable[[Op, Target], object]
+    for_compiler: bool = True
+    for_simulator: bool = True
+
+
+def _check_record(module: Op, target: Target) -> None:
+    """Lowered text no longer shows its fp8 family or its fragment layouts, so it suits only its own target."""
+    for key, wanted, flag in ((_CHIP, target.chip.name, "chip"), (_WAVE, target.wave, "wave")):
+        if key in module.attrs and (recorded := module.attrs[key].value) != wanted:
+            raise CompileError(
+                f"this module was lowered for {flag}={recorded}, not {flag}={wanted}",
+                module.location,
+                help=f"pass {flag}={recorded}, or start from the source that it was lowered from",
+            )
+
+
+def _record(module: Op, target: Target) -> None:
+    module.attrs |= {_CHIP: StringAttr(target.chip.name), _WAVE: integer(target.wave)}
+
+
+def _mark_accesses(module: Op, target: Target) -> None:
+    from lanewise.passes.mark_accesses import mark_accesses
+
+    mark_accesses(module)
+
+
+STEPS = (
+    Step("checking the recorded chip", _check_record),
+    Step("finding the device code", lambda module, _: isolate_device_code(module)),
+    # Both fp8 families lower to the same text, so types are checked before lowering.
+    Step("checking types against the chip", check_types),
+    # Indices are marked while the accesses are still those that the user wrote.
+    Step("marking memory accesses", _mark_accesses, for_compiler=False),
+    Step("rewriting what the chip lacks", rewrite_exactly),
+    Step("lowering", lower_kernels),
+    Step("checking instructions", check_instructions, for_simulator=False),
+    Step(
+        "checking instructions",
+        lambda *given: check_instructions(*given, for_simulator=True),
+        for_compiler=False,
+    ),
+    Step("recording the chip", _record),
+)
+
+
+def lower(module: Op, target: Target, *, for_simulator: bool = False) -> None:
+    """In place. Afterwards the module holds one gpu.module, of llvm and rocdl ops only."""
+    for step in STEPS:
+        if step.for_simulator if for_simulator else step.for_compiler:
+            try:
+                step.run(module, target)
+            except Error:
+                raise
+            except Exception as failure:
+                raise unexpected(failure, module.location, step.doing) from failure

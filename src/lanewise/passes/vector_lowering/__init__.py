@@ -1,0 +1,1 @@
+"""The rules that lower the vector dialect to llvm."""

@@ -1,0 +1,30 @@
+"""Lowers the vector dialect to the llvm dialect. Like MLIR's pass, it leaves some arith ops behind."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise.ir.core import Op
+from lanewise.passes import vector_to_scf
+from lanewise.passes.conversion.rewriter import LlvmRewriter
+from lanewise.passes.vector_lowering import combining, memory, shapes
+
+rules = shapes.rules | memory.rules | combining.rules | vector_to_scf.rules
+
+
+class Options(NamedTuple):
+    reassociates: bool
+    aligns_vectors: bool
+
+
+def run(
+    op: Op,
+    *,
+    reassociate_fp_reductions: bool = False,
+    use_vector_alignment: bool = False,
+    # These choose among forms of one meaning, and there is one form here.
+    force_32bit_vector_indices: bool = True,
+    vector_contract_lowering: str = "dot",
+    vector_transpose_lowering: str = "eltwise",
+) -> None:
+    LlvmRewriter(rules, Options(reassociate_fp_reductions, use_vector_alignment)).run(op)
