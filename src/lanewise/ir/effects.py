@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 from lanewise.ir.cfg import definition_order
 from lanewise.ir.core import Op, Value
@@ -33,23 +34,23 @@ def use_counts(root: Op) -> Counter[Value]:
     return Counter([operand for op in root.walk() for operand in op.operands])
 
 
-def remove_dead_ops(root: Op) -> bool:
+def remove_dead_ops(root: Op, may_go: Callable[[Op], bool] = is_droppable) -> bool:
     """One backward walk. True if any op went."""
-    return _sweep(root, set())
+    return _sweep(root, set(), may_go)
 
 
-def _sweep(owner: Op, used: set[Value]) -> bool:
+def _sweep(owner: Op, used: set[Value], may_go: Callable[[Op], bool]) -> bool:
     removed = False
     for region in owner.regions:
         for block in reversed(definition_order(region)):
             kept = []
             for op in reversed(block.ops):
-                if used.isdisjoint(op.results) and is_droppable(op):
+                if used.isdisjoint(op.results) and may_go(op):
                     removed = True
                     continue
                 kept.append(op)
                 used.update(op.operands)
                 if op.regions:
-                    removed |= _sweep(op, used)
+                    removed |= _sweep(op, used, may_go)
             block.ops = kept[::-1]
     return removed
