@@ -18,7 +18,7 @@ ClassT = TypeVar("ClassT", bound=type)
 
 NAMES = (
     *("affine", "amdgpu", "arith", "builtin", "cf", "func", "gpu", "index"),
-    *("llvm", "math", "memref", "rocdl", "scf", "ub", "vector"),
+    *("llvm", "math", "memref", "rocdl", "scf", "spirv", "test", "ub", "vector"),
 )
 _dialects: dict[str, Dialect] = {}
 _loaded: set[str] = set()
@@ -26,9 +26,11 @@ _op_classes: dict[str, type[Op]] = {}
 
 
 class Dialect:
-    def __init__(self, name: str, keeps_unknown_attributes: bool = False) -> None:
+    def __init__(
+        self, name: str, keeps_unknown_attributes: bool = False, keeps_unknown_ops: bool = False
+    ) -> None:
         self.name = name
-        self.keeps_unknown_attributes = keeps_unknown_attributes
+        self.keeps_unknown_attributes, self.keeps_unknown_ops = keeps_unknown_attributes, keeps_unknown_ops
         self.op_makers: dict[str, Callable[[str], builtins.type[Op]] | None] = {}
         # Each reads what follows the mnemonic in `!dialect.mnemonic` or `#dialect.mnemonic`.
         self.type_readers: dict[str, Callable[[Any], Type]] = {}

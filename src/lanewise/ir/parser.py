@@ -128,14 +128,10 @@ class Parser(LocationParser):
             if cls := next(filter(None, (find_op(f"{prefix}.{name}") for prefix in prefixes)), None):
                 return cls
         cls = find_op(name)
-        if (
-            cls is None
-            and generic
-            and self.allow_unregistered
-            and name
-            and not find_dialect(name.partition(".")[0])
-        ):
-            cls = unregistered_op(name)
+        if cls is None and generic and name:
+            dialect = find_dialect(name.partition(".")[0])
+            if dialect.keeps_unknown_ops if dialect else self.allow_unregistered:
+                cls = unregistered_op(name)
         if cls is None:
             raise self._unknown_op(name)
         self._op_classes[token] = cls
