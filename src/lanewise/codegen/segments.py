@@ -61,11 +61,10 @@ class Image:
         start = elf.HEADER.size
         rows: list[tuple[int, ...]] = [(_PT_PHDR, _R, start, start, start, headers_size, headers_size, 8)]
         for segment, members in self.groups.items():
-            if any(section.size for section in members):
-                first = [Section("headers", 0)] * (segment == READ_ONLY)
-                rows.append(
-                    _segment(_PT_LOAD, _PERMISSIONS[segment], first + members, _segment_alignment(members))
-                )
+            first = [Section("headers", 0)] * (segment == READ_ONLY)
+            rows.append(
+                _segment(_PT_LOAD, _PERMISSIONS[segment], first + members, _segment_alignment(members))
+            )
         rows += [_segment(_PT_DYNAMIC, _R | _W, [one], 8) for one in self.sections if one.type == elf.DYNAMIC]
         rows.append(_segment(_PT_GNU_RELRO, _R, self.groups[RELRO], 1))
         rows.append((_PT_GNU_STACK, _R | _W, 0, 0, 0, 0, 0, 0))
@@ -81,6 +80,7 @@ class Image:
             section.offset = aligned(end, section.align)
             end = section.offset + section.size
         segments = self._segments(self.headers_end - elf.HEADER.size)
+        segments = [row for row in segments if row[0] != _PT_LOAD or row[-2]]  # An empty one loads nothing.
         header = template._replace(
             type=_SHARED_OBJECT,
             segments_offset=elf.HEADER.size,
@@ -92,7 +92,7 @@ class Image:
         )
         file = bytearray(header.sections_offset + elf.SECTION_HEADER.size)
         headers = [elf.HEADER.pack(*header), *(elf.PROGRAM_HEADER.pack(*row) for row in segments)]
-        file[: self.headers_end] = b"".join(headers)
+        file[: self.headers_end] = b"".join(headers).ljust(self.headers_end, b"\0")
         for one in self.sections:
             file[one.offset : one.offset + len(one.data)] = one.data
             name = name_starts[one.name.encode("latin-1")]
