@@ -1,0 +1,183 @@
+"""Writes a module of the llvm and rocdl dialects as LLVM IR text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from lanewise.ir.attributes import quote
+from lanewise.ir.cfg import definition_order
+from lanewise.ir.core import Block, Op, Value
+from lanewise.ir.diagnostics import Error, unexpected
+from lanewise.ir.kinds import STRING
+from lanewise.ir.symbols import Symbols
+from lanewise.ir.types import Type
+from lanewise.llvmir.attributes import attribute_of, spell_function_attributes, spell_parameter_attributes
+from lanewise.llvmir.initializers import spell_initializer
+from lanewise.llvmir.instructions import refuse, spell_convention, writer_for
+from lanewise.llvmir.metadata import INSTRUCTION_ATTRIBUTES, LineTable, Metadata
+from lanewise.llvmir.spelling import spell_global, spell_result, spell_type
+
+TARGET_ATTRIBUTES = {"datalayout": "llvm.data_layout", "triple": "llvm.target_triple"}
+
+
+def write_llvm(module: Op, *, line_tables: bool = False) -> str:
+    """`module` is a verified builtin.module or gpu.module. As in MLIR, modules inside it are left out.
+
+    With `line_tables`, the generated code says which source line each instruction came from.
+    """
+    return ModuleWriter(module, line_tables).text()
+
+
+class ModuleWriter:
+    def __init__(self, module: Op, line_tables: bool) -> None:
+        self.op, self.line_tables = module, line_tables
+        self.symbols = Symbols().of(module)
+        self.metadata = Metadata()
+        self._declarations: dict[str, str] = {}
+        self._attribute_groups: dict[str, int] = {}
+
+    def text(self) -> str:
+        header = ["; ModuleID = 'LLVMDialectModule'", 'source_filename = "LLVMDialectModule"']
+        for word, name in TARGET_ATTRIBUTES.items():
+            if value := attribute_of(self.op, name, STRING):
+                header.append(f"target {word} = {quote(value)}")
+        variables, functions = [], []
+        for op in self.op.regions[0].entry.ops:
+            try:
+                if op.name == "llvm.func":
+                    functions.append(self._function(op))
+                elif op.name == "llvm.mlir.global":
+                    variables.append(_global(op))
+                elif op.name != "gpu.module":
+                    refuse(self, op)
+            except Error:
+                raise
+            except Exception as failure:
+                raise unexpected(failure, op.location, "writing LLVM IR") from failure
+        groups = [f"attributes #{number} = {{ {text} }}" for text, number in self._attribute_groups.items()]
+        sections = [header, variables, *functions, self._declarations.values(), groups, self.metadata.lines()]
+        return "\n\n".join(["\n".join(lines) for lines in sections if lines]) + "\n"
+
+    def declare(self, name: str, inputs: Sequence[Type], results: Sequence[Type]) -> str:
+        """The operand that names a function which the module need not declare itself."""
+        if name not in self._declarations and name not in self.symbols:
+            parameters = ", ".join(map(spell_type, inputs))
+            self._declarations[name] = f"declare {spell_result(results)} @{name}({parameters})"
+        return "@" + name
+
+    def _function(self, op: Op) -> list[str]:
+        defined = bool(op.body.blocks)
+        convention = spell_convention("amdgpu_kernelcc" if "rocdl.kernel" in op.attrs else op.c_conv)
+        head = f"{_linking(op)}{convention}{_signature(op, defined)}{_unnamed(op, ' {}')}"
+        if attributes := spell_function_attributes(op):
+            head += f" #{self._attribute_groups.setdefault(attributes, len(self._attribute_groups))}"
+        head += _placement(op, " ")
+        if not defined:
+            return [f"declare {head}"]
+        body = BodyWriter(self, op)
+        debug = f" !dbg {body.line_table.subprogram}" if body.line_table else ""
+        return [f"define {head}{debug}{self.metadata.of_function(op)} {{", *body.write(), "}"]
+
+
+def _linking(op: Op) -> str:
+    words = [op.linkage] * ("linkage" in op.attrs) + ["dso_local"] * op.dso_local
+    words += [op.visibility_] * ("visibility_" in op.attrs)
+    return "".join(f"{word} " for word in words)
+
+
+def _unnamed(op: Op, template: str) -> str:
+    return template.format(op.unnamed_addr) if "unnamed_addr" in op.attrs else ""
+
+
+def _placement(op: Op, separator: str) -> str:
+    section = f"{separator}section {quote(op.section)}" if op.section else ""
+    return section + (f"{separator}align {op.alignment}" if op.alignment else "")
+
+
+def _signature(op: Op, named: bool) -> str:
+    type, parameters = op.function_type, []
+    for number, (input, attrs) in enumerate(zip(type.inputs, op.arg_attrs or [{}] * len(type.inputs))):
+        name = f"%{number}" if named else ""
+        parameters.append(
+            f"{spell_type(input)} {spell_parameter_attributes(op, attrs, input)}{name}".rstrip()
+        )
+    result = "".join(spell_parameter_attributes(op, *pair) for pair in zip(op.res_attrs or (), type.results))
+    parameters += ["..."] * type.variadic
+    return f"{result}{spell_result(type.results)} {spell_global(op.sym_name)}({', '.join(parameters)})"
+
+
+def _global(op: Op) -> str:
+    initializer = spell_initializer(op)
+    text = (
+        "external " * (initializer is None and op.linkage == "external") + _linking(op) + _unnamed(op, "{} ")
+    )
+    text += f"addrspace({op.addr_space}) " * bool(op.addr_space)
+    text += "externally_initialized " * op.externally_initialized + ("constant" if op.constant else "global")
+    contents = f"{spell_type(op.global_type)} {initializer or ''}".rstrip()
+    return f"{spell_global(op.sym_name)} = {text} {contents}{_placement(op, ', ')}"
+
+
+class BodyWriter:
+    """Values are numbered as LLVM numbers them, and constants are written where they are used."""
+
+    def __init__(self, module: ModuleWriter, function: Op) -> None:
+        self.module, self.body = module, function.body
+        self.line_table = LineTable(module.metadata, function) if module.line_tables else None
+        self.names: dict[Any, Any] = {block: f"%bb{number}" for number, block in enumerate(self.body.blocks)}
+        self._numbers = count()
+        for part in (*self.body.entry.args, self.body.entry):
+            self.names[part] = f"%{next(self._numbers)}"
+        self._lines: list[str] = []
+        self._detours: list[str] = []
+        self._incoming: dict[Value, list[str]] = {}
+
+    def write(self) -> list[str]:
+        lines, phis = self._lines, {}
+        for block in definition_order(self.body):
+            if block is not self.body.entry:
+                lines.append(f"\n{self.names[block][1:]}:")
+                for argument in block.args:
+                    self.names[argument] = f"%{next(self._numbers)}"
+                    phis[argument] = len(lines)
+                    lines.append(f"  {self.names[argument]} = phi {spell_type(argument.type)} ")
+            self._write_ops(block)
+        for argument, line in phis.items():
+            lines[line] += ", ".join(self._incoming.get(argument, ()))
+        return lines + self._detours
+
+    def _write_ops(self, block: Block) -> None:
+        for op in block.ops:
+            text = writer_for(type(op))(self, op)
+            if text is None:
+                continue
+            if not INSTRUCTION_ATTRIBUTES.isdisjoint(op.attrs):
+                text += self.module.metadata.of_instruction(op)
+            if name := self.emit(op, text, bool(op.results)):
+                self.names[op.results[0]] = name
+
+    def emit(self, op: Op, text: str, named: bool = False) -> str:
+        """Add an instruction that comes from `op`. If it is `named`, give the name of its result."""
+        if self.line_table:
+            text += f", !dbg {self.line_table.place(op.location)}"
+        name = f"%{next(self._numbers)}" if named else ""
+        self._lines.append(f"  {name} = {text}" if named else f"  {text}")
+        return name
+
+    def typed(self, value: Value) -> str:
+        return f"{spell_type(value.type)} {self.names[value]}"
+
+    def edges(self, branch: Op) -> list[str]:
+        """The label to branch to for each successor, whose phis learn what this branch passes."""
+        labels, reached = [], set()
+        for position, block in enumerate(branch.successors):
+            source, label = self.names[branch.parent], self.names[block]
+            if block in reached and block.args:  # A phi has one value per predecessor, not per edge.
+                source = label = f"%detour{len(self._detours)}"
+                self._detours.append(f"\n{label[1:]}:\n  br label {self.names[block]}")
+            reached.add(block)
+            for argument, value in zip(block.args, branch.operands[branch.successor_slice(position)]):
+                self._incoming.setdefault(argument, []).append(f"[ {self.names[value]}, {source} ]")
+            labels.append(f"label {label}")
+        return labels
