@@ -36,6 +36,8 @@ _NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
 
 
 class Source:
+    pattern = TOKEN  # its one group is a token
+
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         self.text, self.file, self.first_line = text, file, first_line
         self._starts: list[int] = []
@@ -45,7 +47,7 @@ class Source:
         starts = self._starts
         if len(starts) <= token:
             starts = starts[:-1]
-            for match in TOKEN.finditer(self.text, self._starts[-1] if starts else 0):
+            for match in self.pattern.finditer(self.text, self._starts[-1] if starts else 0):
                 starts.append(match.start(1))
                 if len(starts) > 2 * token:
                     break
@@ -93,7 +95,7 @@ class TokenReader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.tokens: list[str] = TOKEN.findall(source.text)
+        self.tokens: list[str] = source.pattern.findall(source.text)
         self.tokens += ["", ""]
         self.position = 0
         self.depth = 0
