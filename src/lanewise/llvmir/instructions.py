@@ -40,7 +40,7 @@ UNIT_FLAGS = {
     "weak": "weak",
     "volatile_": "volatile",
 }
-_SIZE_FUNCTIONS = {"workgroup": "__ockl_get_local_size", "grid": "__ockl_get_num_groups"}
+SIZE_FUNCTIONS = {"workgroup": "__ockl_get_local_size", "grid": "__ockl_get_num_groups"}
 _DICTIONARIES = ListOf(DICTIONARY)
 _WRITERS: dict[str, Writer] = {}
 
@@ -305,13 +305,13 @@ def _fenced_barrier(w: BodyWriter, op: Op) -> str:
     return 'fence syncscope("workgroup") acquire'
 
 
-@_writes(*(f"rocdl.{extent}.dim.{axis}" for extent in _SIZE_FUNCTIONS for axis in "xyz"))
+@_writes(*(f"rocdl.{extent}.dim.{axis}" for extent in SIZE_FUNCTIONS for axis in "xyz"))
 def _launch_size(w: BodyWriter, op: Op) -> str:
     _, extent, _, axis = op.name.split(".")
     type = op.res.type
     if not isinstance(type, IntegerType):
         raise op.error(f"gives an integer, not {type}")
-    call = f"call {_ranged(op, i64)} {w.module.declare(_SIZE_FUNCTIONS[extent], [i32], [i64])}(i32 {'xyz'.index(axis)})"
+    call = f"call {_ranged(op, i64)} {w.module.declare(SIZE_FUNCTIONS[extent], [i32], [i64])}(i32 {'xyz'.index(axis)})"
     if type is i64:
         return call
     return f"{'trunc' if type.bits < 64 else 'zext'} i64 {w.emit(op, call, named=True)} to {type}"

@@ -186,7 +186,7 @@ class _WrappingCast(Cast, _Overflow):
     syntax = f"$arg {_OVERFLOW_SYNTAX} attr-dict `:` type($arg) `to` type($res)"
 
 
-_CASTS: dict[str, tuple[type[Cast], Constraint, Constraint, str, str]] = {
+CASTS: dict[str, tuple[type[Cast], Constraint, Constraint, str, str]] = {
     "trunc": (_WrappingCast, Integers, Integers, "narrower", "Keeps the low bits."),
     "zext": (_NonNegativeCast, Integers, Integers, "wider", "Widens with zeros."),
     "sext": (Cast, Integers, Integers, "wider", "Widens with copies of the sign."),
@@ -209,11 +209,11 @@ _CASTS: dict[str, tuple[type[Cast], Constraint, Constraint, str, str]] = {
 
 
 def _define_cast(mnemonic: str) -> type[Op]:
-    base, source, result, change, doc = _CASTS[mnemonic]
+    base, source, result, change, doc = CASTS[mnemonic]
     return llvm.define(mnemonic, base, doc, arg=Operand(source), res=Result(result), change=change)
 
 
-llvm.family(_CASTS, _define_cast)
+llvm.family(CASTS, _define_cast)
 
 
 @llvm.op("bitcast")

@@ -1,0 +1,161 @@
+"""Reads calls. One of an intrinsic becomes that intrinsic's op, where there is one that fits."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanewise.dialects.llvm.attributes import FASTMATH
+from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
+from lanewise.dialects.llvm.intrinsic_call import stems
+from lanewise.dialects.llvm.types import FuncType, ptr
+from lanewise.ir.attributes import Attribute, IntegerAttr
+from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.dialect import find_op
+from lanewise.ir.types import Type, i64
+from lanewise.llvmir.instructions import SIZE_FUNCTIONS
+from lanewise.llvmir.reading.attributes import (
+    CONVENTIONS,
+    parameter_lists,
+    read_function_attributes,
+    read_parameter_attributes,
+)
+from lanewise.llvmir.reading.constants import Operand
+from lanewise.llvmir.reading.instructions import flag_fields
+
+if TYPE_CHECKING:
+    from lanewise.llvmir.reading.body import BodyReader
+
+# These take metadata, and only inform debuggers and optimisers.
+_DROPPED = ("@llvm.dbg.", "@llvm.experimental.noalias.scope.decl")
+_EXTENTS = {function: extent for extent, function in SIZE_FUNCTIONS.items()}
+_ASM_WORDS = ("sideeffect", "alignstack", "inteldialect")
+
+
+class _Argument(NamedTuple):
+    operand: Operand
+    type: Type
+    attrs: dict[str, Any]
+
+
+class _Site(NamedTuple):
+    flags: list[str]
+    results: tuple[Type, ...]
+    result_attrs: dict[str, Attribute]
+    arguments: list[_Argument]
+
+
+def read_call(r: BodyReader, first_word: str) -> Op | None:
+    cursor = r.cursor
+    cursor.expect(*["call"] * (first_word != "call"))
+    flags, conventions = cursor.words(FASTMATH.cases), cursor.words(CONVENTIONS)
+    result_attrs = read_parameter_attributes(cursor)
+    cursor.address_space()
+    results = cursor.result_types()
+    inputs = (
+        cursor.list_in("()", lambda: None if cursor.accept("...") else cursor.type())
+        if cursor.peek() == "("
+        else []
+    )
+    if cursor.peek().startswith(_DROPPED):
+        cursor.take()
+        cursor.skip()
+        read_function_attributes(cursor)
+        return None
+    cls, fields, pointer = _callee(r)
+    site = _Site(flags, results, result_attrs, cursor.list_in("()", lambda: _argument(r)))
+    read_function_attributes(cursor)
+    if cursor.peek() == "[":
+        if fields.get("intrin") != "llvm.assume":
+            raise cursor.error("this call has operand bundles, which no AMD GPU call uses")
+        cursor.skip()
+    if op := _dedicated_op(r, fields.get("intrin") or fields.get("callee") or "", site):
+        return r.b.insert(op)
+    if cls is Call:
+        fields["c_conv"] = CONVENTIONS[conventions[-1]] if conventions else None
+        fields["tail_call_kind"] = None if first_word == "call" else first_word
+        fields["var_callee_type"] = (
+            FuncType(tuple(filter(None, inputs)), results, True) if None in inputs else None
+        )
+    attrs = (
+        {}
+        if cls is InlineAsm
+        else parameter_lists([each.attrs for each in site.arguments], [result_attrs] * len(results))
+    )
+    operands = pointer + _values(r, site.arguments)
+    return r.b.create(cls, operands, types=results, attrs=attrs, **fields, **flag_fields(cls, flags))
+
+
+def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
+    """The op that can call it, that op's fields, and for an indirect call the pointer."""
+    cursor = r.cursor
+    if cursor.accept("asm"):
+        words, text = cursor.words(_ASM_WORDS), cursor.string()
+        cursor.expect(",")
+        fields = {"has_side_effects": "sideeffect" in words, "is_align_stack": "alignstack" in words}
+        return InlineAsm, fields | {"asm_string": text, "constraints": cursor.string()}, []
+    if not cursor.peek().startswith("@"):
+        return Call, {}, [r.value(ptr)]
+    name = cursor.name("@")
+    return (CallIntrinsic, {"intrin": name}, []) if name.startswith("llvm.") else (Call, {"callee": name}, [])
+
+
+def _argument(r: BodyReader) -> _Argument:
+    if r.cursor.peek() == "metadata":
+        raise r.cursor.error("MLIR has no op that takes metadata as an argument, so this call cannot be read")
+    type, attrs = r.cursor.type(), read_parameter_attributes(r.cursor)
+    return _Argument(r.operand(type), type, attrs)
+
+
+def _values(r: BodyReader, arguments: list[_Argument]) -> list[Value]:
+    return [r.constants.value(operand, type) for operand, type, _ in arguments]
+
+
+def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
+    if name in _EXTENTS and site.results == (i64,) and len(site.arguments) == 1:
+        axis = site.arguments[0].operand
+        if isinstance(axis, IntegerAttr) and axis.value in range(3):
+            return _fitted(r, find_op(f"rocdl.{_EXTENTS[name]}.dim.{'xyz'[axis.value]}"), [], site, {})
+    cls = _intrinsic_class(name) if name.startswith("llvm.") else None
+    if cls is None:
+        return None
+    arguments, attrs = dict(enumerate(site.arguments)), {}
+    for position, key in cls.intrinsic.immediates:
+        if position not in arguments or not isinstance(arguments[position].operand, IntegerAttr):
+            return None
+        attrs[key] = arguments.pop(position).operand
+    if getattr(cls, "aligned", None) in arguments:
+        alignment = arguments[cls.aligned].attrs.get("llvm.align")
+        attrs["alignment"] = cls.declaration.fields["alignment"].wrap(alignment.value if alignment else 1)
+    return _fitted(r, cls, _values(r, list(arguments.values())), site, attrs)
+
+
+def _intrinsic_class(name: str) -> Any:
+    from lanewise.dialects.rocdl import op_for_intrinsic
+
+    for stem in stems(name):
+        cls: Any = op_for_intrinsic(stem) or find_op(stem.replace("llvm.", "llvm.intr.", 1))
+        if cls and (stem == name or cls.intrinsic.overloads):
+            return cls
+    return None
+
+
+def _fitted(r: BodyReader, cls: Any, operands: list[Value], site: _Site, attrs: dict[str, Any]) -> Op | None:
+    """None if the op cannot hold this call, as when the intrinsic has changed since LLVM 22."""
+    declaration = cls.declaration
+    if "range" in declaration.fields and "llvm.range" in site.result_attrs:
+        attrs["range"] = site.result_attrs["llvm.range"]
+    if "res_attrs" in declaration.fields:
+        attrs |= parameter_lists(
+            [each.attrs for each in site.arguments[: len(operands)]], [site.result_attrs]
+        )
+    attrs = {key: value for key, value in attrs.items() if value is not declaration.defaults.get(key)}
+    op = cls(operands, site.results, attrs, location=r.b.location)
+    for key, value in flag_fields(cls, site.flags).items():
+        setattr(op, key, value)
+    try:
+        declaration.check(op)
+        op.verify()
+    except CompileError:
+        return None
+    return op

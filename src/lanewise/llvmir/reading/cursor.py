@@ -1,0 +1,186 @@
+"""LLVM IR text as tokens, with its names and types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lanewise.dialects.builtin import FLOATS
+from lanewise.dialects.llvm.types import (
+    FLOAT_NAMES,
+    MAX_ADDRESS_SPACE,
+    ArrayType,
+    PointerType,
+    StructType,
+    Vector,
+    ptr,
+)
+from lanewise.ir import limits
+from lanewise.ir.lexer import Source, TokenReader
+from lanewise.ir.types import IntegerType, Type, VectorType
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_MAX_TYPE_TEXT = 1 << 18  # Named types can double in length with each definition.
+_match_integer_type = re.compile(r"i(\d{1,9})", re.ASCII).fullmatch
+_match_integer = re.compile(r"[-+]?\d+", re.ASCII).fullmatch
+
+
+class LLVMSource(Source):
+    # A label or a field's name keeps its colon.
+    pattern = re.compile(
+        r"""\s*+(?:;[^\n]*+\s*+)*+( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | \S | \Z )""",
+        re.VERBOSE | re.ASCII,
+    )
+
+
+class Cursor(TokenReader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        tokens = self.tokens
+        # Where each metadata node, attribute group and named type starts: they may be used before that.
+        self.definitions = {
+            tokens[n - 1]: n + 1 + (tokens[n + 1] == "type")
+            for n, token in enumerate(tokens)
+            if token == "=" and (tokens[n - 1][:1] in ("!", "#") or tokens[n + 1] == "type")
+        }
+        self._types: dict[str, Type] = {word: FLOATS[name] for name, word in FLOAT_NAMES.items()}
+        self._nesting: dict[Type, int] = {}
+
+    @contextmanager
+    def at(self, position: int) -> Iterator[None]:
+        """Read elsewhere for a while."""
+        resume, self.position = self.position, position
+        yield
+        self.position = resume
+
+    def definition(self, position: int) -> int:
+        if self.tokens[position] not in self.definitions:
+            raise self.error(f"{self.tokens[position]:.60} is not defined", position)
+        return self.definitions[self.tokens[position]]
+
+    def words(self, allowed: Container[str]) -> list[str]:
+        """Take tokens for as long as they are among those allowed."""
+        start = self.position
+        while self.tokens[self.position] in allowed:
+            self.position += 1
+        return self.tokens[start : self.position]
+
+    def one_of(self, allowed: Container[str], what: str) -> str:
+        if self.peek() not in allowed:
+            raise self.expected(what)
+        return self.take()
+
+    def skip(self) -> None:
+        """Pass over one token, or from an opening bracket to its partner."""
+        start, closers = self.position, list[str]()
+        while True:
+            token = self.tokens[self.position]
+            if token in _CLOSERS:
+                closers.append(_CLOSERS[token])
+            elif not token or (token in ")]}>" and closers[-1:] != [token]):
+                raise (
+                    self.error(f"this '{self.tokens[start]}' is never closed", start)
+                    if closers
+                    else self.expected("more")
+                )
+            elif closers[-1:] == [token]:
+                closers.pop()
+            self.position += 1
+            if not closers:
+                return
+
+    def integer(self) -> int:
+        token = self.peek()
+        if not _match_integer(token):
+            raise self.expected("an integer")
+        if len(token) > limits.MAX_NUMBER_DIGITS:
+            raise self.error(
+                f"this number has more than {limits.MAX_NUMBER_DIGITS} digits, which is the limit"
+            )
+        return int(self.take())
+
+    def bounded(self, most: int, what: str, least: int = 0) -> int:
+        if not least <= (number := self.integer()) <= most:
+            raise self.error(f"{what} is from {least} to {most}", self.position - 1)
+        return number
+
+    def name(self, sigil: str) -> str:
+        """A name or a string after its sigil, without that or quotes."""
+        token = self.peek()
+        if not token.startswith(sigil) or token == sigil or token[-1] == ":":
+            raise self.expected(f"a name that starts with '{sigil}'")
+        return self._unquote(token[1:]) if token[1] == '"' else self.take()[1:]
+
+    def label(self) -> str:
+        return self._unquote(self.peek()[:-1]) if self.peek()[0] == '"' else self.take()[:-1]
+
+    def address_space(self) -> int:
+        if not self.accept("addrspace"):
+            return 0
+        self.expect("(")
+        space = self.bounded(MAX_ADDRESS_SPACE, "an address space")
+        self.expect(")")
+        return space
+
+    def result_types(self) -> tuple[Type, ...]:
+        return () if self.accept("void") else (self.type(),)
+
+    def type(self) -> Any:
+        token = self.tokens[self.position]
+        if found := self._types.get(token):
+            self.position += 1
+        elif self.accept("ptr"):
+            found = PointerType(self.address_space()) if self.peek() == "addrspace" else ptr
+        else:
+            self.deeper()
+            found = self._new_type(token)
+            self.depth -= 1
+        if self.tokens[self.position] == "*":
+            raise self.error("typed pointers ended with LLVM 16", help="write 'ptr'")
+        return found
+
+    def _new_type(self, token: str) -> Type:
+        start = self.position
+        if match := _match_integer_type(token):
+            if not 0 < int(match[1]) <= limits.MAX_INTEGER_BITS:
+                raise self.error(f"an integer has 1 to {limits.MAX_INTEGER_BITS} bits, not {match[1]}")
+            return self._types.setdefault(self.take(), IntegerType(int(match[1])))
+        if token.startswith("%") and token in self.definitions:
+            with self.at(self.definitions[token]):
+                named = self.type()
+            return self._types.setdefault(self.take(), named)
+        if token == "{" or (token == "<" and self.peek(1) == "{"):
+            packed = self.accept("<")
+            members = self.list_in("{}", self.type)
+            self.expect(*">" * packed)
+            return self._within_limits(StructType(tuple(members), packed), members, start)
+        if self.accept("["):
+            length, item = self._length_and_item((1 << 59) - 1, 0, "]")
+            return self._within_limits(ArrayType(length, item), [item], start)
+        if not self.accept("<"):
+            raise self.expected("a type")
+        length, item = self._length_and_item(limits.MAX_VECTOR_ELEMENTS, 1, ">")
+        if not Vector.accepts(vector := VectorType((length,), item)):
+            raise self.error("a vector holds integers, floats or pointers", start)
+        return vector
+
+    def _length_and_item(self, most: int, least: int, closer: str) -> tuple[int, Type]:
+        length = self.bounded(most, "the length", least)
+        self.expect("x")
+        item = self.type()
+        self.expect(closer)
+        return length, item
+
+    def _within_limits(self, aggregate: Type, members: list[Type], start: int) -> Type:
+        self._nesting[aggregate] = 1 + max((self._nesting.get(member, 0) for member in members), default=0)
+        if self._nesting[aggregate] > limits.MAX_NESTING:
+            raise self.error(
+                f"this type nests more than {limits.MAX_NESTING} levels deep, which is the limit", start
+            )
+        if sum(len(member.text) for member in members) > _MAX_TYPE_TEXT:
+            raise self.error(
+                f"this type spells out more than {_MAX_TYPE_TEXT >> 10} KiB, which is the limit", start
+            )
+        return aggregate

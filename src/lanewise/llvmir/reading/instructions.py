@@ -1,0 +1,238 @@
+"""Reads each of LLVM's instructions but for calls, branches and phis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from lanewise.dialects.llvm import attributes
+from lanewise.dialects.llvm.arithmetic import CASTS
+from lanewise.dialects.llvm.types import PointerType
+from lanewise.ir.attributes import integer
+from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import listed
+from lanewise.ir.dialect import op_class
+from lanewise.ir.kinds import Enum
+from lanewise.ir.types import VectorType, i32
+from lanewise.llvmir.instructions import UNIT_FLAGS
+from lanewise.llvmir.reading.constants import GEP_WORDS
+from lanewise.llvmir.reading.cursor import Cursor
+
+if TYPE_CHECKING:
+    from lanewise.llvmir.reading.body import BodyReader
+
+# Called after the opcode. Gives the op that it built, or that op's result.
+Reader = Callable[["BodyReader", str], Any]
+INSTRUCTIONS: dict[str, Reader] = {}
+
+_FLAG_WORDS = {*UNIT_FLAGS.values(), *attributes.FASTMATH.cases, *attributes.OVERFLOW.cases, "samesign"} - {
+    "none"
+}
+_OPERAND_COUNTS = {"fneg": 1, "freeze": 1, "select": 3, "extractelement": 2, "insertelement": 3}
+_MAX_ALIGNMENT = 1 << 32
+
+
+def _reads(*opcodes: str) -> Callable[[Reader], Reader]:
+    def register(read: Reader) -> Reader:
+        INSTRUCTIONS.update(dict.fromkeys(opcodes, read))
+        return read
+
+    return register
+
+
+def flag_fields(cls: type[Op], words: list[str]) -> dict[str, Any]:
+    """The op's fields for the keywords after an opcode. Those that it has no field for are only promises."""
+    fields: dict[str, Any] = {}
+    for field in cls.declaration.attrs if words else ():
+        if field.kind in (attributes.FASTMATH, attributes.OVERFLOW):
+            fields[field.key] = [word for word in words if word in field.kind.cases]
+        elif field.name in UNIT_FLAGS:
+            fields[field.key] = UNIT_FLAGS[field.name] in words
+    return fields
+
+
+def _class_and_flags(r: BodyReader, opcode: str) -> tuple[type[Op], dict[str, Any]]:
+    cls = op_class(f"llvm.{opcode}")
+    return cls, flag_fields(cls, r.cursor.words(_FLAG_WORDS))
+
+
+def _values(r: BodyReader, count: int) -> list[Value]:
+    values = [r.value()]
+    while len(values) < count:
+        r.cursor.expect(",")
+        values.append(r.value())
+    return values
+
+
+def _keyword(cursor: Cursor, kind: Enum) -> str:
+    """MLIR starts some with an underscore, where C++ has the word already."""
+    word = cursor.peek()
+    word = word if word in kind.cases else f"_{word}"
+    if word not in kind.cases:
+        raise cursor.expected(listed((case.removeprefix("_") for case in kind.cases), "or"))
+    cursor.take()
+    return word
+
+
+@_reads(
+    *[
+        "add",
+        "sub",
+        "mul",
+        "shl",
+        "sdiv",
+        "udiv",
+        "ashr",
+        "lshr",
+        "srem",
+        "urem",
+        "and",
+        "or",
+        "xor",
+        "fadd",
+        "fsub",
+        "fmul",
+        "fdiv",
+        "frem",
+        "icmp",
+        "fcmp",
+    ]
+)
+def _binary(r: BodyReader, opcode: str) -> Value:
+    cls, fields = _class_and_flags(r, opcode)
+    if opcode.endswith("cmp"):
+        fields["predicate"] = _keyword(r.cursor, cls.declaration.fields["predicate"].kind)
+    left = r.value()
+    r.cursor.expect(",")
+    return r.b.create(cls, left, r.value(left.type), **fields)
+
+
+@_reads(*_OPERAND_COUNTS)
+def _with_typed_operands(r: BodyReader, opcode: str) -> Value:
+    cls, fields = _class_and_flags(r, opcode)
+    return r.b.create(cls, *_values(r, _OPERAND_COUNTS[opcode]), **fields)
+
+
+@_reads(*CASTS, "bitcast")
+def _cast(r: BodyReader, opcode: str) -> Value:
+    cls, fields = _class_and_flags(r, opcode)
+    source = r.value()
+    r.cursor.expect("to")
+    return r.b.create(cls, source, type=r.cursor.type(), **fields)
+
+
+@_reads("shufflevector")
+def _shuffle(r: BodyReader, opcode: str) -> Value:
+    cursor, vectors = r.cursor, _values(r, 2)
+    cursor.expect(",")
+    at, type = cursor.position, cursor.type()
+    if not isinstance(type, VectorType) or type.element is not i32:
+        raise cursor.error("the mask is a constant vector of i32", at)
+
+    def index(typed: bool = True) -> int:
+        cursor.expect(*["i32"] * typed)
+        if cursor.accept("poison") or cursor.accept("undef"):
+            return -1
+        return (
+            cursor.bounded((1 << 31) - 1, "an index") if typed or not cursor.accept("zeroinitializer") else 0
+        )
+
+    if cursor.peek() == "<":
+        mask = cursor.list_in("<>", index)
+    else:
+        mask = (cursor.list_in("()", index) if cursor.accept("splat") else [index(typed=False)]) * type.count
+    if len(mask) != type.count:
+        raise cursor.error(f"this mask needs {type.count} indices", at)
+    return r.b.llvm.shufflevector(*vectors, mask=mask)
+
+
+@_reads("extractvalue", "insertvalue")
+def _member(r: BodyReader, opcode: str) -> Value:
+    values, position = _values(r, 1 if opcode == "extractvalue" else 2), []
+    while r.more():
+        position.append(r.cursor.bounded((1 << 32) - 1, "an index"))
+    return r.b.op(f"llvm.{opcode}", *values, position=position)
+
+
+@_reads("getelementptr")
+def _address(r: BodyReader, opcode: str) -> Value:
+    flags, elem_type = r.cursor.words(GEP_WORDS), r.cursor.type()
+    r.cursor.expect(",")
+    operands = [r.typed_operand()]
+    while r.more():
+        operands.append(r.typed_operand())
+    return r.constants.address(r.b, elem_type, operands, flags)
+
+
+def read_alignment(cursor: Cursor) -> int:
+    """After the keyword."""
+    return cursor.bounded(_MAX_ALIGNMENT, "an alignment", least=1)
+
+
+def _comma_and(cursor: Cursor, word: str) -> bool:
+    return cursor.peek(1) == word and cursor.accept(",")
+
+
+def _alignment(cursor: Cursor) -> int | None:
+    return read_alignment(cursor) if _comma_and(cursor, "align") and cursor.take() else None
+
+
+@_reads("alloca")
+def _alloca(r: BodyReader, opcode: str) -> Value:
+    cursor, elem_type = r.cursor, r.cursor.type()
+    counted = cursor.peek(1) not in ("align", "addrspace") and r.more()
+    size = r.value() if counted else r.constants.value(integer(1, i32), i32)
+    alignment = _alignment(cursor)
+    space = cursor.address_space() if _comma_and(cursor, "addrspace") else 0
+    return r.b.llvm.alloca(size, elem_type=elem_type, alignment=alignment, type=PointerType(space))
+
+
+def _orderings(cursor: Cursor, *keys: str) -> dict[str, Any]:
+    fields = {}
+    if cursor.accept("syncscope"):
+        cursor.expect("(")
+        fields["syncscope"] = cursor.string()
+        cursor.expect(")")
+    return fields | {key: _keyword(cursor, attributes.ORDERING) for key in keys}
+
+
+@_reads("load", "store")
+def _load_or_store(r: BodyReader, opcode: str) -> Any:
+    cursor = r.cursor
+    atomic, (cls, fields) = cursor.accept("atomic"), _class_and_flags(r, opcode)
+    if opcode == "load":
+        fields["type"] = cursor.type()
+        cursor.expect(",")
+    operands = _values(r, len(cls.declaration.operands))
+    fields |= _orderings(cursor, "ordering") if atomic else {}
+    return r.b.create(cls, *operands, alignment=_alignment(cursor), **fields)
+
+
+@_reads("atomicrmw")
+def _read_modify_write(r: BodyReader, opcode: str) -> Value:
+    cls, fields = _class_and_flags(r, opcode)
+    bin_op, operands = _keyword(r.cursor, attributes.ATOMIC_OPERATION), _values(r, 2)
+    fields |= _orderings(r.cursor, "ordering")
+    return r.b.create(cls, *operands, bin_op=bin_op, alignment=_alignment(r.cursor), **fields)
+
+
+@_reads("cmpxchg")
+def _compare_exchange(r: BodyReader, opcode: str) -> Value:
+    (cls, fields), operands = _class_and_flags(r, opcode), _values(r, 3)
+    fields |= _orderings(r.cursor, "success_ordering", "failure_ordering")
+    return r.b.create(cls, *operands, alignment=_alignment(r.cursor), **fields)
+
+
+@_reads("fence")
+def _fence(r: BodyReader, opcode: str) -> Op:
+    return r.b.llvm.fence(**_orderings(r.cursor, "ordering"))
+
+
+@_reads("ret")
+def _return(r: BodyReader, opcode: str) -> Op:
+    return r.b.llvm.return_(None if r.cursor.accept("void") else r.value())
+
+
+@_reads("unreachable")
+def _unreachable(r: BodyReader, opcode: str) -> Op:
+    return r.b.llvm.unreachable()
