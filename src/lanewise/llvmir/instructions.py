@@ -258,27 +258,26 @@ def _inline_assembly(w: BodyWriter, op: Op) -> str:
 
 
 def _intrinsic(w: BodyWriter, op: Op, arguments: list[Argument] | None = None) -> str:
-    name, overloads, immediates = op.intrinsic
+    name, overloads, immediates, returns_like = op.intrinsic
     arguments = arguments or _arguments(w, op.operands)
     for position, key in immediates:
         attribute = op.attrs.get(key) or op.declaration.defaults[key]
         arguments.insert(position, (attribute.type, spell_constant(attribute, attribute.type)))
-    results = [value.type for value in op.results]
-    for position in overloads:
-        if position >= len(arguments):
-            raise op.error(f"has too few operands for {name}")
-        type: Any = results[0] if position == RESULT else arguments[position][0]
-        spread = op.name == "llvm.intr.frexp"  # Each member of its result is overloaded by itself.
-        name += "".join([f".{mangle(part)}" for part in (type.members if spread else [type])])
-    callee = w.module.declare(name, [type for type, _ in arguments], results)
-    return _call(
-        op, callee, arguments, type=_ranged(op, results[0]) if "range" in op.attrs and results else ""
-    )
+    inputs = [type for type, _ in arguments]
+    if max((*overloads, returns_like or RESULT)) >= len(inputs):
+        raise op.error(f"has too few operands for {name}")
+    results = [value.type for value in op.results] if returns_like is None else [inputs[returns_like]]
+    overloaded = [results[0] if position == RESULT else inputs[position] for position in overloads]
+    if op.name == "llvm.intr.frexp":  # Each member of its result is overloaded by itself.
+        overloaded = op.res.type.members
+    callee = w.module.declare(".".join([name, *map(mangle, overloaded)]), inputs, results)
+    text = _call(op, callee, arguments, type=_ranged(op, results[0]) if results else "void")
+    return f"{w.new_name()} = {text}" if results and not op.results else text
 
 
 def _ranged(op: Op, type: Type) -> str:
-    range = getattr(op, "range", None)
-    return (spell_range(range, type) if range and isinstance(type, IntegerType) else "") + spell_type(type)
+    limited = "range" in op.attrs and "range" in op.declaration.fields and isinstance(type, IntegerType)
+    return (spell_range(op.range, type) if limited else "") + spell_type(type)
 
 
 @_writes(*(f"llvm.intr.masked.{name}" for name in ("load", "store", "gather", "scatter")))

@@ -128,7 +128,7 @@ class BodyWriter:
         self.names: dict[Any, Any] = {block: f"%bb{number}" for number, block in enumerate(self.body.blocks)}
         self._numbers = count()
         for part in (*self.body.entry.args, self.body.entry):
-            self.names[part] = f"%{next(self._numbers)}"
+            self.names[part] = self.new_name()
         self._lines: list[str] = []
         self._detours: list[str] = []
         self._incoming: dict[Value, list[str]] = {}
@@ -139,7 +139,7 @@ class BodyWriter:
             if block is not self.body.entry:
                 lines.append(f"\n{self.names[block][1:]}:")
                 for argument in block.args:
-                    self.names[argument] = f"%{next(self._numbers)}"
+                    self.names[argument] = self.new_name()
                     phis[argument] = len(lines)
                     lines.append(f"  {self.names[argument]} = phi {spell_type(argument.type)} ")
             self._write_ops(block)
@@ -161,9 +161,12 @@ class BodyWriter:
         """Add an instruction that comes from `op`. If it is `named`, give the name of its result."""
         if self.line_table:
             text += f", !dbg {self.line_table.place(op.location)}"
-        name = f"%{next(self._numbers)}" if named else ""
+        name = self.new_name() if named else ""
         self._lines.append(f"  {name} = {text}" if named else f"  {text}")
         return name
+
+    def new_name(self) -> str:
+        return f"%{next(self._numbers)}"
 
     def typed(self, value: Value) -> str:
         return f"{spell_type(value.type)} {self.names[value]}"

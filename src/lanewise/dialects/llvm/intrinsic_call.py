@@ -11,11 +11,13 @@ class Intrinsic(NamedTuple):
     """`overloads` names the types that end the intrinsic's name: RESULT, or an argument's position.
 
     `immediates` pairs an argument's position with the attribute that holds it. Operands fill the rest.
+    `returns_like` is the argument whose type the intrinsic returns, where the op's own result need not say.
     """
 
     name: str
     overloads: tuple[int, ...] = ()
     immediates: tuple[tuple[int, str], ...] = ()
+    returns_like: int | None = None
 
 
 def stems(name: str) -> Iterator[str]:

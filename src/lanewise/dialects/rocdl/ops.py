@@ -153,7 +153,8 @@ def _intrinsic(name: str, signature: Signature) -> Intrinsic:
     overloads = [RESULT] if signature.result and signature.result.overloaded else []
     overloads += [position for position, argument in numbered if argument.overloaded]
     immediates = [(position, argument.name) for position, argument in numbered if argument.is_attribute]
-    return Intrinsic(_intrinsic_name(name), tuple(overloads), tuple(immediates))
+    returns_like = 0 if ".buffer.atomic." in name else 2 if "variadic" in signature.traits else None
+    return Intrinsic(_intrinsic_name(name), tuple(overloads), tuple(immediates), returns_like)
 
 
 def _check_kernel_mark(op: Op) -> None:
