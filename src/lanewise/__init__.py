@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from lanewise.ir.diagnostics import Error as Error
     from lanewise.ir.diagnostics import KernelFault as KernelFault
     from lanewise.ir.parser import parse as parse
+    from lanewise.language.public import *  # noqa: F403
+    from lanewise.report.layout import layout as layout
     from lanewise.simulator.launch import simulate as simulate
 
 _HOMES = {
@@ -23,12 +25,25 @@ _HOMES = {
     "CompileError": "ir.diagnostics",
     "Error": "ir.diagnostics",
     "KernelFault": "ir.diagnostics",
+    "layout": "report.layout",
     "parse": "ir.parser",
     "simulate": "simulator.launch",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
-    return globals().setdefault(name, getattr(import_module(f"lanewise.{_HOMES[name]}"), name))
+    from importlib.util import find_spec
+
+    if name.isidentifier() and not name.startswith("_"):
+        if name not in _HOMES and find_spec(f"lanewise.{name}"):
+            return import_module(f"lanewise.{name}")
+        home = import_module(f"lanewise.{_HOMES.get(name, 'language.public')}")
+        if hasattr(home, name):
+            return globals().setdefault(name, getattr(home, name))
+    raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return sorted(
+        {*_HOMES, *(name for name in vars(import_module("lanewise.language.public")) if name[0] != "_")}
+    )

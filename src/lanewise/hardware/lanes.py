@@ -26,6 +26,11 @@ class DppControl(NamedTuple):
     def has_argument(self) -> bool:
         return len(self.arguments) > 1
 
+    @property
+    def codes(self) -> str:
+        first, last = self.base + self.arguments[0], self.base + self.arguments[-1]
+        return f"{first:#x} to {last:#x}" if self.has_argument else f"{first:#x}"
+
 
 def _select(lane: int, selectors: int, bits: int) -> int:
     """Each lane of a group of `2 ** bits` reads the lane of that group which its own field names."""

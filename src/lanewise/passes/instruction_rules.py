@@ -157,12 +157,11 @@ def check_dpp_control(code: int, chip: Chip) -> None:
     decoded = decode_dpp(code)
     usable = [control for control in DPP_CONTROLS.values() if control.needs in chip.has]
     if decoded is None:
+        codes = listed(f"{control.codes} ({control.name})" for control in usable)
         for control in usable:
             if code == control.base:
                 raise Refusal(f"needs the amount of {control.name} to be from 1 to 15, but it is 0")
-        raise Refusal(
-            f"has the code {code:#x}, which is no DPP control", None, "docs/layout.md lists the codes"
-        )
+        raise Refusal(f"has the code {code:#x}, which is no DPP control", None, f"the codes are {codes}")
     help = f"its controls are {listed(control.name for control in usable)}"
     _require(decoded[0].needs, chip, f"DPP control {decoded[0].name}", help)
 

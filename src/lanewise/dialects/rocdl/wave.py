@@ -2,6 +2,7 @@
 
 from lanewise.dialects.rocdl.signature import Signature, Table
 from lanewise.hardware.chips import Feature
+from lanewise.hardware.lanes import DPP_CONTROLS
 
 _REGISTER = "(`range` $range^)? attr-dict `:` type($res)"
 _TWO_TO_ONE = "$* attr-dict `:` `(` type(${}) `,` type(${}) `)` `->` type($res)"
@@ -83,11 +84,16 @@ OPS: Table = {
         traits="convergent",
     ),
     "update.dpp": Signature(
-        """Each lane gets `src` of the lane that the control `dppCtrl` names (docs/layout.md lists them all).
+        """Each lane gets `src` of the lane that the control `dppCtrl` names. A row is 16 lanes.
 
         Lane L is written only if bit `L / 16` of `rowMask` and bit `L % 16 / 4` of `bankMask` are set; any other
         lane gets `old`. The masks do not limit which lanes are read. A written lane whose source does not exist
-        or is inactive gets 0 with `boundCtrl`, and `old` without.""",
+        or is inactive gets 0 with `boundCtrl`, and `old` without.
+
+        """
+        + "\n        ".join(
+            f"- `{each.name}` ({each.codes}): {each.meaning}." for each in DPP_CONTROLS.values()
+        ),
         "old:any* src:=old #dppCtrl:i32 #rowMask:i32<16 #bankMask:i32<16 #boundCtrl:i1",
         "=old",
         "attr-dict $* `with` $dppCtrl `,` $rowMask `,` $bankMask `,` $boundCtrl `:` type($src)",

@@ -1,0 +1,1 @@
+"""Reports and pictures: what a kernel or an instruction does on the chip."""

@@ -1,0 +1,72 @@
+"""The facts of a matrix instruction, and its layouts as formulas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.hardware import matrix_encoding
+from lanewise.hardware.matrix_forms import MatrixForm
+from lanewise.hardware.matrix_layout import Bits, Layout, fields
+from lanewise.report.layout_slots import modifier_values
+
+_SIMDS = 4  # in a compute unit, or on RDNA in a workgroup processor
+_ENCODING_FIELDS = {"A": "src0", "B": "src1", "C": "src2", "D": "vdst", "index": "src2"}
+
+
+def instruction_facts(form: MatrixForm) -> dict[str, Any]:
+    row = form.row
+    return {
+        "mnemonic": form.mnemonic,
+        "rocdl op": f"rocdl.{row.name}" if row.has_op else None,
+        "intrinsic": row.intrinsic,
+        "encoding": "VOP3P-MAI" if "mfma" in row.kind else "VOP3P",
+        "opcode": f"{matrix_encoding.opcode(form):#x}",
+        "m": row.m,
+        "n": row.n,
+        "k": row.k,
+        "blocks": row.blocks,
+        "sparse": row.sparse,
+        "operations": form.operations,
+        "cycles": form.cycles,
+        "operations a cycle on four SIMDs": form.cycles and _SIMDS * form.operations // form.cycles,
+        "cycles open to other vector instructions": matrix_encoding.overlap_cycles(form),
+        "register alignment": matrix_encoding.register_alignment(form),
+        "modifiers": list(modifier_values(form)),
+    }
+
+
+def operand_facts(form: MatrixForm, operand: str, layout: Layout) -> dict[str, Any]:
+    types = {"A": form.a_type, "B": form.b_type, "C": form.row.c_type, "D": form.row.d_type, "index": "i2"}
+    return {
+        "type": types.get(operand, "scale"),
+        "rows": layout.shape[1],
+        "columns": layout.shape[2],
+        "item bits": layout.width,
+        "registers": layout.registers,
+        "kept in": matrix_encoding.register_files(form, operand),
+        "field": _ENCODING_FIELDS.get(operand, "prefix"),
+    }
+
+
+def formulas(layout: Layout) -> dict[str, str]:
+    """Python expressions for an element from its place, and for its first place from the element."""
+    indices = {"block": layout.block, "row": layout.row, "col": layout.col}
+    starts = dict(zip(("lane", "item"), layout.first))
+    shifted = {name: f"({name} - {start})" if start else name for name, start in starts.items()}
+    found = {
+        name: _sum(tuple((shifted[of], bit) for of, bit in bits)) for name, bits in indices.items() if bits
+    }
+    origins = {place: (name, bit) for name, bits in indices.items() for bit, place in enumerate(bits)}
+    for name, start in starts.items():
+        inverse = tuple(origins.get((name, bit), ("", bit)) for bit in range(8))
+        found[name] = _sum(inverse, start)
+    return found
+
+
+def _sum(bits: Bits, constant: int = 0) -> str:
+    terms = [
+        name + f" // {1 << shift}" * (shift > 0) + f" % {1 << count}" + f" * {1 << position}" * (position > 0)
+        for name, shift, count, position in fields(bits)
+        if name
+    ]
+    return " + ".join(terms + [str(constant)] * bool(constant or not terms))

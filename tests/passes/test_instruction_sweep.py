@@ -1,0 +1,75 @@
+"""Every rocdl op on every chip: the chip check accepts it exactly where LLVM can select it.
+
+Accepted ops compile together in one module. Each refused one needs a process, so outside CI only a seeded few
+of them are tried, and one chip of each family.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+from rocdl_samples import samples
+from support import ROOT, tool
+
+import lanewise as lw
+from lanewise.hardware.chips import CHIPS
+from lanewise.llvmir.writer import write_llvm
+from lanewise.passes.check_instructions import check_instructions
+from lanewise.passes.target import make_target
+
+EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
+SWEPT = CHIPS.values() if EVERYTHING else {chip.family[:5]: chip for chip in CHIPS.values()}.values()
+TARGETS = [(chip.name, wave) for chip in SWEPT for wave in chip.waves]
+
+parsed = cache(lw.parse)
+
+
+@cache
+def verdicts(chip, wave):
+    accepted, refused = [], []
+    for sample in samples():
+        try:
+            check_instructions(parsed(sample[2]), make_target(chip, wave))
+            accepted.append(sample)
+        except lw.CompileError:
+            refused.append(sample)
+    return accepted, refused
+
+
+def assemblies(chip, wave, texts):
+    cases = json.dumps([[chip, wave, write_llvm(parsed(text))] for text in texts])
+    command = [sys.executable, ROOT / "tests/llvm_selects.py"]
+    return json.loads(subprocess.run(command, input=cases, capture_output=True, text=True, check=True).stdout)
+
+
+def assembles(chip, wave, assembly):
+    """LLVM's selector picks a few instructions on chips that lack them. Its assembler knows better."""
+    command = [
+        tool("llvm-mc-22"),
+        "-triple=amdgcn-amd-amdhsa",
+        f"-mcpu={chip}",
+        f"-mattr=+wavefrontsize{wave}",
+    ]
+    code = "".join(line for line in assembly.splitlines(True) if line.startswith(("\tv_", "\ts_", "\tds_")))
+    return subprocess.run(command, input=code, capture_output=True, text=True).returncode == 0
+
+
+@pytest.mark.parametrize(("chip", "wave"), TARGETS)
+def test_llvm_selects_what_the_check_accepts(chip, wave):
+    accepted, _ = verdicts(chip, wave)
+    assert len(accepted) > 90
+    if not assemblies(chip, wave, ["".join(text for _, _, text in accepted)])[0]:
+        each = assemblies(chip, wave, [text for _, _, text in accepted])
+        pytest.fail(f"LLVM cannot select {[sample[:2] for sample, code in zip(accepted, each) if not code]}")
+
+
+@pytest.mark.parametrize(("chip", "wave"), TARGETS)
+def test_llvm_has_no_instruction_for_what_the_check_refuses(chip, wave):
+    _, refused = verdicts(chip, wave)
+    tried = refused if EVERYTHING else random.Random(f"{chip} {wave}").sample(refused, 15)
+    each = assemblies(chip, wave, [text for _, _, text in tried])
+    assert [sample[:2] for sample, code in zip(tried, each) if code and assembles(chip, wave, code)] == []
