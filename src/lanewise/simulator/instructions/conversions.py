@@ -72,14 +72,15 @@ def _describe(name: str, use: Use) -> Meaning:
 
 def _scale_bytes(use: Use, small: FloatFormat, select: int) -> tuple[int, ...]:
     """`scaleSel` as `amdgpu.scaled_ext_packed_matrix` writes it, where MLIR's account is consistent."""
-    if select & 1 or (small.bits < 8 and select >= 8):
-        raise use.refusal(
-            f"the sources do not settle which scales scaleSel = {select} picks",
-            help="use blocks of 32 values",
-        )
+    blocks_of_16, byte = select & 1, select >> 1 & 3
+    if blocks_of_16 if small.bits == 8 else select >= 8:
+        raise use.refusal(f"the sources do not settle which scales scaleSel = {select} picks")
     if small.bits == 8:
-        return tuple((lane % 16 + (select >> 3) * 16) * 4 + (select >> 1 & 3) for lane in range(32))
-    return tuple((lane % 16 + (select >> 2) * 16) * 4 + (select & 2) + lane // 16 for lane in range(32))
+        half, by_row = select >> 3, (byte, byte)
+    else:
+        half, later = divmod(byte, 2)
+        by_row = (later, later + 2) if blocks_of_16 else (2 * later, 2 * later + 1)
+    return tuple((16 * half + lane) * 4 + chosen for chosen in by_row for lane in range(16))
 
 
 def _convert(f: Function, r: Registers, conversion: _Conversion, shadows: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, require
+from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use
 
 
@@ -90,7 +90,6 @@ def _dpp(data: int, use: Use) -> Meaning:
 
 
 def _dpp8(use: Use) -> Meaning:
-    require(use, Feature.DPP8)
     return _fixed(
         use, 1, partial(lanes.dpp8_source, selectors=immediate(use, 1, "selectors")), _Rule(zero=True)
     )
@@ -102,7 +101,6 @@ def _swizzle(use: Use) -> Meaning:
 
 
 def _permlane64(use: Use) -> Meaning:
-    require(use, Feature.PERMLANE64)
     return _fixed(use, 1, partial(lanes.permlane64_source, wave=use.target.wave), _Rule(fetch_inactive=True))
 
 
@@ -173,7 +171,6 @@ def _pull_by_lane(f: Function, r: Registers) -> None:
 
 
 def _permlane16(other_row: bool, use: Use) -> Meaning:
-    require(use, Feature.PERMLANE16)
     expect_sizes(use, [_size(use), _size(use), 4, 4], [_size(use)])
     low, high = use.constants[2:4]
     if low is None or high is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -66,7 +67,7 @@ def pack(codes: Val, bits: int) -> Val:
     """Codes of 4, 6 or 8 bits as the bytes of a little-endian stream."""
     group = 8 // math.gcd(bits, 8)  # the fewest codes that fill whole bytes
     spread = codes.to("i8").view(f"i{8 * group}")
-    joined = reduce(Val.__or__, (field([spread], i, 8) << i * bits for i in range(group)))
+    joined = reduce(operator.or_, (field([spread], i, 8) << i * bits for i in range(group)))
     return joined.view("i8").shuffle(i for i in range(codes.count) if i % group < group * bits // 8)
 
 
@@ -76,7 +77,7 @@ def unpack(stream: Val, bits: int) -> Val:
     size = group * bits // 8
     picks = (start + min(i, size - 1) for start in range(0, stream.count, size) for i in range(group))
     joined = stream.shuffle(picks).view(f"i{8 * group}")
-    return reduce(Val.__or__, (field([joined], i, bits) << i * 8 for i in range(group))).view("i8")
+    return reduce(operator.or_, (field([joined], i, bits) << i * 8 for i in range(group))).view("i8")
 
 
 def decode(codes: Val, format: FloatFormat) -> Val:
@@ -103,12 +104,12 @@ def _decode_through_f16(codes: Val, format: FloatFormat) -> Val:
     spare = F16.exponent_bits - format.exponent_bits
     magnitude = (top & 0x7FFF) >> spare
     half = top.ashr(spare) & (0x8000 | 0x7FFF >> spare)
-    scale: Val | float = 2.0 ** (F16.bias - format.bias)
+    scale = codes.f.const("float", 2.0 ** (F16.bias - format.bias))
     if not spare and not format.has_infinity:
         # The top exponent is finite here but not in f16, so it goes through as half its value.
         highest = magnitude.cmp("uge", F16.infinity_code or 0)
         half = highest.select(half - (1 << F16.mantissa_bits), half)
-        scale = highest.select(codes.f.const("float", 2 * scale), scale)
+        scale = highest.select(scale * 2.0, scale)
     if format.specials in ("all_ones", "negative_zero"):
         compared = top | 0x8000 if format.specials == "all_ones" else top
         half = compared.cmp("eq", (format.nan_code or 0) << 8 | 0x8000).select(F16.nan_code or 0, half)

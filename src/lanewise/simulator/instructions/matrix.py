@@ -13,6 +13,7 @@ from lanewise.simulator.instructions.uses import Describe, attribute, wrong_type
 from lanewise.simulator.meaning import Helper, Meaning, Use
 
 _HINTS = ("reuseA", "reuseB")
+_UNEQUAL_COPIES = "on this chip, lane L of a WMMA must hold the same A and B as lane L mod 16"
 
 
 def _describe(name: str, use: Use) -> Meaning:
@@ -32,6 +33,7 @@ def _describe(name: str, use: Use) -> Meaning:
         crosses_lanes=True,
         matrix=form.mnemonic,
         shadow=Helper(spread_shadows, (variant,)),
+        fault=_UNEQUAL_COPIES if form.a.repeat else "",
         in_place=2 if form.row.c_type == form.row.d_type else None,
     )
 

@@ -30,6 +30,8 @@ _SCALES = Recipe(lambda step: step.c, element="double")
 
 
 def multiply(f: Function, r: Registers, variant: Variant, fast: bool) -> None:
+    if variant.form.a.repeat and not fast:
+        _check_copies(f, r, 1 << len(variant.form.a.row))
     product = _Product(f, r, variant, fast)
     is_ordinary = product.is_ordinary()
     if is_ordinary is None:
@@ -40,6 +42,18 @@ def multiply(f: Function, r: Registers, variant: Variant, fast: bool) -> None:
         with f.when(~is_ordinary):
             product.write_tiles(careful=True)
     product.write_narrow_result()
+
+
+def _check_copies(f: Function, r: Registers, lanes: int) -> None:
+    """Each run of `lanes` lanes must hold the same A and B, for the chip may read any of them."""
+    for slot in r.operands[:2]:
+        first = slot.part(0, lanes).read("i64")
+        for start in range(lanes, r.lanes, lanes):
+            differences = slot.part(start, lanes).read("i64") ^ first
+            with f.when(differences.any()):
+                word = differences.cmp("ne", 0).bitcast(f"i{first.count}")
+                lowest = f.intrinsic("cttz", word, f.const("i1", 1)).to("i64")
+                r.fail(1 << lowest // (first.count // lanes) + start)
 
 
 class _Product:

@@ -1,11 +1,10 @@
-"""What all families of instructions ask of a use: its immediates, its types and its chip."""
+"""What all families of instructions ask of a use: its immediates and its types."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from lanewise.dialects.rocdl.signature import snake_case
-from lanewise.hardware.chips import Feature, chips_with, spell_chips
 from lanewise.simulator.meaning import Meaning, Use
 
 Describe = Callable[[Use], Meaning]
@@ -23,11 +22,6 @@ def immediate(use: Use, index: int, name: str) -> int:
     if index >= len(use.operands):
         raise use.refusal(f"it has no operand {index} ({name})")
     return use.constant(index)
-
-
-def require(use: Use, needs: Feature) -> None:
-    if needs not in use.target.chip.has:
-        raise use.refusal(f"{use.target.chip} lacks it", help=f"it is on {spell_chips(chips_with(needs))}")
 
 
 def expect_sizes(use: Use, operands: Sequence[int], results: Sequence[int]) -> None:
