@@ -1,4 +1,4 @@
-"""A small kernel for each rocdl op, and for each choice of types or fields that some chip treats differently."""
+"""A small kernel for each rocdl op, and for each choice of types or fields on which chips differ."""
 
 import re
 from functools import cache

@@ -9,13 +9,14 @@ from lanewise.report.tables import Table, as_markdown
 _PAGE = """\
 # Chips
 
-`lanewise chips` prints this table, and `lanewise chips --json` all facts. The first wave size is the default;
-`wave=64` (`--wave 64`) picks the other. LDS is the most that one workgroup can have.
+`lanewise chips` prints this table, and `lanewise chips --json` all facts. The first wave size is the
+default; `wave=64` (`--wave 64`) picks the other. LDS is the most that one workgroup can have.
 
 {chips}
 
-FNUZ chips take `f8E4M3FNUZ` and `f8E5M2FNUZ` in their fp8 instructions, and OCP chips `f8E4M3FN` and `f8E5M2`.
-The passes of `lanewise-opt` also take any other `gfx` version, which has the features of the nearest one below.
+FNUZ chips take `f8E4M3FNUZ` and `f8E5M2FNUZ` in their fp8 instructions, and OCP chips `f8E4M3FN` and
+`f8E5M2`. The passes of `lanewise-opt` also take any other `gfx` version, which has the features of the
+nearest one below.
 
 ## What is refused
 
@@ -25,12 +26,12 @@ The passes of `lanewise-opt` also take any other `gfx` version, which has the fe
   `llvm.call_intrinsic`;
 - a matrix fragment of the wrong size for the chip and the wave size;
 - a field that is out of range or not constant, such as `cbsz` on an instruction with one block;
-- more LDS than a workgroup has, more than 1,024 threads in a workgroup, or a buffer of a constant size that its
-  descriptor cannot hold (4 GiB, and 32 TiB on gfx1250);
+- more LDS than a workgroup has, more than 1,024 threads in a workgroup, or a buffer of a constant size that
+  its descriptor cannot hold (4 GiB, and 32 TiB on gfx1250);
 - inline assembly, in `compile` only.
 
-A `rocdl` op is accepted exactly where LLVM 22 selects it and its assembler knows the result. LLVM selects some
-`cvt.scalef32` conversions for gfx908 to gfx942, which lack them; these are refused.
+A `rocdl` op is accepted exactly where LLVM 22 selects it and its assembler knows the result. LLVM selects
+some `cvt.scalef32` conversions for gfx908 to gfx942, which lack them; these are refused.
 
 ## Registers and LDS
 

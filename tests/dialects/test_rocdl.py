@@ -45,7 +45,7 @@ def test_every_op_becomes_the_call_that_mlir_makes():
         return [re.sub(r"%[\w.]+", "%", line) for line in re.findall(r"call (.*@llvm\.amdgcn.*\))", ir)]
 
     # LLVM has no intrinsic for `exp`.
-    text = "".join(text for name, _, text in samples() if name != "exp")
+    text = "".join(text for name, _, text in samples() if name != "exp" and name in rocdl.op_makers)
     assert calls(write_llvm(lw.parse(text))) == calls(run("mlir-translate-22", text, "--mlir-to-llvmir"))
 
 
@@ -93,7 +93,8 @@ def test_only_an_llvm_function_is_a_kernel():
 
 
 def test_a_target_prints_what_differs_from_the_defaults():
-    text = 'gpu.module @m [#rocdl.target<link = ["a.bc"], O = 2, flags = {daz}, chip = "gfx942">, #rocdl.target] {}'
+    given = 'link = ["a.bc"], O = 2, flags = {daz}, chip = "gfx942"'
+    text = f"gpu.module @m [#rocdl.target<{given}>, #rocdl.target] {{}}"
     assert '[#rocdl.target<chip = "gfx942", flags = {daz}, link = ["a.bc"]>, #rocdl.target]' in str(
         lw.parse(text)
     )

@@ -78,7 +78,10 @@ def test_modifiers_move_where_inputs_are_read():
     assert [blocks.a_place(1, 2, block, cbsz=1, abid=1)[0] for block in range(4)] == [17, 17, 49, 49]
     assert [blocks.b_place(2, 1, block, blgp=3)[0] for block in range(4)] == [17, 33, 49, 1]
     sparse = form("gfx942", "smfmac.f32.16x16x32.f16")
-    assert (sparse.index(3).place(0, 0), sparse.index(3, cbsz=1).place(0, 0)) == ((0, 12), (0, 0))
+    assert (sparse.sparse_index(3).place(0, 0), sparse.sparse_index(3, cbsz=1).place(0, 0)) == (
+        (0, 12),
+        (0, 0),
+    )
     high = form("gfx1100", "wmma.f16.16x16x16.f16").with_fields({"opsel": 1}).d
     assert [high.element(0, item) for item in range(4)] == [None, (0, 0, 0), None, (0, 2, 0)]
 
@@ -110,7 +113,9 @@ def assembly(each):
     file = "a" if each.chip.registers.accumulators == "separate" else "v"
     result = registers(0, (each.c if each.row.sparse else each.d).registers, file)
     third = (
-        registers(128, each.index().registers) if each.row.sparse else registers(0, each.c.registers, file)
+        registers(128, each.sparse_index().registers)
+        if each.row.sparse
+        else registers(0, each.c.registers, file)
     )
     scales = [registers(130, 32 // each.row.scale_block)] * 2 if each.row.scale_block else []
     return f"{each.mnemonic} " + ", ".join(

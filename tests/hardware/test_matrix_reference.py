@@ -50,7 +50,7 @@ def test_every_instruction_agrees_with_the_calculator(arch):
                 theirs = facts[f"{name}_type"].removeprefix("amd_")
                 assert getattr(row, f"{name}_type") == TYPE_NAMES.get(theirs, theirs), mnemonic
             for name, operand in facts["waves"][str(wave)].items():
-                layout = form.index() if name == "index" else getattr(form, name.lower())
+                layout = form.sparse_index() if name == "index" else getattr(form, name.lower())
                 pairs = row.sparse and name in ("A", "index")
                 assert layout.width * (1 + pairs) == operand["slot_bits"], (mnemonic, name)
                 assert ours(layout, pairs) == held(operand["map"]), (mnemonic, name)
@@ -69,7 +69,9 @@ def test_every_instruction_agrees_with_the_calculator(arch):
 def test_modifiers_agree_with_the_calculator(sample):
     form, fields = by_mnemonic(sample["arch"], sample["wave"])[sample["instruction"]], sample["modifiers"]
     if sample["operand"] == "index":
-        found = ours(form.index(fields.get("abid", fields.get("opsel")), fields.get("cbsz", 0)), pairs=True)
+        found = ours(
+            form.sparse_index(fields.get("abid", fields.get("opsel")), fields.get("cbsz", 0)), pairs=True
+        )
     elif sample["operand"] == "D":
         found = ours(form.with_fields(fields).d)
     else:

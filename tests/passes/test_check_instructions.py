@@ -93,7 +93,8 @@ def test_what_only_llvm_would_have_noticed(name, choice, old, new, words):
 
 
 def function(body):
-    return f"llvm.func @k(%i: i32, %f: f32, %p: !llvm.ptr<1>) attributes {{rocdl.kernel}} {{\n{body}\nllvm.return\n}}"
+    header = "llvm.func @k(%i: i32, %f: f32, %p: !llvm.ptr<1>) attributes {rocdl.kernel}"
+    return f"{header} {{\n{body}\nllvm.return\n}}"
 
 
 def test_an_mfma_needs_all_its_fields():

@@ -53,19 +53,40 @@ def test_every_spelling_finds_the_instruction(name):
     ("line", "expected"),
     [
         (f"gfx942 {MFMA} --operand A --element 3,9", [["A[3][9]", "35", "v0[31:16]"]]),
-        (f"gfx942 {MFMA} --operand B --lane 17 --register 1", [["B[6][1]", "17", "v1[15:0]"], ["B[7][1]", "17", "v1[31:16]"]]),
+        (
+            f"gfx942 {MFMA} --operand B --lane 17 --register 1",
+            [["B[6][1]", "17", "v1[15:0]"], ["B[7][1]", "17", "v1[31:16]"]],
+        ),
         ("gfx90a v_mfma_f64_16x16x4f64 --element 5,2", [["D[5][2]", "18", "v[2:3]"]]),
         ("gfx942 v_mfma_f64_16x16x4_f64 --blgp 4 --operand C --element 0,0", [["-C[0][0]", "0", "v[0:1]"]]),
-        ("gfx942 v_mfma_f32_32x32x1_2b_f32 --cbsz 1 --abid 1 --operand A --element 4,0,0", [["A[4][0] of block 0", "36", "v0"]]),
+        (
+            "gfx942 v_mfma_f32_32x32x1_2b_f32 --cbsz 1 --abid 1 --operand A --element 4,0,0",
+            [["A[4][0] of block 0", "36", "v0"]],
+        ),
         ("gfx1100 v_wmma_f16_16x16x16_f16 --opsel 4 --element 3,1", [["D[3][1]", "17", "v1[31:16]"]]),
-        ("gfx1100 v_wmma_f32_16x16x16_f16 --neg-hi 1 --operand A --element 2,1", [["-A[2][1]", n, "v0[31:16]"] for n in ("2", "18")]),
-        ("gfx1100 v_wmma_f32_16x16x16_f16 --neg 4 --neg-hi 4 --operand C --element 0,0", [["-abs(C[0][0])", "0", "v0"]]),
+        (
+            "gfx1100 v_wmma_f32_16x16x16_f16 --neg-hi 1 --operand A --element 2,1",
+            [["-A[2][1]", n, "v0[31:16]"] for n in ("2", "18")],
+        ),
+        (
+            "gfx1100 v_wmma_f32_16x16x16_f16 --neg 4 --neg-hi 4 --operand C --element 0,0",
+            [["-abs(C[0][0])", "0", "v0"]],
+        ),
         ("gfx1201 v_wmma_f32_16x16x16_f16 --wave 64 --element 4,0", [["D[4][0]", "32", "v0"]]),
-        ("gfx942 v_smfmac_f32_16x16x32_f16 --abid 2 --operand index --element 0,1", [["index[0][1]", "0", "v0[19:18]"]]),
-        ("gfx950 v_mfma_f32_16x16x128_f8f6f4 --a-type f6E2M3FN --operand A --element 0,5", [["A[0][5]", "0", "v[0:1][35:30]"]]),
-        ("gfx950 mfma.scale.f32.16x16x128.f8f6f4 --opsel-b 3 --operand scaleB --element 2,1", [["scaleB[2][1]", "18", "v0[31:24]"]]),
+        (
+            "gfx942 v_smfmac_f32_16x16x32_f16 --abid 2 --operand index --element 0,1",
+            [["index[0][1]", "0", "v0[19:18]"]],
+        ),
+        (
+            "gfx950 v_mfma_f32_16x16x128_f8f6f4 --a-type f6E2M3FN --operand A --element 0,5",
+            [["A[0][5]", "0", "v[0:1][35:30]"]],
+        ),
+        (
+            "gfx950 mfma.scale.f32.16x16x128.f8f6f4 --opsel-b 3 --operand scaleB --element 2,1",
+            [["scaleB[2][1]", "18", "v0[31:24]"]],
+        ),
     ],
-)  # fmt: skip
+)
 def test_questions(command, line, expected):
     assert rows(command(line))[1:] == expected
 

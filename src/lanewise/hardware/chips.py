@@ -36,7 +36,6 @@ class Feature(Flag):
     CVT_SCALE_PK8 = auto()  # cvt_scale_pk8/pk16 and their narrowing twins
     BF16_MATH = auto()  # transcendentals on bf16
     TANH = auto()
-    MED3_F16 = auto()
 
     # Cross-lane
     DPP_WAVE = auto()  # wave shifts and rotates, row_bcast15 and row_bcast31
@@ -58,7 +57,6 @@ class Feature(Flag):
     BUFFER_FADD_F64 = auto()
     BUFFER_FADD_PK_F16 = auto()
     BUFFER_FADD_PK_BF16 = auto()
-    BUFFER_FADD_RETURNS = auto()  # the float additions above can return the old value
     BUFFER_FMAX_F32 = auto()
     BUFFER_FMAX_F64 = auto()
     LOAD_TO_LDS = auto()  # 1, 2 or 4 bytes a lane
@@ -151,10 +149,10 @@ def _features(added: str, to: Feature = Feature.NONE, without: str = "") -> Feat
 
 
 _GCN3 = _features("DPP_WAVE WAVE_WIDE_PERMUTE EXPORTS WAITCNT")
-_GCN5 = _features("RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9 MED3_F16", to=_GCN3)
+_GCN5 = _features("RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9", to=_GCN3)
 _CDNA1 = _features("MFMA MFMA_CDNA1 BUFFER_FADD_F32 BUFFER_FADD_PK_F16", to=_GCN5)
 _CDNA2 = _features(
-    "MFMA_BF16_1K MFMA_F64 DPP_ROW_SHARE BUFFER_FADD_F64 BUFFER_FADD_RETURNS BUFFER_FMAX_F64 BACKOFF_BARRIER",
+    "MFMA_BF16_1K MFMA_F64 DPP_ROW_SHARE BUFFER_FADD_F64 BUFFER_FMAX_F64 BACKOFF_BARRIER",
     to=_CDNA1,
     without="EXPORTS",
 )
@@ -169,10 +167,10 @@ _CDNA4 = _features(
 )
 _RDNA2 = _features(
     "DPP_ROW_SHARE DPP_ROW_XMASK DPP8 PERMLANE16 RAW_BUFFERS BUFFER_BOUNDS_SELECT BUFFER_FMAX_F32 "
-    "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS MED3_F16 WAITCNT"
+    "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS WAITCNT"
 )
 _RDNA3 = _features(
-    "WMMA WMMA_REPEATED PERMLANE64 BUFFER_FADD_F32 BUFFER_FADD_RETURNS WAITCNT_GFX11",
+    "WMMA WMMA_REPEATED PERMLANE64 BUFFER_FADD_F32 WAITCNT_GFX11",
     to=_RDNA2,
     without="BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10",
 )

@@ -106,7 +106,8 @@ class FloatFormat(NamedTuple):
             return self._nan(sign)
         if abs(value) == math.inf:
             return self._too_large(sign, saturate)
-        rank = self._round(*abs(value).as_integer_ratio(), rounding, negative)
+        numerator, denominator = value.as_integer_ratio()
+        rank = self._round(abs(numerator), denominator, rounding, negative)
         if rank > self._largest_rank:
             inward = rounding in ("toward_zero", "upward" if negative else "downward")
             return self._too_large(sign, saturate or inward)

@@ -16,8 +16,8 @@ _RDNA3 = "RDNA3 RDNA3.5"
 _FAMILIES_WITH = {
     "CDNA5": """add.max.* add.min.* pk.add.* sat.pk4.* perm.pk16.* cluster.load.* cluster.workgroup.flat.id
         cvt.f16.bf8 cvt.f16.fp8 cvt.pk.f16.bf8 cvt.pk.f16.fp8 cvt.pk.bf8.f16 cvt.pk.fp8.f16 cvt.sr.bf8.f16
-        cvt.sr.fp8.f16 cvt.f32.fp8.e5m3 cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3 cvt.sr.pk.* flat.load.monitor.*
-        global.load.monitor.* global.store.async.* permlane.* s.monitor.sleep s.setprio.inc.wg""",
+        cvt.sr.fp8.f16 cvt.f32.fp8.e5m3 cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3 cvt.sr.pk.* permlane.*
+        flat.load.monitor.* global.load.monitor.* global.store.async.* s.monitor.sleep s.setprio.inc.wg""",
     "CDNA4 CDNA5": "ashr.pk.* bitop3 prng.b32",
     "CDNA4": "cvt.sr.bf16.f32 cvt.sr.f16.f32 fdot2c.f32.bf16",
     f"CDNA4 {_RDNA3} RDNA4": "fdot2.f32.bf16",

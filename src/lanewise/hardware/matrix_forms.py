@@ -114,6 +114,8 @@ class MatrixForm(NamedTuple):
             return f"i{2 * self.a.items}" if row.kind == "swmmac" else "i32", 1
         if operand in ("scaleA", "scaleB"):
             return "i64" if row.scale_block == 16 else "i32", 1
+        if operand == "d" and row.sparse:  # The result replaces C, even where it is narrower.
+            operand = "c"
         layout: Layout = getattr(self, operand)
         element: str = getattr(row, operand + "_type")
         if layout.width <= 8:
@@ -163,7 +165,7 @@ class MatrixForm(NamedTuple):
         """How many sets of sparse positions fit in the index register."""
         return max(1, 16 // self.a.items)
 
-    def index(self, select: int = 0, cbsz: int = 0) -> Layout:
+    def sparse_index(self, select: int = 0, cbsz: int = 0) -> Layout:
         """The 2-bit position of each stored value of A. `select` is SMFMAC's `abid` or SWMMAC's `opsel`."""
         chosen = 0 if cbsz % 4 else select % self.index_sets
         return self.a._replace(width=2, first=(0, chosen * self.a.items))

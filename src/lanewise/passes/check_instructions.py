@@ -125,7 +125,7 @@ def _check_lds(kernel: Op, reached: list[Op], chip: Chip) -> None:
         largest = max(arrays, key=lambda array: size_of(array.global_type))
         roomier = spell_chips(other for other in CHIPS.values() if other.lds_bytes >= total)
         raise CompileError(
-            f"@{kernel.sym_name} needs {total:,} bytes of LDS, but {chip} has {chip.lds_bytes:,} for a workgroup",
+            f"@{kernel.sym_name} needs {total:,} bytes of LDS, but {chip} allows {chip.lds_bytes:,}",
             kernel.location if largest.location is UNKNOWN else largest.location,
             f"it would fit on {roomier}" if roomier else None,
             "use smaller tiles, or let arrays that are not live together share one allocation",

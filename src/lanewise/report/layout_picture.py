@@ -17,7 +17,8 @@ _STYLE = """
 .grids { display: flex; flex-wrap: wrap; gap: 8px 20px; align-items: flex-start; }
 .grids > div { max-width: 100%; overflow-x: auto; }
 table.grid { font: 11px ui-monospace, monospace; cursor: default; }
-table.grid caption { text-align: left; white-space: nowrap; font: 13px system-ui, sans-serif; padding: 4px 0; }
+table.grid caption { text-align: left; white-space: nowrap; padding: 4px 0;
+  font: 13px system-ui, sans-serif; }
 table.grid th { padding: 0 3px; white-space: nowrap; }
 table.grid th:first-child { text-align: right; }
 table.grid td { min-width: 16px; padding: 1px 2px; text-align: center; white-space: nowrap;

@@ -87,7 +87,7 @@ def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, La
     layouts = {"A": form.a, "B": form.b, "C": form.c, "D": form.d}
     if form.row.sparse:  # The result is added to D in place.
         del layouts["C"]
-        layouts["index"] = form.index(
+        layouts["index"] = form.sparse_index(
             modifiers.get("abid") or modifiers.get("opsel", 0), modifiers.get("cbsz", 0)
         )
     if form.row.scale_block:

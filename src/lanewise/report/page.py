@@ -10,7 +10,8 @@ _STYLE = """
 @media (prefers-color-scheme: dark) {
   :root { --ink: #e6e9ef; --paper: #14181f; --faint: #98a2b3; --rule: #333b49; }
 }
-body { margin: 0 24px 24px; color: var(--ink); background: var(--paper); font: 14px/1.45 system-ui, sans-serif; }
+body { margin: 0 24px 24px; color: var(--ink); background: var(--paper);
+  font: 14px/1.45 system-ui, sans-serif; }
 h1 { font-size: 20px; margin: 16px 0 4px; overflow-wrap: anywhere; }
 h2 { font-size: 15px; margin: 20px 0 6px; }
 p { margin: 4px 0; }
@@ -28,7 +29,7 @@ Content = str | int | Iterable["Content"]
 
 
 def tag(name: str, /, *children: Content, **attributes: str | int | None) -> Markup:
-    """An element. In attribute names `_` stands for `-`, and may end a Python keyword; None leaves one out."""
+    """An element. In attribute names `_` is `-`, or ends a Python keyword. None leaves one out."""
     written = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
         for key, value in attributes.items()

@@ -31,7 +31,7 @@ def _buffer_ops(prefix: str, address: str, swap_syntax: str, traits: str) -> Ite
         doc = f"{action} {_IN_BUFFER}, it does nothing."
         syntax = "$* attr-dict `:` type($vdata)"
         yield f"{prefix}.{name}", Signature(doc, f"vdata:any* {address}", "", syntax, traits=traits)
-    doc = f"Atomically puts `src` in place of `cmp`, and gives what was there, at {_IN_BUFFER}, it does nothing."
+    doc = f"Atomically replaces `cmp` by `src`, giving the old value, at {_IN_BUFFER}, it does nothing."
     yield (
         f"{prefix}.atomic.cmpswap",
         Signature(doc, f"src:any* cmp:=src {address}", "=src", swap_syntax, traits=traits),
@@ -80,7 +80,7 @@ _ACCESSES: Table = {
     },
     **{
         f"cluster.load.async.to.lds.b{bits}": Signature(
-            f"Each lane starts to copy {bits} bits to LDS, in one request with the cluster's workgroups in `mask`.",
+            f"Each lane starts to copy {bits} bits to LDS, together with the workgroups in `mask`.",
             "globalPtr:p1 ldsPtr:p3 #offset:i32 #cpol:i32 mask:i32",
             "",
             "$globalPtr `,` $ldsPtr `,` $offset `,` $cpol `,` $mask" + _POINTER_TYPES,
@@ -90,7 +90,7 @@ _ACCESSES: Table = {
     },
     **{
         f"tensor.{name}{suffix}": Signature(
-            f"Starts to copy a tile of up to {rank} dimensions {direction} LDS, as the descriptor groups say.",
+            f"Starts to copy a tile of up to {rank} dimensions {direction} LDS, as the descriptors say.",
             f"{_DESCRIPTORS} {more} #cachePolicy:i32",
             "",
             "attr-dict $* `cachepolicy` $cachePolicy `:` type($dgroup0) `,` type($dgroup1)",

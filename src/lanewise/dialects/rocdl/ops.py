@@ -86,7 +86,7 @@ def op_for_intrinsic(intrinsic: str) -> type[Op] | None:
 
 
 @cache
-def exact_type(word: str) -> Type | None:
+def exact_type(word: str) -> Any:
     """The type that a table means by a word such as `v2f16` or `p3`; None for a word that allows several."""
     if word == "pair":
         return StructType((i32, i32))

@@ -1,4 +1,4 @@
-"""One row of the rocdl family tables: an intrinsic's arguments, the op's syntax, and the chips that have it."""
+"""A row of the rocdl tables: an intrinsic's arguments, the op's syntax, and the chips that have it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Argument(NamedTuple):
     type: str
     is_attribute: bool
     has_default: bool
-    bound: int | None
+    bound: int  # 0 for none
     overloaded: bool
     constant: bool
     unchecked: bool
@@ -65,5 +65,5 @@ def _parse(text: str) -> tuple[Argument, ...]:
         assert found, word
         attribute, name, type, default, bound, marks = found.groups()
         flags = "*" in marks, "!" in marks or bool(attribute), "?" in marks
-        arguments.append(Argument(name, type, bool(attribute), bool(default), bound and int(bound), *flags))  # type: ignore[arg-type]
+        arguments.append(Argument(name, type, bool(attribute), bool(default), int(bound or 0), *flags))
     return tuple(arguments)

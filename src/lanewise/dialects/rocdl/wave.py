@@ -73,10 +73,10 @@ OPS: Table = {
         traits="convergent",
     ),
     "ds_swizzle": Signature(
-        """Moves `src` within each 32 lanes by the pattern in the constant `offset`. An inactive lane supplies 0.
+        """Moves `src` within each 32 lanes by the constant pattern `offset`. An inactive lane gives 0.
 
-        Below 0x8000, lane L reads `((L & and) | or) ^ xor`, the masks being bits 0-4, 5-9 and 10-14. From 0x8000
-        the low byte is a quad permute, from 0xC000 the pattern is a rotation, and from 0xE000 an FFT order.
+        Below 0x8000, lane L reads `((L & and) | or) ^ xor`, the masks being bits 0-4, 5-9 and 10-14. From
+        0x8000 the low byte is a quad permute, from 0xC000 it is a rotation, and from 0xE000 an FFT order.
         `lanewise layout CHIP swizzle:OFFSET` draws any of them.""",
         "src:i32 offset:i32<65536!",
         "i32",
@@ -86,9 +86,9 @@ OPS: Table = {
     "update.dpp": Signature(
         """Each lane gets `src` of the lane that the control `dppCtrl` names. A row is 16 lanes.
 
-        Lane L is written only if bit `L / 16` of `rowMask` and bit `L % 16 / 4` of `bankMask` are set; any other
-        lane gets `old`. The masks do not limit which lanes are read. A written lane whose source does not exist
-        or is inactive gets 0 with `boundCtrl`, and `old` without.
+        Lane L is written only if bit `L / 16` of `rowMask` and bit `L % 16 / 4` of `bankMask` are set; any
+        other lane gets `old`. The masks do not limit which lanes are read. A written lane whose source does
+        not exist or is inactive gets 0 with `boundCtrl`, and `old` without.
 
         """
         + "\n        ".join(
@@ -102,8 +102,8 @@ OPS: Table = {
     "permlanex16": Signature(
         """Lane i of a row of 16 gets `src0` of a lane in the other row of its pair.
 
-        That lane's position is the 4-bit field number i of `src1` (fields 0-7) and `src2` (8-15). `fi` lets it read
-        inactive lanes; otherwise such a read gives 0 with `boundControl`, and `old` without.""",
+        That lane's position is the 4-bit field number i of `src1` (fields 0-7) and `src2` (8-15). `fi`
+        lets it read inactive lanes; otherwise such a read gives 0 with `boundControl`, and else `old`.""",
         "old:any* src0:=old src1:i32? src2:=src1 #fi:i1 #boundControl:i1",
         "=old",
         "attr-dict $* `,` $fi `,` $boundControl `:` type($src0) `,` type($src1)",
