@@ -1,0 +1,239 @@
+"""Single amdgpu ops as text, in a function or in a kernel that gives each lane its own operands."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.hardware.chips import CHIPS
+from lanewise.hardware.matrix import FORMAT_CODES
+from lanewise.hardware.matrix_forms import forms
+from lanewise.ir.parser import parse
+from lanewise.passes.registry import make_pass
+
+OP_LINE = 3  # of `Sample.function`
+
+
+class Sample(NamedTuple):
+    """`text` reads %a, %b and so on, which have the types `inputs`."""
+
+    text: str
+    inputs: tuple = ()
+    result: str | None = None
+
+    def statement(self):
+        return f"{'%r = ' if self.result else ''}amdgpu.{self.text}"
+
+    def function(self, name="f"):
+        parameters = ", ".join(f"%{value}: {type}" for value, type in zip("abcdefghi", self.inputs))
+        return f"\nfunc.func @{name}({parameters}) {{\n  {self.statement()}\n  return\n}}\n"
+
+    def kernel(self, name="k"):
+        """Memrefs are parameters. Any other input, and the result, has an array with a row of bytes a lane."""
+        parameters, lines = [], ["%lane = gpu.thread_id x", "%zero = arith.constant 0 : index"]
+        for value, type in zip("abcdefghi", self.inputs):
+            if type.startswith("memref"):
+                parameters.append(f"%{value}: {type}")
+            else:
+                parameters.append(f"%{value}_rows: {_rows(type)}")
+                lines += _load(value, type)
+        lines.append(self.statement())
+        if self.result and not self.result.startswith("memref"):
+            parameters.append(f"%r_rows: {_rows(self.result)}")
+            lines += _store(self.result)
+        return kernel(", ".join(parameters), "\n".join(lines), name)
+
+    def run(self, *arrays, chip, wave=None):
+        """The result's bytes, a row a lane."""
+        lanes = wave or CHIPS[chip].wave
+        arguments = [
+            array
+            if type.startswith("memref")
+            else np.ascontiguousarray(array).view(np.uint8).reshape(lanes, -1)
+            for type, array in zip(self.inputs, arrays)
+        ]
+        result = [np.zeros((lanes, size_of(self.result)), np.uint8)] if self.result else []
+        simulate(self.kernel(), *arguments, *result, chip=chip, wave=wave)
+        return result[0] if result else None
+
+
+def kernel(parameters, body, name="k", attributions=""):
+    return f"gpu.func @{name}({parameters}) {attributions} kernel {{\n{body}\ngpu.return\n}}\n"
+
+
+def module(kernels):
+    return lw.parse(f"gpu.module @m {{\n{kernels}}}")
+
+
+def simulate(text, *arguments, chip, wave=None, block=None, grid=1):
+    block = block or wave or CHIPS[chip].wave
+    lw.simulate(module(text), *arguments, chip=chip, wave=wave, grid=grid, block=block)
+
+
+def after(text, name, options=""):
+    """The text of a program after one named pass."""
+    program = parse(text, "test.mlir")
+    make_pass(name, options).run(program)
+    return str(parse(str(program), "output.mlir"))
+
+
+def split(type):
+    count, element = re.fullmatch(r"(?:vector<(\d+)x)?(\w+)>?", type).groups()
+    return int(count or 1), element
+
+
+def size_of(type):
+    count, element = split(type)
+    return count * (64 if element == "index" else int(re.search(r"\d+", element)[0])) // 8
+
+
+def _rows(type):
+    return f"memref<?x{size_of(type)}xi8>"
+
+
+def _load(value, type):
+    raw, (count, element) = f"vector<{size_of(type)}xi8>", split(type)
+    cast = f"vector.bitcast %{value}_raw : {raw} to vector<{count}x{element}>"
+    lines = [f"%{value}_raw = vector.load %{value}_rows[%lane, %zero] : {_rows(type)}, {raw}"]
+    if type.startswith("vector"):
+        return [*lines, f"%{value} = {cast}"]
+    return [
+        *lines,
+        f"%{value}_one = {cast}",
+        f"%{value} = vector.extract %{value}_one[0] : {type} from vector<1x{type}>",
+    ]
+
+
+def _store(type):
+    raw, whole = f"vector<{size_of(type)}xi8>", "vector<{}x{}>".format(*split(type))
+    return [
+        f"%r_all = vector.broadcast %r : {type} to {whole}",
+        f"%r_raw = vector.bitcast %r_all : {whole} to {raw}",
+        f"vector.store %r_raw, %r_rows[%lane, %zero] : {_rows(type)}, {raw}",
+    ]
+
+
+def of(count, element):
+    return element if count == 1 else f"vector<{count}x{element}>"
+
+
+# Matrix ops
+
+
+def matrix_forms(chip, wave):
+    """Every instruction of the chip that an amdgpu op stands for, with some mixes of the small formats."""
+    for form in forms(CHIPS[chip], wave):
+        if form.row.a_type == "f8f6f4" and form.row.has_op:
+            yield from (
+                form.with_formats(a, b) for a, b in zip(FORMAT_CODES, FORMAT_CODES[1:] + FORMAT_CODES)
+            )
+        elif form.row.has_op and form.row.c_type == form.row.d_type:
+            yield form
+
+
+def matrix_sample(form, attributes="", blgp="none", scaled=True, integers="i"):
+    row = form.row
+    a, b, c = (
+        of(layout.items, element.replace("xf", "f").replace("iu", integers))
+        for layout, element in ((form.a, form.a_type), (form.b, form.b_type), (form.c, row.c_type))
+    )
+    stated = [f"blocks = {row.blocks} : i32"] * (row.blocks > 1) + ["reducePrecision"] * (
+        row.a_type == "xf32"
+    )
+    stated += [attributes] * bool(attributes)
+    product, types = f"{row.shape} %a * %b + %c", f": {a}, {b}, {c}"
+    if row.scale_block and row.kind == "wmma":
+        scales = of(row.k // row.scale_block, "f8E8M0FNU")
+        lanes = attributes or "a_first_scale_lane = 0 : i32, b_first_scale_lane = 16 : i32"
+        text = f"scaled_wmma {row.shape} (%d * %a) * (%e * %b) + %c {{{lanes}}}"
+    elif row.scale_block and scaled:
+        scales, text = of(4, "f8E8M0FNU"), f"scaled_mfma {row.shape} (%d[1] * %a) * (%e[3] * %b) + %c"
+    elif row.sparse:
+        positions = of(2, "i16") if form.a.width == 8 else of(4, "i8")
+        text = f"sparse_mfma {product} sparse(%d : {positions}) {{{', '.join(stated)}}} {types}"
+        return Sample(text, (a, b, c, positions), c)
+    else:
+        permutation = f"blgp = {blgp}" if row.kind == "mfma" else ""
+        return Sample(f"{row.kind} {product} {{{', '.join(stated)}}} {permutation} {types}", (a, b, c), c)
+    return Sample(f"{text} : {scales}, {a}, {scales}, {b}, {c}", (a, b, c, scales, scales), c)
+
+
+# Conversions
+
+
+def ext_fp8(source, index, result="f32"):
+    return Sample(f"ext_packed_fp8 %a[{index}] : {source} to {result}", (source,), result)
+
+
+def _into(packed, existing, name):
+    return (f"%{name}", f" into {packed}", (packed,)) if existing else ("undef", "", ())
+
+
+def trunc_fp8(small, word, existing=True):
+    into, type, more = _into(of(4, small), existing, "c")
+    text = f"packed_trunc_2xfp8 %a, %b into {into}[word {word}] : f32 to {of(4, small)}{type}"
+    return Sample(text, ("f32", "f32", *more), of(4, small))
+
+
+def stochastic_fp8(small, index, existing=True):
+    into, type, more = _into(of(4, small), existing, "c")
+    text = f"packed_stoch_round_fp8 %a + %b into {into}[{index}] : f32 to {of(4, small)}{type}"
+    return Sample(text, ("f32", "i32", *more), of(4, small))
+
+
+def scaled_ext(count, small, index, wide):
+    source = f"vector<{count}x{small}>"
+    return Sample(
+        f"scaled_ext_packed %a[{index}], %b : {source} to {of(2, wide)}", (source, "f32"), of(2, wide)
+    )
+
+
+def scaled_trunc(count, wide, index, small, existing=True):
+    source, packed = f"vector<{count}x{wide}>", of(8 if small == "f4E2M1FN" else 4, small)
+    into, type, more = _into(packed, existing, "c")
+    text = f"packed_scaled_trunc %a into {into}[{index}], %b : {source} to {packed}{type}"
+    return Sample(text, (source, "f32", *more), packed)
+
+
+def scaled_ext_matrix(small, wide, block, lane, byte):
+    count = 16 if small.startswith("f6") else 8
+    inputs, result = (of(count, small), of(4, "f8E8M0FNU")), of(count, wide)
+    fields = f"blockSize({block}) firstScaleLane({lane}) firstScaleByte({byte})"
+    return Sample(
+        f"scaled_ext_packed_matrix %a scale(%b) {fields} : {', '.join(inputs)} -> {result}", inputs, result
+    )
+
+
+# Cross-lane ops
+
+
+def dpp(kind, type="i32", attributes=""):
+    return Sample(f"dpp %a %b {kind} {{{attributes}}} : {type}", (type, type), type)
+
+
+def swizzle(masks, type="i32"):
+    return Sample(f"swizzle_bitmode %a {masks} : {type}", (type,), type)
+
+
+def permlane_swap(length, type="i32"):
+    return Sample(f"permlane_swap %a {length} : {type}", (type,), type)
+
+
+# Buffers
+
+
+def buffer_load(memref, type, attributes="", rank=1):
+    indices, types = ", ".join(f"%{name}" for name in "bcd"[:rank]), ", i32" * rank
+    text = f"raw_buffer_load {{{attributes}}} %a[{indices}] : {memref}{types} -> {type}"
+    return Sample(text, (memref, *["i32"] * rank), type)
+
+
+def buffer_write(name, memref, type, attributes=""):
+    text = f"raw_buffer_{name} {{{attributes}}} %c -> %a[%b] : {type} -> {memref}, i32"
+    return Sample(text, (memref, "i32", type))
+
+
+def buffer_swap(memref, type):
+    text = f"raw_buffer_atomic_cmpswap %c, %d -> %a[%b] : {type} -> {memref}, i32"
+    return Sample(text, (memref, "i32", type, type), type)
