@@ -14,7 +14,7 @@ KERNELS["gemm_wmma"] = "gfx1100"
 
 
 def make_object(text, chip="gfx942"):
-    return Job(text, chip, "", (), (), (), opt_level=0).run("object").output
+    return Job(text, chip, opt_level=0).run("object").output
 
 
 def random_module(rng):

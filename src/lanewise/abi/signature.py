@@ -100,9 +100,13 @@ def kernel_functions(module: Op) -> dict[str, Op]:
     for op in module.regions[0].entry.ops:
         if op.symbol_table:
             found |= kernel_functions(op)
-        elif op.name == "llvm.func" and "rocdl.kernel" in op.attrs and op.regions[0].blocks:
-            found[op.attrs["sym_name"].value] = op
+        elif op.name == "llvm.func" and op.regions[0].blocks and _is_kernel(op):
+            found[op.sym_name] = op
     return found
+
+
+def _is_kernel(function: Op) -> bool:
+    return "rocdl.kernel" in function.attrs or function.c_conv == "amdgpu_kernelcc"
 
 
 def pick_kernel(kernels: Mapping[str, T], name: str | None) -> T:

@@ -10,8 +10,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from lanewise.codegen import device_libraries, launch_sizes
-from lanewise.codegen.job import Job
+from lanewise.codegen.job import CODE_OBJECT_VERSION, Job
 from lanewise.codegen.linker import UndefinedSymbols, link
+
+_VERSION_FLAG = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 %d}'
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -24,6 +26,8 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[Any, ...]:
     # A context keeps every type and constant that it has ever seen, so each compile has its own.
     with closing(llvm.create_context()) as context, _parse(job.llvm_ir, context) as module:
         _retarget(module, machine)
+        if job.code_object_version != CODE_OBJECT_VERSION:
+            module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
         libraries_report = _link_libraries(module, context, machine, job)
         module.verify()
         _optimise(module, machine, job.opt_level)
@@ -89,14 +93,12 @@ def _link_libraries(module: Any, context: Any, machine: Any, job: Job) -> tuple[
     """Returns the libraries that are missing, and why files were passed over."""
     for path in job.linked_files:
         module.link_in(_retarget(_read_library(path, context), machine))
-    symbols = job.symbols
-    if job.linked_files:
-        declared = [function.name for function in module.functions if function.is_declaration]
-        symbols = tuple(filter(device_libraries.library_of, declared))
+    declared = [function.name for function in module.functions if function.is_declaration]
+    symbols = frozenset(filter(device_libraries.library_of, declared))
     if not symbols:
         return (), ()
-    stamp = device_libraries.identities(job.folders)
-    bitcode, provided, missing, skipped = _pruned_library(machine, symbols, job.constants, job.folders, stamp)
+    settings, identities = job._replace(llvm_ir=""), device_libraries.identities(job.folders)
+    bitcode, provided, missing, skipped = _pruned_library(machine, symbols, settings, identities)
     module.link_in(llvm.parse_bitcode(bitcode, context))
     for name in provided:
         module.get_function(name).linkage = "internal"
@@ -105,22 +107,23 @@ def _link_libraries(module: Any, context: Any, machine: Any, job: Job) -> tuple[
 
 @lru_cache(maxsize=256)
 def _pruned_library(
-    machine: Any,
-    symbols: tuple[str, ...],
-    constants: tuple[tuple[str, int, int], ...],
-    folders: tuple[str, ...],
-    stamp: object,
+    machine: Any, symbols: frozenset[str], job: Job, file_identities: object
 ) -> tuple[bytes, list[str], tuple[str, ...], tuple[str, ...]]:
     """Bitcode with just these functions and what they use; those that it has; and what went wrong."""
-    text = "".join(f"@{name} = addrspace(4) constant i{bits} {value:d}\n" for name, bits, value in constants)
-    files = {device_libraries.library_of(name) for name in symbols if name not in launch_sizes.NAMES}
+    text = "".join(
+        f"@{name} = addrspace(4) constant i{bits} {value:d}\n" for name, bits, value in job.constants
+    )
+    from_amd = symbols
+    if job.code_object_version >= launch_sizes.OLDEST_VERSION:
+        text, from_amd = text + launch_sizes.LLVM_IR, symbols - launch_sizes.NAMES
+    files = set(map(device_libraries.library_of, from_amd))
     missing: list[str] = []
     skipped: list[str] = []
-    with closing(llvm.create_context()) as context, _parse(text + launch_sizes.LLVM_IR, context) as library:
+    with closing(llvm.create_context()) as context, _parse(text, context) as library:
         _retarget(library, machine)
         for file in sorted(filter(None, files)):
-            if source := _first_readable(file, folders, context, skipped)[1]:
-                for function in _defined(source, set(symbols) - launch_sizes.NAMES):
+            if source := _first_readable(file, job.folders, context, skipped)[1]:
+                for function in _defined(source, from_amd):
                     function.linkage = "external"  # The linker leaves out what nothing asks for.
                 library.link_in(_retarget(source, machine))
             else:
@@ -132,11 +135,11 @@ def _pruned_library(
         passes.add_global_dead_code_eliminate_pass()
         with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)) as builder:
             _run_once(passes, library, builder)
-        provided = [function.name for function in _defined(library, set(symbols))]
+        provided = [function.name for function in _defined(library, symbols)]
         return library.as_bitcode(), provided, tuple(missing), tuple(skipped)
 
 
-def _defined(module: Any, names: set[str]) -> list[Any]:
+def _defined(module: Any, names: frozenset[str]) -> list[Any]:
     return [
         function for function in module.functions if function.name in names and not function.is_declaration
     ]

@@ -60,7 +60,9 @@ class Binary:
 
     @property
     def kernels(self) -> dict[str, Kernel]:
-        return {entry[".name"]: _kernel(entry) for entry in self.metadata["amdhsa.kernels"]}
+        if "kernels" not in self._known:
+            self._known["kernels"] = read_kernels(self.hsaco)
+        return self._known["kernels"]
 
     @property
     def signatures(self) -> dict[str, KernelSignature]:
@@ -102,6 +104,10 @@ def read_metadata(hsaco: bytes) -> dict[str, Any]:
     from lanewise.codegen.elf import ElfFile
 
     return msgpack.unpackb(ElfFile(hsaco).notes()[_METADATA_NOTE], unicode_errors="surrogateescape")
+
+
+def read_kernels(hsaco: bytes) -> dict[str, Kernel]:
+    return {entry[".name"]: _kernel(entry) for entry in read_metadata(hsaco)["amdhsa.kernels"]}
 
 
 def _kernel(entry: dict[str, Any]) -> Kernel:

@@ -8,7 +8,7 @@ from lanewise import cache as disk_cache
 from lanewise import worker
 from lanewise.codegen import device_libraries
 from lanewise.codegen.binary import Binary
-from lanewise.codegen.job import BACKEND
+from lanewise.codegen.job import BACKEND, Job
 from lanewise.passes.target import Target, make_target
 from lanewise.program import Program, load
 
@@ -39,12 +39,13 @@ def compile(
 def _build(program: Program, target: Target, folders: tuple[str, ...]) -> tuple[Any, ...]:
     worker.prepare(BACKEND)  # Before the imports below, so that LLVM loads while they run.
     from lanewise.abi.signature import kernel_functions, read_signature
-    from lanewise.codegen.emit import emit, make_job
+    from lanewise.codegen.emit import emit
+    from lanewise.llvmir.writer import write_llvm
 
     module = program.lowered(target)
     (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
     constants = device_libraries.control_constants(target.chip, target.wave)
     features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
-    job = make_job(gpu_module, target.chip.name, features, constants, folders)
+    job = Job(write_llvm(gpu_module), target.chip.name, features, constants, folders)
     signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
     return emit(gpu_module, job, "hsaco"), target.wave, tuple(job), signatures

@@ -6,11 +6,11 @@ import os
 import sys
 
 from lanewise import cache
+from lanewise.codegen.job import CODE_OBJECT_VERSION
 from lanewise.hardware.chips import Chip
 
 LIBRARIES = {"__ocml_": "ocml.bc", "__ockl_": "ockl.bc"}  # by the prefix of their functions
 INSTALL_COMMAND = 'pip install "triton==3.9.*"'
-CODE_OBJECT_VERSION = 600
 SYSTEM_ROCM = "/opt/rocm"
 
 

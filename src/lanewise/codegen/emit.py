@@ -9,36 +9,19 @@ from lanewise.codegen.job import Job, Outcome
 from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
-from lanewise.ir.symbols import symbol_name
-from lanewise.llvmir.writer import write_llvm
-
-
-def make_job(
-    module: Op,
-    chip: str,
-    features: str,
-    constants: tuple[tuple[str, int, int], ...],
-    folders: tuple[str, ...],
-) -> Job:
-    declared = [symbol_name(op) or "" for op in _functions(module) if not op.regions[0].blocks]
-    return Job(
-        write_llvm(module), chip, features, tuple(sorted(filter(library_of, declared))), constants, folders
-    )
 
 
 def emit(module: Op, job: Job, format: str) -> Any:
-    definitions = [op for op in _functions(module) if op.regions[0].blocks]
+    definitions = [
+        op for op in module.regions[0].entry.ops if op.name == "llvm.func" and op.regions[0].blocks
+    ]
     outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
     if outcome.undefined:
-        raise _undefined_symbol(module, job, outcome)
+        raise _undefined_symbol(module, outcome)
     return outcome.output
 
 
-def _functions(module: Op) -> list[Op]:
-    return [op for op in module.regions[0].entry.ops if op.name == "llvm.func"]
-
-
-def _undefined_symbol(module: Op, job: Job, outcome: Outcome) -> CompileError:
+def _undefined_symbol(module: Op, outcome: Outcome) -> CompileError:
     user, name = _first_use(module, outcome.undefined)
     file = library_of(name)
     if file is None:

@@ -7,13 +7,16 @@ from typing import Any
 
 from lanewise import worker
 from lanewise.codegen import device_libraries
-from lanewise.codegen.emit import emit, make_job
+from lanewise.codegen.elf import ElfFile
+from lanewise.codegen.emit import emit
 from lanewise.codegen.job import BACKEND, Job
 from lanewise.dialects.gpu.modules import Binary, ObjectAttr
 from lanewise.dialects.rocdl.target import TargetAttr
+from lanewise.hardware.chips import CHIPS
 from lanewise.ir.attributes import StringAttr, dictionary
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
+from lanewise.llvmir.writer import write_llvm
 from lanewise.passes.target import chipset_option
 
 # Each value of the option, with what LLVM is asked for and what the object is then called.
@@ -60,6 +63,8 @@ def _job(module: Op, target: Any, toolkit: str, files: tuple[str, ...]) -> Job:
     if not isinstance(target, TargetAttr):
         raise module.error(f"has the target {target}, but Lanewise compiles only for #rocdl.target")
     chip, flag = chipset_option(target.chip, module.location), target.has_flag
+    if chip.name not in CHIPS and not _llvm_knows(chip.name):
+        raise module.error(f"has the target chip {chip}, which LLVM does not know")
     # As in MLIR, only the features set the code's wave size. The libraries must agree with the code.
     wave = next((size for size in chip.waves if f"+wavefrontsize{size}" in target.features), chip.wave)
     fast = flag("fast")
@@ -74,7 +79,15 @@ def _job(module: Op, target: Any, toolkit: str, files: tuple[str, ...]) -> Job:
     )
     folders = (os.path.abspath(f"{toolkit}/amdgcn/bitcode"),) * bool(toolkit) + device_libraries.folders()
     linked = [*files, *(file.value for file in (target.link.value if target.link else ()))]
-    job = make_job(module, target.chip, target.features, constants, folders)
+    job = Job(write_llvm(module), target.chip, target.features, constants, folders)
     return job._replace(
-        opt_level=target.level, triple=target.triple, linked_files=tuple(map(os.path.abspath, linked))
+        opt_level=target.level,
+        code_object_version=int(target.abi),
+        triple=target.triple,
+        linked_files=tuple(map(os.path.abspath, linked)),
     )
+
+
+def _llvm_knows(chip: str) -> bool:
+    """For any other name it only warns, and makes code whose header names no machine."""
+    return bool(ElfFile(Job("", chip).run("object").output).header.flags & 0xFF)

@@ -8,18 +8,19 @@ from lanewise import worker
 from lanewise.ir.diagnostics import Location
 
 BACKEND = "lanewise.codegen.backend"
+CODE_OBJECT_VERSION = 600  # LLVM's default
 TRIPLE = "amdgcn-amd-amdhsa"
 
 
 class Job(NamedTuple):
     llvm_ir: str
     chip: str
-    features: str
-    symbols: tuple[str, ...]  # the functions that the IR declares and expects from a library
-    constants: tuple[tuple[str, int, int], ...]  # name, bits and value of each __oclc_* setting
-    folders: tuple[str, ...]  # that hold AMD's bitcode, in order of preference
+    features: str = ""
+    constants: tuple[tuple[str, int, int], ...] = ()  # name, bits and value of each __oclc_* setting
+    folders: tuple[str, ...] = ()  # that hold AMD's bitcode, in order of preference
     opt_level: int = 3
     triple: str = TRIPLE
+    code_object_version: int = CODE_OBJECT_VERSION
     linked_files: tuple[str, ...] = ()
 
     def run(self, format: str, location: Location | None = None) -> Outcome:

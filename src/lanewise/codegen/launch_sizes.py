@@ -4,6 +4,7 @@ With them, only math and printf need AMD's bitcode. They read the implicit argum
 versions 5 and 6, and take every workgroup to be full, as it is in a HIP launch.
 """
 
+OLDEST_VERSION = 500
 _BLOCK_COUNTS, _GROUP_SIZES = 0, 12  # byte offsets of three i32 and of three i16
 
 
