@@ -74,6 +74,14 @@ class Builder:
             self.start(block)
         region.blocks = []
 
+    def inline_with_exits(self, region: Region, terminator: str) -> Iterator[list[Value]]:
+        """Inline a region. Then yield the operands of each such terminator, and build in its place."""
+        exits = [block for block in region.blocks if block.ops[-1].name == terminator]
+        self.inline(region)
+        for block in exits:
+            self.block = block
+            yield block.ops.pop().operands
+
 
 class _DialectBuilder:
     def __init__(self, builder: Builder, dialect: str) -> None:

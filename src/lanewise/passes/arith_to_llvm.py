@@ -35,6 +35,12 @@ def run(op: Op, *, index_bitwidth: int = 0) -> None:
     LlvmRewriter(rules, index_bits=index_bitwidth).run(op)
 
 
+def build_lowered(b: LlvmRewriter, name: str, *operands: Value, **fields: Any) -> Value:
+    """What an arith op lowers to, for passes that must leave the program's own arith ops alone."""
+    op = op_class(name).build(*operands, location=b.location, **fields)
+    return rules.by_name[name][0](op, b)  # type: ignore[return-value]
+
+
 def _carried_fields(op: Op, twin: type[Op]) -> dict[str, Any]:
     fields = {
         key: getattr(op, "fastmath" if name == "fastmath" else key)

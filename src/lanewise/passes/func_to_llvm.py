@@ -50,7 +50,7 @@ def lower_return(op: Op, b: LlvmRewriter) -> Op | None:
     convention = _convention(b, function)
     values = [convention.returned(value) for value in op.operands]
     if len(values) > 1:
-        values = [b.aggregate(function.function_type.results[0], {(n,): v for n, v in enumerate(values)})]
+        values = [b.aggregate(function.function_type.results[0], [((n,), v) for n, v in enumerate(values)])]
     return b.llvm.return_(*values)
 
 
@@ -80,6 +80,7 @@ def _add_c_interface(convention: Convention, op: Op, function: Op) -> None:
     wrapper = b.llvm.func(
         sym_name=name, function_type=type, sym_visibility=op.sym_visibility, attrs={C_INTERFACE: UNIT}
     )
+    wrapper.arg_attrs = op.arg_attrs and [{}] * returns_struct + list(op.arg_attrs)
     if function.body.blocks:
         _call_from_c(convention, op, function, wrapper, indirect)
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.dialects.index import ARITH_TWINS
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.passes import arith_to_llvm
+from lanewise.passes.arith_to_llvm import build_lowered
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
@@ -21,6 +21,4 @@ def run(op: Op, *, index_bitwidth: int = 0) -> None:
 def lower_as_arith(op: Op, b: LlvmRewriter) -> Value:
     fields = {"predicate": op.pred} if op.name == "index.cmp" else {"attrs": op.attrs}
     name = f"arith.{_TWINS[op.name.removeprefix('index.')]}"
-    b.op(name, *op.operands, type=op.result.type, **fields)
-    # The twin is lowered here, since the pass must leave the program's own arith ops alone.
-    return arith_to_llvm.rules.by_name[name][0](b.block.ops.pop(), b)  # type: ignore[return-value]
+    return build_lowered(b, name, *op.operands, type=op.result.type, **fields)

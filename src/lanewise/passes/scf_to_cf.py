@@ -85,9 +85,6 @@ def lower_index_switch(op: Op, b: LlvmRewriter) -> list[Value]:
 def lower_execute_region(op: Op, b: LlvmRewriter) -> list[Value]:
     after = _join_block(op)
     b.cf.br(dest=op.body.entry)
-    for block in op.body.blocks:
-        if block.ops[-1].name == "scf.yield":
-            with b.inside(block):
-                b.cf.br(block.ops.pop().operands, dest=after)
-    b.inline(op.body)
+    for values in b.inline_with_exits(op.body, "scf.yield"):
+        b.cf.br(values, dest=after)
     return list(b.start(after).args)

@@ -71,7 +71,8 @@ class Convention:
         """The reverse of `spread`, which takes as many parts as it needs."""
         if self._is_bare(type):
             return describe_buffer(self.b, type, next(parts))
-        return self.b.aggregate(self.b.types[type], dict(zip(self._positions(type), parts)))
+        positions = self._positions(type)
+        return self.b.aggregate(self.b.types[type], zip(positions, parts)) if positions[0] else next(parts)
 
     def result_types(self, types: Sequence[Type]) -> tuple[Type, ...]:
         """Several results go in one struct."""
@@ -118,13 +119,14 @@ def _convert_entry(convention: Convention, op: Op, parts: list[list[Type]]) -> N
             b.replace(old, convention.gather(iter(arguments), old.type))
 
 
-def _argument_attributes(op: Op, parts: list[list[Type]]) -> list[dict[str, Any]]:
+def _argument_attributes(op: Op, parts: list[list[Type]]) -> list[dict[str, Any]] | None:
     spread = []
     for attrs, types in zip(op.arg_attrs, parts):
         for type in types:
             allowed = {"llvm.noundef"} | (_POINTER_PROMISES if type.bits is None else set())
+            allowed = allowed if op.name == "gpu.func" else set()
             spread.append({name: attrs[name] for name in attrs if len(types) == 1 or name in allowed})
-    return spread
+    return spread if any(spread) else None
 
 
 def _launch_facts(convention: Convention, op: Op) -> dict[str, Any]:

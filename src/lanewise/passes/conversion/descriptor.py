@@ -92,14 +92,17 @@ def pack(
     strides: Any,
 ) -> Value:
     """A new descriptor. Sizes and strides are each a list of ints and values, or one array value."""
-    members: dict[Position, Value] = {(ALLOCATED,): allocated, (ALIGNED,): aligned}
-    members[OFFSET,] = b.as_index(offset)
+    members: list[tuple[Position, Extent]] = [
+        ((ALLOCATED,), allocated),
+        ((ALIGNED,), aligned),
+        ((OFFSET,), offset),
+    ]
     if type.rank and isinstance(sizes, Value):
-        members |= {(SIZES,): sizes, (STRIDES,): strides}
+        members += [((SIZES,), sizes), ((STRIDES,), strides)]
     elif type.rank:
         for dimension, (size, stride) in enumerate(zip(sizes, strides)):
-            members[SIZES, dimension], members[STRIDES, dimension] = b.as_index(size), b.as_index(stride)
-    return b.aggregate(b.types[type], members)
+            members += [((SIZES, dimension), size), ((STRIDES, dimension), stride)]
+    return b.aggregate(b.types[type], ((position, b.as_index(member)) for position, member in members))
 
 
 def times(b: LlvmRewriter, left: Extent, right: Extent) -> Extent:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from lanewise.dialects.llvm.constants import Constant
 from lanewise.dialects.llvm.memory import Alloca
@@ -38,10 +38,10 @@ class KernelRewriter(LlvmRewriter):
     def index_constant(self, value: int) -> Value:
         return self.literal(integer(value), self.index_type)
 
-    def aggregate(self, type: Type, members: Mapping[Position, Value]) -> Value:
-        whole = super().aggregate(type, members)
-        if () not in members:
-            self._members[whole] = members
+    def aggregate(self, type: Type, members: Iterable[tuple[Position, Value]]) -> Value:
+        known = dict(members)
+        whole = super().aggregate(type, known.items())
+        self._members[whole] = known
         return whole
 
     def member(self, aggregate: Value, *position: int) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -90,11 +90,10 @@ class LlvmRewriter(Rewriter):
     def with_member(self, aggregate: Value, member: Value, position: Position) -> Value:
         return self.llvm.insertvalue(aggregate, member, position=position) if position else member
 
-    def aggregate(self, type: Type, members: Mapping[Position, Value]) -> Value:
-        if () in members:
-            return members[()]
+    def aggregate(self, type: Type, members: Iterable[tuple[Position, Value]]) -> Value:
+        """A generator of members keeps MLIR's order, in which each is built just before it is inserted."""
         whole = self.poison(type)
-        for position, member in members.items():
+        for position, member in members:
             whole = self.with_member(whole, member, position)
         return whole
 
@@ -129,15 +128,17 @@ class LlvmRewriter(Rewriter):
         return [self.member(value, *position) for position in row_positions(type)]
 
     def from_rows(self, rows: Iterable[Value], type: Type) -> Value:
-        return self.aggregate(self.types[type], dict(zip(row_positions(type), rows)))
+        if len(type.shape) < 2:
+            return next(iter(rows))
+        return self.aggregate(self.types[type], zip(row_positions(type), rows))
 
     def map_rows(self, build: Callable[..., Value], type: Type, *operands: Value) -> Value:
         """`build(row type, *rows)` on each row of a result of this type, or once on scalars."""
         if len(type.shape) < 2:
             return build(self.types[type], *operands)
         row_type = self.row_type(type)
-        rows = zip(*[self.rows(operand, type) for operand in operands])
-        return self.from_rows([build(row_type, *each) for each in rows], type)
+        rows = ([self.member(operand, *place) for operand in operands] for place in row_positions(type))
+        return self.from_rows((build(row_type, *each) for each in rows), type)
 
     def map_elements(self, build: Callable[..., Value], type: Type, *operands: Value) -> Value:
         """`build(*scalars)` for each element of a result of this type. Scalar operands are shared."""

@@ -35,11 +35,8 @@ def _combine_of(op: Op, b: LlvmRewriter) -> Combine:
         body, after = op.body.clone({}), Block([left.type])
         b.convert_arguments(body.entry)
         b.jump(body.entry, left, right)
-        for block in body.blocks:
-            if block.ops[-1].name == "gpu.yield":
-                with b.inside(block):
-                    b.jump(after, b.lowered(block.ops.pop().operands[0]))
-        b.inline(body)
+        for values in b.inline_with_exits(body, "gpu.yield"):
+            b.jump(after, *b.all_lowered(values))
         return b.start(after).args[0]
 
     return run_body

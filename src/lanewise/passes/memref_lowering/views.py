@@ -40,7 +40,7 @@ def lower_cast(op: Op, b: LlvmRewriter) -> Value:
     if _is_ranked(op.result):
         return _load_ranked(b, op.source, type)
     address = b.spill(source)
-    return b.aggregate(b.types[type], {(0,): b.index_constant(op.source.type.rank), (1,): address})
+    return b.aggregate(b.types[type], [((0,), b.index_constant(op.source.type.rank)), ((1,), address)])
 
 
 @rules.rule("memref.memory_space_cast")

@@ -9,6 +9,7 @@ from lanewise.dialects.vector.combining import combiner
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import FloatType, Type, vector
+from lanewise.passes.arith_to_llvm import build_lowered
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.conversion.types import is_small_float
 from lanewise.passes.vector_lowering.elements import Elements, lattice, strides_of
@@ -39,7 +40,7 @@ def refuse_small_floats(op: Op, b: LlvmRewriter) -> None:
 
 def _combine(b: LlvmRewriter, kind: str, type: Type, left: Value, right: Value) -> Value:
     name = combiner(kind, type.element)
-    return b.map_rows(lambda _, *rows: b.op(name, *rows), type, left, right)
+    return b.map_rows(lambda _, *rows: build_lowered(b, name, *rows), type, left, right)
 
 
 def _fma(b: LlvmRewriter, type: Type, *operands: Value) -> Value:
