@@ -31,7 +31,8 @@ nearest one below.
 - inline assembly, in `compile` only.
 
 A `rocdl` op is accepted exactly where LLVM 22 selects it and its assembler knows the result. LLVM selects
-some `cvt.scalef32` conversions for gfx908 to gfx942, which lack them; these are refused.
+some `cvt.scalef32` conversions for gfx908 to gfx942, which lack them, and on gfx1250 a buffer over LDS,
+which would reach global memory; these are refused.
 
 ## Registers and LDS
 

@@ -25,6 +25,9 @@ EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
 SWEPT = CHIPS.values() if EVERYTHING else {chip.family[:5]: chip for chip in CHIPS.values()}.values()
 TARGETS = [(chip.name, wave) for chip in SWEPT for wave in chip.waves]
 
+# On gfx1250 LLVM takes an LDS address for a global one here, which makes a buffer of the wrong memory.
+SELECTED_IN_ERROR = ("make.buffer.rsrc", {"base": "p3", "res": "p8"})
+
 parsed = cache(lw.parse)
 
 
@@ -69,7 +72,7 @@ def test_llvm_selects_what_the_check_accepts(chip, wave):
 
 @pytest.mark.parametrize(("chip", "wave"), TARGETS)
 def test_llvm_has_no_instruction_for_what_the_check_refuses(chip, wave):
-    _, refused = verdicts(chip, wave)
+    refused = [sample for sample in verdicts(chip, wave)[1] if sample[:2] != SELECTED_IN_ERROR]
     tried = refused if EVERYTHING else random.Random(f"{chip} {wave}").sample(refused, 15)
     each = assemblies(chip, wave, [text for _, _, text in tried])
     assert [sample[:2] for sample, code in zip(tried, each) if code and assembles(chip, wave, code)] == []
