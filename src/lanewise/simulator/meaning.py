@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.state import Fault, Place
 
 if TYPE_CHECKING:
     from lanewise.ir.core import Op
@@ -81,6 +82,10 @@ class Registers(NamedTuple):
         """The exec mask as a vector of i1."""
         return self.exec.to(f"i{self.lanes}").bitcast(vec("i1", self.lanes))
 
+    def fail(self, lanes: Val) -> None:
+        """Fault with the meaning's `fault` at the first of these lanes, given as an i64 mask."""
+        Place(lanes.f).fault_in(lanes, Fault.STATED)
+
 
 class Helper(NamedTuple):
     """`build(f, registers, *static)` writes the body. Its name and `repr(static)` identify it on disk."""
@@ -116,6 +121,8 @@ class Meaning(NamedTuple):
     shadow: Helper | None = None
     in_place: int | None = None
     """The helper's operand that may share its slot with the result."""
+    fault: str = ""
+    """What went wrong when the helper calls `Registers.fail`."""
 
 
 class Use(NamedTuple):

@@ -1,0 +1,35 @@
+"""Run a kernel in the simulator.
+
+Each ARG is a number or a .npy file. A file whose array the kernel changes is written back once the run has
+succeeded. NumPy stores bf16 and the small floats as plain bytes: name their type after a colon, as in
+a.npy:bfloat16 or a.npy:float8_e4m3fnuz.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from lanewise.cli.launching import (
+    add_launch_arguments,
+    launch_options,
+    progress_bar,
+    read_arguments,
+    save_changes,
+)
+from lanewise.cli.options import add_target_arguments, target_options
+from lanewise.simulator.launch import simulate
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    add_target_arguments(parser)
+    add_launch_arguments(parser)
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the disk cache")
+
+
+def run(args: Namespace) -> None:
+    values, files = read_arguments(args.arguments)
+    options = target_options(args) | launch_options(args)
+    with progress_bar() as progress:
+        simulate(args.file, *values, **options, cache=not args.no_cache, progress=progress)
+    save_changes(files)

@@ -1,0 +1,291 @@
+"""The helpers for loads, stores and atomics.
+
+An address arrives as a per-lane part, its footprint, and a uniform part. When the lowest and the highest
+address are in one allocation, one scalar test clears the whole wave. Otherwise `memory` takes lane by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import gcd
+from typing import NamedTuple
+
+from lanewise.simulator import atomics
+from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.graph import I32, I64, Call, raw
+from lanewise.simulator.lds_checks import LdsChecker, Run, start_transfer
+from lanewise.simulator.meaning import Helper, Registers, Shape
+from lanewise.simulator.memory import OwnerChecker, find_region, fits, to_flat
+from lanewise.simulator.moves import copy_bytes, copy_slot, lane_values, lanes_with_bits, scalar
+from lanewise.simulator.state import (
+    Counter,
+    Fault,
+    Intent,
+    Mode,
+    Place,
+    Record,
+    Sink,
+    Space,
+    all_lanes,
+    as_mask,
+)
+
+# The lowest value, the distance to the highest, the step between lanes or -1, and each lane's distance.
+FOOTPRINT = raw(6)
+_LOWEST, _SPAN, _STEP, _DISTANCES = 0, 8, 16, 64
+_TOO_FAR = 1 << 62
+
+
+class Bounds(Enum):
+    """How a chip decides whether a buffer access is in range."""
+
+    START = auto()  # by where it starts, leaving out the scalar offset; sources disagree on this one
+    SELECTED = auto()  # as the descriptor's flags say
+    END = auto()  # by where it ends
+
+
+class Access(NamedTuple):
+    """Its node's arguments are the address, the values to store, the mask, and then for a buffer the base,
+    number of records, flags and scalar offset. A buffer's address is an offset."""
+
+    size: int
+    space: Space
+    intent: Intent
+    mask: int = 0
+    """How many elements have a flag each."""
+    buffer: Bounds | None = None
+    update: atomics.Update | None = None
+    counters: tuple[Counter, ...] = ()
+    """The waits that can cover a load to LDS."""
+
+    @property
+    def values(self) -> int:
+        return 2 if self.update and self.update.name == "cmpxchg" else int(Intent.WRITE in self.intent)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.update) or Intent.WRITE not in self.intent
+
+
+def access_call(access: Access) -> Call:
+    address = I64 if access.space is Space.GLOBAL and not access.buffer else I32
+    operands = [FOOTPRINT, address, address, *[raw(access.size)] * access.values]
+    operands += [Shape("int", 1, access.mask)] * bool(access.mask)
+    descriptor = [I64, I64, I32, I32] * bool(access.buffer)
+    return Call(
+        Helper(write_access, (access,)),
+        (*operands, *descriptor),
+        (raw(access.size),) * access.has_result,
+        scalars=(2, *range(len(operands), len(operands) + len(descriptor))),
+        effect=True,
+        takes_mode=True,
+        weight=20,
+    )
+
+
+def measure(f: Function, r: Registers) -> None:
+    values, result = r.operands[0].read(), r.results[0].address
+    lowest = values.reduce("smin")
+    span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
+    even = ~as_mask(distances.cmp("ne", f.const("i32", range(r.lanes)) * distances[1])).any()
+    (result + _LOWEST).store(lowest.to("i64"))
+    (result + _SPAN).store(span.cmp("ult", 1 << 31).select(span, _TOO_FAR))
+    (result + _STEP).store(even.select(distances[1].to("i64"), -1))
+    (result + _DISTANCES).store(distances)
+
+
+def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:
+    _AccessWriter(f, r, access, mode).write()
+
+
+class _AccessWriter:
+    def __init__(self, f: Function, r: Registers, access: Access, mode: Mode) -> None:
+        self.f, self.r, self.access, self.mode, self.place = f, r, access, mode, Place(f)
+        self.writes = Intent.WRITE in access.intent
+        self.footprint = r.operands[0].address
+        self.data = r.results[0] if access.has_result else r.operands[3]
+        self.shadow = self.data
+        if mode.tracking:
+            self.shadow = r.results[1] if access.has_result else r.shadows[3]
+        self.mask = r.operands[3 + access.values] if access.mask else None
+        self.descriptor = r.operands[-4:] if access.buffer else []
+        self.lanes = r.exec
+        if self.mask and access.mask == 1:
+            self.lanes, self.mask = r.exec & as_mask(self.mask.read().cmp("ne", 0)), None
+
+    def write(self) -> None:
+        f, access, done = self.f, self.access, self.f.label()
+        if self.mode.tracking:
+            self.check_shadows()
+        general = Intent.ATOMIC in access.intent or self.mode.counting
+        if not general and all(field.lanes == 1 for field in self.descriptor):
+            self.try_whole_wave(done)
+        self.lane_by_lane()
+        f.fall_into(done)
+        if self.mode.checks and access.counters:
+            start_transfer(self.place, self.addresses(), self.lanes, access.size, access.counters)
+
+    def check_shadows(self) -> None:
+        r, place = self.r, self.place
+        place.fault_in(lanes_with_bits(r.shadows[1]) & self.lanes, Fault.UNINITIALISED, Sink.ADDRESS)
+        if self.access.mask:
+            tainted = lanes_with_bits(r.shadows[3 + self.access.values])
+            place.fault_in(tainted & r.exec, Fault.UNINITIALISED, Sink.BRANCH)
+        if self.access.update:
+            place.fault_in(lanes_with_bits(r.shadows[3]) & self.lanes, Fault.UNINITIALISED, Sink.STORE)
+        if self.access.has_result:
+            self.f.fill(self.shadow.address, 0, r.lanes * self.access.size)
+
+    def addresses(self) -> Val:
+        return self.r.operands[1].read() + scalar(self.r.operands[2])
+
+    # The whole wave at once.
+
+    def try_whole_wave(self, done: str) -> None:
+        f, access = self.f, self.access
+        uniform = scalar(self.r.operands[2])
+        first = uniform + (self.footprint + _LOWEST).load(uniform.type)
+        extent = (self.footprint + _SPAN).load("i64") + access.size
+        safe = f.const("i1", 1)
+        if access.buffer:
+            base, records, flags, scalar_offset = map(scalar, self.descriptor)
+            safe = self.in_range(first.to("i64") + extent, records, flags, scalar_offset)
+            first = base + first.to("i64") + scalar_offset.to("i64")
+        if self.mask:
+            safe &= self.mask.read().reduce("and").any()
+        if self.mode.tracking and self.writes:
+            safe &= ~(lanes_with_bits(self.shadow) & self.lanes).any()
+        region, offset = find_region(self.place, first)
+        kinds = {Space.LDS: "in_lds", Space.PRIVATE: "in_private"}
+        limit = getattr(region, kinds.get(access.space, "writable" if self.writes else "readable"))
+        with f.when(safe & fits(offset, extent, limit)):
+            self.transfer(region, region.pointer("host") + offset)
+            f.jump(done)
+
+    def transfer(self, region: Record, start: Val) -> None:
+        f, access, size = self.f, self.access, self.access.size
+        checked = self.checked_move(region)
+        full, end = self.lanes.cmp("eq", all_lanes(self.r.lanes)), f.label()
+        step, distances = (self.footprint + _STEP).load("i64"), self.footprint + _DISTANCES
+        private = self.place.worker.private_size
+        if access.space is Space.PRIVATE:
+            start += self.place.wave.private
+        else:
+            with f.when(step.cmp("eq", size) & full):
+                self.transfer_contiguous(start, checked)
+                f.jump(end)
+
+        def move_lane(lane: Val) -> None:
+            memory = start + (distances + lane * 4).load("i32").to("i64")
+            memory += lane * private if access.space is Space.PRIVATE else 0
+            run = Run(memory, self.data.at(lane), self.shadow.at(lane), size, lambda _: lane)
+            if not checked or size <= 16:
+                return (checked or self.move)(run)
+            with f.loop(size, gcd(size, 16)) as at:
+                checked(Run(memory + at, run.data + at, run.shadow + at, gcd(size, 16), run.lane_of))
+
+        if not checked:  # Loading for lanes that are off is harmless here, and needs no mask.
+            with f.when(full | int(not self.writes)):
+                with f.loop(self.r.lanes, unroll=16 if size <= 16 else 1) as lane:
+                    move_lane(lane)
+                f.jump(end)
+        with f.each_bit(self.lanes) as lane:
+            move_lane(lane)
+        f.fall_into(end)
+
+    def transfer_contiguous(self, start: Val, checked: Callable[[Run], None] | None) -> None:
+        data, size = self.data, self.access.size
+        if checked:
+            with self.f.loop(data.lanes * size, 32) as at:
+                shadow = self.shadow.address + at
+                checked(Run(start + at, data.address + at, shadow, 32, lambda byte: (at + byte) // size))
+        elif self.writes:
+            copy_slot(data._replace(address=start), data.address)
+        else:
+            copy_slot(data, start)
+
+    def move(self, run: Run) -> None:
+        copy_bytes(*((run.memory, run.data) if self.writes else (run.data, run.memory)), run.size)
+
+    def checked_move(self, region: Record) -> Callable[[Run], None] | None:
+        if self.mode.checks and self.access.space is Space.GLOBAL and self.writes:
+            return OwnerChecker(self.place, region).store
+        if not self.mode.checks or self.access.space is not Space.LDS:
+            return None
+        checker = LdsChecker(self.place, self.mode)
+
+        def check_and_move(run: Run) -> None:
+            (checker.write if self.writes else checker.read)(run, self.access.intent)
+            self.move(run)
+
+        return check_and_move
+
+    # Lane by lane.
+
+    def in_range(self, end: Val, records: Val, flags: Val, scalar_offset: Val) -> Val:
+        """Whether a buffer access that ends at this offset is in range by every reading of the rules."""
+        inside = (end + scalar_offset.to("i64")).cmp("ule", records)
+        if self.access.buffer is not Bounds.SELECTED:
+            return inside
+        rule = (flags >> 28) & 3
+        unchecked = rule.cmp("ne", 0) & records.cmp("ne", 0) & end.cmp("ult", _TOO_FAR)
+        return rule.cmp("eq", 3).select(inside, unchecked)
+
+    def allowed(self, start: Val | int, size: int) -> tuple[Val, Val]:
+        """The lanes that make these bytes of their access: for certain, and by the manual."""
+        if not self.access.buffer:
+            return self.lanes, self.lanes
+        _, records, flags, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+        offsets = self.addresses().to("i64") + start
+        certain = as_mask(self.in_range(offsets + size, records, flags, scalar_offset)) & self.lanes
+        if self.access.buffer is not Bounds.START:
+            return certain, certain
+        return certain, as_mask(offsets.cmp("ult", records)) & self.lanes
+
+    def check_certain(self, certain: Val, by_manual: Val) -> None:
+        if self.mode.checks and self.access.buffer is Bounds.START:
+            self.place.fault_in(by_manual & ~certain, Fault.UNCERTAIN_BOUNDS)
+
+    def flagged(self, first: Val | int, count: int) -> Val:
+        """The lanes whose mask has all of these flags set."""
+        f = self.f
+        if not self.mask:
+            return f.const("i64", -1)
+        lanes = f.variable(f.const("i64", 0))
+        with f.loop(self.r.lanes) as lane:
+            flag = (self.mask.at(lane) + first).load(vec("i8", count)).reduce("and")
+            lanes.set(lanes.get() | flag.to("i64") << lane)
+        return lanes.get()
+
+    def lane_by_lane(self) -> None:
+        f, access, size = self.f, self.access, self.access.size
+        addresses, table = self.addresses(), f.scratch(8 * self.r.lanes)
+        if access.buffer:
+            base, _, _, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+            addresses = base + addresses.to("i64") + scalar_offset.to("i64")
+            if access.has_result:
+                f.fill(self.data.address, 0, self.r.lanes * size)
+        table.store(addresses := to_flat(addresses))
+        certain, started = self.allowed(0, size)
+        if self.mode.counting:
+            self.place.service("count", table, started, size)
+        if access.update:
+            atomics.update(self.place, self.r, access.update, table, started)
+            return self.check_certain(certain, started)
+
+        def move(lanes: Val, start: Val | int, count: int) -> None:
+            data, shadow = self.data.address + start, self.shadow.address + start
+            self.place.service("access", table, lanes, data, shadow, size, count, int(access.intent))
+
+        move(whole := certain & self.flagged(0, access.mask), 0, size)
+        if access.buffer or self.mask:
+            element = size // access.mask if self.mask else size
+            unit = gcd(element, 4) if access.buffer else element
+            rest = self.allowed(0, unit)[1] & ~whole
+            with f.when(rest.any()), f.loop(size, unit) as start:
+                wanted = rest & self.flagged(start // element, 1)
+                certain, started = self.allowed(start, unit)
+                table.store(addresses + start)
+                move(started & wanted, start, unit)
+                self.check_certain(certain, started & wanted)

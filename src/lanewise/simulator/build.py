@@ -1,0 +1,72 @@
+"""From a program to a plan: lower, read, analyse, simplify, write and compile."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
+from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import CompileError
+from lanewise.passes.target import Target
+from lanewise.simulator import native, phis, synchronisation, uniformity
+from lanewise.simulator.graph import Block, Loop, Node, remove_dead_nodes
+from lanewise.simulator.kernel_writer import KernelWriter, weight_of
+from lanewise.simulator.ordering import order_blocks
+from lanewise.simulator.plan import Plan, plain_location
+from lanewise.simulator.reading.functions import Reader
+from lanewise.simulator.scheduler import write_runtime
+from lanewise.simulator.simplify import simplify
+from lanewise.simulator.state import Intent, Mode, Space
+
+_MAX_FRAME_BYTES = 32 << 20
+_OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay
+
+
+def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
+    function = pick_kernel(kernel_functions(module), kernel)
+    signature = read_signature(function)
+    reader = Reader(target, mode)
+    reader.read_kernel(function, signature)
+    blocks, reducible = order_blocks(reader.prologue)
+    has_transfers = mode.checks and bool(synchronisation.accesses(blocks, Intent.DEFERRED))
+    has_atomics = bool(synchronisation.accesses(blocks, Intent.ATOMIC))
+    synchronisation.count_for_waits(blocks, target.chip, has_transfers)
+    polling = _optimise(blocks, reducible, reader)
+    writer = KernelWriter(blocks, polling, mode)
+    if writer.size > _MAX_FRAME_BYTES:
+        problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
+        raise CompileError(f"{problem}, and the simulator takes {_MAX_FRAME_BYTES}", signature.location)
+    text = writer.write()
+    shared = {symbol: routine.write for routine, symbol in writer.routines.items()}
+    shared[repr(mode)] = partial(write_runtime, mode)
+    optimised = sum(len(block.nodes) for block in blocks[1:]) <= _OPTIMISED_UP_TO
+    return Plan(
+        signature,
+        native.compile_objects(text, optimised, shared, cached, signature.location),
+        writer.size,
+        weight_of(blocks[1:]),
+        [(plain_location(place), *rest) for place, *rest in reader.sites],
+        reader.allocations,
+        has_transfers,
+        has_atomics,
+        any(site.label == "print" for site in reader.sites),
+    )
+
+
+def _optimise(blocks: list[Block], reducible: bool, reader: Reader) -> set[Loop]:
+    """Returns the loops that poll."""
+
+    def reads_lds(node: Node) -> bool:
+        if not reader.mode.checks or node.op != "access" or Intent.WRITE in node.info.intent:
+            return False
+        return node.info.space is Space.LDS or reader.has_flat_lds
+
+    phis.remove_trivial_phis(blocks)
+    phis.merge_split_vectors(blocks)
+    remove_dead_nodes(blocks)
+    polling = synchronisation.follow_atomics(blocks, reader.mode.checks)
+    phis.keep_escaping_values(blocks)
+    uniformity.analyse(blocks, reducible, reads_lds)
+    phis.split_inductions(blocks)
+    simplify(blocks)
+    return polling

@@ -1,0 +1,174 @@
+"""The checks on LDS: races between waves, reads that come too early, and reads of what was never written.
+
+Every byte has a state, and stamps of its last writer and first reader. A stamp is an epoch, a wave, whether
+the access was atomic, and its site. An epoch ends at a barrier, so two waves in one epoch are unordered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.simulator.emitter import Val, vec
+from lanewise.simulator.state import (
+    ATOMIC_STAMP,
+    EPOCH_SHIFT,
+    LDS_STAMP_BYTES,
+    MAX_TRANSFERS,
+    SITE_MASK,
+    WAVE_SHIFT,
+    Counter,
+    Fault,
+    Intent,
+    Mode,
+    Place,
+    Status,
+    Transfer,
+    as_mask,
+    element,
+    lowest_bit,
+)
+
+LAST_EPOCH = (1 << (32 - EPOCH_SHIFT)) - 1
+WRITTEN, UNDER_WAY, UNWRITTEN = 0, 1, 0xFF
+_NEVER = 1 << 62
+
+
+class Run(NamedTuple):
+    """Bytes that are accessed together: where in memory, where in a slot and its shadow, and for whom."""
+
+    memory: Val
+    data: Val
+    shadow: Val
+    size: int
+    lane_of: Callable[[Val], Val]
+
+    def differs(self) -> Val:
+        return self.memory.load(vec("i8", self.size)).cmp("ne", self.data.load(vec("i8", self.size)))
+
+
+class LdsChecker:
+    def __init__(self, place: Place, mode: Mode) -> None:
+        self.place, self.mode, self.f, worker = place, mode, place.f, place.worker
+        self.start, self.size, self.stamps = worker.lds, worker.lds_size, worker.pointer("stamps")
+        self.now = worker.stamp.to("i32")
+        self.stamp = self.now | self.f.math("umin", place.site, SITE_MASK)
+
+    def addresses(self, memory: Val) -> tuple[Val, Val, Val]:
+        """Where the states, the writers and the readers of this memory are."""
+        writers = self.stamps + (memory.cast("ptrtoint", "i64") - self.start) * 4
+        return memory + self.size, writers, writers + self.size * 4
+
+    def in_epoch(self, stamps: Val) -> Val:
+        return (stamps ^ self.now).cmp("ult", 1 << EPOCH_SHIFT)
+
+    def by_another(self, stamps: Val) -> Val:
+        return ((stamps ^ self.now) - (1 << WAVE_SHIFT)).cmp("ult", (1 << EPOCH_SHIFT) - (1 << WAVE_SHIFT))
+
+    def report(self, run: Run, flags: Val, kind: Fault, stamps: Val, other_wrote: bool) -> None:
+        mask = as_mask(flags)
+        with self.f.when(mask.any()):
+            byte = lowest_bit(mask)
+            address = run.memory.cast("ptrtoint", "i64") + byte
+            self.place.fault(kind, run.lane_of(byte), address, (stamps + byte * 4).load("i32"), other_wrote)
+
+    def racing_writers(self, writers: Val, intent: Intent) -> Val:
+        racing = self.by_another(writers)
+        return racing & (writers & ATOMIC_STAMP).cmp("eq", 0) if Intent.ATOMIC in intent else racing
+
+    def read(self, run: Run, intent: Intent) -> None:
+        states_at, writers_at, readers_at = self.addresses(run.memory)
+        states, writers = states_at.load(vec("i8", run.size)), writers_at.load(vec("i32", run.size))
+        racing = self.racing_writers(writers, intent)
+        with self.f.when(as_mask(racing | states.cmp("ne", WRITTEN)).any()):
+            self.report(run, states.cmp("eq", UNDER_WAY), Fault.EARLY_READ, writers_at, True)
+            self.report(run, racing, Fault.LDS_RACE, writers_at, True)
+            if self.mode.tracking:
+                run.shadow.store(states)
+                self.place.worker.uninitialised_site = self.place.site.to("i64")
+            else:
+                self.place.leave(Status.NEEDS_TRACKING)
+        if Intent.ATOMIC not in intent:
+            # A wave that reads its own write needs no stamp: only a different value could race with it.
+            readers = readers_at.load(writers.type)
+            readers_at.store((self.in_epoch(readers) | self.in_epoch(writers)).select(readers, self.stamp))
+
+    def write(self, run: Run, intent: Intent, overwrites: bool = True) -> None:
+        states_at, writers_at, readers_at = self.addresses(run.memory)
+        writers, readers = (at.load(vec("i32", run.size)) for at in (writers_at, readers_at))
+        racing, read = self.racing_writers(writers, intent), self.by_another(readers)
+        with self.f.when(as_mask(racing | read).any()):
+            self.report(
+                run, racing & run.differs() if overwrites else racing, Fault.LDS_RACE, writers_at, True
+            )
+            self.report(run, read, Fault.LDS_RACE, readers_at, False)
+        if Intent.ATOMIC in intent:
+            writers_at.store(self.by_another(writers).select(writers, self.stamp | ATOMIC_STAMP))
+        else:
+            writers_at.store(self.stamp.splat(run.size))
+        if overwrites:
+            states_at.store(
+                self.f.const(vec("i8", run.size), UNDER_WAY if Intent.DEFERRED in intent else WRITTEN)
+            )
+
+    def land(self, memory: Val, size: int) -> None:
+        """A load to LDS counts as written when it lands, so other waves need a barrier after that."""
+        states_at, writers_at, _ = self.addresses(memory)
+        states, writers = states_at.load(vec("i8", size)), writers_at.load(vec("i32", size))
+        landing = states.cmp("eq", UNDER_WAY)
+        writers_at.store(landing.select((writers & SITE_MASK) | self.now, writers))
+        states_at.store(landing.select(WRITTEN, states))
+
+
+def advance_epoch(place: Place, mode: Mode) -> None:
+    """Forget all accesses so far."""
+    f, worker = place.f, place.worker
+    with f.when(worker.epoch.cmp("eq", LAST_EPOCH)):
+        worker.epoch = 0
+        stamps = worker.pointer("stamps")
+        with f.loop(worker.lds_size * LDS_STAMP_BYTES, 64) as offset:
+            (stamps + offset).store((stamps + offset).load(vec("i32", 16)) & ((1 << EPOCH_SHIFT) - 1))
+    worker.epoch += 1
+    stamp_wave(place)
+
+
+def stamp_wave(place: Place) -> None:
+    place.worker.stamp = place.worker.epoch << EPOCH_SHIFT | place.worker.wave << WAVE_SHIFT
+
+
+def start_transfer(
+    place: Place, addresses: Val, lanes: Val, size: int, counters: tuple[Counter, ...]
+) -> None:
+    """Note a load to LDS, which waits on any of `counters` can cover."""
+    wave = place.wave
+    transfer = element(wave.pointer("transfers"), wave.transfer_count % MAX_TRANSFERS, Transfer)
+    place.service("land", transfer.address)
+    wave.transfer_count += 1
+    transfer.lanes, transfer.size = lanes, size
+    transfer.at("offsets").store(addresses)
+    for counter in Counter:
+        count = wave.at("issued") + 8 * counter
+        if counter is Counter.ASYNC and counter in counters:
+            count.store(count.load("i64") + 1)
+        # A mark covers the loads before it; the other counters have counted this load already.
+        issued = count.load("i64") + int(counter is Counter.MARKS)
+        (transfer.at("issued") + 8 * counter).store(
+            issued if counter in counters else place.f.const("i64", _NEVER)
+        )
+
+
+def wait(place: Place, mode: Mode, counter: Val, outstanding: Val) -> None:
+    """Land the transfers that at least `outstanding` others have followed."""
+    f, wave = place.f, place.wave
+    issued = (wave.at("issued") + counter * 8).load("i64")
+    with f.loop(f.math("umin", wave.transfer_count, MAX_TRANSFERS)) as index:
+        transfer = element(wave.pointer("transfers"), index, Transfer)
+        younger = issued - (transfer.at("issued") + counter * 8).load("i64")
+        with f.when(younger.cmp("sge", outstanding) & transfer.lanes.any()):
+            place.service("land", transfer.address)
+
+
+def land_all(place: Place) -> None:
+    with place.f.when(place.wave.transfer_count.any()):
+        place.service("wait", Counter.FENCE, -_NEVER)
+        place.wave.transfer_count = 0

@@ -1,0 +1,79 @@
+"""A kernel made ready for the host: all that a launch needs, as plain data that the disk cache takes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lanewise.abi.signature import KernelSignature
+from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
+
+IMPLICIT_SIZE = 256
+
+
+class Site(NamedTuple):
+    """A place that can fault, print or be counted."""
+
+    location: Location
+    label: str
+    words: int
+    """How many indices it checks, or values it prints."""
+
+
+class Allocation(NamedTuple):
+    """Memory that the kernel declares."""
+
+    name: str
+    space: int
+    size: int
+    data: bytes = b""
+    writable: bool = True
+    filled: str = ""
+    """What the launch provides: "dynamic" for the size, "implicitarg" or "dispatch" for the data."""
+
+
+class Plan(NamedTuple):
+    signature: KernelSignature
+    objects: list[bytes]
+    frame_size: int
+    weight: int
+    sites: list[tuple[Any, ...]]
+    allocations: list[Allocation]
+    has_transfers: bool
+    has_atomics: bool
+    prints: bool
+
+    def site(self, number: int) -> Site:
+        place, *rest = self.sites[number]
+        return Site(_location(place), *rest)
+
+    def to_plain(self) -> tuple[Any, ...]:
+        return tuple(
+            self._replace(
+                signature=self.signature.to_plain(),
+                allocations=[(name, int(space), *rest) for name, space, *rest in self.allocations],
+            )
+        )  # type: ignore[arg-type]
+
+    @classmethod
+    def from_plain(cls, plain: tuple[Any, ...]) -> Plan:
+        plan = cls(KernelSignature.from_plain(plain[0]), *plain[1:])
+        return plan._replace(allocations=list(map(Allocation._make, plan.allocations)))
+
+
+def plain_location(place: Location | None) -> tuple[Any, ...] | None:
+    if place is None or place is UNKNOWN:
+        return None
+    quote = None if type(place) is Location else place.source_line()
+    return place.file, place.line, place.column, quote, plain_location(place.caller)
+
+
+def _location(plain: tuple[Any, ...] | None) -> Location:
+    if plain is None:
+        return UNKNOWN
+    file, line, column, quote, outer = plain
+    caller = _location(outer) if outer else None
+    return (
+        Location(file, line, column, caller)
+        if quote is None
+        else QuotedLocation(file, line, column, quote, caller)
+    )

@@ -1,0 +1,1 @@
+"""Turns a kernel of llvm and rocdl ops into the simulator's graph."""

@@ -1,0 +1,246 @@
+"""Rules for ids and sizes, barriers, waits, hints, printing and traps."""
+
+from __future__ import annotations
+
+import re
+
+from lanewise.hardware.chips import Feature
+from lanewise.hardware.counters import waitcnt_layout
+from lanewise.simulator import checks
+from lanewise.simulator.emitter import Function
+from lanewise.simulator.graph import I32, I64, Block, Call, Node, const
+from lanewise.simulator.meaning import Helper, Registers, Shape
+from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
+from lanewise.simulator.state import REGION_SHIFT, Counter, Place, Space, Status
+
+_AXES = "xyz"
+_WORKGROUP_BARRIER = 0xFFFF  # -1, in 16 bits or in 32
+_DOUBLE = Shape("float", 64)
+
+
+def _number_lanes(f: Function, r: Registers) -> None:
+    r.results[0].write(f.const("i32", range(r.lanes)))
+
+
+def _number_wave(f: Function, r: Registers) -> None:
+    r.results[0].address.store(Place(f).wave.index.to("i32"))
+
+
+def lane_number(b: Builder) -> Node:
+    return b.call(Call(Helper(_number_lanes), (), (I32,)))
+
+
+def _wave_number(b: Builder) -> Node:
+    return b.first(b.call(Call(Helper(_number_wave), (), (I32,))))
+
+
+def _thread_id(b: Builder, axis: str) -> Node:
+    """Lanes beyond the block get ids within it, so that they do not widen the footprint of an address."""
+    number = b.compute("add", I32, b.compute("mul", I32, _wave_number(b), b.mode.lanes), lane_number(b))
+    for earlier in _AXES[: _AXES.index(axis)]:
+        number = b.compute("udiv", I32, number, b.state(f"block_{earlier}", 4))
+    return b.compute("urem", I32, number, b.state(f"block_{axis}", 4))
+
+
+def _launch_value(b: Builder, what: str, axis: str) -> Node:
+    """As an i64, by the name that the device library gives it."""
+    match what:
+        case "local_id":
+            return b.resize(_thread_id(b, axis), I32, 64)
+        case "global_size":
+            return b.compute("mul", I64, b.state(f"grid_{axis}"), b.state(f"block_{axis}"))
+        case "global_id":
+            first = b.compute("mul", I64, b.state(f"group_{axis}"), b.state(f"block_{axis}"))
+            return b.compute("add", I64, first, _launch_value(b, "local_id", axis))
+    return b.state(f"{_STATE_FIELDS[what]}_{axis}")
+
+
+_STATE_FIELDS = {"group_id": "group", "local_size": "block", "num_groups": "grid"}
+_REGISTERS = {
+    "workitem.id": "local_id",
+    "workgroup.id": "group_id",
+    "cluster.id": "group_id",  # Launches have no clusters, so each workgroup is its own.
+    "workgroup.dim": "local_size",
+    "grid.dim": "num_groups",
+}
+
+
+@rule(*(f"amdgcn.{register}.{axis}" for register in _REGISTERS for axis in _AXES))
+def read_register(b: Builder, i: Instruction) -> Node:
+    value = _launch_value(b, _REGISTERS[i.name.removeprefix("amdgcn.")[:-2]], i.name[-1])
+    return b.resize(value, I64, i.result.bits)
+
+
+@rule(*(f"__ockl_get_{what}" for what in (*_STATE_FIELDS, "local_id", "global_size", "global_id")))
+def read_library_size(b: Builder, i: Instruction) -> Node:
+    what = i.name.removeprefix("__ockl_get_")
+    value = const(int("id" not in what), 8)
+    for number, axis in enumerate(_AXES):
+        value = b.select(b.compare("eq", I32, i.args[0], number), _launch_value(b, what, axis), value)
+    return b.resize(value, I64, i.result.bits)
+
+
+@rule("amdgcn.wavefrontsize")
+def read_wave_size(b: Builder, i: Instruction) -> Node:
+    return const(b.mode.lanes, i.result.size)
+
+
+@rule("amdgcn.wave.id")
+def read_wave_id(b: Builder, i: Instruction) -> Node:
+    return _wave_number(b)
+
+
+@rule("__ockl_lane_u32")
+def read_lane_id(b: Builder, i: Instruction) -> Node:
+    return lane_number(b)
+
+
+@rule("amdgcn.implicitarg.ptr amdgcn.dispatch.ptr")
+def read_launch_block(b: Builder, i: Instruction) -> Node:
+    kind = i.name.split(".")[1]
+    name = "the dispatch packet" if kind == "dispatch" else "the implicit arguments"
+    return b.allocate(
+        kind, 64, lambda: Allocation(name, Space.GLOBAL, IMPLICIT_SIZE, writable=False, filled=kind)
+    )
+
+
+# Barriers and waits.
+
+
+def _wait(b: Builder, counter: Counter, outstanding: int) -> None:
+    if b.mode.checks:
+        b.effect(checks.effect(checks.wait, counter, scalars=1), outstanding)
+
+
+def _meet(b: Builder) -> None:
+    if b.mode.checks:
+        b.effect(checks.effect(checks.require_converged))
+    b.block.add(Node("pause", (), 0, Status.AT_BARRIER, b.site()))
+
+
+@rule("amdgcn.s.barrier amdgcn.barrier")
+def read_barrier(b: Builder, i: Instruction) -> None:
+    if i.name == "amdgcn.barrier" or Feature.BACKOFF_BARRIER not in b.target.chip.has:
+        _wait(b, Counter.FENCE, 0)
+    _meet(b)
+
+
+@rule("amdgcn.s.barrier.signal amdgcn.s.barrier.wait")
+def read_split_barrier(b: Builder, i: Instruction) -> None:
+    """Waves meet at the wait, which is one of the orders that the hardware allows."""
+    if i.constant(0) & 0xFFFF != _WORKGROUP_BARRIER:
+        raise Refusal("it has no model of named and cluster barriers", "use the workgroup's barrier, -1")
+    if b.mode.checks:
+        b.effect(checks.effect(checks.signal_barrier if "signal" in i.name else checks.require_signalled))
+    if "wait" in i.name:
+        _meet(b)
+
+
+@rule("fence")
+def read_fence(b: Builder, i: Instruction) -> None:
+    _wait(b, Counter.FENCE, 0)
+
+
+@rule("amdgcn.s.waitcnt")
+def read_packed_wait(b: Builder, i: Instruction) -> None:
+    layout = waitcnt_layout(b.target.chip)["vm"]
+    _wait(b, Counter.MEMORY, sum((i.constant(0) >> bit & 1) << place for place, bit in enumerate(layout)))
+
+
+_WAITS = {"s.wait.loadcnt": Counter.MEMORY, "s.wait.asynccnt": Counter.ASYNC, "wait.asyncmark": Counter.MARKS}
+
+
+@rule(*(f"amdgcn.{name}" for name in _WAITS))
+def read_wait(b: Builder, i: Instruction) -> None:
+    _wait(b, _WAITS[i.name.removeprefix("amdgcn.")], i.constant(0))
+
+
+@rule("amdgcn.asyncmark")
+def read_mark(b: Builder, i: Instruction) -> None:
+    b.effect(checks.effect(checks.count_issued, Counter.MARKS, scalars=1), 1)
+
+
+@rule("inline.asm")
+def read_assembly(b: Builder, i: Instruction) -> None:
+    """Only waits and barriers, which MLIR and hand-written kernels spell this way."""
+    lines = [line.partition(";")[0].strip() for line in i.op.asm_string.splitlines()]
+    for line in filter(None, lines):
+        if i.op.results or not re.match(r"s_(barrier$|waitcnt |nop |setprio )", line):
+            raise Refusal(f"it has no assembler for {line!r}", "use the rocdl op or the intrinsic")
+        if count := re.search(r"vmcnt\((\d+)\)", line):
+            _wait(b, Counter.MEMORY, int(count[1]))
+        if line == "s_barrier":
+            _meet(b)
+    if i.op.results:
+        raise Refusal("it has no assembler", "use the rocdl op or the intrinsic")
+
+
+_HINTS = (
+    "s.nop s.sleep s.setprio sched.barrier sched.group.barrier iglp.opt wave.barrier flat.prefetch "
+    "global.prefetch s.wait.dscnt s.wait.expcnt s.wait.storecnt s.wait.tensorcnt s.wait.kmcnt s.wait.samplecnt "
+    "s.wait.bvhcnt"
+)
+
+
+@rule("assume lifetime.start lifetime.end stackrestore prefetch donothing sideeffect")
+@rule("experimental.noalias.scope.decl", *(f"amdgcn.{name}" for name in _HINTS.split()))
+def read_hint(b: Builder, i: Instruction) -> None:
+    """Each access is complete before the next instruction, so these change nothing."""
+
+
+@rule("stacksave")
+def read_stack_pointer(b: Builder, i: Instruction) -> Node:
+    return const(0, i.result.size)
+
+
+@rule("amdgcn.endpgm")
+def read_end(b: Builder, i: Instruction) -> None:
+    b.block = Block()
+
+
+# Printing and failing.
+
+
+@rule("trap debugtrap ubsantrap __assert_fail")
+def read_trap(b: Builder, i: Instruction) -> None:
+    stated = i.op.attrs.get("lanewise.message")
+    message = f"an assertion failed: {stated.value}" if stated else "the kernel trapped"
+    if i.name == "__assert_fail":
+        region = (i.args[0].constant or 0) >> REGION_SHIFT[64]
+        text = b.allocations[region - 1].data.partition(b"\0")[0] if 0 < region <= len(b.allocations) else b""
+        message = f"an assertion failed: {text.decode(errors='replace')}"
+    b.effect(checks.effect(checks.trap), label=message)
+
+
+def _print(b: Builder, words: list[Node]) -> None:
+    b.block.add(Node("pause", [b.join(words)], 0, Status.PRINTING, b.site("print", len(words))))
+
+
+@rule("__ockl_printf_begin")
+def read_message_start(b: Builder, i: Instruction) -> Node:
+    handle = const(0, 8)
+    b.messages[handle] = []
+    return handle
+
+
+@rule("__ockl_printf_append_string_n __ockl_printf_append_args")
+def read_message_part(b: Builder, i: Instruction) -> Node:
+    if i.args[0] not in b.messages:
+        raise Refusal("its message does not come straight from __ockl_printf_begin")
+    words = b.messages[i.args[0]]
+    words += i.args[1:2] if "string" in i.name else i.args[2 : 2 + i.constant(1)]
+    if i.constant(-1):
+        _print(b, words)
+    return i.args[0]
+
+
+@rule("printf")
+def read_printf(b: Builder, i: Instruction) -> Node:
+    def word(value: Node, shape: Shape) -> Node:
+        if shape.kind == "int":
+            return b.resize(value, shape, 64)
+        return value if shape == _DOUBLE else b.compute("fpext", shape, value, result=_DOUBLE)
+
+    _print(b, [word(value, i.shape(position)) for position, value in enumerate(i.args)])
+    return const(0, 4)

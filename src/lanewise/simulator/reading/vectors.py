@@ -1,0 +1,77 @@
+"""Rules for the elements of vectors and the members of aggregates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from lanewise.simulator import moves
+from lanewise.simulator.graph import I64, Call, Node, assemble, const
+from lanewise.simulator.meaning import Helper
+from lanewise.simulator.reading.builder import Builder, Instruction, Tree, rule
+
+_REDUCTIONS = {
+    name: name for name in ["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin", "fadd", "fmul"]
+}
+_REDUCTIONS |= {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
+
+
+@rule("extractvalue")
+def read_member(b: Builder, i: Instruction) -> Tree:
+    return reduce(lambda tree, position: tree[position], i.op.position, i.args[0])
+
+
+def _with_member(tree: Tree, path: Sequence[int], member: Tree) -> Tree:
+    if not path:
+        return member
+    return (*tree[: path[0]], _with_member(tree[path[0]], path[1:], member), *tree[path[0] + 1 :])
+
+
+@rule("insertvalue")
+def read_new_member(b: Builder, i: Instruction) -> Tree:
+    return _with_member(i.args[0], i.op.position, i.args[1])
+
+
+@rule("extractelement")
+def read_element(b: Builder, i: Instruction) -> Node:
+    (vector, index), shape = i.args, i.shape()
+    if index.constant is not None or shape.count == 1:
+        return b.slice(
+            vector, min(index.constant or 0, shape.count - 1) * shape.element_size, shape.element_size
+        )
+    call = Call(Helper(moves.extract_element), (shape, I64), (i.result,), scalars=(1,), moves=(0,))
+    return b.call(call, vector, b.resize(index, i.shape(1), 64))
+
+
+@rule("insertelement")
+def read_new_element(b: Builder, i: Instruction) -> Node:
+    (vector, value, index), shape = i.args, i.shape()
+    if index.constant is not None or shape.count == 1:
+        start = min(index.constant or 0, shape.count - 1) * value.size
+        end = start + value.size
+        return b.add(assemble([(vector, 0, start), (value, 0, value.size), (vector, end, vector.size - end)]))
+    call = Call(Helper(moves.insert_element), (shape, i.shape(1), I64), (shape,), scalars=(2,), moves=(0, 1))
+    return b.call(call, vector, value, b.resize(index, i.shape(2), 64))
+
+
+@rule("shufflevector")
+def read_shuffle(b: Builder, i: Instruction) -> Node:
+    count, size = i.shape().count, i.shape().element_size
+    anything = const(0, size), 0, size
+    return b.add(
+        assemble([(i.args[n // count], n % count * size, size) if n >= 0 else anything for n in i.op.mask])
+    )
+
+
+@rule("stepvector")
+def read_steps(b: Builder, i: Instruction) -> Node:
+    return b.join(
+        [const(step % (1 << i.result.bits), i.result.element_size) for step in range(i.result.count)]
+    )
+
+
+@rule(*(f"vector.reduce.{name}" for name in _REDUCTIONS))
+def read_reduction(b: Builder, i: Instruction) -> Node:
+    operation = _REDUCTIONS[i.name.removeprefix("vector.reduce.")]
+    terms = [*i.args[:-1], *b.elements(i.args[-1], i.shape(-1))]
+    return reduce(lambda total, term: b.compute(operation, i.result, total, term), terms)

@@ -1,0 +1,25 @@
+"""A bounded cache in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """Keeps the values last used. It takes no lock: threads that race only build a value twice."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._values: dict[Hashable, T] = {}
+
+    def get(self, key: Hashable, build: Callable[[], T]) -> T:
+        value = self._values.pop(key, None)
+        self._values[key] = value = build() if value is None else value
+        if len(self._values) > self._capacity:
+            with suppress(KeyError):
+                del self._values[list(self._values)[0]]
+        return value

@@ -1,0 +1,65 @@
+"""Adds the bookkeeping that only some kernels need: around atomics, and for loads to LDS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from lanewise.hardware.chips import Chip, Feature
+from lanewise.simulator import checks
+from lanewise.simulator.graph import Block, Loop, Node, const
+from lanewise.simulator.state import Counter, Intent, Space
+
+_WIDEST_INSTRUCTION = 16
+
+
+def accesses(blocks: list[Block], intent: Intent) -> list[Node]:
+    return [
+        node for block in blocks for node in block.nodes if node.op == "access" and intent in node.info.intent
+    ]
+
+
+def _sources(roots: Iterable[Node]) -> set[Node]:
+    """The roots, and all that they are computed from without going through memory."""
+    found = set(work := list(roots))
+    while work:
+        if (node := work.pop()).op != "access":
+            work += (fresh := set(node.args) - found)
+            found |= fresh
+    return found
+
+
+def follow_atomics(blocks: list[Block], checking: bool) -> set[Loop]:
+    """The loops that may wait for another wave, and so must let it run."""
+    if not (atomics := set(accesses(blocks, Intent.ATOMIC))):
+        return set()
+    deciding = atomics & _sources(block.condition for block in blocks if block.condition)
+    effects = [node for block in blocks for node in block.nodes if node.has_effect]
+    used = deciding | atomics & _sources(argument for node in effects for argument in node.args)
+
+    def followed(node: Node) -> Iterator[Node]:
+        yield node
+        if node in deciding:
+            yield Node("call", (), 0, checks.effect(checks.trust_waves))
+        if node in used and node.info.space is Space.GLOBAL:
+            yield Node("call", (), 0, checks.effect(checks.trust_workgroup))
+
+    for block in blocks * checking:
+        block.nodes = [each for node in block.nodes for each in followed(node)]
+    return {loop for node in deciding for loop in node.block.loops()}
+
+
+def count_for_waits(blocks: list[Block], chip: Chip, needed: bool) -> None:
+    """Count the memory instructions that a wait leaves outstanding. With nothing to wait for, drop the waits."""
+    stores_count = Feature.WAITCNT_GFX9 in chip.has
+
+    def counted(node: Node) -> Iterator[Node]:
+        if needed or node.op != "call" or node.info.helper.build not in (checks.wait, checks.count_issued):
+            yield node
+        if needed and node.op == "access" and node.info.space is Space.GLOBAL and (node.size or stores_count):
+            instructions = const(-(-node.info.size // _WIDEST_INSTRUCTION), 8)
+            yield Node(
+                "call", [instructions], 0, checks.effect(checks.count_issued, Counter.MEMORY, scalars=1)
+            )
+
+    for block in blocks:
+        block.nodes = [each for node in block.nodes for each in counted(node)]

@@ -1,0 +1,199 @@
+"""Lays out the memory of one launch: what its threads share, and what each has to itself."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise.abi.arguments import Packed
+from lanewise.abi.signature import Extent
+from lanewise.hardware.chips import Chip
+from lanewise.ir.diagnostics import Error
+from lanewise.simulator.plan import Allocation, Plan
+from lanewise.simulator.state import (
+    LDS_STAMP_BYTES,
+    MAX_REGIONS,
+    MAX_TRANSFERS,
+    OWNER_BYTES,
+    REGION_SHIFT,
+    Mode,
+    Region,
+    Space,
+    Tally,
+    Transfer,
+    Wave,
+    Worker,
+    aligned,
+    region_address,
+)
+
+_LDS_ALIGNMENT = 16
+_LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
+_TRANSFERS_SIZE = MAX_TRANSFERS * ctypes.sizeof(Transfer)
+
+
+class Area(NamedTuple):
+    """A region as faults describe it. `start` is a host address, or an offset in LDS or private memory."""
+
+    name: str
+    space: int
+    start: int
+    size: int
+    writable: bool
+    owners: int = 0
+    array: Any = None
+
+
+def _zeros(size: int) -> tuple[np.ndarray, int]:
+    """Zeroed memory, whose pages the system provides only when touched, and an aligned address in it."""
+    memory = np.zeros(size + 64, np.uint8)
+    return memory, aligned(memory.__array_interface__["data"][0])
+
+
+class Workspace:
+    def __init__(
+        self, plan: Plan, mode: Mode, chip: Chip, packed: Packed, grid: Extent, block: Extent, lds_bytes: int
+    ) -> None:
+        self.plan, self.mode, self.chip, self.packed, self.grid, self.block = (
+            plan,
+            mode,
+            chip,
+            packed,
+            grid,
+            block,
+        )
+        self.queue = ctypes.c_int64()
+        self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
+        self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
+        self._kept: list[np.ndarray] = []
+        for allocation in plan.allocations:
+            self._declare(
+                allocation._replace(size=lds_bytes) if allocation.filled == "dynamic" else allocation
+            )
+        used = lds_bytes + sum(each.size for each in plan.allocations if each.space == Space.LDS)
+        if used > chip.lds_bytes:
+            problem = f"with lds_bytes={lds_bytes} the kernel needs {used} bytes of LDS"
+            raise Error(f"{problem}, and {chip.name} has {chip.lds_bytes}", plan.signature.location)
+        self.arguments = self._pass_arrays()
+
+    def _allocate(self, size: int) -> int:
+        memory, address = _zeros(size)
+        self._kept.append(memory)
+        return address
+
+    def _share(self, name: str, start: int, size: int, writable: bool, array: Any = None) -> None:
+        owners = self._allocate(size * OWNER_BYTES) if writable and self.mode.checks else 0
+        self.areas.append(Area(name, Space.GLOBAL, start, size, writable, owners, array))
+
+    def _declare(self, allocation: Allocation) -> None:
+        name, space, size, data, writable, filled = allocation
+        if space == Space.GLOBAL:
+            data = self._launch_data(filled) if filled else data
+            ctypes.memmove(start := self._allocate(size), data, len(data))
+            return self._share(name, start, size, writable)
+        self.areas.append(Area(name, space, self.sizes[Space(space)], size, True))
+        self.sizes[Space(space)] += size + -size % _LDS_ALIGNMENT
+
+    def _launch_data(self, kind: str) -> bytes:
+        """The start of an HSA dispatch packet, or of the implicit arguments of code object version 5."""
+        threads = [groups * size for groups, size in zip(self.grid, self.block)]
+        dimensions = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
+        if kind == "dispatch":
+            return struct.pack("<2xH3H2x3I", dimensions, *self.block, *threads)
+        return struct.pack("<3I3H46xH", *self.grid, *self.block, dimensions)
+
+    def _pass_arrays(self) -> bytes:
+        """The arguments, with each array's host address replaced by that of its region."""
+        data, signature = bytearray(self.packed.data), self.plan.signature
+        for buffer in self.packed.buffers:
+            size, name = buffer.end - buffer.start, f"argument {buffer.position} ('{buffer.name}')"
+            if size >= _LARGEST_ARRAY or len(self.areas) >= MAX_REGIONS - 1:
+                limits = f"{MAX_REGIONS // 2 - 2} arrays of under {_LARGEST_ARRAY >> 30} GiB each"
+                raise Error(f"{name} is too much: the simulator takes {limits}", signature.location)
+            offset = signature.slots[buffer.slot].offset
+            [pointer] = struct.unpack_from("<Q", data, offset)
+            moved = (pointer - buffer.start + region_address(len(self.areas))) % 2**64
+            struct.pack_into("<Q", data, offset, moved)
+            if buffer.slot and data[offset - 8 : offset] == pointer.to_bytes(8, "little"):
+                struct.pack_into("<Q", data, offset - 8, moved)  # a descriptor's allocated pointer
+            self._share(name, buffer.start, size, buffer.writable, buffer.owner)
+        return bytes(data)
+
+
+class Thread:
+    """One host thread's worker, frames, LDS and private memory."""
+
+    def __init__(self, space: Workspace, kernel: int, batch: int) -> None:
+        plan, mode, threads = space.plan, space.mode, prod(space.block)
+        waves, private_size = -(-threads // mode.lanes), space.sizes[Space.PRIVATE]
+        lds_size = aligned(space.sizes[Space.LDS])
+        frame_size = plan.frame_size * (2 if mode.checks and lds_size else 1)
+        sizes = (
+            ctypes.sizeof(Worker) + len(space.arguments),
+            (len(space.areas) + 1) * ctypes.sizeof(Region),
+            len(plan.sites) * ctypes.sizeof(Tally) * mode.counting,
+            waves * _TRANSFERS_SIZE * plan.has_transfers,
+            lds_size * LDS_STAMP_BYTES * mode.checks,
+            lds_size * (1 + mode.checks),
+            waves * mode.lanes * private_size,
+            waves * frame_size,
+        )
+        self.memory, end = _zeros(sum(map(aligned, sizes)))
+        starts = [(end := end + aligned(size)) - aligned(size) for size in sizes]
+        self.worker = worker = Worker.from_address(starts[0])
+        (
+            worker.regions,
+            worker.tallies,
+            transfers,
+            worker.stamps,
+            worker.lds,
+            worker.private,
+            worker.frames,
+        ) = starts[1:]
+        ctypes.memmove(starts[0] + ctypes.sizeof(Worker), space.arguments, len(space.arguments))
+        worker.kernel, worker.weight, worker.batch = kernel, plan.weight, batch
+        worker.queue, worker.groups, worker.epoch = ctypes.addressof(space.queue), prod(space.grid), 1
+        worker.grid_x, worker.grid_y, worker.grid_z = space.grid
+        worker.block_x, worker.block_y, worker.block_z = space.block
+        worker.waves, worker.frame_size, worker.banks = waves, frame_size, space.chip.lds.banks
+        worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
+        self._describe_regions(space.areas)
+        self._wave_state = worker.lds, end - worker.lds
+        for index in range(waves):
+            wave = self.wave(index)
+            wave.worker, wave.index, wave.private = starts[0], index, index * mode.lanes * private_size
+            wave.lanes = (1 << min(mode.lanes, threads - index * mode.lanes)) - 1
+            wave.transfers = transfers + index * _TRANSFERS_SIZE
+
+    def _describe_regions(self, areas: list[Area]) -> None:
+        bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
+        table = bytearray()
+        for _, space, start, size, writable, owners, _ in areas:
+            shared, in_lds, in_private = (size * (space == each) for each in bases)
+            fields = (
+                bases[Space(space)] + start,
+                size,
+                space,
+                owners,
+                shared,
+                shared * writable,
+                in_lds,
+                in_private,
+            )
+            table += struct.pack("8q", *fields)
+        ctypes.memmove(self.worker.regions, bytes(table), len(table))
+
+    def wave(self, index: int) -> Wave:
+        return Wave.from_address(self.worker.frames + index * self.worker.frame_size)
+
+    def tally(self, site: int) -> Tally:
+        return Tally.from_address(self.worker.tallies + site * ctypes.sizeof(Tally))
+
+    def fingerprint(self) -> int:
+        """Changes whenever anything changes that the workgroup's next steps depend on, global memory aside."""
+        worker = self.worker
+        return hash((worker.group, worker.turn, worker.waiting, ctypes.string_at(*self._wave_state)))
