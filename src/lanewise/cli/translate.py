@@ -1,4 +1,4 @@
-"""lanewise-translate: turn the llvm and rocdl dialects into LLVM IR and back, with the flags of mlir-translate."""
+"""lanewise-translate: llvm and rocdl ops to LLVM IR and back, with the flags of mlir-translate."""
 
 from __future__ import annotations
 

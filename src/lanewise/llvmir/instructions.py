@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise.dialects.llvm.arithmetic import Cast, FloatBinary, IntegerBinary
 from lanewise.dialects.llvm.attributes import FASTMATH
@@ -13,6 +13,7 @@ from lanewise.dialects.llvm.layout import align_of
 from lanewise.dialects.llvm.types import Floats
 from lanewise.ir.attributes import quote
 from lanewise.ir.core import Op, Value
+from lanewise.ir.declare import Declaration
 from lanewise.ir.kinds import DICTIONARY, ListOf
 from lanewise.ir.types import IntegerType, Type, i32, i64
 from lanewise.llvmir.attributes import attribute_of, spell_parameter_attributes, spell_range
@@ -54,7 +55,8 @@ def _writes(*names: str) -> Callable[[Writer], Writer]:
 
 
 @cache
-def writer_for(cls: type[Op]) -> Writer:
+def writer_for(declaration: Declaration) -> Writer:
+    cls = declaration.op_class
     if cls.name in _WRITERS:
         return _WRITERS[cls.name]
     if issubclass(cls, IntegerBinary | FloatBinary):
@@ -64,7 +66,7 @@ def writer_for(cls: type[Op]) -> Writer:
     return _intrinsic if getattr(cls, "intrinsic", None) else refuse
 
 
-def refuse(_: object, op: Op) -> None:
+def refuse(_: object, op: Op) -> NoReturn:
     help = "lower it to the llvm and rocdl dialects first"
     if op.name == "builtin.unrealized_conversion_cast":
         help = "some op next to it has not been lowered; if all have, run reconcile-unrealized-casts"
@@ -132,10 +134,11 @@ def _member(w: BodyWriter, op: Op) -> str:
 def _address(w: BodyWriter, op: Op) -> str:
     flags = op.no_wrap_flags
     words = " inbounds" if "inbounds_flag" in flags else " nusw" * ("nusw" in flags)
+    words += " nuw" * ("nuw" in flags)
     indices = "".join(
         [f", i32 {index}" if type(index) is int else f", {w.typed(index)}" for index in op.indices]
     )
-    return f"getelementptr{words}{' nuw' * ('nuw' in flags)} {spell_type(op.elem_type)}, {w.typed(op.base)}{indices}"
+    return f"getelementptr{words} {spell_type(op.elem_type)}, {w.typed(op.base)}{indices}"
 
 
 @_writes("llvm.alloca")
@@ -310,7 +313,8 @@ def _launch_size(w: BodyWriter, op: Op) -> str:
     type = op.res.type
     if not isinstance(type, IntegerType):
         raise op.error(f"gives an integer, not {type}")
-    call = f"call {_ranged(op, i64)} {w.module.declare(SIZE_FUNCTIONS[extent], [i32], [i64])}(i32 {'xyz'.index(axis)})"
+    callee = w.module.declare(SIZE_FUNCTIONS[extent], [i32], [i64])
+    call = f"call {_ranged(op, i64)} {callee}(i32 {'xyz'.index(axis)})"
     if type is i64:
         return call
     return f"{'trunc' if type.bits < 64 else 'zext'} i64 {w.emit(op, call, named=True)} to {type}"

@@ -141,8 +141,9 @@ class LineTable:
             metadata.named["llvm.dbg.cu"] = metadata.new(f"distinct !DICompileUnit({unit})")
         type = metadata.node(f"!DISubroutineType(types: {metadata.tuple([])})")
         self.subprogram = metadata.new(
-            f"distinct !DISubprogram(name: {quote(function.sym_name)}, file: {file}, line: {line}, type: {type}, "
-            f"scopeLine: {line}, spFlags: DISPFlagDefinition, unit: {metadata.named['llvm.dbg.cu']})"
+            f"distinct !DISubprogram(name: {quote(function.sym_name)}, file: {file}, line: {line}, "
+            f"type: {type}, scopeLine: {line}, spFlags: DISPFlagDefinition, "
+            f"unit: {metadata.named['llvm.dbg.cu']})"
         )
         self._scopes = {function.location.file: self.subprogram, UNKNOWN.file: self.subprogram}
         self._places: dict[Location, str] = {}
@@ -153,8 +154,8 @@ class LineTable:
     def place(self, location: Location) -> str:
         if location not in self._places:
             if location.file not in self._scopes:
-                block = f"!DILexicalBlockFile(scope: {self.subprogram}, file: {self._file(location)}, discriminator: 0)"
-                self._scopes[location.file] = self.metadata.node(block)
+                fields = f"scope: {self.subprogram}, file: {self._file(location)}, discriminator: 0"
+                self._scopes[location.file] = self.metadata.node(f"!DILexicalBlockFile({fields})")
             caller = f", inlinedAt: {self.place(location.caller)}" if location.caller else ""
             numbers = f"line: {min(location.line, _MAX_LINE)}, column: {min(location.column, _MAX_COLUMN)}"
             self._places[location] = self.metadata.node(

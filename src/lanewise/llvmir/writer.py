@@ -124,8 +124,9 @@ class BodyWriter:
 
     def __init__(self, module: ModuleWriter, function: Op) -> None:
         self.module, self.body = module, function.body
+        self.blocks = definition_order(self.body)
         self.line_table = LineTable(module.metadata, function) if module.line_tables else None
-        self.names: dict[Any, Any] = {block: f"%bb{number}" for number, block in enumerate(self.body.blocks)}
+        self.names: dict[Any, Any] = {block: f"%bb{number}" for number, block in enumerate(self.blocks)}
         self._numbers = count()
         for part in (*self.body.entry.args, self.body.entry):
             self.names[part] = self.new_name()
@@ -135,7 +136,7 @@ class BodyWriter:
 
     def write(self) -> list[str]:
         lines, phis = self._lines, {}
-        for block in definition_order(self.body):
+        for block in self.blocks:
             if block is not self.body.entry:
                 lines.append(f"\n{self.names[block][1:]}:")
                 for argument in block.args:
@@ -149,7 +150,7 @@ class BodyWriter:
 
     def _write_ops(self, block: Block) -> None:
         for op in block.ops:
-            text = writer_for(type(op))(self, op)
+            text = writer_for(op.declaration)(self, op) if op.registered else refuse(self, op)
             if text is None:
                 continue
             if not INSTRUCTION_ATTRIBUTES.isdisjoint(op.attrs):

@@ -75,7 +75,7 @@ class TargetFeatures(Attribute):
 
 
 class Record(Attribute):
-    """`#llvm.mnemonic<key = value, ...>`. A value is an attribute or a keyword; a nested record needs no name."""
+    """`#llvm.mnemonic<key = value, ...>`. A value is an attribute or a keyword. Nested, it needs no name."""
 
     mnemonic: str
     entries: tuple[tuple[str, Any], ...]

@@ -148,7 +148,8 @@ class CallIntrinsic(_CallLike):
 
     def show(self, printer: Printer) -> str:
         attrs = printer.attr_dict(self, ["intrin", *_PARAMETER_ATTRIBUTES])
-        return f" {quote(self.intrin)}({printer.values(self.operands)}){attrs} : {self.show_signature(self.operands)}"
+        signature = self.show_signature(self.operands)
+        return f" {quote(self.intrin)}({printer.values(self.operands)}){attrs} : {signature}"
 
     def verify(self) -> None:
         self.check_call(self.operands)

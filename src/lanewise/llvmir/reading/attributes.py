@@ -124,7 +124,7 @@ def read_group(cursor: Cursor) -> dict[str, str | None]:
 
 
 def function_attributes(found: dict[str, str | None], kernel: bool) -> dict[str, Attribute]:
-    """The attributes of an llvm.func that is written back with these. Keywords that LLVM can infer are dropped."""
+    """The same as attributes of an llvm.func. Keywords that LLVM can infer are dropped."""
     attrs: dict[str, Attribute] = {}
     if kernel:  # LLVM's defaults are spelt out, since those of rocdl.kernel are different.
         sizes = found.pop(FLAT_WORK_GROUP_SIZE, None) or _LLVM_DEFAULT_WORK_GROUP_SIZE
