@@ -1,0 +1,71 @@
+"""What Python's builtins and `math` functions do when they meet run-time values."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from lanewise.language import functions
+from lanewise.language.arithmetic import maximum, minimum, where
+from lanewise.language.conversion import as_floats, convert, promoted
+from lanewise.language.dtypes import boolean, computing, i32
+from lanewise.language.printing import kernel_print
+from lanewise.language.ranges import Range
+from lanewise.language.values import FixedList, elementwise, is_runtime
+
+# These only hold, count or hand on their arguments, or apply an operator to them.
+PASS_THROUGH = (
+    *(len, zip, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
+    *(getattr(operator, name) for name in operator.__all__),
+)
+
+
+def _extreme(beats: Callable[[Any, Any], Any], of_integers: Callable[[Any, Any], Any], *values: Any) -> Any:
+    """As in Python, a later value wins only if it compares as better, which a NaN never does."""
+
+    @elementwise
+    def better(best: Any, other: Any) -> Any:
+        best, other = promoted(best, other)
+        return where(beats(other, best), other, best) if best.dtype.is_float else of_integers(best, other)
+
+    return reduce(better, values if len(values) > 1 else values[0])
+
+
+def _whole(rounded: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: (
+        convert(rounded(value), i32) if value.dtype.is_float else convert(value, computing(value.dtype))
+    )
+
+
+_VERSIONS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(math, name): function
+        for name, function in vars(functions).items()
+        if callable(getattr(math, name, None))
+    },
+    range: Range,
+    max: partial(_extreme, operator.gt, maximum),
+    min: partial(_extreme, operator.lt, minimum),
+    any: lambda values: reduce(operator.or_, [convert(value, boolean) for value in values]),
+    all: lambda values: reduce(operator.and_, [convert(value, boolean) for value in values]),
+    divmod: lambda left, right: (left // right, left % right),
+    bool: boolean,
+    float: elementwise(lambda value: as_floats(value)[0]),
+    int: _whole(lambda value: value),
+    round: _whole(functions.rint),
+    math.floor: _whole(functions.floor),
+    math.ceil: _whole(functions.ceil),
+    math.trunc: _whole(lambda value: value),
+    math.fabs: lambda value: abs(as_floats(value)[0]),
+    math.pow: lambda base, exponent: operator.pow(*as_floats(base, exponent)),
+}
+_ALWAYS: dict[Any, Callable[..., Any]] = {print: kernel_print, list: lambda items=(): FixedList(items)}
+
+
+def kernel_version(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
+    if not isinstance(function, (type, type(len))):
+        return None
+    return _ALWAYS.get(function) or (_VERSIONS.get(function) if is_runtime(arguments) else None)

@@ -1,0 +1,328 @@
+"""Evaluates a kernel's expressions. What is known at compile time is computed by Python; the rest becomes IR."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+from lanewise.ir.diagnostics import Error
+from lanewise.language.captures import Captures
+from lanewise.language.context import Trace, is_ours, refuse
+from lanewise.language.conversion import convert
+from lanewise.language.dtypes import boolean
+from lanewise.language.flow import Join, Variable, branch
+from lanewise.language.printing import Formatted
+from lanewise.language.scopes import Closure, Scope, positional_defaults
+from lanewise.language.values import FixedList, LaneValue, Runtime, defined, describe, is_runtime
+
+MOST_STEPS = 100_000  # statements traced and items unrolled, in one kernel
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow, ast.MatMult: operator.matmul,
+    ast.LShift: operator.lshift, ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
+    ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
+    ast.Not: lambda value: negation(truth(value)),
+    ast.Eq: lambda left, right: _equal(left, right), ast.NotEq: lambda left, right: negation(_equal(left, right)),
+    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+    ast.Is: operator.is_, ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: _contains(items, item),
+    ast.NotIn: lambda item, items: negation(_contains(items, item)),
+}  # fmt: skip
+
+# What to write in place of the syntax that a kernel cannot have.
+_INSTEAD = {
+    **dict.fromkeys(["Try", "TryStar", "Raise"], ("exceptions", "use assert, or return early")),
+    **dict.fromkeys(["Import", "ImportFrom"], ("imports", "import at the top of the file")),
+    **dict.fromkeys(["Yield", "YieldFrom"], ("generator functions", "return a list")),
+    **dict.fromkeys(["Set", "SetComp", "DictComp"], ("sets or dict comprehensions", "use a tuple or a list")),
+    "Global": ("global statements", "write the result to an array"),
+    "ClassDef": ("class definitions", "define the class outside the kernel"),
+    "With": ("with statements", "write the body without it"),
+    "Match": ("match statements", "use if and elif"),
+    "Delete": ("del statements", "leave it out"),
+}
+
+
+def truth(value: Any) -> Any:
+    """A Python bool, or a boolean scalar."""
+    return convert(value, boolean) if isinstance(value, LaneValue) and value.length is None else bool(value)
+
+
+def negation(value: Any) -> Any:
+    return ~value if isinstance(value, Runtime) else not value
+
+
+def _equal(left: Any, right: Any) -> Any:
+    if isinstance(left, (tuple, FixedList)) and isinstance(right, (tuple, list, FixedList)):
+        return len(left) == len(right) and reduce(operator.and_, map(_equal, left, right), True)
+    return False if (left is None) != (right is None) else left == right
+
+
+def _contains(items: Any, item: Any) -> Any:
+    if is_runtime(item) or is_runtime(items):
+        return reduce(operator.or_, [_equal(item, each) for each in items], False)
+    return item in items
+
+
+class Evaluator:
+    scope: Scope
+
+    def __init__(self, trace: Trace, captures: Captures) -> None:
+        self.trace, self.captures = trace, captures
+        self.steps = 0
+
+    def visit(self, node: Any) -> Any:
+        """Evaluate an expression or run a statement, with its line as the location of all that it builds."""
+        b, scope = self.trace.b, self.scope
+        outer = b.location
+        if not scope.hidden:
+            b.location = scope.source.location(node, scope.caller)
+        try:
+            return getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
+        except Error:
+            raise
+        except Exception as failure:
+            raise refuse(f"{type(failure).__name__}: {failure}") from failure
+        finally:
+            b.location = outer
+
+    def _unsupported(self, node: ast.AST) -> None:
+        what, instead = _INSTEAD.get(type(node).__name__, ("syntax of this kind", "leave it out"))
+        raise refuse(f"a kernel has no {what}", help=instead)
+
+    def count_step(self) -> None:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            raise refuse(
+                f"this kernel unrolls to more than {MOST_STEPS} steps", help="use a loop over range()"
+            )
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    # Names and containers.
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        variable = self.scope.variable(node.id)
+        if variable is None:
+            return self.captures.name(self.scope.function, node.id)
+        if variable not in self.trace.variables:
+            raise refuse(
+                f"{node.id} has no value yet",
+                help=f"give {node.id} a value before any branch or loop that uses it",
+            )
+        return defined(self.trace.variables[variable])
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.assign(node.target, value := self.visit(node.value))
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.visit(node.value)
+        if isinstance(owner, (FixedList, list, set, dict)) and node.attr not in _READING_METHODS:
+            raise refuse(
+                f"a kernel cannot use .{node.attr}() on {describe(owner)}: nothing grows or shrinks on a GPU",
+                help="build the list at once, as in [f(i) for i in range(4)], or use lw.zeros(n) or an lw.lds array",
+            )
+        if is_ours(owner) or isinstance(owner, tuple):
+            if not hasattr(type(owner), node.attr) and not hasattr(owner, node.attr):
+                raise refuse(f"{describe(owner)} has no .{node.attr}", help=_INSTEAD_OF_METHOD.get(node.attr))
+            return getattr(owner, node.attr)
+        return self.captures.attribute(owner, node.attr)
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        return self.item(self.visit(node.value), self.visit(node.slice))
+
+    def item(self, whole: Any, key: Any) -> Any:
+        if is_runtime(key) and not isinstance(whole, Runtime):
+            raise refuse(
+                f"{describe(whole)} takes only compile-time indices, but this one is known only when the kernel runs",
+                help="count with `for i in lw.unroll(n)`, make it an lw.vector, or pass an array as an argument",
+            )
+        return whole[key]
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
+
+    def items(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for node in nodes:
+            found += (
+                self.unrolled(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
+            )
+        return tuple(found)
+
+    def unrolled(self, iterable: Any) -> Iterator[Any]:
+        for item in iterable:
+            self.count_step()
+            yield item
+
+    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return self.items(node.elts)
+
+    def _List(self, node: ast.List) -> FixedList:
+        return FixedList(self.items(node.elts))
+
+    def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
+        found: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values):
+            found |= {self.visit(key): self.visit(value)} if key else self.visit(value)
+        return found
+
+    def _ListComp(self, node: ast.ListComp) -> FixedList:
+        return FixedList(self._GeneratorExp(node))
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> tuple[Any, ...]:
+        outer, found = self.scope, list[Any]()
+        first = self.visit(node.generators[0].iter)
+
+        def expand(clauses: list[ast.comprehension], iterable: Any) -> None:
+            clause, *inner = clauses
+            for item in self.unrolled(iterable):
+                self.assign(clause.target, item)
+                if all(self._known(self.visit(test)) for test in clause.ifs):
+                    expand(inner, self.visit(inner[0].iter)) if inner else found.append(self.visit(node.elt))
+
+        self.scope = Scope(node, outer.function, outer.source, outer, outer.caller)
+        expand(node.generators, first)
+        self.leave(outer)
+        return tuple(found)
+
+    def _known(self, condition: Any) -> bool:
+        if isinstance(condition, Runtime):
+            raise refuse(
+                "the length of a list cannot depend on data", help="keep every item, and choose with lw.where"
+            )
+        return bool(condition)
+
+    def leave(self, outer: Scope) -> None:
+        if not self.scope.outlives_call:
+            for name in self.scope.names:
+                self.trace.variables.pop(Variable(self.scope, name), None)
+        self.scope = outer
+
+    def _Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
+        scope, spec = self.scope, node.args
+        scope.outlives_call = True
+        defaults = positional_defaults(node, self.items(spec.defaults))
+        defaults |= {
+            each.arg: self.visit(value) for each, value in zip(spec.kwonlyargs, spec.kw_defaults) if value
+        }
+        return Closure(node, scope.function, scope.source, scope, defaults)
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return Formatted.joined(self.items(node.values))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value, spec = self.visit(node.value), self.visit(node.format_spec) if node.format_spec else ""
+        if is_runtime(value):
+            return Formatted.of(value, spec)
+        return format(
+            {"r": repr, "s": str, "a": ascii}[chr(node.conversion)](value) if node.conversion > 0 else value,
+            spec,
+        )
+
+    # Operators.
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return OPERATORS[type(node.op)](self.visit(node.operand))
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        return self.binary(node.op, self.visit(node.left), self.visit(node.right))
+
+    def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
+        for operand in (left, right):
+            if isinstance(operand, Runtime) and not hasattr(operand, "__radd__"):
+                raise refuse(
+                    f"operators do not work on {describe(operand)} as a whole", help="index it, as in x[i]"
+                )
+        if isinstance(op, ast.MatMult) and is_runtime((left, right)):
+            raise refuse(
+                "a kernel has no @ operator", help="make an lw.matrix(...), and call it: mma(a, b, acc)"
+            )
+        return OPERATORS[type(op)](left, right)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        if len(node.ops) > 1:
+            return self._either(node, lambda: True, lambda: False)
+        return OPERATORS[type(node.ops[0])](self.visit(node.left), self.visit(node.comparators[0]))
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        return self._either(node.test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+
+    def _either(self, test: ast.expr, *arms: Callable[[], Any]) -> Any:
+        result, done = Variable(object(), "the result"), Join(self.trace)
+        for join, arm in zip(self.decide(test), arms):
+            if join.enter():
+                value = arm()
+                self.trace.variables[result] = value
+                done.jump()
+        done.enter()
+        return defined(self.trace.variables.pop(result))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        """As in Python, the value is the operand that decided."""
+        result, done = Variable(object(), "the result"), Join(self.trace)
+        for operand in node.values:
+            value = self.visit(operand)
+            self.trace.variables[result] = value
+            if operand is node.values[-1]:
+                break
+            onward = Join(self.trace)
+            branch(
+                self.trace,
+                truth(value),
+                *((onward, done) if isinstance(node.op, ast.And) else (done, onward)),
+            )
+            if not onward.enter():
+                break
+        done.enter()
+        return defined(self.trace.variables.pop(result))
+
+    def decide(self, test: ast.expr) -> tuple[Join, Join]:
+        """Evaluate a condition, no further than Python would. Gives the places for true and for false."""
+        yes, no = Join(self.trace), Join(self.trace)
+        self._decide(test, yes, no)
+        return yes, no
+
+    def _decide(self, test: ast.expr, yes: Join, no: Join) -> None:
+        trace = self.trace
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            self._decide(test.operand, no, yes)
+        elif isinstance(test, ast.BoolOp):
+            is_and = isinstance(test.op, ast.And)
+            for operand in test.values:
+                onward = Join(trace)
+                self._decide(operand, *((onward, no) if is_and else (yes, onward)))
+                if not onward.enter():
+                    break
+            (yes if is_and else no).jump()
+        elif isinstance(test, ast.Compare) and len(test.ops) > 1:
+            left = self.visit(test.left)
+            for op, operand in zip(test.ops, test.comparators):
+                right, onward = self.visit(operand), Join(trace)
+                branch(trace, truth(OPERATORS[type(op)](left, right)), onward, no)
+                if not onward.enter():
+                    break
+                left = right
+            yes.jump()
+        else:
+            branch(trace, truth(self.visit(test)), yes, no)
+
+
+_READING_METHODS = ("get", "keys", "values", "items", "index", "count")
+_INSTEAD_OF_METHOD = {
+    **dict.fromkeys(["astype", "to"], "convert with the type, as in lw.f32(x)"),
+    **{
+        name: f"write {name}(x) for the elements of a vector, or lw.wave_{name}(x) across lanes"
+        for name in ("sum", "max", "min")
+    },
+}

@@ -1,0 +1,312 @@
+"""Runs a kernel's statements and calls, building its control flow."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from lanewise.ir.diagnostics import counted
+from lanewise.language.arrays import Array
+from lanewise.language.builtins import PASS_THROUGH, kernel_version
+from lanewise.language.context import is_ours, refuse
+from lanewise.language.dtypes import boolean
+from lanewise.language.expressions import Evaluator, truth
+from lanewise.language.flow import Join, Variable, branch, loop
+from lanewise.language.ranges import Range
+from lanewise.language.scopes import Closure, Scope, positional_defaults
+from lanewise.language.source import Source, bound_names, definition_of, source_of
+from lanewise.language.values import FixedList, LaneValue, defined, describe, is_runtime
+from lanewise.language.vectors import with_part
+
+_DEEPEST_CALL = 16
+
+
+def closure_of(function: FunctionType, source: Source | None = None) -> Closure:
+    source = source or source_of(function)
+    node = definition_of(function.__code__, source)
+    defaults = positional_defaults(node, function.__defaults__ or ()) | (function.__kwdefaults__ or {})
+    return Closure(node, function, source, None, defaults)
+
+
+class Interpreter(Evaluator):
+    depth = 0
+
+    def run_kernel(self, kernel: Closure, arguments: Sequence[Any]) -> None:
+        self.trace.call = self.inline
+        self._closures = {kernel.function: kernel}
+        self._enter(
+            kernel, Scope(kernel.node, kernel.function, kernel.source, None, None), tuple(arguments), {}
+        )
+        self._return(None)
+
+    def run(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.trace.reachable:
+                self.count_step()
+                self.visit(statement)
+
+    # Calls.
+
+    def _Call(self, node: ast.Call, for_effect: bool = False) -> Any:
+        function, arguments = self.visit(node.func), self.items(node.args)
+        named: dict[str, Any] = {}
+        for keyword in node.keywords:
+            named |= {keyword.arg: self.visit(keyword.value)} if keyword.arg else self.visit(keyword.value)
+        return self.call(function, arguments, named, for_effect)
+
+    def call(
+        self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any], for_effect: bool = False
+    ) -> Any:
+        if isinstance(function, Closure):
+            return self.inline(function, arguments, named)
+        if isinstance(function, partial):
+            return self.call(function.func, function.args + arguments, function.keywords | named, for_effect)
+        if is_ours(function):
+            return function(*arguments, **named)
+        given = (*arguments, *named.values())
+        if replacement := kernel_version(function, given):
+            return replacement(*arguments, **named)
+        if isinstance(method := type(function).__call__, FunctionType) and not isinstance(function, type):
+            function = MethodType(method, function)
+        if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType):
+            return self.call(function.__func__, (function.__self__, *arguments), named, for_effect)
+        if isinstance(function, FunctionType):
+            return self._call_helper(function, arguments, named, for_effect)
+        holds_only = isinstance(function, type) and issubclass(function, tuple)
+        if is_runtime(given) and function not in PASS_THROUGH and not holds_only:
+            name = getattr(function, "__name__", describe(function))
+            raise refuse(
+                f"{name} cannot run on the GPU", help="use the functions of lw, or a helper written with def"
+            )
+        return function(*arguments, **named)
+
+    def _call_helper(
+        self, function: FunctionType, arguments: tuple[Any, ...], named: dict[str, Any], for_effect: bool
+    ) -> Any:
+        given = (*arguments, *named.values())
+        if (
+            not for_effect
+            and not is_runtime(given)
+            and not any(isinstance(each, (FixedList, Closure)) for each in given)
+        ):
+            try:
+                return self.captures.result(function, arguments, named)
+            except Exception:  # It uses the GPU after all, or has a fault that tracing will locate.
+                pass
+        return self.inline(function, arguments, named)
+
+    def inline(self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if not isinstance(function, Closure):
+            function = self._closures.get(function) or self._closures.setdefault(
+                function, closure_of(function)
+            )
+        outer, trace = self.scope, self.trace
+        scope = Scope(function.node, function.function, function.source, function.outer, trace.b.location)
+        self.depth += not scope.hidden
+        if self.depth > _DEEPEST_CALL:
+            raise refuse(
+                f"calls nest more than {_DEEPEST_CALL} deep",
+                help="every call is inlined: write recursion as a loop",
+            )
+        scope.returns = Join(trace)
+        self._enter(function, scope, arguments, named)
+        self._return(None)
+        if not scope.returns.enter():
+            raise refuse("this call never returns")
+        result = defined(trace.variables.pop(Variable(scope, "the result")))
+        self.leave(outer)
+        self.depth -= not scope.hidden
+        return result
+
+    def _enter(
+        self, function: Closure, scope: Scope, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
+        self.trace.variables |= {
+            Variable(scope, name): value for name, value in function.bind(arguments, named).items()
+        }
+        self.scope = scope
+        if isinstance(function.node, ast.Lambda):
+            self._return(self.visit(function.node.body))
+        else:
+            self.run(function.node.body)
+
+    def _Return(self, node: ast.Return) -> None:
+        self._return(node.value and self.visit(node.value))
+
+    def _return(self, value: Any) -> None:
+        trace, scope = self.trace, self.scope
+        if scope.returns and trace.reachable:
+            trace.variables[Variable(scope, "the result")] = value
+            scope.returns.jump()
+        elif trace.reachable:
+            if value is not None:
+                raise refuse("a kernel returns nothing", help="write the result to an array")
+            trace.b.gpu.return_()
+            trace.reachable = False
+
+    # Simple statements.
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self._Call(node.value, for_effect=True) if isinstance(node.value, ast.Call) else self.visit(
+            node.value
+        )
+
+    def _Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _Nonlocal = _Pass
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        if node.decorator_list:
+            raise refuse(
+                "a function inside a kernel takes no decorator",
+                help="leave it out: any function can be called",
+            )
+        self._set(node.name, self._Lambda(node))
+
+    def _Assert(self, node: ast.Assert) -> None:
+        condition = truth(self.visit(node.test))
+        if condition is True:
+            return
+        message = self.visit(node.msg) if node.msg else ast.unparse(node.test)
+        if not isinstance(message, str):
+            raise refuse("the message of an assert is fixed text", help="show values with print")
+        if condition is False and not isinstance(node.test, ast.Constant):  # `assert False` marks a path
+            raise refuse(f"assertion failed: {message}")
+        self.trace.b.cf.assert_(boolean(condition).ir, msg=message)
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.visit(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.visit(node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        read, write = self._place(node.target)
+        if isinstance(old := read(), FixedList):
+            raise refuse(
+                "a list keeps its length in a kernel", help="build it at once, as in [f(i) for i in range(4)]"
+            )
+        write(self.binary(node.op, old, self.visit(node.value)))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if not isinstance(target, (ast.Tuple, ast.List)):
+            return self._place(target)[1](value)
+        items, targets = list(self.unrolled(value)), target.elts
+        for position, each in enumerate(targets):
+            if isinstance(each, ast.Starred) and len(items) >= len(targets) - 1:
+                rest = slice(position, position + len(items) - len(targets) + 1)
+                items[rest] = [FixedList(items[rest])]
+        if len(items) != len(targets):
+            raise refuse(f"cannot unpack {counted(len(items), 'value')} into {counted(len(targets), 'name')}")
+        for each, item in zip(targets, items):
+            self.assign(each.value if isinstance(each, ast.Starred) else each, item)
+
+    def _set(self, name: str, value: Any) -> None:
+        if (variable := self.scope.variable(name)) is None:
+            raise refuse(
+                f"{name} belongs to the Python outside the kernel", help="copy it to a new name first"
+            )
+        self.trace.variables[variable] = value
+
+    def _place(self, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+        """How to read and write a target, with its subscripts evaluated once."""
+        if isinstance(target, ast.Name):
+            return lambda: self.visit(target), partial(self._set, target.id)
+        if not isinstance(target, ast.Subscript):
+            return lambda: self.visit(target), self._refuse_target
+        read_whole, write_whole = self._place(target.value)
+        whole, key = read_whole(), self.visit(target.slice)
+
+        def write(value: Any) -> None:
+            if isinstance(whole, LaneValue):  # A vector is a value, so its holder gets a new one.
+                write_whole(with_part(whole, key, value))
+            elif isinstance(whole, (Array, FixedList)):
+                if isinstance(whole, FixedList):
+                    self.item(whole.items, key)
+                whole[key] = value
+            else:
+                raise refuse(
+                    f"a kernel cannot change {describe(whole)}",
+                    help="write to an array argument, or to a list made in the kernel",
+                )
+
+        return lambda: self.item(whole, key), write
+
+    def _refuse_target(self, value: Any) -> None:
+        raise refuse("a kernel cannot assign to an attribute", help="use a variable, or write to an array")
+
+    # Control flow.
+
+    def _If(self, node: ast.If) -> None:
+        after = Join(self.trace)
+        for join, body in zip(self.decide(node.test), (node.body, node.orelse)):
+            if join.enter():
+                self.run(body)
+                after.jump()
+        after.enter()
+
+    def _Break(self, node: ast.Break) -> None:
+        self.scope.loops[-1][1].jump()
+
+    def _Continue(self, node: ast.Continue) -> None:
+        self.scope.loops[-1][0].jump()
+
+    def _step(self, body: list[ast.stmt], broken: Join) -> bool:
+        """One pass through a loop's body. False if no path goes on to the next."""
+        self.scope.loops.append((finished := Join(self.trace), broken))
+        self.run(body)
+        self.scope.loops.pop()
+        return finished.enter()
+
+    def _end_loop(self, node: ast.For | ast.While, exhausted: Join, broken: Join) -> None:
+        if exhausted.enter():
+            self.run(node.orelse)
+        broken.enter()
+
+    def _assigned_in(self, node: ast.stmt) -> list[Any]:
+        return [self.scope.variable(name) for name in bound_names(node)]
+
+    def _While(self, node: ast.While) -> None:
+        exhausted, broken = Join(self.trace), Join(self.trace)
+
+        def iterate(again: Join) -> None:
+            self._decide(node.test, inside := Join(self.trace), exhausted)
+            if inside.enter() and self._step(node.body, broken):
+                again.jump()
+
+        loop(self.trace, iterate, self._assigned_in(node))
+        self._end_loop(node, exhausted, broken)
+
+    def _For(self, node: ast.For) -> None:
+        iterable, exhausted, broken = self.visit(node.iter), Join(self.trace), Join(self.trace)
+        if isinstance(iterable, (range, Range)):
+            self._count(node, Range(iterable.start, iterable.stop, iterable.step), exhausted, broken)
+        else:
+            for item in self.unrolled(iterable):
+                self.assign(node.target, item)
+                if not self._step(node.body, broken):
+                    break
+        self._end_loop(node, exhausted, broken)
+
+    def _count(self, node: ast.For, numbers: Range, exhausted: Join, broken: Join) -> None:
+        trace, counter = self.trace, Variable(object(), "the counter")
+
+        def iterate(again: Join) -> None:
+            self.assign(node.target, now := numbers.member(trace.variables.pop(counter)))
+            if self._step(node.body, broken):
+                branch(trace, numbers.continues_after(now), onward := Join(trace), exhausted)
+                onward.enter()
+                trace.variables[counter] = numbers.after(now)
+                again.jump()
+
+        branch(trace, numbers.has_any(), first := Join(trace), exhausted)
+        if first.enter():
+            trace.variables[counter] = numbers.first()
+            loop(trace, iterate, [counter, *self._assigned_in(node)])

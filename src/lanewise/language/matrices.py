@@ -1,0 +1,273 @@
+"""`lw.matrix`: a wave's matrix product, on whichever instruction and lane layout the chip has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from lanewise.hardware.chips import CHIPS
+from lanewise.hardware.matrix_forms import MatrixForm
+from lanewise.hardware.matrix_layout import Bits, fields
+from lanewise.language.arrays import Array
+from lanewise.language.context import builder, current, inlined, refuse
+from lanewise.language.conversion import bitcast, convert, fitted, integer, to_type
+from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
+from lanewise.language.lanes import COMBINERS, wave_reduce
+from lanewise.language.threads import lane_id
+from lanewise.language.tiling import SCALE_BLOCK, Product, Tiling, find_instruction, instruction_for
+from lanewise.language.values import Fragment, LaneValue, describe
+from lanewise.language.vectors import full, vector
+
+_UNIT_SCALE = 127  # 1.0 in E8M0
+
+
+def matrix(
+    m: int,
+    n: int,
+    k: int,
+    a: DType,
+    b: DType | None = None,
+    acc: DType | None = None,
+    *,
+    scaled: bool = False,
+) -> Matrix:
+    """`acc[m, n] += A[m, k] @ B[n, k].T`, done by a whole wave. With `scaled`, each 32 values along k have a scale."""
+    if not all(isinstance(dtype, DType) for dtype in (a, b or a, acc or a)):
+        raise refuse("a, b and acc are element types, such as lw.f16")
+    if min(size.__index__() for size in (m, n, k)) < 1:
+        raise refuse(f"a matrix needs sizes above zero, not {m}x{n}x{k}")
+    usual = f64 if a is f64 else f32 if a.is_float else i32
+    return Matrix(Product(m, n, k, a, b or a, acc or usual, scaled))
+
+
+class Matrix:
+    """Fragments are loaded and stored by the row and column of their first element. Outside an array is zero."""
+
+    def __init__(self, product: Product) -> None:
+        self.product = product
+        self.m, self.n, self.k, self.a, self.b, self.acc, _ = product
+
+    def __repr__(self) -> str:
+        return f"a {self.m}x{self.n}x{self.k} matrix product of {self.product}"
+
+    def instruction(self, chip: str, wave: int | None = None) -> str | None:
+        """The instruction that it is made of on a chip, or None if the chip has none."""
+        form = chip in CHIPS and find_instruction(self.product, CHIPS[chip], wave or CHIPS[chip].wave)
+        return form.mnemonic if form else None
+
+    @property
+    def _form(self) -> MatrixForm:
+        return instruction_for(self.product, current().chip, current().wave)
+
+    def _tiling(self, role: str) -> Tiling:
+        """B is held as [n, k], and the accumulator as [n, m], so that a lane's items run along the columns."""
+        form, outer = self._form, self.n if role.endswith("b") else self.m
+        if role == "acc":
+            return Tiling(form.d.transposed(), self.n, self.m)
+        if role.startswith("scale"):
+            if not self.product.scaled:
+                raise refuse(f"{self} takes no scales", help="make it with lw.matrix(..., scaled=True)")
+            return Tiling(form.scale(role[-1]), outer, self.k // SCALE_BLOCK)
+        return Tiling(form.a if role == "a" else form.b.transposed(), outer, self.k)
+
+    def _checked(self, fragment: Any, role: str) -> Fragment:
+        if not isinstance(fragment, Fragment) or fragment.frame != (role, self._tiling(role)):
+            source = "zeros() or load_acc()" if role == "acc" else f"load_{role}()"
+            raise refuse(
+                f"expected the '{role}' fragment of {self}, but got {describe(fragment)}",
+                help=f"get it from its {source}",
+            )
+        return fragment
+
+    # Making fragments.
+
+    def full(self, value: Any) -> Fragment:
+        """An accumulator with one value everywhere."""
+        tiling = self._tiling("acc")
+        part = full(tiling.layout.items, fitted(value, self.acc, "the accumulator"))
+        return Fragment("acc", tiling, [part] * len(tiling.origins()))
+
+    def zeros(self) -> Fragment:
+        return self.full(0)
+
+    def load_a(self, array: Array, row: Any = 0, k: Any = 0) -> Fragment:
+        """From an [M, K] array. For [K, M], pass `array.T`."""
+        return self._load("a", self.a, array, row, k)
+
+    def load_b(self, array: Array, column: Any = 0, k: Any = 0) -> Fragment:
+        """From an [N, K] array. For [K, N], pass `array.T`."""
+        return self._load("b", self.b, array, column, k)
+
+    def load_scale_a(self, array: Array, row: Any = 0, k: Any = 0) -> Fragment:
+        """From an [M, K / 32] array of E8M0 scales. `k` counts values, as for `load_a`."""
+        return self._load("scale_a", f8e8m0fnu, array, row, k // SCALE_BLOCK)
+
+    def load_scale_b(self, array: Array, column: Any = 0, k: Any = 0) -> Fragment:
+        return self._load("scale_b", f8e8m0fnu, array, column, k // SCALE_BLOCK)
+
+    def load_acc(self, array: Array, row: Any = 0, column: Any = 0) -> Fragment:
+        """From an [M, N] array of any type that widens to the accumulator's."""
+        loaded = self._load("acc", _two_dimensional(array).dtype, array.T, column, row)
+        return loaded.with_parts(fitted(part, self.acc, "the accumulator") for part in loaded.parts)
+
+    def _load(self, role: str, dtype: DType, array: Array, row: Any, col: Any) -> Fragment:
+        """Types below a byte may come packed in bytes, lowest bits first, and scales as plain bytes."""
+        as_bytes = _two_dimensional(array).dtype is u8 and (dtype.bits < 8 or dtype is f8e8m0fnu)
+        if array.dtype is not dtype and not as_bytes:
+            raise refuse(
+                f"{self} takes {dtype.name} here, but {array} holds {array.dtype.name}",
+                help=f"declare it as lw.Array[{dtype}, 2], or make the matrix with {role[-1]}={array.dtype}",
+            )
+        tiling, bits = self._tiling(role), dtype.bits if as_bytes else 8
+        row, col = integer(row, "a row"), _in_bytes(integer(col, "a column"), bits)
+        fill = _UNIT_SCALE if dtype is f8e8m0fnu and as_bytes else int(dtype is f8e8m0fnu)
+
+        def gather(read: Callable[[tuple[Any, Any], int], Any]) -> Fragment:
+            count, parts = _in_bytes(tiling.run, bits), []
+            for places in _places(tiling, row, col, bits):
+                parts.append(
+                    vector([read(at, count) if at else full(count, 0, array.dtype) for at in places])
+                )
+            return Fragment(role, tiling, parts)
+
+        inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits)))
+        return _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
+
+    def store(self, array: Array, row: Any, column: Any, acc: Fragment) -> None:
+        """Into an [M, N] array. What falls outside it is left out."""
+        tiling, parts = self._tiling("acc"), self._checked(acc, "acc").parts
+        view, row, column = _two_dimensional(array).T, integer(row, "a row"), integer(column, "a column")
+        for part, places in zip(parts, _places(tiling, column, row)):
+            for (item, _), at in zip(tiling.runs(), places):
+                if at:
+                    view.store(*at, part[item : item + tiling.run])
+
+    # The product.
+
+    def __call__(
+        self, a: Fragment, b: Fragment, acc: Fragment, scale_a: Any = None, scale_b: Any = None
+    ) -> Fragment:
+        """`acc + a @ b.T`. Every lane of the wave must take part."""
+        form = self._form
+        steps, down = self.k // form.row.k, self.m // form.row.m
+        given = {"a": a, "b": b, "scale_a": scale_a, "scale_b": scale_b}
+        operands = {
+            role: self._operands(role, value)
+            for role, value in given.items()
+            if value is not None or len(role) == 1
+        }
+        results = []
+        for position, total in enumerate(self._checked(acc, "acc").parts):
+            total = fitted(total, self.acc, "the accumulator")
+            places = dict(zip("ba", divmod(position, down)))
+            for step in range(steps):
+                parts = {role: each[places[role[-1]] * steps + step] for role, each in operands.items()}
+                total = _multiply(form, total, **parts)
+            results.append(total)
+        return acc.with_parts(results)
+
+    def _operands(self, role: str, fragment: Any) -> list[LaneValue]:
+        dtype = {"a": self.a, "b": self.b}.get(role, f8e8m0fnu)
+        parts = self._checked(fragment, role).parts
+        if fragment.dtype is u8 and (dtype.bits < 8 or dtype is f8e8m0fnu):
+            return [bitcast(part, dtype) for part in parts]
+        return [fitted(part, dtype, f"the matrix's {role}") for part in parts]
+
+    # Working with the accumulator.
+
+    def rows(self, first: Any = 0) -> Fragment:
+        """An accumulator that holds, for each element, `first` plus its row."""
+        return self._coordinates(1, first)
+
+    def columns(self, first: Any = 0) -> Fragment:
+        return self._coordinates(0, first)
+
+    def _coordinates(self, axis: int, first: Any) -> Fragment:
+        tiling = self._tiling("acc")
+        layout = tiling.layout
+        steps = vector([(layout.element(0, item) or (0, 0, 0))[1 + axis] for item in range(layout.items)])
+        base = steps + (integer(first, "the first") + _of_lane((layout.row, layout.col)[axis]))
+        parts = {start: base + start for start in sorted({origin[axis] for origin in tiling.origins()})}
+        return Fragment("acc", tiling, [parts[origin[axis]] for origin in tiling.origins()])
+
+    def row_sum(self, acc: Fragment) -> Fragment:
+        """An accumulator in which each element is the sum of its row."""
+        return self._reduce_rows(acc, "sum")
+
+    def row_max(self, acc: Fragment) -> Fragment:
+        return self._reduce_rows(acc, "max")
+
+    def _reduce_rows(self, acc: Fragment, operation: str) -> Fragment:
+        """In every instruction, the columns of the result are a run of neighbouring lanes."""
+        row, parts = self._form.row, self._checked(acc, "acc").parts
+        down = self.m // row.m
+        sums = [reduce(COMBINERS[operation][0], parts[first::down]) for first in range(down)]
+        totals = [wave_reduce(each, operation, row.n, all_active=True) for each in sums]
+        return acc.with_parts(totals * (self.n // row.n))
+
+
+def _two_dimensional(array: Any) -> Array:
+    if not isinstance(array, Array) or array.ndim != 2:
+        raise refuse(
+            f"a fragment needs a 2-D array, not {describe(array)}",
+            help="fix the leading indices, as in x[batch]",
+        )
+    return array
+
+
+def _in_bytes(count: Any, bits: int) -> Any:
+    return count if bits == 8 else count // 2 if bits == 4 else count // 4 * 3
+
+
+def _of_lane(bits: Bits) -> Any:
+    """The part of a row or column number that the lane decides."""
+    lane = lane_id()
+    return sum(
+        (lane >> shift & (1 << count) - 1) << position
+        for of, shift, count, position in fields(bits)
+        if of == "lane"
+    )
+
+
+def _places(tiling: Tiling, row: Any, col: Any, bits: int = 8) -> list[list[tuple[Any, Any] | None]]:
+    """For each part, the index at which each of this lane's runs starts."""
+    row, col = row + _of_lane(tiling.layout.row), col + _in_bytes(_of_lane(tiling.layout.col), bits)
+    runs = [start for _, start in tiling.runs()]
+    return [
+        [start and (row + (top + start[0]), col + _in_bytes(left + start[1], bits)) for start in runs]
+        for top, left in tiling.origins()
+    ]
+
+
+@inlined
+def _choose(inside: Any, gather: Any, plain: Any, at_edge: Any) -> Any:
+    return gather(plain) if inside else gather(at_edge)
+
+
+def _multiply(
+    form: MatrixForm, acc: LaneValue, a: Any, b: Any, scale_a: Any = None, scale_b: Any = None
+) -> LaneValue:
+    row, ops = form.row, builder().amdgpu
+    shape = {"m": row.m, "n": row.n, "k": row.k}
+    operands = [(each[0] if each.length == 1 else each).ir for each in (a, b, acc)]
+    if row.scale_block:
+        unit = bitcast(convert(_UNIT_SCALE, u8), f8e8m0fnu)
+        scales = [
+            unit if scale is None else scale[0] if scale.length == 1 else scale
+            for scale in (scale_a, scale_b)
+        ]
+        if row.kind == "mfma":
+            ir = ops.scaled_mfma(
+                *operands, *(scale.ir for scale in scales), scales_idx_a=0, scales_idx_b=0, **shape
+            )
+        else:
+            words = [to_type(scale, f8e8m0fnu[4]).ir for scale in scales]
+            ir = ops.scaled_wmma(*operands, *words, a_first_scale_lane=0, b_first_scale_lane=0, **shape)
+    elif row.kind == "mfma":
+        ir = ops.mfma(*operands, **shape)
+    else:
+        ir = ops.wmma(
+            *operands, unsigned_a=a.dtype.kind == "uint", unsigned_b=b.dtype.kind == "uint", **shape
+        )
+    return LaneValue(ir, acc.dtype)

@@ -1,0 +1,123 @@
+"""The names of the language, as `lanewise` offers them."""
+
+# ruff: noqa: F401
+
+from lanewise.language.arithmetic import maximum, minimum, where
+from lanewise.language.arrays import Array, Strided
+from lanewise.language.conversion import bitcast
+from lanewise.language.dtypes import (
+    DType,
+    bf16,
+    f4e2m1fn,
+    f6e2m3fn,
+    f6e3m2fn,
+    f8e4m3fn,
+    f8e4m3fnuz,
+    f8e5m2,
+    f8e5m2fnuz,
+    f8e8m0fnu,
+    f16,
+    f32,
+    f64,
+    i4,
+    i8,
+    i16,
+    i32,
+    i64,
+    u4,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+from lanewise.language.dtypes import boolean as bool
+from lanewise.language.functions import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cbrt,
+    ceil,
+    copysign,
+    cos,
+    cosh,
+    dequantize,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    fma,
+    isfinite,
+    isinf,
+    isnan,
+    leading_zeros,
+    log,
+    log1p,
+    log2,
+    log10,
+    popcount,
+    quantize,
+    rint,
+    round_stochastic,
+    rsqrt,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+    trailing_zeros,
+    trunc,
+)
+from lanewise.language.kernel import Kernel, kernel
+from lanewise.language.lanes import (
+    ballot,
+    dpp,
+    permlane_swap,
+    read_lane,
+    shuffle,
+    swizzle,
+    wave_all,
+    wave_any,
+    wave_max,
+    wave_min,
+    wave_reduce,
+    wave_scan,
+    wave_sum,
+)
+from lanewise.language.matrices import Matrix, matrix
+from lanewise.language.memory import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    barrier,
+    buffer,
+    dynamic_lds,
+    lds,
+    lds_barrier,
+    load_to_lds,
+    private,
+    wait,
+)
+from lanewise.language.ranges import unroll
+from lanewise.language.raw_ops import amdgpu, rocdl
+from lanewise.language.threads import (
+    block_dim,
+    block_id,
+    chip,
+    grid_dim,
+    lane_id,
+    thread_id,
+    wave_id,
+    wave_size,
+)
+from lanewise.language.vectors import arange, full, vector, zeros

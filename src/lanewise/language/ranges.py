@@ -1,0 +1,71 @@
+"""`range` as a loop that runs on the GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from lanewise.language.arithmetic import emit, where
+from lanewise.language.context import refuse
+from lanewise.language.conversion import common_type, convert, integer, to_type
+from lanewise.language.dtypes import ValueType, i32, promote, unsigned
+from lanewise.language.values import LaneValue, Runtime, span_of
+
+
+class Range(Runtime):
+    def __init__(self, *bounds: Any) -> None:
+        if not 1 <= len(bounds) <= 3:
+            raise refuse("range takes a stop, or a start, a stop and perhaps a step")
+        bounds = tuple(integer(bound, "each bound of a range") for bound in bounds)
+        self.start, self.stop, self.step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        if span_of(self.step) == (0, 0):
+            raise refuse("the step of a range cannot be zero")
+        dtype = common_type([self.start, self.stop, self.step], arithmetic=True).dtype
+        self.type = ValueType(dtype if dtype.bits >= 32 else promote(dtype, i32) or dtype)
+
+    def __repr__(self) -> str:
+        return "a range whose bounds are known only when the kernel runs"
+
+    def __iter__(self) -> Iterator[Any]:
+        raise refuse(f"{self} cannot be unrolled", help="use it directly in a for statement")
+
+    def _by_direction(self, rising: Any, falling: Any) -> Any:
+        low, high = span_of(self.step)
+        return rising() if low > 0 else falling() if high < 0 else where(self.step > 0, rising(), falling())
+
+    def has_any(self) -> Any:
+        ordered = self._by_direction(lambda: self.start < self.stop, lambda: self.start > self.stop)
+        low, high = span_of(self.step)
+        return ordered & (self.step != 0) if low <= 0 <= high else ordered
+
+    def first(self) -> LaneValue:
+        return to_type(self.start, self.type)
+
+    def member(self, counter: LaneValue) -> LaneValue:
+        """The counter, with what is known of its span."""
+        (first_low, first_high), (stop_low, stop_high) = span_of(self.start), span_of(self.stop)
+        low, high = span_of(self.step)
+        span = (
+            first_low if low >= 0 else min(first_low, stop_low + 1),
+            first_high if high <= 0 else max(first_low, stop_high - 1),
+        )
+        if all(isinstance(bound, int) for bound in (self.start, self.stop, self.step)):
+            last = range(self.start, self.stop, self.step)[-1]
+            span = min(self.start, last), max(self.start, last)
+        elif low < 0 < high:
+            span = min(first_low, stop_low), max(first_high, stop_high)
+        return LaneValue(counter.ir, counter.dtype, span)
+
+    def continues_after(self, counter: Any) -> Any:
+        """Compares the distance left with the step, since the next number could wrap around."""
+        distance = self._by_direction(lambda: self.stop - counter, lambda: counter - self.stop)
+        return convert(distance, unsigned(counter.dtype)) > convert(abs(self.step), unsigned(counter.dtype))
+
+    def after(self, counter: LaneValue) -> LaneValue:
+        flags = "nsw" if counter.dtype.is_signed else "nuw"
+        return emit("arith.addi", counter, to_type(self.step, self.type), overflow_flags=flags)
+
+
+def unroll(*bounds: Any) -> Any:
+    """As `range`, but the loop is written out at compile time, so that its counter is a Python int."""
+    return iter(bounds[0] if len(bounds) == 1 and isinstance(bounds[0], (range, Range)) else range(*bounds))

@@ -1,0 +1,107 @@
+"""`lw.amdgpu` and `lw.rocdl`: any op of these dialects, built from its declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lanewise.ir.attribute_parser import AttributeParser
+from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import listed, suggestion
+from lanewise.ir.dialect import find_dialect, op_class
+from lanewise.ir.fields import Attr, OperandField
+from lanewise.ir.lexer import Source
+from lanewise.ir.types import MemRefType, Type, index
+from lanewise.language.arrays import Array
+from lanewise.language.context import builder, refuse
+from lanewise.language.conversion import convert, integer, promoted
+from lanewise.language.dtypes import DType, ValueType, dtype_of_ir
+from lanewise.language.values import FixedList, LaneValue, Runtime
+from lanewise.language.vectors import as_index
+
+
+class Handle(Runtime):
+    """A result that only other ops take, such as a tensor descriptor."""
+
+    def __init__(self, ir: Value) -> None:
+        self.ir = ir
+
+    def __repr__(self) -> str:
+        return f"a value of type {self.ir.type}"
+
+
+class Ops:
+    """Operands go in the order of the op reference, attributes by name, and the result's type in `type=`."""
+
+    def __init__(self, dialect: str) -> None:
+        self._dialect = dialect
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        dialect = find_dialect(self._dialect)
+        if name.startswith("_") or dialect is None:
+            raise AttributeError(name)
+        known = {mnemonic.replace(".", "_"): mnemonic for mnemonic in dialect.op_makers}
+        if name not in known:
+            raise refuse(f"{self._dialect} has no op {name}", help=suggestion(name, list(known)))
+        return lambda *operands, **fields: _build(
+            op_class(f"{self._dialect}.{known[name]}"), operands, fields
+        )
+
+
+def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    declaration, type = cls.declaration, given.pop("type", None)
+    if len(operands) > len(declaration.operands):
+        raise refuse(f"{cls.name} takes the operands {listed(field.key for field in declaration.operands)}")
+    given |= {field.key: operand for field, operand in zip(declaration.operands, operands)}
+    fields = {}
+    for key, value in given.items():
+        field = declaration.fields.get(key)
+        if not isinstance(field, (Attr, OperandField)):
+            raise refuse(f"{cls.name} has no '{key}'", help=suggestion(key, list(declaration.fields)))
+        if isinstance(field, Attr):
+            fields[key] = value.ir if isinstance(value, (DType, ValueType)) else value
+        elif field.single or field.optional:
+            fields[key] = None if value is None else _operand(field, value)
+        else:
+            fields[key] = [
+                _operand(field, each)
+                for each in (value if isinstance(value, (tuple, FixedList)) else [value])
+            ]
+    op = builder().insert(cls.build(type=type and _type(type), **fields))
+    declaration.check(op)
+    results = tuple(_result(result, [type, *given.values()]) for result in op.results)
+    return results if len(results) > 1 else next(iter(results), None)
+
+
+def _type(type: Any) -> Type:
+    return AttributeParser(Source(type, "type=")).type() if isinstance(type, str) else type.ir
+
+
+def _operand(field: OperandField, value: Any) -> Value:
+    if isinstance(value, Array):
+        if value.parts or value.axes != tuple(sorted(value.axes)):
+            raise refuse(f"an op takes a whole array, not a view of {value.name}")
+        return value.memref
+    if field.fixed is index:
+        return as_index(integer(value, field.key))
+    if not isinstance(value, Runtime):
+        dtype = field.fixed and dtype_of_ir(field.fixed)
+        if dtype is None and field.fixed and field.fixed.bits:
+            return builder().constant(value, field.fixed)
+        value = convert(value, dtype) if dtype else promoted(value, arithmetic=False)[0]
+    return value.ir
+
+
+def _result(ir: Value, hints: list[Any]) -> Any:
+    """IR integers have no sign, so a result takes that of the type asked for or of an operand."""
+    if isinstance(ir.type, MemRefType):
+        view = next(hint for hint in hints if isinstance(hint, Array)).with_parts(())
+        view.memref, view.is_buffer = ir, True
+        return view
+    dtypes = [getattr(hint, "dtype", hint) for hint in hints]
+    dtype = next((each for each in dtypes if isinstance(each, DType) and each.ir is ir.type.element), None)
+    dtype = dtype or dtype_of_ir(ir.type.element)
+    return LaneValue(ir, dtype) if dtype else Handle(ir)
+
+
+amdgpu, rocdl = Ops("amdgpu"), Ops("rocdl")

@@ -1,0 +1,87 @@
+"""Finding the syntax tree of a Python function."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from lanewise.ir.diagnostics import CompileError, Location, QuotedLocation
+
+Definition = ast.FunctionDef | ast.Lambda
+_NEW_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+
+
+class Source(NamedTuple):
+    file: str
+    lines: list[str]
+
+    def location(self, node: Any, caller: Location | None = None) -> Location:
+        line = self.lines[node.lineno - 1].rstrip()
+        column = node.col_offset if line.isascii() else len(line.encode()[: node.col_offset].decode())
+        return QuotedLocation(self.file, node.lineno, column + 1, line, caller)
+
+
+def source_of(function: FunctionType) -> Source:
+    """Notebooks and doctests put their cells in `linecache` too."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    return Source(file, linecache.getlines(file, function.__globals__))
+
+
+def definition_of(code: CodeType, source: Source) -> Definition:
+    found = _definitions("".join(source.lines)).get((code.co_name, code.co_firstlineno), [])
+    if len(found) > 1:  # Lambdas on one line: the innermost that holds all of this code.
+        spots = [(line, start) for line, _, start, end in code.co_positions() if end]
+        found = [node for node in found if all(_covers(node.body, *spot) for spot in spots)][-1:]
+    if not found:
+        raise CompileError(
+            f"the source of {code.co_name} cannot be found, and a kernel is compiled from its source",
+            Location(code.co_filename, code.co_firstlineno, 1),
+            help="define it with def in a file or a notebook cell; restart if the file has changed since",
+        )
+    return found[0]
+
+
+def _covers(node: Any, line: Any, column: Any) -> bool:
+    return (node.lineno, node.col_offset) <= (line, column) <= (node.end_lineno, node.end_col_offset)
+
+
+@lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
+    """By name and first line, which is that of the first decorator."""
+    found: dict[tuple[str, int], list[Definition]] = {}
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:
+        return found
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            found.setdefault((node.name, [*node.decorator_list, node][0].lineno), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append(node)
+    return found
+
+
+def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if not isinstance(child, _NEW_SCOPES):
+            yield from _in_scope(child)
+
+
+@lru_cache(maxsize=1024)
+def bound_names(node: ast.AST) -> tuple[str, ...]:
+    """The names that a function, loop or comprehension binds in its own scope."""
+    names, outer = [], set()
+    for child in _in_scope(node):
+        if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Load):
+            names.append(child.id)
+        elif isinstance(child, (ast.arg, ast.FunctionDef)):
+            names.append(child.arg if isinstance(child, ast.arg) else child.name)
+        elif isinstance(child, ast.Nonlocal):
+            outer.update(child.names)
+    return tuple(name for name in dict.fromkeys(names) if name not in outer)

@@ -1,0 +1,97 @@
+"""How a matrix product of any size is made of one of the chip's instructions."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from lanewise.hardware.chips import CHIPS, Chip
+from lanewise.hardware.matrix_forms import MatrixForm, forms_taking
+from lanewise.hardware.matrix_layout import Layout
+from lanewise.ir.diagnostics import listed
+from lanewise.language.context import refuse
+from lanewise.language.dtypes import DType
+
+SCALE_BLOCK = 32
+
+
+class Product(NamedTuple):
+    m: int
+    n: int
+    k: int
+    a: DType
+    b: DType
+    acc: DType
+    scaled: bool
+
+    def __str__(self) -> str:
+        inputs = self.a.name if self.a is self.b else f"{self.a.name} and {self.b.name}"
+        return f"{'scaled ' * self.scaled}{inputs} into {self.acc.name}"
+
+
+class Tiling(NamedTuple):
+    """An operand as a grid of instruction-sized parts, in row-major order. Runs of items lie along `layout.col`."""
+
+    layout: Layout
+    rows: int
+    cols: int
+
+    def origins(self) -> list[tuple[int, int]]:
+        _, height, width = self.layout.shape
+        return [(row, col) for row in range(0, self.rows, height) for col in range(0, self.cols, width)]
+
+    @property
+    def run(self) -> int:
+        """How many items in a row of a lane are neighbours along the columns."""
+        low = [bit == ("item", position) for position, bit in enumerate(self.layout.col)]
+        return 1 << [*low, False].index(False)
+
+    def runs(self) -> list[tuple[int, tuple[int, int] | None]]:
+        """The first item of each run, with its row and column in lane 0; None for items that hold nothing."""
+        elements = [(item, self.layout.element(0, item)) for item in range(0, self.layout.items, self.run)]
+        return [(item, element and element[1:]) for item, element in elements]
+
+
+def _candidates(product: Product, chip: Chip, wave: int) -> list[MatrixForm]:
+    unsigned = "uint" in (product.a.kind, product.b.kind)
+    return [
+        form
+        for form in forms_taking(chip, wave, product.a.ir.text, product.b.ir.text)
+        if (row := form.row).blocks == 1
+        and form.settled
+        and not row.sparse
+        and row.c_type == row.d_type == product.acc.ir.text
+        and row.scale_block in ((SCALE_BLOCK,) if product.scaled or row.a_type == "f8f6f4" else (0,))
+        and not (unsigned and row.kind == "mfma")
+    ]
+
+
+@lru_cache(maxsize=256)
+def find_instruction(product: Product, chip: Chip, wave: int) -> MatrixForm | None:
+    """The largest instruction that divides the product."""
+    sizes = product[:3]
+    fitting = [
+        form
+        for form in _candidates(product, chip, wave)
+        if not any(size % part for size, part in zip(sizes, (form.row.m, form.row.n, form.row.k)))
+    ]
+    return max(
+        fitting, key=lambda form: (form.row.m * form.row.n, form.row.k, -form.row.scale_block), default=None
+    )
+
+
+def instruction_for(product: Product, chip: Chip, wave: int) -> MatrixForm:
+    if form := find_instruction(product, chip, wave):
+        return form
+    if shapes := sorted({form.row.shape for form in _candidates(product, chip, wave)}):
+        raise refuse(
+            f"{chip} has no matrix instruction for {product} that divides {product.m}x{product.n}x{product.k}",
+            help=f"use a multiple of {listed(shapes, 'or')}",
+        )
+    others = [other for other in CHIPS.values() if _candidates(product, other, other.wave)]
+    fp8 = [f"lw.{name.lower()}" for name in chip.fp8 if product.a.is_float and product.a.bits == 8]
+    raise refuse(
+        f"{chip} has no matrix instruction for {product}",
+        note=f"available on {listed(others)}" if others else "no chip has one",
+        help=f"the 8-bit floats of {chip} are {listed(fp8)}" if fp8 else None,
+    )

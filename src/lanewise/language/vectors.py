@@ -1,0 +1,106 @@
+"""Short vectors, held in a lane's registers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise.ir.attributes import DYNAMIC
+from lanewise.ir.core import Value
+from lanewise.ir.limits import MAX_VECTOR_ELEMENTS
+from lanewise.ir.types import index
+from lanewise.language.context import builder, current, refuse
+from lanewise.language.conversion import common_type, convert, fitted, integer, number, to_type
+from lanewise.language.dtypes import DType, ValueType, f32, i32
+from lanewise.language.values import LaneValue, describe, span_of
+
+
+def as_index(value: Any) -> Value:
+    """An integer as IR's index type."""
+    low, high = span_of(value)
+    if low == high:
+        return current().constant(low, index)
+    return builder().op("arith.index_cast" if low < 0 else "arith.index_castui", value.ir, type=index)
+
+
+def checked_length(length: Any) -> int:
+    if not 0 < length.__index__() <= MAX_VECTOR_ELEMENTS:
+        raise refuse(f"a vector has 1 to {MAX_VECTOR_ELEMENTS} elements, not {length}")
+    return int(length)
+
+
+def full(length: int, value: Any, dtype: DType | None = None) -> Any:
+    """A vector with one value in every element."""
+    value = number(value) if dtype is None else convert(value, dtype)
+    if (found := common_type([value])).length:
+        raise refuse(f"a vector is filled with a scalar, not with {describe(value)}")
+    return to_type(value, found.dtype[checked_length(length)])
+
+
+def zeros(length: int, dtype: DType = f32) -> Any:
+    """A vector of zeros."""
+    return to_type(0, dtype[checked_length(length)])
+
+
+def arange(length: int, dtype: DType = i32) -> Any:
+    """The vector 0, 1, 2 and so on."""
+    return LaneValue(current().constant(range(length), dtype[checked_length(length)].ir), dtype)
+
+
+def vector(*parts: Any) -> Any:
+    """The scalars and vectors given, or those of one list, joined end to end."""
+    if len(parts) == 1 and not isinstance(parts[0], (LaneValue, int, float)):
+        parts = tuple(parts[0])
+    parts = tuple(map(number, parts))
+    checked_length(len(parts))
+    scalars = [
+        LaneValue(current().constant(0, p.dtype.ir), p.dtype) if isinstance(p, LaneValue) else p
+        for p in parts
+    ]
+    dtype = common_type(scalars).dtype
+    pieces, b = [convert(part, dtype) for part in parts], builder()
+    if not all(piece.length for piece in pieces):
+        elements = [each.ir for piece in pieces for each in (piece if piece.length else [piece])]
+        return LaneValue(b.vector.from_elements(elements, type=dtype[len(elements)].ir), dtype)
+    joined = pieces[0]
+    for piece in pieces[1:]:
+        joined = LaneValue(b.vector.shuffle(joined.ir, piece.ir, mask=range(len(joined) + len(piece))), dtype)
+    return joined
+
+
+def _position(whole: LaneValue, key: Any) -> dict[str, Any]:
+    key = integer(key, "an index")
+    if isinstance(key, LaneValue):
+        return {"dynamic_position": [as_index(key)], "static_position": [DYNAMIC]}
+    if not -len(whole) <= key < len(whole):
+        raise refuse(f"{describe(whole)} has no element {key}")
+    return {"static_position": [key % len(whole)]}
+
+
+def _picked(whole: LaneValue, key: slice) -> range:
+    if not (picked := range(len(whole))[key]):
+        raise refuse(f"this slice of {describe(whole)} is empty")
+    return picked
+
+
+def part_of(whole: LaneValue, key: Any) -> LaneValue:
+    len(whole)
+    if not isinstance(key, slice):
+        ir = builder().vector.extract(whole.ir, type=whole.dtype.ir, **_position(whole, key))
+    elif (picked := _picked(whole, key)) == range(len(whole)):
+        return whole
+    else:
+        ir = builder().vector.shuffle(whole.ir, whole.ir, mask=picked)
+    return LaneValue(ir, whole.dtype)
+
+
+def with_part(whole: LaneValue, key: Any, part: Any) -> LaneValue:
+    """A copy with an element or a slice replaced."""
+    length, part = len(whole), fitted(part, whole.dtype, "this vector")
+    picked = _picked(whole, key) if isinstance(key, slice) else None
+    if part.length not in (None, picked and len(picked)):
+        raise refuse(f"{describe(part)} does not fit this part of {describe(whole)}")
+    if picked is None:
+        return LaneValue(builder().vector.insert(part.ir, whole.ir, **_position(whole, key)), whole.dtype)
+    mask = [length + picked.index(position) if position in picked else position for position in range(length)]
+    filling = to_type(part, ValueType(whole.dtype, len(picked)))
+    return LaneValue(builder().vector.shuffle(whole.ir, filling.ir, mask=mask), whole.dtype)
