@@ -41,6 +41,10 @@ class AffineExpr(Interned):
             return self.left.leaves | self.right.leaves
         return frozenset() if self.kind == "constant" else frozenset([self])
 
+    @property
+    def uses_dimension(self) -> bool:
+        return any(leaf.kind == "d" for leaf in self.leaves)
+
     def substitute(self, dims: Sequence[AffineExpr], symbols: Sequence[AffineExpr]) -> AffineExpr:
         if self.right:
             return combine(
@@ -86,9 +90,9 @@ def number(value: int) -> AffineExpr:
 
 
 def combine(kind: str, left: AffineExpr, right: AffineExpr) -> AffineExpr:
-    """`left kind right`, with constants folded and moved to the right."""
+    """`left kind right`, with constants folded, and as in MLIR moved to the right along with symbols."""
     commutes = kind in ("+", "*")
-    if commutes and left.kind == "constant":
+    if commutes and (left.kind == "constant" or (right.uses_dimension and not left.uses_dimension)):
         left, right = right, left
     amount = right.constant
     if amount is None or (not commutes and amount < 1):
@@ -153,7 +157,7 @@ def spell_inputs(dims: int, symbols: int) -> str:
 
 def _linear_terms(expression: AffineExpr) -> dict[int | None, int | None] | None:
     """Each dimension's coefficient, and under None the rest. A coefficient with a symbol in it is None."""
-    if not any(leaf.kind == "d" for leaf in expression.leaves):
+    if not expression.uses_dimension:
         return {None: expression.constant}
     if expression.kind == "d":
         return {expression.left: 1}

@@ -24,7 +24,7 @@ def _product(reader: TokenReader, leaf: Leaf) -> AffineExpr:
     while reader.peek() in ("*", "mod", "floordiv", "ceildiv"):
         at, kind = reader.position, reader.take()
         right = _factor(reader, leaf)
-        if _uses_dimension(right) and (kind != "*" or _uses_dimension(left)):
+        if right.uses_dimension and (kind != "*" or left.uses_dimension):
             raise reader.error(
                 f"this '{kind}' is not affine: a factor or divisor must be a constant or symbol", at
             )
@@ -47,10 +47,6 @@ def _factor(reader: TokenReader, leaf: Leaf) -> AffineExpr:
         value = leaf()
     reader.depth -= 1
     return value
-
-
-def _uses_dimension(expression: AffineExpr) -> bool:
-    return any(leaf.kind == "d" for leaf in expression.leaves)
 
 
 def _bounded(reader: TokenReader, expression: AffineExpr) -> AffineExpr:
