@@ -30,7 +30,7 @@ class Sample(NamedTuple):
         return f"\nfunc.func @{name}({parameters}) {{\n  {self.statement()}\n  return\n}}\n"
 
     def kernel(self, name="k"):
-        """Memrefs are parameters. Any other input, and the result, has an array with a row of bytes a lane."""
+        """Memrefs are parameters. Any other input, and the result, has a row of bytes a lane."""
         parameters, lines = [], ["%lane = gpu.thread_id x", "%zero = arith.constant 0 : index"]
         for value, type in zip("abcdefghi", self.inputs):
             if type.startswith("memref"):

@@ -113,8 +113,8 @@ def test_scaled_conversions(chip):
 
 def test_cross_lane_ops():
     kinds = (
-        "quad_perm([3, 0, 2, 1]) | row_shl(3 : i32) | row_shr(15 : i32) | row_ror(1 : i32) | wave_shl | wave_shr"
-        "| wave_ror | wave_rol(unit) | row_mirror | row_half_mirror | row_bcast_15 | row_bcast_31"
+        "quad_perm([3, 0, 2, 1]) | row_shl(3 : i32) | row_shr(15 : i32) | row_ror(1 : i32) | wave_shl"
+        "| wave_shr | wave_ror | wave_rol(unit) | row_mirror | row_half_mirror | row_bcast_15 | row_bcast_31"
         "| row_shl(16 : i32) | quad_perm([0, 1, 2]) | row_mirror(1 : i32)"
     )
     scalars = "i1", "i4", "i8", "f8E5M2", "bf16", "f16", "i32", "f32", "i64", "f64"

@@ -160,7 +160,8 @@ def tensor_copy(tile):
     body = f"""
     %zero = arith.constant 0 : index
     %one = arith.constant 1 : i32
-    %base = amdgpu.make_dma_base %a[%zero], %tile[%zero] : memref<?xf32>, memref<999xf32, {LDS}> -> !amdgpu.tdm_base<f32>
+    %base = amdgpu.make_dma_base %a[%zero], %tile[%zero]
+        : memref<?xf32>, memref<999xf32, {LDS}> -> !amdgpu.tdm_base<f32>
     %descriptor = amdgpu.make_dma_descriptor %base globalSize [9, 9, 9, 9] globalStride [729, 81, 9, 1] {tile}
         : !amdgpu.tdm_base<f32> -> !amdgpu.tdm_descriptor
     amdgpu.tensor_load_to_lds %descriptor : !amdgpu.tdm_descriptor

@@ -107,7 +107,8 @@ def test_gather_to_lds_then_read_from_another_wave(chip, width):
     %last = arith.constant 127 : index
     %mirrored = arith.subi %last, %thread : index
     %wave_start = arith.andi %thread, %wave_bit : index
-    amdgpu.gather_to_lds %data[%mirrored, %zero], %tile[%wave_start, %zero] : vector<{width}xf32>, {data}, {tile}
+    amdgpu.gather_to_lds %data[%mirrored, %zero], %tile[%wave_start, %zero]
+        : vector<{width}xf32>, {data}, {tile}
     amdgpu.sched_barrier allow = <none>
     amdgpu.memory_counter_wait load(0)
     amdgpu.lds_barrier

@@ -46,7 +46,8 @@ def transposed(type):
 
 def descriptor(strides):
     base, result = "!amdgpu.tdm_base<i8>", "!amdgpu.tdm_descriptor"
-    text = f"make_dma_descriptor %a globalSize [4, %b] globalStride {strides} sharedSize [2, 2] : {base} -> {result}"
+    tile = f"globalSize [4, %b] globalStride {strides} sharedSize [2, 2]"
+    text = f"make_dma_descriptor %a {tile} : {base} -> {result}"
     return Sample(text, (base, "index"), result)
 
 

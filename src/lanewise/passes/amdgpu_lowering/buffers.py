@@ -21,7 +21,7 @@ _SWIZZLE_ENABLE = 1 << 14  # in the stride field
 
 
 def _flags(chip: Chip, bounds_check: bool) -> int:
-    """The descriptor's last word. Raw accesses ignore the format in it, but a format of zero disables them."""
+    """The descriptor's last word. Raw accesses ignore its format, but a format of zero disables them."""
     if Feature.BUFFER_45_BIT_SIZE in chip.has:
         return 0
     float_format = 7 << 12 | 4 << 15

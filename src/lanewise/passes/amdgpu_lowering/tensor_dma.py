@@ -195,7 +195,7 @@ def lower_descriptor(op: Op, b: LlvmRewriter) -> Value | Op:
     else:
         groups += _first_dimensions(op, b, numbers), *_further_dimensions(op, b, numbers)
     if _holds_structs(op):
-        return b.aggregate(b.convert(op.result.type), {(at,): group for at, group in enumerate(groups)})
+        return b.aggregate(b.convert(op.result.type), [((at,), group) for at, group in enumerate(groups)])
     return b.op(_CAST, groups, types=[op.result.type])
 
 
