@@ -1,0 +1,1 @@
+"""Rewrites that give the right bits where the chip has no instruction, or MLIR picks an inexact one."""
