@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from lanewise.dialects.gpu.modules import GpuModule
-from lanewise.ir.attributes import UNIT, SymbolRefAttr
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
+from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, SymbolRefAttr
 from lanewise.ir.core import Block, Op
 from lanewise.ir.symbols import symbol_name
 from lanewise.passes.conversion.calls import is_kernel
@@ -33,9 +34,29 @@ def isolate_device_code(module: Op) -> Op:
     taken = {symbol_name(op): op for op in members(device)}
     for other in found[1:]:
         _merge(other, device, taken)
+    for op in members(device):
+        _mark_imported_kernel(op)
     module.regions[0].entry.ops = []
     module.regions[0].entry.append(device)
     return device
+
+
+def passed_through(function: Op, key: str) -> str | None:
+    """The value of one of the LLVM attributes that an llvm.func carries as text."""
+    pairs = (entry.value for entry in function.passthrough or () if isinstance(entry, ArrayAttr))
+    return next((pair[-1].value for pair in pairs if pair and pair[0].value == key), None)
+
+
+def _mark_imported_kernel(op: Op) -> None:
+    """`mlir-translate --import-llvm` leaves only the calling convention."""
+    if op.name != "llvm.func" or "rocdl.kernel" in op.attrs:
+        return
+    if op.c_conv == "amdgpu_kernelcc":
+        op.attrs["rocdl.kernel"] = UNIT
+        if not passed_through(op, "amdgpu-flat-work-group-size"):
+            op.attrs.setdefault("rocdl.flat_work_group_size", StringAttr(f"1,{MAX_WORKGROUP_SIZE}"))
+    elif "gpu.kernel" in op.attrs:
+        op.attrs["rocdl.kernel"] = UNIT
 
 
 def _wrap(module: Op) -> Op:

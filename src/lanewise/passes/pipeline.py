@@ -11,7 +11,7 @@ from lanewise.ir.diagnostics import CompileError, Error, unexpected
 from lanewise.passes.check_instructions import check_instructions
 from lanewise.passes.check_types import check_types
 from lanewise.passes.exact.rewrite import rewrite_exactly
-from lanewise.passes.isolate_device_code import isolate_device_code
+from lanewise.passes.isolate_device_code import isolate_device_code, members, passed_through
 from lanewise.passes.lower_kernels import lower_kernels
 from lanewise.passes.target import Target
 
@@ -36,6 +36,19 @@ def _check_record(module: Op, target: Target) -> None:
             )
 
 
+def _check_function_targets(module: Op, target: Target) -> None:
+    """LLVM compiles a function for the chip that it names, whatever the module is compiled for."""
+    for function in members(module.regions[0].entry.ops[0]):
+        named = function.name == "llvm.func" and (
+            function.target_cpu or passed_through(function, "target-cpu")
+        )
+        if named and named != target.chip.name:
+            raise function.error(
+                f"was made for {named}, not {target.chip}",
+                help=f"pass chip={named}, or make it again for {target.chip}",
+            )
+
+
 def _record(module: Op, target: Target) -> None:
     module.attrs |= {_CHIP: StringAttr(target.chip.name), _WAVE: integer(target.wave)}
 
@@ -49,6 +62,7 @@ def _mark_accesses(module: Op, target: Target) -> None:
 STEPS = (
     Step("checking the recorded chip", _check_record),
     Step("finding the device code", lambda module, _: isolate_device_code(module)),
+    Step("checking the chips that functions name", _check_function_targets),
     # Both fp8 families lower to the same text, so types are checked before lowering.
     Step("checking types against the chip", check_types),
     # Indices are marked while the accesses are still those that the user wrote.

@@ -1,0 +1,86 @@
+"""Lowering against mlir-opt, and how its time and memory grow with the program."""
+
+import csv
+import tracemalloc
+from statistics import geometric_mean
+from time import process_time
+
+from harness import SCRIPTS, SHARED, command_time, row
+
+import lanewise as lw
+from lanewise.passes.pipeline import lower
+from lanewise.passes.target import make_target
+
+PIPELINE = (
+    "--pass-pipeline=builtin.module(gpu.module(convert-arith-to-amdgpu{{chipset={chip}}},"
+    "expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-gpu-to-rocdl{{chipset={chip}}},"
+    "convert-vector-to-llvm,convert-arith-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts))"
+)
+ARRAY = "memref<?x?xf32>"
+
+
+def against_mlir():
+    folder, ratios = SHARED / "conformance" / "kernels", {}
+    for kernel in csv.DictReader((folder / "SOURCES.tsv").read_text().splitlines(), delimiter="\t"):
+        arguments = folder / kernel["file"], PIPELINE.format(chip=kernel["chip"])
+        ours, theirs = (command_time(opt, *arguments) for opt in (SCRIPTS / "lanewise-opt", "mlir-opt-22"))
+        ratios[kernel["file"]] = ours / theirs
+    worst = max(ratios, key=ratios.get)
+    row(
+        "lanewise-opt lowering the outside kernels / mlir-opt-22, mean",
+        geometric_mean(ratios.values()),
+        at_most=5,
+    )
+    row(
+        "lanewise-opt lowering the outside kernels / mlir-opt-22, worst",
+        ratios[worst],
+        at_most=5,
+        detail=worst,
+    )
+
+
+def update(n):
+    return f"""
+        %i{n} = affine.apply affine_map<()[t] -> (t floordiv 3 + {n})>()[%t]
+        %x{n} = memref.load %a[%i{n}, %t] : {ARRAY}
+        %y{n} = arith.mulf %x{n}, %x{n} : f32
+        memref.store %y{n}, %a[%t, %i{n}] : {ARRAY}"""
+
+
+def function(name, body):
+    return f"gpu.func @{name}(%a: {ARRAY}, %c: i1) kernel {{\n%t = gpu.thread_id x {body}\ngpu.return }}\n"
+
+
+PROGRAMS = {
+    "ops": lambda count: function("k", "".join(map(update, range(count)))),
+    "blocks": lambda count: function("k", "".join(f"\nscf.if %c {{ {update(n)} }}" for n in range(count))),
+    "functions": lambda count: "".join(function(f"k{n}", update(n)) for n in range(count)),
+}
+
+
+def cost(text):
+    """The CPU time of the pipeline, and its peak memory."""
+    target, times = make_target("gfx942"), []
+    for _ in range(3):
+        module = lw.parse(text)
+        start = process_time()
+        lower(module, target)
+        times.append(process_time() - start)
+    module = lw.parse(text)
+    tracemalloc.start()
+    lower(module, target)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return min(times), peak
+
+
+def growth():
+    for what, program in PROGRAMS.items():
+        small, large = (cost(f"gpu.module @m {{ {program(count)} }}") for count in (300, 3000))
+        for measure, before, after in zip(("time", "memory"), small, large):
+            row(f"lowering ten times the {what}: {measure}", after / before, at_most=12)
+
+
+if __name__ == "__main__":
+    against_mlir()
+    growth()
