@@ -88,8 +88,8 @@ def test_unknown_dialects_pass_only_on_request(opt):
 
 
 def test_printing_flags(opt):
-    flags = "--cse --canonicalize --mlir-print-op-generic --mlir-print-debuginfo --mlir-print-ir-after-all --mlir-timing"
-    status, out, err = opt(TWICE, *flags.split())
+    flags = "--mlir-print-op-generic --mlir-print-debuginfo --mlir-print-ir-after-all --mlir-timing"
+    status, out, err = opt(TWICE, "--cse", "--canonicalize", *flags.split())
     assert (status, err.count("IR Dump After")) == (0, 2)
     assert '"arith.muli"(%arg0, %arg0)' in out
     assert 'in put.mlir":2:8)' in out

@@ -23,27 +23,21 @@ def run(args: Namespace) -> int:
 
     start = perf_counter()
     binary = lw.compile(KERNEL, chip=CHIP)
-    kernel = binary.kernels["fp8_gemm"]
-    print(
-        f"Compiled {KERNEL.name} for {CHIP} in {perf_counter() - start:.2f} s: {len(binary.hsaco)} bytes of HSACO"
-    )
-    print(
-        f"  {kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs, {kernel.spills} spills, {kernel.lds_bytes} bytes of LDS"
-    )
+    seconds, kernel = perf_counter() - start, binary.kernels["fp8_gemm"]
+    print(f"Compiled {KERNEL.name} for {CHIP} in {seconds:.2f} s: {len(binary.hsaco)} bytes of HSACO")
+    registers = f"{kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs"
+    print(f"  {registers}, {kernel.spills} spills, {kernel.lds_bytes} bytes of LDS")
     print("  " + next(" ".join(line.split()) for line in binary.asm.splitlines() if "v_mfma" in line))
 
     a, b = np.random.default_rng(0).normal(size=(2, SIZE, SIZE)).astype(ml_dtypes.float8_e4m3fnuz)
     c = np.empty((SIZE, SIZE), np.float32)
     start = perf_counter()
     lw.simulate(KERNEL, SCALE, a, b, c, chip=CHIP, grid=(SIZE // TILE, SIZE // TILE))
-    print(
-        f"Simulated {SIZE}x{SIZE}x{SIZE} in {perf_counter() - start:.2f} s, with every check on and the chip's own rounding"
-    )
+    seconds = perf_counter() - start
+    print(f"Simulated {SIZE}x{SIZE}x{SIZE} in {seconds:.2f} s, with all checks and the chip's own rounding")
 
     expected = SCALE * a.astype(np.float64) @ b.astype(np.float64).T
     error = np.abs(c - expected).max() / np.abs(expected).max()
-    agrees = bool(error < TOLERANCE)
-    print(
-        f"  {'Matches' if agrees else 'DOES NOT MATCH'} NumPy: the largest difference is {error:.1e} of the largest result"
-    )
-    return 0 if agrees else 1
+    verdict = "Matches" if error < TOLERANCE else "DOES NOT MATCH"
+    print(f"  {verdict} NumPy: the largest difference is {error:.1e} of the largest result")
+    return 0 if error < TOLERANCE else 1

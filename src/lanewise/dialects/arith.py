@@ -229,7 +229,8 @@ class Select(Op):
     true_value = Operand()
     false_value = Operand(like=true_value)
     result = Result(like=true_value)
-    syntax = "$condition `,` $true_value `,` $false_value attr-dict `:` custom<SelectTypes>(type($condition), type($result))"
+    syntax = """$condition `,` $true_value `,` $false_value attr-dict
+        `:` custom<SelectTypes>(type($condition), type($result))"""
 
     def verify(self) -> None:
         if self.condition.type not in (i1, bool_like(self.result.type)):

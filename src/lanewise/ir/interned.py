@@ -30,7 +30,7 @@ class lazy(Generic[T]):
 
 
 @lru_cache(maxsize=8192)  # The weak table decides identity; this only keeps the busy entries quick.
-def _intern(cls: type[Interned], given: tuple[Any, ...]) -> Any:
+def _intern(cls: Any, given: tuple[Any, ...]) -> Any:
     parameters = (*given, *(getattr(cls, name) for name in cls.fields[len(given) :]))
     made = object.__new__(cls)
     made.__dict__.update(zip(cls.fields, parameters, strict=True), parameters=parameters)
@@ -49,7 +49,7 @@ class Interned:
         cls.fields = tuple(name for name, hint in declared if "ClassVar" not in str(hint)) or cls.fields
 
     def __new__(cls, *parameters: Any) -> Self:
-        return _intern(cls, parameters)
+        return _intern(cls, parameters)  # type: ignore[arg-type]
 
     def spell(self) -> str:
         """MLIR's notation for this value."""

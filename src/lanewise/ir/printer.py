@@ -77,7 +77,7 @@ class Printer:
     ) -> None:
         """Number a region's own values, then each nested region's from where those end."""
         number, argument, clashes = start
-        names, claimed, nested = self.names, [], []
+        names, claimed, nested = self.names, [], list[Region]()
         for position, (block, members) in enumerate(
             [(block, block.ops) for block in blocks] or [(None, ops)]
         ):

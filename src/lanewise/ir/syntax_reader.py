@@ -143,7 +143,7 @@ def _field(element: Element) -> Step:
     if isinstance(field, Successor):
         return lambda parser, found: found.update({key: [parser.successor()]})
     if element.kind == "field" and field.optional:
-        return lambda parser, found: parser.peek().startswith("%") and one_operand(parser, found)
+        return lambda parser, found: one_operand(parser, found) if parser.peek()[:1] == "%" else None
     return one_operand if element.kind == "field" and field.single else operands
 
 

@@ -228,7 +228,7 @@ _BINARY = {
     "lshift": lambda left, right: _shift(left, right, "<<"),
     "rshift": _shift_right,
 }
-_OTHERS = {
+_OTHERS: dict[str, Callable[..., Any]] = {
     **{relation: _comparison(relation) for relation in ("eq", "ne", "lt", "le", "gt", "ge")},
     "neg": _negate,
     "pos": lambda value: promoted(value)[0],

@@ -61,7 +61,7 @@ class Array(Composite):
         self.is_buffer = False
 
     @property
-    def frame(self) -> Any:  # type: ignore[override]
+    def frame(self) -> Any:
         return self.memref, self.axes, len(self.parts)
 
     def __repr__(self) -> str:

@@ -17,8 +17,8 @@ from lanewise.language.context import Trace
 def assemble(trace: Trace, name: str, location: Location) -> Op:
     region, entry = trace.region, trace.region.entry
     signature = FunctionType(tuple(argument.type for argument in entry.args), ())
-    for op in reversed(trace.prologue.block.ops):
-        entry.insert(0, op)
+    for first in reversed(trace.prologue.block.ops):
+        entry.insert(0, first)
     region.blocks = reverse_postorder(region)
     live = _live_values(region)
     _drop_the_rest(region, live)

@@ -54,7 +54,7 @@ def truth(value: Any) -> Any:
 
 
 def negation(value: Any) -> Any:
-    return ~value if isinstance(value, Runtime) else not value
+    return operator.invert(value) if is_runtime(value) else not value
 
 
 def _equal(left: Any, right: Any) -> Any:

@@ -140,7 +140,7 @@ def _joint_type(values: list[Any]) -> ValueType | None:
         return None
     literals = [value for value in values if not isinstance(value, LaneValue)]
     dtype = common_dtype(sorted((type.dtype for type in types), key=repr), literals)
-    return dtype and ValueType(dtype, lengths.pop())
+    return ValueType(dtype, lengths.pop()) if dtype else None
 
 
 class _Meeting:
@@ -220,7 +220,7 @@ class _Meeting:
             return isinstance(expected, Unset) or _same(expected, actual)
         actual_frame, actual_parts = _frame_and_parts(actual, path.variables)
         return frame == actual_frame and all(
-            [self._fits(*pair, path, passed) for pair in zip(parts, actual_parts)]
+            self._fits(*pair, path, passed) for pair in zip(parts, actual_parts)
         )
 
     def connect(self, path: _Path) -> None:

@@ -48,7 +48,7 @@ def dpp(
         )
     elif amount is not None:
         argument = attributes.integer(amount.__index__(), i32.ir)
-    masks = {"row_mask": row_mask, "bank_mask": bank_mask, "bound_ctrl": bound_ctrl}
+    masks: dict[str, Any] = {"row_mask": row_mask, "bank_mask": bank_mask, "bound_ctrl": bound_ctrl}
     return emit("amdgpu.dpp", old, value, kind=kind, perm_argument=argument, **masks)
 
 

@@ -38,7 +38,7 @@ class Closure(NamedTuple):
     """A function ready to be traced. `function` is the real Python function around it, or itself."""
 
     node: Definition
-    function: FunctionType
+    function: Any
     source: Source
     outer: Scope | None
     defaults: dict[str, Any]

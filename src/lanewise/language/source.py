@@ -60,7 +60,9 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
         return found
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found.setdefault((node.name, [*node.decorator_list, node][0].lineno), []).append(node)
+            found.setdefault(
+                (node.name, min(each.lineno for each in (*node.decorator_list, node))), []
+            ).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
     return found

@@ -82,7 +82,8 @@ class _MaskedLoad(_Masked):
 
 class _MaskedStore(_Masked):
     mask, value_to_store = Operand(infer=_mask_type), Operand(AnyVector)
-    syntax = f"{_PLACE} `,` $mask `,` $value_to_store attr-dict `:` type($base) `,` type($mask) `,` type($value_to_store)"
+    syntax = f"""{_PLACE} `,` $mask `,` $value_to_store attr-dict
+        `:` type($base) `,` type($mask) `,` type($value_to_store)"""
 
 
 vector.table(
@@ -148,9 +149,9 @@ class _Transfer(Op):
     def assemble(cls, base: Value, moved: Any, operands: list[Any], attrs: dict[str, Any], **more: Any) -> Op:
         op = cls.build(*operands, attrs=attrs, **more)
         if "permutation_map" not in attrs and AnyMemRef.accepts(base.type):
-            op.permutation_map = minor_identity(base.type, moved)  # type: ignore[attr-defined]
+            op.permutation_map = minor_identity(base.type, moved)
         if "in_bounds" not in attrs:
-            op.in_bounds = [False] * len(getattr(op.permutation_map, "results", ()))  # type: ignore[attr-defined]
+            op.in_bounds = [False] * len(getattr(op.permutation_map, "results", ()))
         return op
 
     def show_place(self, printer: Printer, *others: Value | None) -> str:
