@@ -35,9 +35,14 @@ def _extent(text: str) -> tuple[int, ...]:
 
 
 def add_launch_arguments(parser: ArgumentParser, required: bool = True) -> None:
+    # With "*", argparse would take none as soon as it has the file, and refuse those after the flags.
     parser.add_argument(
-        "arguments", nargs="*", metavar="ARG", help="the kernel's arguments: numbers and .npy files"
-    )
+        "arguments",
+        nargs="+",
+        default=[],
+        metavar="ARG",
+        help="numbers and .npy files, if the kernel takes any",
+    ).required = False
     parser.add_argument("--grid", type=_extent, required=required, metavar="X[,Y[,Z]]", help="workgroups")
     parser.add_argument(
         "--block", type=_extent, metavar="X[,Y[,Z]]", help="threads in each; the kernel's own by default"

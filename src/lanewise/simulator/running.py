@@ -9,10 +9,11 @@ from collections.abc import Callable
 from functools import cached_property
 from math import prod
 
+from lanewise.ir.diagnostics import KernelFault
 from lanewise.simulator import faults
 from lanewise.simulator.native import Library
 from lanewise.simulator.printing import printed_text
-from lanewise.simulator.state import Status
+from lanewise.simulator.state import Fault, Status
 from lanewise.simulator.workspace import Thread, Workspace
 
 Progress = Callable[[int, int], None]
@@ -97,8 +98,21 @@ class Run:
 
     def attend(self, thread: Thread, status: int) -> None:
         if status == Status.FAULTED:
-            raise faults.recorded_fault(self.space, thread)
+            fault = faults.recorded_fault(self.space, thread)
+            raise self.race_behind(thread) or fault
         sys.stdout.write(printed_text(self.space, thread))
+
+    def race_behind(self, thread: Thread) -> KernelFault | None:
+        """LDS may seem uninitialised only because the wave that writes it has not had its turn yet."""
+        worker = thread.worker
+        worker.is_last_round, worker.fuel = 1, _MOST_FUEL
+        while worker.fault == Fault.UNINITIALISED:
+            worker.turn &= ~(1 << worker.wave)
+            if self.tracking.run(worker.frames, 0) != Status.FAULTED:
+                return None
+            if worker.fault == Fault.LDS_RACE:
+                return faults.recorded_fault(self.space, thread)
+        return None
 
     def between_slices(self, thread: Thread, states: set[int], changes: int) -> None:
         if thread is self.threads[0]:

@@ -60,7 +60,7 @@ def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
         worker.finished += (~worker.live.any()).to("i64")
         if mode.checks:
             place.service("advance_epoch")
-        with f.when(worker.fuel.cmp("slt", 0)):
+        with f.when(worker.fuel.cmp("slt", 0) | worker.is_last_round.any()):
             f.ret(Status.PAUSED)
     return f.poison("i64")
 

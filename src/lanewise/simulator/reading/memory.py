@@ -192,7 +192,9 @@ def read_variable(b: Reader, i: Instruction) -> Node:
         return b.allocate(variable, i.result.bits, lambda: _global_variable(b, variable))
     if not size:
         return b.allocate("dynamic", 32, lambda: Allocation("dynamic LDS", Space.LDS, 0, filled="dynamic"))
-    return b.allocate(variable, 32, lambda: Allocation(f"the LDS array '{name}'", Space.LDS, size))
+    # Lowerings make up the names that start so.
+    which = f"from line {variable.location.line}" if name.startswith("__") else f"'{name}'"
+    return b.allocate(variable, 32, lambda: Allocation(f"the LDS array {which}", Space.LDS, size))
 
 
 def _global_variable(b: Reader, variable: Op) -> Allocation:

@@ -1,0 +1,120 @@
+"""The simulator on the reference kernels, against NumPy, Triton's interpreter and MLIR's compiler.
+
+It runs twice: as the host is, and with AVX-512 switched off in the simulator and in NumPy's BLAS.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import ml_dtypes
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from harness import ROOT, SHARED, best_time, command_time, row
+from threadpoolctl import threadpool_limits
+from triton.runtime.interpreter import InterpretedFunction
+
+import lanewise as lw
+
+sys.path.append(str(ROOT / "tests"))
+import triton_kernels
+
+LARGE_KERNEL = SHARED / "conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir"
+WITHOUT_AVX512 = {"LANEWISE_HOST_FEATURES": "-avx512f", "OPENBLAS_CORETYPE": "Haswell"}
+HOST = ", no AVX-512" if "LANEWISE_HOST_FEATURES" in os.environ else ""
+rng = np.random.default_rng(0)
+
+# An empty grid does all that comes before the first workgroup.
+FIRST_LAUNCH = """
+import sys, time, numpy as np, ml_dtypes, lanewise as lw
+start = time.perf_counter()
+arrays = [np.zeros(8, dtype) for dtype in (*[np.uint8] * 4, ml_dtypes.bfloat16)]
+lw.simulate(sys.argv[1], *arrays, *[256] * 8, chip="gfx950", grid=0)
+print(time.perf_counter() - start)
+"""
+
+
+@triton.jit
+def quantize(scale, x, q, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(q + offsets, (tl.load(x + offsets) * scale).to(q.dtype.element_ty))
+
+
+def simulated(name, *args, threads=1, repeats=7, **options):
+    kernel = SHARED / "kernels" / f"{name}.mlir"
+    return best_time(lambda: lw.simulate(kernel, *args, chip="gfx942", threads=threads, **options), repeats)
+
+
+def interpreted(kernel, grid, *args):
+    tensors = [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+    return best_time(lambda: InterpretedFunction(kernel.fn)[grid](*tensors), repeats=2)
+
+
+def compare(work, seconds, peer, **target):
+    row(work + HOST, peer / seconds, detail=f"{seconds * 1e3:.3g} ms against {peer * 1e3:.3g} ms", **target)
+
+
+def gemm(size=1024):
+    a, b = rng.standard_normal((2, size, size)).astype(np.float16)
+    c, wide_a, wide_b = np.zeros((size, size), np.float32), a.astype(np.float32), b.astype(np.float32)
+    grid = size // 64, size // 64
+    sgemm = best_time(lambda: np.matmul(wide_a, wide_b.T, out=c), 9)
+    fast = simulated("gemm_mfma", a, b, c, grid=grid, fast=True)
+    checked = simulated("gemm_mfma", a, b, c, grid=grid)
+    threaded = simulated("gemm_mfma", a, b, c, grid=grid, threads=2)
+    np.testing.assert_allclose(c, wide_a @ wide_b.T, atol=0.01)
+    compare("gemm_mfma 1024³, fast: share of sgemm", fast, sgemm, at_least=0.25)
+    compare("gemm_mfma 1024³, all checks: share of sgemm", checked, sgemm, at_least=0.04)
+    compare("gemm_mfma 1024³, two threads: times one", threaded, checked, at_least=1.7)
+    peer = interpreted(triton_kernels.matmul, grid, a, b.T.copy(), c, size, size, size, 64, 64, 32)
+    compare("gemm_mfma 1024³, all checks: times Triton's interpreter", checked, peer, at_least=10)
+
+
+def saxpy(size=1 << 22):
+    x, y = rng.random((2, size), np.float32)
+    add = best_time(lambda: np.add(x, y, out=y), 9)
+    fast = simulated("saxpy", 2.0, x, y, grid=size // 256, fast=True)
+    compare("saxpy 4M, fast: share of np.add", fast, add, at_least=0.2)
+    compare("saxpy 4M, all checks: share of np.add", simulated("saxpy", 2.0, x, y, grid=size // 256), add)
+    repeat = simulated("saxpy", 2.0, x[:256], y[:256], grid=1, threads=None, repeats=500)
+    row(f"repeat launch of a tiny kernel, in ms{HOST}", repeat * 1e3, at_most=0.2)
+
+
+def softmax(rows=1024, columns=1024):
+    x, y = rng.standard_normal((2, rows, columns), np.float32)
+    ours = simulated("softmax", x, y, grid=rows)
+    peer = interpreted(triton_kernels.softmax, (rows,), x, y, columns, columns)
+    compare("softmax 1024², all checks: times Triton's interpreter", ours, peer, at_least=20)
+
+
+def quantize_fp8(size=1 << 20):
+    x, q = rng.standard_normal(size, np.float32), np.zeros(size, ml_dtypes.float8_e4m3fnuz)
+    ours = simulated("quantize_fp8", 2.0, x, q, grid=size // 1024)
+    peer = interpreted(quantize, (size // 1024,), 2.0, x, torch.empty(size, dtype=torch.float8_e4m3fn), 1024)
+    compare("quantize_fp8 1M, all checks: times Triton's interpreter", ours, peer, at_least=20)
+
+
+def first_launch():
+    def launch():
+        with tempfile.TemporaryDirectory() as empty:
+            command, environment = (
+                [sys.executable, "-c", FIRST_LAUNCH, LARGE_KERNEL],
+                {"LANEWISE_CACHE_DIR": empty},
+            )
+            return float(subprocess.check_output(command, env=os.environ | environment))
+
+    ours = min(launch() for _ in range(3))
+    peer = command_time(SHARED / "kernels/upstream-compile", LARGE_KERNEL, "gfx950", repeats=3)
+    work = f"first launch of 1,800 lines, empty caches: times upstream-compile{HOST}"
+    row(work, ours / peer, at_most=3, detail=f"{ours:.2f} s against {peer:.2f} s")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        for benchmark in (gemm, saxpy, softmax, quantize_fp8, first_launch):
+            benchmark()
+    if not HOST:
+        subprocess.run([sys.executable, __file__], env=os.environ | WITHOUT_AVX512, check=True)
