@@ -69,7 +69,7 @@ class Variant(NamedTuple):
             ),
         ]
         if "index" in self.registers:
-            found.append(_source("index", "i2", form.index(abid, cbsz)))
+            found.append(_source("index", "i2", form.sparse_index(abid, cbsz)))
         for side in "AB" if "scaleA" in self.registers else "":
             layout = form.scale(side.lower(), self.field("opsel" + side) or self.field(f"scale{side}Type"))
             found.append(_source("scale" + side, SCALE_FORMAT_CODES[self.field("fmtScale" + side)], layout))

@@ -1,0 +1,166 @@
+"""docs/fidelity.md: how closely the simulator follows each chip. The table's rows come from the chip tables."""
+
+from lanewise.hardware.chips import CHIPS, Feature, spell_chips
+from lanewise.hardware.matrix_forms import forms
+
+EXACT, MANUAL, APPROXIMATE, REFUSED = "bit-exact", "manual only", "approximate", "refused"
+
+MMASIM = "MMA-Sim 2.1.1's vectors, a model fitted to the chips"
+CAPTURES = "the published recipe in exact fractions; a sample of rocjitsu's captures from the card"
+RECIPE = "the published recipe in exact fractions"
+
+
+def _matrix_row(form):
+    row, recipe = form.row, form.rounding.recipe
+    kind = (
+        "Sparse " * row.sparse
+        + "Scaled " * bool(row.scale_block)
+        + ("MFMA" if "mfma" in row.kind else "WMMA")
+    )
+    if not form.settled:
+        return "Sparse WMMA, and 32x16 WMMA", REFUSED, "the sources disagree about the layouts"
+    if recipe == "integer":
+        return f"{kind}, integers", MANUAL, "NumPy"
+    if recipe == "fma":
+        measured = form.chip.family in ("CDNA1", "CDNA2", "CDNA3")
+        return f"{kind}, f32 and f64", *((EXACT, MMASIM) if measured else (MANUAL, "exact fractions"))
+    family = f"{kind}, narrower floats"
+    if recipe == "unknown":
+        return family, APPROXIMATE, "NumPy; see the model below"
+    if row.sparse:
+        return family, APPROXIMATE, "NumPy; the dense recipe is assumed"
+    if recipe.startswith("cdna"):
+        return family, EXACT, MMASIM
+    sampled = form.chip.family != "RDNA3.5" and row.d_type == "f32" and form.a.width == 16
+    if sampled:
+        return f"{kind}, f16 and bf16 into f32", MANUAL, CAPTURES
+    return family, MANUAL, RECIPE
+
+
+OTHERS = (
+    (Feature.FP8, "fp8 and bf8 conversions", EXACT, "ml_dtypes, on every code and every f16 and bf16"),
+    (Feature.CVT_SCALE, "Scaled fp8, fp6 and fp4 conversions", EXACT, "ml_dtypes, likewise, but see below"),
+    (
+        Feature.CVT_SCALE_PK8,
+        "Scaled conversions of 8 and 16 values",
+        MANUAL,
+        "ml_dtypes; MLIR's op description",
+    ),
+    (Feature.FP8, "Stochastic rounding", MANUAL, "the rule below, in NumPy"),
+    (Feature.NONE, "`cvt.pkrtz`", EXACT, "NumPy"),
+    (
+        Feature.NONE,
+        "DPP, swizzle, permlane, permute, readlane, ballot, mbcnt",
+        MANUAL,
+        "the manuals' formulas",
+    ),
+    (
+        Feature.NONE,
+        "med3, perm, class, bit fields, frexp, integer dot products",
+        MANUAL,
+        "the manuals' formulas",
+    ),
+    (Feature.WMMA_REPEATED, "Float dot products", MANUAL, RECIPE),
+    (Feature.WMMA_SPREAD, "Float dot products", MANUAL, RECIPE),
+    (Feature.NONE, "rcp, rsq, sqrt, exp2, log, sin, cos, tanh", APPROXIMATE, "NumPy in f64"),
+    (Feature.NONE, "LLVM's math intrinsics, OCML", APPROXIMATE, "NumPy in f64"),
+)
+
+
+def _rows():
+    found = {}
+    for chip in CHIPS.values():
+        for form in forms(chip, chip.wave):
+            found.setdefault(_matrix_row(form), []).append(chip)
+    found = dict(sorted(found.items()))
+    for needs, *row in OTHERS:
+        found.setdefault(tuple(row), []).extend(chip for chip in CHIPS.values() if needs in chip.has)
+    modelled = [chip for chip in CHIPS.values() if chip not in found["Float dot products", MANUAL, RECIPE]]
+    found["Float dot products", APPROXIMATE, "exact fractions; see the model below"] = modelled
+    for (family, level, source), chips in found.items():
+        where = "all" if set(chips) == set(CHIPS.values()) else spell_chips(chips)
+        yield f"| {family} | {where} | {level} | {source} |"
+
+
+PAGE = """\
+# How exact the simulator is
+
+Nothing here has run on an AMD GPU. The table says what each family of instructions was checked against.
+
+- **bit-exact**: equal to outside data in every bit, with all NaNs counted as one value.
+- **manual only**: follows AMD's manuals or a published recipe, with too little outside data to claim more.
+- **approximate**: a stated model. The chip's last bits may differ.
+- **refused**: `simulate` raises an error that names the instruction. So does anything not listed here.
+
+| Instructions | Chips | Model | Checked against |
+|---|---|---|---|
+{rows}
+
+## Matrix instructions
+
+By default each sum walks k upwards in groups, and each group's rounded result is the next group's C. With
+`fast=True`, every chip does one f32 (or f64) fused multiply-add for each k instead. A 16-bit result is then
+rounded once at the end, and scales are applied in f64 to each 16 products.
+
+| Chips | Products in a group | Each group |
+|---|---|---|
+| f32 and f64 inputs, all chips | 1 | A fused multiply-add. |
+| CDNA1 | 4; 2 for bf16 | The exact sum, rounded once. |
+| CDNA2 | 4; 2 for bf16 without `1k` | A tree of f32 operations. Subnormals are flushed throughout. |
+| CDNA3 | 8; 4 for xf32; 16 for fp8 | Products are cut to 24 bits below the largest, added to C, then rounded. |
+| RDNA3 | 2 | Terms whose sign is not C's lose one unit, so `1*1 + 1*-1 + 1` is `0x3f7fffff`. |
+| RDNA4 | 4; 8 for fp8 | Products are aligned in pairs (fours for fp8), rounding down, then with C. |
+| gfx950, gfx1250 | all of k | **A model**: exact products and scales are summed in f64 and rounded once. |
+
+Float dot products are one such group on RDNA3 and RDNA4, and follow the f64 model elsewhere.
+
+Known differences from the hardware:
+
+- A NaN result has no particular sign or payload.
+- Integer WMMA with `clamp` saturates the final sum, as the manuals say. Captures from RDNA3 and RDNA4 cards show
+  saturation after every few products, which differs only if a partial sum passes the limits of i32 and returns.
+- CDNA3's bf8 by bf8 instructions drop an infinite or NaN accumulator when a product in the group has an
+  exponent of 25 or more. MMA-Sim's vectors do so in one element; rocjitsu reports that an MI300X keeps it.
+
+## Conversions, and where they differ from ml_dtypes
+
+| Case | Result |
+|---|---|
+| Too large for fp8, or infinite | NaN, or infinity in OCP bf8. As in ml_dtypes, nothing saturates: see `saturate_fp8`. |
+| NaN to fp6 or fp4 | The largest number, with the NaN's sign. ml_dtypes gives a zero. |
+| A scale | Only the f32's exponent field counts, as E8M0: 7.9 is 4, zero is 2^-127, and infinity is NaN. |
+| Direction | Widening multiplies by the scale. Narrowing divides by it, and then rounds once. |
+| Stochastic rounding | The top random bits are added to the bits about to be lost, and the sum is truncated. |
+| Several stochastic results | The random word steps between them: shift left, and xor 197 if a 1 fell off. |
+
+## Transcendentals
+
+Each is worked out in f64 and rounded once, so it is within one unit in the last place of the true value (f64
+functions are the host C library's). The chip's own are within a few units. On f32, the instructions `rcp`,
+`rsq`, `sqrt`, `exp2` and `log` flush subnormal inputs and results, as the chip does; LLVM's intrinsics and
+OCML do not.
+
+## Where the sources are silent or disagree
+
+| Question | The simulator's choice |
+|---|---|
+| DPP reads a lane that is off, on CDNA | No source, as on RDNA: zero with `bound_ctrl`, else `old`. |
+| `row_bcast` in rows without a source | Likewise. |
+| `permlane16_swap` or `32_swap` reads a lane that is off | As MLIR describes `fi` and `bound_ctrl`: fetch it, zero, or keep. |
+| The value of a lane that is off, for `readlane` and `fi` | Reliable only if it was computed while that lane was on. |
+| `ds_bpermute` and `ds_permute` in wave64 before RDNA4 | RDNA stays within each 32 lanes, as LLVM assumes for gfx11. |
+| RDNA3 WMMA whose copies of A or B differ | A fault. `fast=True` reads lanes 0 to 15. |
+| The unused half of RDNA3's 16-bit results | C's, which only the `tied` forms promise. |
+| Grouping in sparse instructions | The dense recipe over the stored products. Skipped elements of B are never read. |
+| Scaled MFMA with both scales the constant 0 | No scaling, because LLVM then selects the unscaled instruction. |
+| When fp8 overflows | After rounding, so 464 gives 448 in E4M3FN. |
+| Stochastic rounding at the top of a binade | It carries into the exponent, the only unbiased reading. |
+| Stochastic rounding to a subnormal | The mantissa is shifted first, and the same random bits are added, as in HIP. |
+| gfx1250's order of k for 8- and 4-bit data | The manual's. |
+| gfx1250's `cvt.scale.pk8` and `pk16` | MLIR's description. fp8 with blocks of 16 is refused. |
+| gfx1250's E5M3 scales; `clamp` on float dot products | Refused. |
+"""
+
+
+def render() -> str:
+    return PAGE.format(rows="\n".join(_rows()))
