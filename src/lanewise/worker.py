@@ -140,6 +140,8 @@ class _Pool:
             worker = self.start(module)
         with self.lock:
             self.idle.append(worker)
+        if "error: " in printed:  # After some errors, LLVM goes on and makes code all the same.
+            return False, _reason(printed)
         return marshal.loads(reply)
 
     def retire(self, worker: _Worker) -> int:

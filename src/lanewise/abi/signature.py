@@ -96,7 +96,7 @@ def padded_bytes(bits: int, lanes: tuple[int, ...]) -> int:
 
 def kernel_functions(module: Op) -> dict[str, Op]:
     """The kernels of a lowered module, by name."""
-    found = {}
+    found: dict[str, Op] = {}
     for op in module.regions[0].entry.ops:
         if op.symbol_table:
             found |= kernel_functions(op)

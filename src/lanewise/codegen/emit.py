@@ -9,6 +9,7 @@ from lanewise.codegen.job import Job, Outcome
 from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
+from lanewise.passes.math_to_rocdl import OCML_FUNCTIONS
 
 
 def emit(module: Op, job: Job, format: str) -> Any:
@@ -51,4 +52,7 @@ def _first_use(module: Op, names: tuple[str, ...]) -> tuple[Op, str]:
 
 def _purpose(symbol: str) -> str:
     """The op that was lowered to a call of this function."""
-    return "this"
+    if symbol.startswith("__ockl_printf_"):
+        return "'gpu.printf' op"
+    stem = symbol.removeprefix("__ocml_").rpartition("_")[0]
+    return next((f"'{op}' op" for op, function in OCML_FUNCTIONS.items() if function == stem), "this call")

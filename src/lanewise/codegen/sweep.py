@@ -16,7 +16,7 @@ from lanewise.passes.target import make_target
 from lanewise.program import load
 
 Progress = Callable[[int, int], object]
-_OPTIONS = ("chip", *compile.__kwdefaults__)
+_OPTIONS = ("chip", *(compile.__kwdefaults__ or ()))
 
 
 def compile_many(
@@ -39,7 +39,7 @@ def compile_many(
         report = stack.enter_context(_reporter(progress))
         # LLVM runs in worker processes, so threads are enough. The spare ones prepare the next jobs.
         pool = executor or stack.enter_context(ThreadPoolExecutor(worker.core_count() + 1))
-        futures = []
+        futures: list[Future[Any]] = []
         stack.callback(lambda: [future.cancel() for future in futures if not future.done()])
         report(0, len(jobs))
         for job in jobs:

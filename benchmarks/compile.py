@@ -1,0 +1,151 @@
+"""Compile time and generated code, against MLIR 22's own pipeline. That needs ROCM_PATH: see the manual."""
+
+import csv
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean
+
+from harness import SCRIPTS, SHARED, best_time, command_time, row
+
+import lanewise as lw
+from lanewise import worker
+from lanewise.codegen.binary import read_kernels
+
+UPSTREAM = SHARED / "kernels/upstream-compile"
+SMALL = {
+    path: "gfx1100" if "wmma" in path.name else "gfx942" for path in sorted(SHARED.glob("kernels/*.mlir"))
+}
+with open(SHARED / "conformance/kernels/SOURCES.tsv", newline="") as table:
+    OUTSIDE = {
+        SHARED / "conformance/kernels" / line["file"]: line["chip"]
+        for line in csv.DictReader(table, delimiter="\t")
+    }
+
+
+def time_row(work, pairs, at_most):
+    ours, theirs = (geometric_mean(times) for times in zip(*pairs))
+    row(work, ours / theirs, at_most=at_most, detail=f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms")
+
+
+def warm(name, kernels, at_most):
+    def pair(path, chip):
+        return best_time(lambda: lw.compile(path, chip=chip, cache=False)), command_time(UPSTREAM, path, chip)
+
+    time_row(
+        f"lw.compile, warm and uncached / upstream-compile, {name}",
+        [pair(*one) for one in kernels.items()],
+        at_most,
+    )
+
+
+def new_process(folder):
+    # The default cache folder, as a user has it, but under a home of its own.
+    environment = {name: value for name, value in os.environ.items() if name != "LANEWISE_CACHE_DIR"}
+    environment |= {"XDG_CACHE_HOME": str(folder)}
+    for name, flags, at_most in [("uncached", ["--no-cache"], 2), ("from the disk cache", [], 0.6)]:
+        pairs = []
+        for path, chip in SMALL.items():
+            command = [SCRIPTS / "lanewise", "compile", path, "--chip", chip, "-o", folder / "out", *flags]
+            pairs.append(
+                (
+                    command_time(*command, env=environment, repeats=7),
+                    command_time(UPSTREAM, path, chip, repeats=7),
+                )
+            )
+        time_row(f"lanewise compile, new process, {name} / upstream-compile", pairs, at_most)
+
+
+def measure(hsaco, folder):
+    """Vector registers, scalar registers, instructions and spills."""
+    (folder / "code").write_bytes(hsaco)
+    listing = subprocess.run(
+        ["llvm-objdump-22", "-d", folder / "code"], capture_output=True, text=True, check=True
+    )
+    instructions = re.findall(r"^\t(\w+)", listing.stdout.rpartition("s_endpgm")[0], re.MULTILINE)
+    (kernel,) = read_kernels(hsaco).values()
+    return kernel.vgprs, kernel.sgprs, len(instructions) + 1, kernel.spills
+
+
+def upstream_code(path, chip):
+    text = subprocess.run([UPSTREAM, path, chip], capture_output=True, text=True, check=True).stdout
+    (binary,) = [op for op in lw.parse(text).walk() if op.name == "gpu.binary"]
+    return binary.attrs["objects"].value[0].contents.data
+
+
+def generated_code(name, kernels, folder):
+    pairs = [
+        (
+            measure(lw.compile(path, chip=chip, cache=False).hsaco, folder),
+            measure(upstream_code(path, chip), folder),
+        )
+        for path, chip in kernels.items()
+    ]
+    for column, what in enumerate(("vector registers", "scalar registers", "instructions")):
+        ratio = geometric_mean(ours[column] / theirs[column] for ours, theirs in pairs)
+        row(f"{what} / upstream-compile's, {name}", ratio, at_most=1)
+    totals = [sum(counts[-1] for counts in side) for side in zip(*pairs)]
+    worse = sum(ours[-1] > theirs[-1] for ours, theirs in pairs)
+    row(
+        f"kernels with more spills than upstream-compile's, {name}",
+        worse,
+        at_most=0,
+        detail=f"{totals[0]} against {totals[1]} in all",
+    )
+
+
+def variant(folder, kernel, number):
+    """The kernel with a constant of its own, so that no two compiles are alike."""
+    text = (SHARED / f"kernels/{kernel}.mlir").read_text()
+    changed = text.replace("dense<0.0>", f"dense<{number}.5>").replace("constant 0.0", f"constant {number}.5")
+    path = folder / f"{kernel}{number}.mlir"
+    path.write_text(changed)
+    return path
+
+
+def sweep(folder):
+    paths = [variant(folder, "gemm_mfma", number) for number in range(64)]
+    serial = best_time(lambda: [lw.compile(path, chip="gfx942", cache=False) for path in paths], 3)
+    parallel = best_time(lambda: lw.compile_many(paths, chip="gfx942", cache=False, progress=False), 3)
+    detail = f"{parallel:.2f} s against {serial:.2f} s on {worker.core_count()} cores"
+    row("lw.compile_many, 64 variants: speed-up over a loop", serial / parallel, at_least=1.7, detail=detail)
+
+
+def resident_megabytes():
+    pages = sum(
+        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in ("self", *worker.process_ids())
+    )
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def memory(folder):
+    sizes = []
+    for number in range(2000):
+        lw.compile(variant(folder, "softmax", number), chip="gfx942", cache=False)
+        sizes.append(resident_megabytes())
+    first, second = max(sizes[:1000]), max(sizes[1000:])
+    detail = f"{second:.0f} MB against {first:.0f} MB, workers included"
+    row(
+        "2,000 different compiles: peak memory, second half / first",
+        second / first,
+        at_most=1.05,
+        detail=detail,
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        warm("five small kernels", SMALL, 0.5)
+        warm("ten outside kernels", OUTSIDE, 1)
+        new_process(folder)
+        generated_code("five small kernels", SMALL, folder)
+        generated_code("ten outside kernels", OUTSIDE, folder)
+        sweep(folder)
+        memory(folder)
+
+
+if __name__ == "__main__":
+    main()
