@@ -68,7 +68,9 @@ def writer_for(declaration: Declaration) -> Writer:
 
 def refuse(_: object, op: Op) -> NoReturn:
     help = "lower it to the llvm and rocdl dialects first"
-    if op.name == "builtin.unrealized_conversion_cast":
+    if op.name.startswith(("llvm.", "rocdl.")):
+        help = "a module holds functions and globals, and a function holds the other ops"
+    elif op.name == "builtin.unrealized_conversion_cast":
         help = "some op next to it has not been lowered; if all have, run reconcile-unrealized-casts"
     raise op.error("has no translation to LLVM IR here", help=help)
 

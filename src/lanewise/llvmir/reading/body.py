@@ -96,7 +96,9 @@ class BodyReader:
 
     def _target(self) -> Block:
         self.cursor.expect("label")
-        return self._block()
+        if (block := self._block()) is self.region.entry:
+            raise self.cursor.error("no branch may go to the first block", self.cursor.position - 1)
+        return block
 
     # Blocks.
 

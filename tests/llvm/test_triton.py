@@ -1,0 +1,171 @@
+"""Triton's kernels in the simulator, with all checks on, against NumPy."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import optional
+
+import lanewise as lw
+
+triton = optional("triton")
+
+import triton.language as tl  # noqa: E402
+import triton_kernels as kernels  # noqa: E402
+
+from lanewise.triton import simulate  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
+on_each_chip = pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100"])
+
+
+@pytest.fixture(autouse=True)
+def triton_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+
+
+def normal(seed, *shape, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def line_of(function, text):
+    return function.starting_line_number + next(n for n, line in enumerate(function.raw_src) if text in line)
+
+
+@on_each_chip
+def test_vector_add(chip):
+    x, y, out = normal(0, 3001), normal(1, 3001), np.zeros(3001, np.float32)
+    simulate(kernels.vector_add, x, y, out, 3001, chip=chip, grid=3, BLOCK=1024)
+    np.testing.assert_array_equal(out, x + y)
+
+
+@on_each_chip
+def test_softmax(chip):
+    x, out = normal(2, 5, 781), np.zeros((5, 781), np.float32)
+    simulate(kernels.softmax, x, out, 781, chip=chip, grid=(5,), BLOCK=1024)
+    powers = np.exp(x.astype(np.float64))
+    np.testing.assert_allclose(out, powers / powers.sum(axis=1, keepdims=True), rtol=1e-5)
+
+
+@on_each_chip
+def test_layer_norm(chip):
+    x, weight, bias = (
+        normal(seed, *shape, dtype=np.float16) for seed, shape in enumerate([(4, 720), [720], [720]])
+    )
+    out = np.zeros_like(x)
+    simulate(kernels.layer_norm, x, weight, bias, out, 720, 1e-5, chip=chip, grid=4, BLOCK=1024)
+    centred = x - x.mean(axis=1, keepdims=True, dtype=np.float64)
+    expected = centred / np.sqrt(centred.var(axis=1, keepdims=True) + 1e-5) * weight + bias
+    np.testing.assert_allclose(out, expected, rtol=1e-3, atol=1e-4)
+
+
+def check_matmul(chip, dtype, sizes, tile, **options):
+    (m, n, k), tiles = sizes, dict(zip(["BM", "BN", "BK"], tile))
+    a, b, c = normal(3, m, k, dtype=dtype), normal(4, k, n, dtype=dtype), np.zeros((m, n), np.float32)
+
+    def grid(named):
+        return triton.cdiv(named["M"], named["BM"]), triton.cdiv(named["N"], named["BN"])
+
+    simulate(kernels.matmul, a, b, c, m, n, k, chip=chip, grid=grid, **tiles, **options)
+    np.testing.assert_allclose(c, a.astype(np.float64) @ b.astype(np.float64), atol=2e-3)
+
+
+@on_each_chip
+def test_f16_matmul_with_ragged_edges(chip):
+    check_matmul(chip, np.float16, (100, 80, 112), (64, 64, 32))
+
+
+@on_each_chip
+def test_f16_matmul_with_large_tiles_and_eight_warps(chip):
+    check_matmul(chip, np.float16, (272, 256, 192), (256, 256, 64), num_warps=8)
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype"), [("gfx942", ml_dtypes.float8_e4m3fnuz), ("gfx950", ml_dtypes.float8_e4m3fn)]
+)
+def test_fp8_matmul(chip, dtype):
+    check_matmul(chip, dtype, (64, 80, 272), (64, 64, 128))
+
+
+@on_each_chip
+def test_flash_attention(chip):
+    q, k, v = (normal(seed, 2, 100, 64, dtype=np.float16) for seed in range(3))
+    out = np.zeros_like(q)
+    simulate(
+        kernels.attention, q, k, v, out, 100, 0.125, chip=chip, grid=(2, 2), D=64, BM=64, BN=32, CAUSAL=True
+    )
+    powers = np.tril(np.exp(q.astype(np.float64) @ k.mT * 0.125))
+    np.testing.assert_allclose(out, powers / powers.sum(axis=2, keepdims=True) @ v, atol=3e-3)
+
+
+@on_each_chip
+def test_a_missing_mask_is_reported_at_its_line(chip):
+    x = normal(5, 1000)
+    with pytest.raises(lw.KernelFault) as caught:
+        simulate(kernels.vector_add_without_mask, x, x.copy(), x.copy(), 1000, chip=chip, grid=4, BLOCK=256)
+    place = caught.value.location
+    assert (place.file, place.line) == (
+        kernels.__file__,
+        line_of(kernels.vector_add_without_mask, "right = "),
+    )
+    assert "right = tl.load(y + offsets)" in str(caught.value)
+    assert "'y'" in caught.value.message
+    assert caught.value.workgroup == (3, 0, 0)
+
+
+def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch):
+    compiled, compile = [], lw.triton.compile
+    monkeypatch.setattr(lw.triton, "compile", lambda *given: compiled.append(given) or compile(*given))
+    for count, compiles in [(100, 1), (70, 1), (64, 2), (1, 3), (99, 3)]:
+        x, out = normal(count, count), np.zeros(count, np.float32)
+        simulate(kernels.vector_add, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
+        np.testing.assert_array_equal(out, 2 * x)
+        assert len(compiled) == compiles
+
+
+@triton.autotune([triton.Config({"SCALE": 3}, num_warps=1), triton.Config({"SCALE": 5})], key=[])
+@triton.heuristics({"BLOCK": lambda named: triton.next_power_of_2(named["count"])})
+@triton.jit
+def scale(arrays, bias, count, SCALE: tl.constexpr, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    scaled = tl.load(arrays[0] + lanes, mask=lanes < count) * SCALE
+    if bias is not None:
+        scaled += bias
+    tl.store(arrays[1] + lanes, scaled, mask=lanes < count)
+
+
+def test_decorators_tuples_none_and_numpy_scalars():
+    x, out = np.arange(50, dtype=np.int32), np.zeros(50, np.int32)
+    simulate(scale, (x, out), None, 50, chip="gfx942", grid=1)
+    np.testing.assert_array_equal(out, 3 * x)
+    simulate(scale, (x, out), bias=np.int32(-7), count=50, chip="gfx942", grid=1, SCALE=5)
+    np.testing.assert_array_equal(out, 5 * x - 7)
+
+
+def test_bf16_torch_tensors_are_used_in_place():
+    torch = optional("torch")
+    x, y = (torch.from_numpy(normal(seed, 300)).bfloat16() for seed in (6, 7))
+    out = torch.zeros_like(x)
+    simulate(kernels.vector_add, x, y, out, 300, chip="gfx942", grid=2, BLOCK=256)
+    assert torch.equal(out, x + y)
+
+
+@pytest.mark.parametrize(
+    ("change", "message", "source"),
+    [
+        ({"BLOCK": 100}, "power of 2", "tl.arange"),
+        ({"num_wraps": 2}, "did you mean num_warps", "def "),
+        ({"num_warps": 3}, "power of 2", "def "),
+        ({"x": np.zeros(8, np.complex64)}, "complex64", "def "),
+        ({"x": [1.0]}, "list", "def "),
+    ],
+)
+def test_a_bad_launch_is_refused_at_the_kernel(change, message, source):
+    arguments = {name: np.zeros(8, np.float32) for name in ("x", "y", "out")} | {"n": 8, "BLOCK": 64}
+    with pytest.raises(lw.Error, match=message) as caught:
+        simulate(kernels.vector_add, chip="gfx942", grid=1, **arguments | change)
+    assert caught.value.location.line == line_of(kernels.vector_add, source)
+
+
+def test_a_plain_function_is_refused():
+    with pytest.raises(lw.Error, match="@triton.jit"):
+        simulate(kernels.vector_add.fn, chip="gfx942", grid=1)
