@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import marshal
 import os
+from _blake2 import blake2b  # hashlib has the same, but loads OpenSSL first.
 from _thread import get_ident
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from hashlib import blake2b
 from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False
@@ -54,9 +54,8 @@ def package_directory(name: str) -> str | None:
 def directory() -> str:
     if chosen := os.environ.get("LANEWISE_CACHE_DIR"):
         return chosen
-    import platformdirs
-
-    return platformdirs.user_cache_dir("lanewise")
+    # Importing platformdirs for this would add a third to a command that hits the cache.
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lanewise")
 
 
 def load(key: str) -> Any:

@@ -1,7 +1,9 @@
 import random
+import re
 import subprocess
 
 import pytest
+from codegen_support import scaling_text
 from support import shared, tool
 
 import lanewise as lw
@@ -78,6 +80,14 @@ def test_compiled_kernels_are_what_lld_makes_of_their_assembly(name, chip, tmp_p
     assembled = subprocess.run(assemble, input=binary.asm.encode(), capture_output=True, check=True).stdout
     assert_same_as_lld(assembled, tmp_path, binary.hsaco)
     assert_tools_read_it(binary.hsaco, tmp_path)
+
+
+def test_line_tables_survive_the_link(tmp_path):
+    (tmp_path / "ours").write_bytes(
+        lw.compile(lw.parse(scaling_text(3), "k.mlir"), chip="gfx942", line_tables=True, cache=False).hsaco
+    )
+    done = subprocess.run([tool("llvm-objdump-22"), "-dl", tmp_path / "ours"], capture_output=True, text=True)
+    assert re.search(r"k.mlir:7\n(\s*s_waitcnt.*\n)?\s*v_mul_f32", done.stdout)
 
 
 def test_the_descriptor_points_at_the_kernels_code():

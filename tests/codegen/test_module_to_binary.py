@@ -7,7 +7,9 @@ import lanewise as lw
 from lanewise.codegen.binary import read_metadata
 from lanewise.passes.registry import make_pass
 
-CALL = "%v = llvm.load %p : !llvm.ptr -> f32\n%r = llvm.call @{0}(%v) : (f32) -> f32\nllvm.store %r, %p : f32, !llvm.ptr"
+CALL = """%v = llvm.load %p : !llvm.ptr -> f32
+    %r = llvm.call @{0}(%v) : (f32) -> f32
+    llvm.store %r, %p : f32, !llvm.ptr"""
 
 
 def module_text(targets, callee=None):

@@ -25,6 +25,7 @@ def launch_geometry(signature: KernelSignature, grid: Any, block: Any = None) ->
         raise Error(
             f"block {block} has {threads} threads, but '{name}' takes at most {signature.max_threads}",
             location,
+            help="use a smaller block, or state this one in the kernel; no kernel takes more than 1024",
         )
     for axis, blocks, size in zip("xyz", grid, block):
         if blocks * size > _MOST_THREADS_PER_AXIS:

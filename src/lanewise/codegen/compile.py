@@ -20,23 +20,27 @@ def compile(
     wave: int | None = None,
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
+    line_tables: bool = False,
     cache: bool = True,
 ) -> Binary:
     """Compile a file (MLIR or LLVM IR), a parsed module or a Python kernel to a code object for `chip`.
 
     `wave=64` picks wave64 on RDNA, `saturate_fp8` clamps conversions to fp8, `bare_pointers` passes each
-    memref as one pointer, and `cache=False` neither reads nor writes the disk cache.
+    memref as one pointer, `line_tables` records the source line of each instruction, and
+    `cache=False` neither reads nor writes the disk cache.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     program, folders = load(source, target), device_libraries.folders()
     key = None
     if cache:
         libraries = device_libraries.identities(folders)
-        key = disk_cache.key("compile", program.fingerprint, target.chip.name, *target[1:], libraries)
-    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders)))
+        key = disk_cache.key(
+            "compile", program.fingerprint, target.chip.name, *target[1:], line_tables, libraries
+        )
+    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders, line_tables)))
 
 
-def _build(program: Program, target: Target, folders: tuple[str, ...]) -> tuple[Any, ...]:
+def _build(program: Program, target: Target, folders: tuple[str, ...], line_tables: bool) -> tuple[Any, ...]:
     worker.prepare(BACKEND)  # Before the imports below, so that LLVM loads while they run.
     from lanewise.abi.signature import kernel_functions, read_signature
     from lanewise.codegen.emit import emit
@@ -46,6 +50,6 @@ def _build(program: Program, target: Target, folders: tuple[str, ...]) -> tuple[
     (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
     constants = device_libraries.control_constants(target.chip, target.wave)
     features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
-    job = Job(write_llvm(gpu_module), target.chip.name, features, constants, folders)
+    job = Job(write_llvm(gpu_module, line_tables=line_tables), target.chip.name, features, constants, folders)
     signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
     return emit(gpu_module, job, "hsaco"), target.wave, tuple(job), signatures

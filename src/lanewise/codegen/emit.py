@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from lanewise.codegen.device_libraries import INSTALL_COMMAND, library_of
@@ -16,7 +17,12 @@ def emit(module: Op, job: Job, format: str) -> Any:
     definitions = [
         op for op in module.regions[0].entry.ops if op.name == "llvm.func" and op.regions[0].blocks
     ]
-    outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
+    try:
+        outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
+    except CompileError as error:
+        if unknown := re.search(r"unknown intrinsic '(.*)'", error.message):
+            raise _unknown_intrinsic(*_first_use(module, unknown.groups())) from None
+        raise
     if outcome.undefined:
         raise _undefined_symbol(module, outcome)
     return outcome.output
@@ -24,6 +30,8 @@ def emit(module: Op, job: Job, format: str) -> Any:
 
 def _undefined_symbol(module: Op, outcome: Outcome) -> CompileError:
     user, name = _first_use(module, outcome.undefined)
+    if name.startswith("llvm."):
+        return _unknown_intrinsic(user, name)
     file = library_of(name)
     if file is None:
         return CompileError(
@@ -42,8 +50,18 @@ def _undefined_symbol(module: Op, outcome: Outcome) -> CompileError:
     )
 
 
+def _unknown_intrinsic(user: Op, name: str) -> CompileError:
+    return CompileError(
+        f"LLVM 22 has no intrinsic '{name}'",
+        user.location,
+        help="check its spelling; the newer ones that Triton uses can be simulated, but not compiled",
+    )
+
+
 def _first_use(module: Op, names: tuple[str, ...]) -> tuple[Op, str]:
     for op in module.walk():
+        if op.name == "llvm.call_intrinsic" and op.intrin in names:
+            return op, op.intrin
         for attribute in op.attrs.values():
             if isinstance(attribute, SymbolRefAttr) and attribute.value in names:
                 return op, attribute.value

@@ -12,7 +12,7 @@ from lanewise import worker
 from lanewise.codegen.binary import Binary
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import CompileError, Error, listed
-from lanewise.passes.target import make_target
+from lanewise.passes.target import Target, make_target
 from lanewise.program import load
 
 Progress = Callable[[int, int], object]
@@ -57,7 +57,7 @@ def _submit(pool: Executor, job: dict[str, Any]) -> Future[Any]:
                 f"this one has {listed(job)}"
             )
         if not isinstance(pool, ThreadPoolExecutor):
-            target = make_target(**{name: job[name] for name in job.keys() - {"source", "cache"}})
+            target = make_target(**{name: job[name] for name in job.keys() & Target._fields})
             job = job | {"source": load(job["source"], target).portable()}
         return pool.submit(_compile_one, job)
     except Exception as failure:
