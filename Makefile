@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test lint bench docs bytecode
 
-demo: .venv/has-ocml
+demo: .venv/has-ocml bytecode
 	$(BIN)/lanewise demo
 
-test: .venv/has-dev
+test: .venv/has-dev bytecode
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/has-dev
@@ -15,7 +15,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 
 # The peers come from the reference tools and ../shared: see docs/performance.md.
-bench: .venv/has-bench
+bench: .venv/has-bench bytecode
 	.ci/install-references
 	for script in $(filter-out %/harness.py,$(wildcard benchmarks/*.py)); do \
 		echo "== $$script"; ROCM_PATH=$(CURDIR)/build/rocm $(BIN)/python $$script || exit 1; done
@@ -29,3 +29,7 @@ $(BIN)/pip:
 .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
+
+# An editable install has no bytecode where Python may not write it, and every command would start slowly.
+bytecode: | $(BIN)/pip
+	$(BIN)/python -m compileall -q src

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from lanewise.ir.diagnostics import KernelFault as KernelFault
     from lanewise.ir.parser import parse as parse
     from lanewise.language.public import *  # noqa: F403
+    from lanewise.report.analysis import analyze as analyze
     from lanewise.report.layout import layout as layout
     from lanewise.simulator.launch import simulate as simulate
 
 _HOMES = {
+    "analyze": "report.analysis",
     "Binary": "codegen.binary",
     "compile": "codegen.compile",
     "compile_many": "codegen.sweep",

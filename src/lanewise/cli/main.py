@@ -7,13 +7,15 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
 
-from lanewise.cli.status import exit_status, version_text
+from lanewise.cli.status import as_whole_process, exit_status, version_text
 
 # Each is a module here with `add_arguments` and `run`, whose docstring is its help.
 COMMANDS = ("compile", "run", "report", "layout", "chips", "demo", "doctor")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        as_whole_process()
     words = sys.argv[1:] if arguments is None else list(arguments)
     if words == ["--version"]:
         print(version_text())

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
 
 from lanewise.cli.output import write_output
-from lanewise.cli.status import exit_status, version_text
+from lanewise.cli.status import as_whole_process, exit_status, version_text
 from lanewise.ir.diagnostics import Error, Location, QuotedLocation, suggestion
 from lanewise.ir.files import read_source
 
@@ -75,7 +74,7 @@ def run_tool(
     arguments: Sequence[str] | None,
 ) -> int:
     if arguments is None:
-        gc.disable()  # A short-lived process that builds many linked objects gains nothing from it.
+        as_whole_process()
 
     def work() -> int:
         command = Command(sys.argv[1:] if arguments is None else arguments, known)

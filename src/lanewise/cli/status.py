@@ -1,7 +1,9 @@
-"""How every command ends."""
+"""How every command starts and ends."""
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -9,6 +11,12 @@ from collections.abc import Callable
 from lanewise.ir.diagnostics import Error
 
 INTERRUPTED = 130
+
+
+def as_whole_process() -> None:
+    """A command builds many linked objects and soon ends, so collecting them often, or at exit, is wasted."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 def exit_status(work: Callable[[], int | None]) -> int:

@@ -1,0 +1,34 @@
+"""Show a kernel's registers, LDS, occupancy and instruction mix.
+
+With --grid and arguments, as for `lanewise run`, it also simulates the launch and counts LDS bank conflicts,
+global-memory transactions and matrix instructions for each source line. No argument file is changed.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from lanewise.cli.launching import add_launch_arguments, launch_options, progress_bar, read_arguments
+from lanewise.cli.options import add_target_arguments, target_options
+from lanewise.cli.output import write_output
+from lanewise.report.analysis import analyze
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE")
+    add_target_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print everything as JSON")
+    parser.add_argument("--html", metavar="OUT", help="write a page with the source, its counts and the ISA")
+    add_launch_arguments(parser, required=False)
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the disk cache")
+
+
+def run(args: Namespace) -> None:
+    values, _ = read_arguments(args.arguments)
+    options = target_options(args) | launch_options(args)
+    with progress_bar() as progress:
+        report = analyze(args.file, *values, **options, cache=not args.no_cache, progress=progress)
+    if args.html:
+        write_output(args.html, report.html())
+    if args.json or not args.html:
+        write_output(None, f"{report.json() if args.json else report}\n")

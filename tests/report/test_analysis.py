@@ -1,0 +1,148 @@
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from browser import evaluate
+from support import ROOT, shared, tool
+
+import lanewise as lw
+from lanewise.cli.main import main
+from lanewise.hardware.chips import CHIPS
+from lanewise.report.occupancy import occupancy
+
+EXAMPLE = ROOT / "examples" / "fp8_gemm.mlir"
+
+
+def column_reader(padding):
+    @lw.kernel(block=64)
+    def columns(x: lw.Array[lw.f32, 2], out: lw.Array[lw.f32, 2]):
+        tile, i = lw.lds((64, 64 + padding), lw.f32), lw.thread_id.x
+        for row in range(64):
+            tile[row, i] = x[row, i]  # by rows
+        lw.barrier()
+        for column in range(64):
+            out[i, column] = tile[i, column]  # by columns
+
+    return columns
+
+
+def line_with(report, text):
+    (facts,) = json.loads(report.json())["kernels"].values()
+    return next(line for line in facts["lines"] if text in line["source"])
+
+
+@pytest.mark.parametrize(("chip", "banks"), [("gfx942", 32), ("gfx950", 64), ("gfx1100", 32)])
+def test_a_column_read_conflicts_until_the_rows_are_padded(chip, banks):
+    x = np.arange(64 * 64, dtype=np.float32).reshape(64, 64)
+    plain, padded = (lw.analyze(column_reader(n), x, np.empty_like(x), chip=chip, grid=1) for n in (0, 1))
+    rows, columns = line_with(plain, "by rows"), line_with(plain, "by columns")
+    assert rows["lds_cycles"] == rows["ideal_lds_cycles"] == 64 * 64 // banks
+    assert columns["lds_cycles"] == banks * columns["ideal_lds_cycles"] == 64 * 64
+    assert line_with(padded, "by columns")["lds_cycles"] == columns["ideal_lds_cycles"]
+    # A row of 256 bytes is two lines of 128; a column touches a line for each of its 64 elements.
+    assert (rows["transactions"], columns["transactions"], columns["ideal_transactions"]) == (
+        128,
+        64 * 64,
+        128,
+    )
+    assert f"({banks}x)" in str(plain)
+
+
+def llc_occupancies(llvm_ir, chip, wave):
+    command = [
+        tool("llc-22"),
+        "-O3",
+        "-mtriple=amdgcn-amd-amdhsa",
+        f"-mcpu={chip}",
+        f"-mattr=+wavefrontsize{wave}",
+    ]
+    assembly = subprocess.run(command, input=llvm_ir, capture_output=True, text=True, check=True).stdout
+    names = ("NumVGPRsForWavesPerEU", "NumSGPRsForWavesPerEU", "Occupancy")
+    return list(zip(*(map(int, re.findall(rf"; {name}: (\d+)", assembly)) for name in names)))
+
+
+@pytest.mark.parametrize(
+    ("name", "wave"),
+    [
+        ("gfx908", 64),
+        ("gfx942", 64),
+        ("gfx950", 64),
+        ("gfx1030", 32),
+        ("gfx1100", 64),
+        ("gfx1201", 32),
+        ("gfx1250", 32),
+    ],
+)
+def test_the_occupancy_model_is_llcs_on_random_resources(name, wave):
+    rng, chip, cases, text = np.random.default_rng(wave), CHIPS[name], [], ""
+    for n in range(120):
+        lds, most = int(chip.lds_bytes * rng.random() ** 4) + 1, int(rng.integers(1, 1025))
+        least, vgpr = rng.choice([1, most]), int(rng.integers(1, 24 if n % 3 else 64 if most > 256 else 256))
+        cases.append((lds, (least, most)))
+        text += f"""@lds{n} = addrspace(3) global [{lds} x i8] poison
+        define amdgpu_kernel void @k{n}() "amdgpu-flat-work-group-size"="{least},{most}" {{
+          call void asm sideeffect "", "~{{v{vgpr}}},~{{s{rng.integers(20, 100)}}}"()
+          store volatile i8 0, ptr addrspace(3) @lds{n}\n ret void }}\n"""
+    found = llc_occupancies(text, name, wave)
+    ours = [occupancy(chip, wave, vgprs, sgprs, *case).waves for (vgprs, sgprs, _), case in zip(found, cases)]
+    assert ours == [waves for _, _, waves in found]
+    assert len(set(ours)) > 3
+
+
+def test_occupancy_is_llcs_on_the_shared_kernels():
+    folder = shared("conformance/kernels")
+    listed = [line.split("\t")[:2] for line in (folder / "SOURCES.tsv").read_text().splitlines()[1:]]
+    kernels = [(folder / file, chip) for file, chip in listed]
+    kernels += [
+        (path, "gfx1100" if "wmma" in path.name else "gfx942") for path in shared("kernels").glob("*.mlir")
+    ]
+    for path, chip in kernels:
+        report, binary = lw.analyze(path, chip=chip), lw.compile(path, chip=chip)
+        expected = [waves for _, _, waves in llc_occupancies(binary.llvm_ir, chip, binary.wave)]
+        assert [kernel.occupancy.waves for kernel in report.kernels.values()] == expected, path.name
+        assert {name: kernel.resources for name, kernel in report.kernels.items()} == binary.kernels
+
+
+def test_what_limits_occupancy_is_named():
+    roomy, tight = (lw.analyze(EXAMPLE, chip="gfx942", lds_bytes=n).kernels["fp8_gemm"] for n in (0, 23552))
+    assert (roomy.occupancy.waves, roomy.occupancy.limited_by) == (65536 // 9216, ["LDS"])
+    assert tight.occupancy.waves == 2
+    with pytest.raises(lw.Error, match="room for 0 to 56320"):
+        lw.analyze(EXAMPLE, chip="gfx942", lds_bytes=60000)
+
+
+def test_the_command_counts_a_launch_and_changes_no_file(tmp_path, capfd):
+    np.save(tmp_path / "a.npy", np.full((128, 64), 0x40, np.uint8))
+    np.save(tmp_path / "c.npy", np.zeros((128, 128), np.float32))
+    a, c = f"{tmp_path}/a.npy:float8_e4m3fnuz", str(tmp_path / "c.npy")
+    assert main(["report", str(EXAMPLE), "--chip", "gfx942", "--json", "--grid", "2,2", "1.0", a, a, c]) == 0
+    facts = json.loads(capfd.readouterr().out)["kernels"]["fp8_gemm"]
+    assert list(facts["matrix_instructions"].values()) == [128 * 128 * 64 // (32 * 32 * 16)]
+    assembly = lw.compile(EXAMPLE, chip="gfx942").asm
+    assert facts["instruction_mix"]["matrix"] == assembly.count("\tv_mfma")
+    assert sum(facts["instruction_mix"].values()) == len(re.findall(r"(?m)^\t[a-z]", assembly))
+    assert not np.load(c).any()
+
+
+def test_the_page_links_source_to_isa_and_keeps_text_as_text(tmp_path):
+    attack = "</td><script>document.title = 'run'</script>"
+    text = (
+        EXAMPLE.read_text()
+        .replace("@fp8_gemm", f'@"{attack}"')
+        .replace("blgp = none :", f"blgp = none // {attack}\n :")
+    )
+    (source := tmp_path / "<b>.mlir").write_text(text)
+    assert main(["report", str(source), "--chip", "gfx942", "--html", str(tmp_path / "out.html")]) == 0
+    document = (tmp_path / "out.html").read_text()
+    script = """
+        const row = all(".source tr").find(row => row.textContent.includes("amdgpu.mfma"));
+        hover(row.lastChild);
+        return [document.title, all("h1")[0].textContent, row.lastChild.textContent, all("b").length,
+                all(".isa .picked").map(each => each.lastChild.textContent.trim())];"""
+    title, heading, line, bold, picked = evaluate(document, script, tmp_path)
+    assert (title, heading, bold) == (f"{attack} on gfx942", f"{attack} on gfx942, wave64", 0)
+    assert line.endswith(attack)
+    assert sum(each.startswith("v_mfma") for each in picked) == 4
+    assert not re.search(r"(src|href)=|url\(", document)
