@@ -43,6 +43,7 @@ def kernel(body, arrays, *, before="", types=None, attributes=""):
 
 def run(body, arrays, *, before="", types=None, attributes="", chip="gfx942", block=LANES, grid=1, **options):
     module = lw.parse(kernel(body, arrays, before=before, types=types, attributes=attributes))
+    assert str(lw.parse(str(module))) == str(module)
     lw.simulate(module, *arrays.values(), chip=chip, grid=grid, block=block, **options)
     return module
 

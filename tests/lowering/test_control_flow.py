@@ -134,6 +134,14 @@ def test_affine_loops_conditions_and_accesses():
     check(body, {"x": x}, {"total": total, "tail": x[:, 6:]})
 
 
+def test_an_affine_access_is_checked_in_each_dimension():
+    arrays = {"x": random((4, 8)), "y": np.zeros(1, np.int32)}
+    body = "%v = affine.load %x[0, {}] : !x \n affine.store %v, %y[0] : !y"
+    run(body.format(7), arrays)
+    with pytest.raises(lw.KernelFault, match="affine.load"):
+        run(body.format(8), arrays)
+
+
 def test_a_failed_assertion_stops_the_kernel_at_its_line():
     body = """
         %v = memref.load %x[%t] : !x

@@ -4,6 +4,8 @@ import pytest
 from lowering_kernels import LANES, check, random, refusal, run
 
 import lanewise as lw
+from lanewise.passes.pipeline import lower
+from lanewise.passes.target import make_target
 
 T = np.arange(LANES)
 LDS = "#gpu.address_space<workgroup>"
@@ -30,6 +32,11 @@ def test_views_address_what_numpy_views_do():
         %again = memref.reinterpret_cast %base to offset: [%offset], sizes: [%sizes#1], strides: [%strides#1]
             : memref<i32> to memref<?xi32, strided<[?], offset: ?>>
         %reinterpreted = memref.load %again[%c1] : memref<?xi32, strided<[?], offset: ?>>
+        %shape = memref.alloca() : memref<2xindex>
+        memref.store %rows, %shape[%c0] : memref<2xindex>
+        memref.store %c4, %shape[%c1] : memref<2xindex>
+        %narrow = memref.reshape %any(%shape) : (memref<?x?x?xi32>, memref<2xindex>) -> memref<?x?xi32>
+        %reshaped = memref.load %narrow[%t, %c1] : memref<?x?xi32>
         %axis = arith.remui %t, %c3 : index
         %dim = memref.dim %any, %axis : memref<?x?x?xi32>
         %size = arith.index_cast %dim : index to i64
@@ -42,7 +49,7 @@ def test_views_address_what_numpy_views_do():
     expected = {
         **{"strided": mine[:, 1, 2], "transposed": mine[:, 0, 2], "reinterpreted": mine[:, 0, 1]},
         **{"collapsed": x.reshape(LANES, -1)[:, 8], "expanded": x.reshape(LANES, 3, 8)[:, 2, 1]},
-        **{"size": np.array(x.shape)[T % 3], "recast": x[:, 3, 5]},
+        **{"size": np.array(x.shape)[T % 3], "recast": x[:, 3, 5], "reshaped": x.reshape(-1, 4)[T, 1]},
     }
     check(body, {"x": x}, expected)
 
@@ -54,8 +61,8 @@ def test_negative_strides():
         body, {"x": x[::-1, ::-1], "y": y}, types={"x": "memref<?x?xi32, strided<[?, ?], offset: ?>>"}
     )
     assert y.tolist() == x[::-1, 0].tolist()
-    loaded_from = [line for line in lw.compile(module, chip="gfx942").llvm_ir.splitlines() if "mul" in line]
-    assert not any("nuw" in line and "%x" in line for line in loaded_from)
+    lower(module, make_target("gfx942"))
+    assert "nuw" not in str(module).partition("llvm.load")[0]
 
 
 def test_globals_stack_and_copies():
@@ -69,7 +76,8 @@ def test_globals_stack_and_copies():
         %entry = memref.load %table[%c1, %i] : memref<2x3xf32>
         %one = memref.get_global @answer : memref<i32>
         %answer = memref.load %one[] : memref<i32>
-        %mine = memref.subview %x_all[%t, 0, 0] [1, 2, 3] [1, 1, 1] : !x_all to memref<2x3xi32, strided<[3, 1], offset: ?>>
+        %mine = memref.subview %x_all[%t, 0, 0] [1, 2, 3] [1, 1, 1]
+            : !x_all to memref<2x3xi32, strided<[3, 1], offset: ?>>
         %copied = scf.for %round = %c0 to %c2 step %c1 iter_args(%unused = %answer) -> i32 {
           %stack = memref.alloca() : memref<2x3xi32>
           %private = memref.alloc() : memref<2x3xi32, #gpu.address_space<private>>

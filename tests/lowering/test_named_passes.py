@@ -62,7 +62,8 @@ SAME_TEXT = {
           %s = vector.broadcast %x : f32 to vector<4xf32>
           %v = vector.maskedload %m[%i, %i], %k, %s : memref<4x8xf32>, vector<4xi1>, vector<4xf32> into vector<4xf32>
           %r = vector.reduction <maxnumf>, %v, %x : vector<4xf32> into f32
-          %e = vector.extract_strided_slice %v {offsets = [1], sizes = [1], strides = [1]} : vector<4xf32> to vector<1xf32>
+          %e = vector.extract_strided_slice %v {offsets = [1], sizes = [1], strides = [1]}
+              : vector<4xf32> to vector<1xf32>
           return %r, %e : f32, vector<1xf32>
         }""",
     "gpu.module(convert-gpu-to-rocdl{chipset=gfx942 runtime=HIP})": """

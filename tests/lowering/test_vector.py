@@ -147,6 +147,37 @@ def test_products():
     check(body, {"a": a, "b": b, "c": c, "u": u, "v": v, "p": p}, expected, types={"c": "vector<4x2xf32>"})
 
 
+def test_ops_under_a_mask():
+    x, mask, acc = (
+        random((LANES, 2, 3)),
+        random((LANES, 2, 3), bool, 0, 2, seed=1),
+        random((LANES, 2), seed=2),
+    )
+    body = f"""
+        %pad = arith.constant 9 : i32
+        %row = vector.extract %x[0] : vector<3xi32> from !v
+        %row_mask = vector.extract %mask[0] : vector<3xi1> from !m
+        %read = vector.mask %mask {{
+          vector.transfer_read %x_all[%t, %c0, %c0], %pad {{in_bounds = [true, true]}} : !x_all, !v
+        }} : !m -> !v
+        %least = vector.mask %row_mask {{ vector.reduction <minsi>, %row : vector<3xi32> into i32 }}
+            : vector<3xi1> -> i32
+        %products = vector.mask %mask {{ vector.multi_reduction <mul>, %x, %acc [1] : !v to !pair }} : !m -> !pair
+        %dots = vector.mask %mask {{
+          {contraction("ij,j->i", "%x, %row, %acc", "!v, vector<3xi32> into !pair")}
+        }} : !m -> !pair
+        %outer = vector.mask %mask {{ vector.outerproduct %acc, %row, %x : !pair, vector<3xi32> }} : !m -> !v"""
+    expected = {
+        "read": np.where(mask, x, 9),
+        "least": x[:, 0].min(1, where=mask[:, 0], initial=2**31 - 1),
+        "products": x.prod(2, np.int32, where=mask) * acc,
+        "dots": (x * x[:, :1]).sum(2, np.int32, where=mask) + acc,
+        "outer": x + mask * acc[..., None] * x[:, :1],
+    }
+    types = {"v": "vector<2x3xi32>", "m": "vector<2x3xi1>", "pair": "vector<2xi32>"}
+    check(body, {"x": x, "mask": mask, "acc": acc}, expected, types=types)
+
+
 def test_masked_loads_and_gathers():
     x, other = random((LANES, 4)), random((LANES, 4), seed=1)
     mask, at = random((LANES, 4), bool, 0, 2, seed=2), random((LANES, 4), low=0, high=4, seed=3)

@@ -137,7 +137,7 @@ class Rewriter(Builder):
             self.symbols.of(owner)  # Index it while it is still whole.
         outer = self._output, self._output_blocks
         for region in owner.regions:
-            pieces = {}
+            pieces: dict[Block, list[Block]] = {}
             for block in definition_order(region):
                 ops, block.ops = block.ops, []
                 self._output, self._output_blocks = block, pieces.setdefault(block, [block])

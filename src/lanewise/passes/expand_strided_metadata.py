@@ -69,7 +69,7 @@ def _reinterpret(op: Op, b: Rewriter, layout: _Layout) -> Value:
         "sizes": _stated(type.shape, layout.sizes),
         "strides": _stated(strides, layout.strides),
     }
-    fields = {}
+    fields: dict[str, object] = {}
     for name, items in parts.items():
         fields[name], fields[f"static_{name}"] = unmixed(items)
     return b.memref.reinterpret_cast(layout.base, type=type, **fields)

@@ -32,7 +32,7 @@ def lower_function(op: Op, b: LlvmRewriter) -> Op:
     convention = _convention(b, op)
     function = convert_function(convention, op, dict(op.attrs))
     if linkage := function.attrs.pop("llvm.linkage", None):
-        function.linkage = linkage
+        function.attrs["linkage"] = linkage
     if C_INTERFACE in op.attrs and not convention.bare and not b.exact:
         _add_c_interface(convention, op, function)
     return function
@@ -102,7 +102,7 @@ def _call_from_c(convention: Convention, op: Op, function: Op, wrapper: Op, indi
         b.llvm.return_(*results[outputs:])
 
 
-def _call_into_c(convention: Convention, op: Op, function: Op, wrapper: Op, indirect: list[bool]) -> None:
+def _call_into_c(convention: Convention, op: Op, function: Any, wrapper: Op, indirect: list[bool]) -> None:
     b, entry = convention.b, function.body.append(Block(function.function_type.inputs))
     function.linkage, wanted = "private", function.function_type.results
     with b.inside(entry):

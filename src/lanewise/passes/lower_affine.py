@@ -13,12 +13,12 @@ from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i1, index
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 
-rules = RuleSet()
+rules, access_rules = RuleSet(), RuleSet()
 _NO_SIGNED_WRAP = frozenset(["nsw"])
 
 
 def run(op: Op) -> None:
-    LlvmRewriter(rules).run(op)
+    LlvmRewriter(rules | access_rules).run(op)
 
 
 class _Expander:
@@ -125,13 +125,13 @@ def lower_if(op: Op, b: LlvmRewriter) -> Op:
     )
 
 
-@rules.rule("affine.load", "affine.vector_load")
+@access_rules.rule("affine.load", "affine.vector_load")
 def lower_load(op: Op, b: LlvmRewriter) -> Value:
     load = b.memref.load if op.name == "affine.load" else b.vector.load
     return load(op.memref, expand_map(b, op.map, op.indices), type=op.result.type)
 
 
-@rules.rule("affine.store", "affine.vector_store")
+@access_rules.rule("affine.store", "affine.vector_store")
 def lower_store(op: Op, b: LlvmRewriter) -> Op:
     store = b.memref.store if op.name == "affine.store" else b.vector.store
     return store(op.value, op.memref, expand_map(b, op.map, op.indices))

@@ -16,6 +16,7 @@ from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.gpu_to_rocdl import gather_rules
 from lanewise.passes.memref_lowering import device_memory
 from lanewise.passes.target import Target
+from lanewise.passes.vector_lowering import masking
 
 _shortcuts = RuleSet()
 _LOWEST = ("llvm.", "rocdl.")
@@ -38,9 +39,15 @@ _RULES = (
     | device_memory.rules
     | expand_strided_metadata.rules
     | lower_affine.rules
+    | lower_affine.access_rules
     | scf_to_cf.rules
     | gather_rules("HIP")
 )
+
+
+def spell_out_accesses(module: Op, target: Target) -> None:
+    """Give each access its indices and its mask as operands."""
+    KernelRewriter(lower_affine.access_rules | masking.memory_rules, target).run(module)
 
 
 def lower_kernels(module: Op, target: Target) -> None:
@@ -66,5 +73,5 @@ def _refuse_leftovers(device: Op) -> None:
         raise op.error(
             "cannot be lowered for a kernel"
             + (" with the types ({}) -> ({})".format(*types) if any(types) else ""),
-            help="docs/lowering.md lists what a kernel may use",
+            help="Lanewise's page on lowering lists what a kernel may use",
         )

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from lanewise.ir.attributes import StringAttr, integer
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Error, unexpected
+from lanewise.ir.garbage import collector_paused
 from lanewise.passes.check_instructions import check_instructions
 from lanewise.passes.check_types import check_types
 from lanewise.passes.exact.rewrite import rewrite_exactly
 from lanewise.passes.isolate_device_code import isolate_device_code, members, passed_through
-from lanewise.passes.lower_kernels import lower_kernels
+from lanewise.passes.lower_kernels import lower_kernels, spell_out_accesses
 from lanewise.passes.target import Target
 
 _CHIP, _WAVE = "lanewise.chip", "lanewise.wave"
@@ -56,6 +57,7 @@ def _record(module: Op, target: Target) -> None:
 def _mark_accesses(module: Op, target: Target) -> None:
     from lanewise.passes.mark_accesses import mark_accesses
 
+    spell_out_accesses(module, target)
     mark_accesses(module)
 
 
@@ -79,6 +81,7 @@ STEPS = (
 )
 
 
+@collector_paused()
 def lower(module: Op, target: Target, *, for_simulator: bool = False) -> None:
     """In place. Afterwards the module holds one gpu.module, of llvm and rocdl ops only."""
     for step in STEPS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise.dialects.cf import Switch
+from lanewise.dialects.cf import Switch, Target
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i32, i64
@@ -74,8 +74,10 @@ def lower_index_switch(op: Op, b: LlvmRewriter) -> list[Value]:
     # MLIR compares only the low 32 bits.
     narrow = not b.exact and all(abs(case) < 1 << 31 for case in op.cases)
     flag, after = b.arith.index_cast(op.arg, type=i32 if narrow else i64), _join_block(op)
-    targets = [(case, (region.entry, [])) for case, region in zip(op.cases, op.case_regions)]
-    b.insert(Switch.of(flag, (op.default_region.entry, []), targets))  # type: ignore[arg-type]
+    targets: list[tuple[int, Target]] = [
+        (case, (region.entry, [])) for case, region in zip(op.cases, op.case_regions)
+    ]
+    b.insert(Switch.of(flag, (op.default_region.entry, []), targets))
     for region in (*op.case_regions, op.default_region):
         b.cf.br(_inline(b, region), dest=after)
     return list(b.start(after).args)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from lanewise.ir.core import Op
 from lanewise.passes import vector_to_scf
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.vector_lowering import combining, memory, shapes
+from lanewise.passes.vector_lowering import combining, masking, memory, shapes
 
 rules = shapes.rules | memory.rules | combining.rules | vector_to_scf.rules
+rules |= masking.memory_rules | masking.rules
 
 
 class Options(NamedTuple):

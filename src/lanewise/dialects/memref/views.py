@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lanewise.dialects.memref.base import Named, compatible, memref
 from lanewise.ir.affine import AffineMap, dim
 from lanewise.ir.attributes import DYNAMIC, StridedLayout
-from lanewise.ir.constraints import AnyMemRef, AnyRankMemRef
+from lanewise.ir.constraints import AnyMemRef, AnyRankMemRef, Signless
 from lanewise.ir.core import Op
 from lanewise.ir.directives import check_mixed, mixed
 from lanewise.ir.fields import Attr, Operand, Operands, Result, Results
@@ -258,6 +258,24 @@ class Transpose(_View):
         shape, moved = (tuple(each[axis.left] for axis in order) for each in (source.shape, strides))
         if (shape, (moved, offset)) != (result.shape, _strided(self, result)):
             raise self.error(f"does not make {result} of {source}")
+
+
+@memref.op("reshape")
+class Reshape(_View):
+    """The same dense elements in the shape that a memref of sizes holds."""
+
+    pure, only_reads = False, True
+    source, shape = Operand(AnyRankMemRef), Operand(AnyMemRef)
+    result = Result(AnyMemRef)
+    syntax = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
+
+    def verify(self) -> None:
+        super().verify()
+        shape, result = self.shape.type, self.result.type
+        if getattr(self.source.type, "layout", None) or result.layout:
+            raise self.error("needs a source and a result without a layout")
+        if shape.shape != (result.rank,) or not (Signless | index).accepts(shape.element):
+            raise self.error(f"needs a memref of {result.rank} integers for its shape, not {shape}")
 
 
 @memref.op("assume_alignment", hint="assume_align")

@@ -68,6 +68,18 @@ def lower_view(op: Op, b: LlvmRewriter) -> Value:
     return pack(b, type, allocated, start, 0, sizes, dense_strides(b, sizes)[0])
 
 
+@rules.rule("memref.reshape")
+def lower_reshape(op: Op, b: LlvmRewriter) -> Value:
+    type, shape = op.result.type, Descriptor(b, op.shape)
+
+    def read_size(axis: int) -> Value:
+        size = b.llvm.load(shape.element_pointer([b.index_constant(axis)]), type=shape.element_type)
+        return b.resize(size, b.index_type, signed=True)
+
+    sizes = [read_size(axis) if size is None else size for axis, size in enumerate(type.shape)]
+    return pack(b, type, *_pointers(b, op.source), 0, sizes, dense_strides(b, sizes)[0])
+
+
 @rules.rule("memref.transpose")
 def lower_transpose(op: Op, b: LlvmRewriter) -> Value:
     source, order = Descriptor(b, op.source), [result.left for result in op.permutation.results]

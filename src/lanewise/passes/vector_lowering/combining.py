@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 from lanewise.dialects.vector.combining import combiner
@@ -144,23 +145,26 @@ def _widened(b: LlvmRewriter, value: Value, element: Type) -> Value:
 
 
 @rules.rule("vector.contract")
-def lower_contract(op: Op, b: LlvmRewriter) -> Value:
-    """One product of whole results for each point of the reduced loops."""
+def lower_contract(op: Op, b: LlvmRewriter, mask: Value | None = None) -> Value:
+    """One product of whole results for each point of the reduced loops. A mask spans all loops."""
     type, sizes, total = op.result.type, op.loop_sizes(), b.lowered(op.acc)
-    kept = [result.left for result in op.indexing_maps[2].results]
+    *inputs, kept = ([result.left for result in map.results] for map in op.indexing_maps)
     reduced = [loop for loop in range(len(sizes)) if loop not in kept]
-    factors = []
-    for operand, map in zip((op.lhs, op.rhs), op.indexing_maps):
-        strides = {result.left: stride for result, stride in zip(map.results, strides_of(operand.type))}
-        elements = Elements(b, _widened(b, operand, type.element))
+
+    def slices(operand: Value, loops: Iterable[int]) -> Iterator[Value]:
+        strides, elements = dict(zip(loops, strides_of(operand.type))), Elements(b, operand)
         within, starts = (
-            lattice([sizes[n] for n in loops], [strides.get(n, 0) for n in loops])
-            for loops in (kept, reduced)
+            lattice([sizes[n] for n in part], [strides.get(n, 0) for n in part]) for part in (kept, reduced)
         )
-        factors.append((elements, within, starts))
-    for point in range(len(factors[0][2])):
-        left, right = (
-            each.gather([starts[point] + pick for pick in within], type) for each, within, starts in factors
+        slice_type = type.with_element(operand.type.element)
+        return (elements.gather([start + pick for pick in within], slice_type) for start in starts)
+
+    factors = [
+        slices(_widened(b, operand, type.element), loops) for operand, loops in zip(op.operands, inputs)
+    ]
+    for left, right, wanted in zip(*factors, slices(mask, range(len(sizes))) if mask else repeat(None)):
+        more = _accumulate_product(b, op.kind, type, left, right, total)
+        total = (
+            b.map_rows(lambda _, *rows: b.llvm.select(*rows), type, wanted, more, total) if wanted else more
         )
-        total = _accumulate_product(b, op.kind, type, left, right, total)
     return total
