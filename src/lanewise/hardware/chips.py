@@ -29,6 +29,7 @@ class Feature(Flag):
     WMMA_WIDE_K = auto()  # k from 32 to 128; also the scaled and sparse forms of that size
 
     # Conversions and arithmetic
+    MEDIAN = auto()  # med3 on f16 as well as f32
     FP8 = auto()  # conversions of either family
     FP8_FNUZ = auto()
     FP8_OCP = auto()
@@ -149,7 +150,7 @@ def _features(added: str, to: Feature = Feature.NONE, without: str = "") -> Feat
 
 
 _GCN3 = _features("DPP_WAVE WAVE_WIDE_PERMUTE EXPORTS WAITCNT")
-_GCN5 = _features("RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9", to=_GCN3)
+_GCN5 = _features("MEDIAN RAW_BUFFERS LOAD_TO_LDS WAITCNT_GFX9", to=_GCN3)
 _CDNA1 = _features("MFMA MFMA_CDNA1 BUFFER_FADD_F32 BUFFER_FADD_PK_F16", to=_GCN5)
 _CDNA2 = _features(
     "MFMA_BF16_1K MFMA_F64 DPP_ROW_SHARE BUFFER_FADD_F64 BUFFER_FMAX_F64 BACKOFF_BARRIER",
@@ -166,7 +167,7 @@ _CDNA4 = _features(
     without="MFMA_XF32 FP8_FNUZ",
 )
 _RDNA2 = _features(
-    "DPP_ROW_SHARE DPP_ROW_XMASK DPP8 PERMLANE16 RAW_BUFFERS BUFFER_BOUNDS_SELECT BUFFER_FMAX_F32 "
+    "MEDIAN DPP_ROW_SHARE DPP_ROW_XMASK DPP8 PERMLANE16 RAW_BUFFERS BUFFER_BOUNDS_SELECT BUFFER_FMAX_F32 "
     "BUFFER_FMAX_F64 LOAD_TO_LDS WAITCNT_GFX10 BACKOFF_BARRIER EXPORTS WAITCNT"
 )
 _RDNA3 = _features(

@@ -52,6 +52,6 @@ def call_ocml(op: Op, b: LlvmRewriter) -> Value | None:
 @rules.rule("math.clampf")
 def clamp_by_median(op: Op, b: LlvmRewriter) -> Value | None:
     type = op.result.type
-    if type.element not in (f16, f32) or not b.chip or Feature.MED3_F16 not in b.chip.has:
+    if type.element not in (f16, f32) or not b.chip or Feature.MEDIAN not in b.chip.has:
         return None
     return b.map_rows(lambda row, *rows: b.rocdl.fmed3(*rows, type=row), type, *b.all_lowered(op.operands))
