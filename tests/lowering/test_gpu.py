@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from lowering_kernels import LANES, check, random, refusal, run
@@ -61,6 +62,12 @@ def test_a_shuffle_among_a_number_of_lanes_that_is_no_power_of_two():
     check(body, {"x": x}, {"valid": lane + 4 < 23, "z": np.append(x[4:], x[19:])})
 
 
+def test_a_shuffle_of_elements_narrower_than_a_byte():
+    x = random((LANES, 3), np.int8, 0, 8).astype(ml_dtypes.int4)
+    body = f"{constants(33, 64)} \n %y, %valid = gpu.shuffle xor %x, %n33, %n64 : vector<3xi4>"
+    check(body, {"x": x}, {"y": x[np.arange(LANES) ^ 33]})
+
+
 def cluster_totals(x, rule, size, stride, active):
     thread = np.arange(len(x))
     cluster = thread & ~((size - 1) * stride)
@@ -105,10 +112,20 @@ def test_a_uniform_reduction_is_straight_dpp_code():
     assert asm.count("v_add_f32_dpp") == 4 and "s_cbranch" not in asm and "ds_bpermute" not in asm
 
 
-def test_clusters_must_fit_in_a_wave():
-    body = "%v = arith.constant 1 : i32 \n %s = gpu.subgroup_reduce add %v cluster(size = 64) : (i32) -> i32"
+@pytest.mark.parametrize(
+    "op",
+    [
+        "%r = gpu.subgroup_reduce add %n32 cluster(size = 64) : (i32) -> i32",
+        "%r:2 = gpu.shuffle xor %n32, %n32, %n64 : i32",
+        "%r:2 = gpu.rotate %n32, 1, 64 : i32",
+        "%r = gpu.subgroup_broadcast %n64, specific_lane %n32 : i32",
+    ],
+)
+def test_code_for_64_lanes_is_refused_in_waves_of_32(op):
+    body = f"{constants(32, 64)} \n {op}"
+    run(body, {}, chip="gfx1100", wave=64)
     message, line = refusal(body, chip="gfx1100")
-    assert "a wave has 32" in message and "subgroup_reduce" in line
+    assert "a wave has 32" in message and line == op
 
 
 @pytest.mark.parametrize(("chip", "threads"), [("gfx942", 1), ("gfx942", 203), ("gfx1100", 1024)])

@@ -69,7 +69,7 @@ def test_globals_stack_and_copies():
     x, pick = random((LANES, 2, 3)), random(LANES, np.int64, 0, 3, seed=1)
     before = """
         memref.global "private" constant @table : memref<2x3xf32> = dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.5]]>
-        memref.global "private" constant @answer : memref<i32> = dense<42>"""
+        memref.global @answer : memref<i32> = dense<42>"""
     body = """
         %i = arith.index_cast %pick : i64 to index
         %table = memref.get_global @table : memref<2x3xf32>
@@ -199,6 +199,13 @@ IN_LOOP = f"""
 def test_allocations_that_a_kernel_cannot_have(body, cause):
     message, line = refusal(body)
     assert cause in message and line.startswith("%new")
+
+
+def test_lds_has_no_initial_value():
+    declaration = f"memref.global @tile : memref<4xi32, {LDS}> = "
+    run("", {}, before=declaration + "uninitialized")
+    message, line = refusal("", before=declaration + "dense<1>")
+    assert "initial value" in message and line.startswith("memref.global")
 
 
 def test_bare_pointers_need_static_memrefs():

@@ -103,6 +103,20 @@ def test_a_lowered_module_is_good_only_for_its_own_target():
         lw.compile(module, chip="gfx1100")
 
 
+def test_a_kernel_that_mlir_imported_from_llvm_ir_is_good_only_for_the_chip_it_names():
+    module = lw.parse("""
+        llvm.func amdgpu_kernelcc @fill(%out: !llvm.ptr<1>) attributes {target_cpu = "gfx942"} {
+          %id = rocdl.workitem.id.x : i32
+          %place = llvm.getelementptr %out[%id] : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>, i32
+          llvm.store %id, %place : i32, !llvm.ptr<1>
+          llvm.return
+        }""")
+    assert filled(module) == [0, 1, 2, 3]
+    assert lw.compile(module, chip="gfx942").kernels["fill"].max_threads == 1024
+    with pytest.raises(lw.CompileError, match="was made for gfx942, not gfx950"):
+        lw.compile(module, chip="gfx950")
+
+
 def test_descriptors_and_casts_are_gone_after_lowering():
     text = str(lowered(f"gpu.module @m {{ {filling(5)} }}"))
     assert "struct" not in text and "unrealized" not in text

@@ -42,6 +42,8 @@ class Kind:
 
     def starts(self, token: str) -> bool:
         """Whether an optional one is present."""
+        if self is STRING:
+            return token.startswith('"')
         return token not in (")", "]", "}", ">", ",", ":", "{", "") and token[0] not in "%^"
 
     def show(self, attribute: Any) -> str:

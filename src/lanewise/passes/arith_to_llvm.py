@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, from_code, wrap_integer
+from lanewise.ir.attributes import DenseElementsAttr, dense_codes
 from lanewise.ir.core import Op, Value
 from lanewise.ir.dialect import op_class
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import IntegerType, TensorType, Type
+from lanewise.ir.types import IntegerType, TensorType
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import is_small_float
+from lanewise.passes.conversion.types import in_llvm_elements, is_small_float
 
 rules = RuleSet()
 
@@ -84,21 +84,12 @@ def lower_constant(op: Op, b: LlvmRewriter) -> Value | None:
     if not b.exact or value.type is (row_type := b.row_type(type)):
         return b.literal(value, b.types[type])
     # Constants that are already in their LLVM types, row by row, can be shared.
-    element, length = row_type.element, row_type.count
-    if not isinstance(value, DenseElementsAttr):
-        return b.literal(
-            from_code(
-                _recode(value.value if isinstance(value, IntegerAttr) else value.code, element), element
-            ),
-            element,
-        )
-    codes = [_recode(code, element) for code in value.all_codes]
+    retyped = in_llvm_elements(value, b.types[type.element])
+    if not isinstance(retyped, DenseElementsAttr):
+        return b.literal(retyped, row_type)
+    codes, length = retyped.all_codes, row_type.count
     rows = [dense_codes(codes[start : start + length], row_type) for start in range(0, len(codes), length)]
     return b.from_rows([b.literal(row, row_type) for row in rows], type)
-
-
-def _recode(code: int, element: Type) -> int:
-    return wrap_integer(code, element) if isinstance(element, IntegerType) else code
 
 
 @rules.rule("arith.bitcast")

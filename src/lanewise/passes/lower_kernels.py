@@ -34,20 +34,21 @@ def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
     return values if fits else None
 
 
+_ACCESS_RULES = lower_affine.access_rules | masking.rules
 _RULES = (
     _shortcuts
     | device_memory.rules
     | expand_strided_metadata.rules
     | lower_affine.rules
-    | lower_affine.access_rules
     | scf_to_cf.rules
     | gather_rules("HIP")
 )
 
 
 def spell_out_accesses(module: Op, target: Target) -> None:
-    """Give each access its indices and its mask as operands."""
-    KernelRewriter(lower_affine.access_rules | masking.memory_rules, target).run(module)
+    """Give each access its indices and its mask as operands, which is where later steps look for them."""
+    if any(op.name in _ACCESS_RULES.by_name for op in module.walk()):
+        KernelRewriter(_ACCESS_RULES, target).run(module)
 
 
 def lower_kernels(module: Op, target: Target) -> None:

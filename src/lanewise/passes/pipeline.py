@@ -57,7 +57,6 @@ def _record(module: Op, target: Target) -> None:
 def _mark_accesses(module: Op, target: Target) -> None:
     from lanewise.passes.mark_accesses import mark_accesses
 
-    spell_out_accesses(module, target)
     mark_accesses(module)
 
 
@@ -67,6 +66,7 @@ STEPS = (
     Step("checking the chips that functions name", _check_function_targets),
     # Both fp8 families lower to the same text, so types are checked before lowering.
     Step("checking types against the chip", check_types),
+    Step("spelling out accesses", spell_out_accesses),
     # Indices are marked while the accesses are still those that the user wrote.
     Step("marking memory accesses", _mark_accesses, for_compiler=False),
     Step("rewriting what the chip lacks", rewrite_exactly),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanewise.ir.core import Op
+from lanewise.ir.rewrite import RuleSet
 from lanewise.passes import vector_to_scf
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.vector_lowering import combining, masking, memory, shapes
 
-rules = shapes.rules | memory.rules | combining.rules | vector_to_scf.rules
-rules |= masking.memory_rules | masking.rules
+rules = shapes.rules | memory.rules | combining.rules | masking.rules | vector_to_scf.rules
 
 
 class Options(NamedTuple):
@@ -28,4 +28,7 @@ def run(
     vector_contract_lowering: str = "dot",
     vector_transpose_lowering: str = "eltwise",
 ) -> None:
+    from lanewise.passes.folding.greedy import rewrite_greedily
+
+    rewrite_greedily(op, RuleSet(), rounds=1)  # MLIR's pass begins by folding all that it is given.
     LlvmRewriter(rules, Options(reassociate_fp_reductions, use_vector_alignment)).run(op)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType
-from lanewise.ir.attributes import IntegerAttr
+from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.types import (
     ComplexType,
@@ -48,6 +48,16 @@ def address_space(memref: Any) -> int:
             help=f"use a number, {listed(_NAMED_SPACES, 'or')}",
         )
     return _NAMED_SPACES[space.text]
+
+
+def in_llvm_elements(constant: Any, element: Type) -> Any:
+    """The same bits, for a number or a dense constant whose element type was converted to this one."""
+    if constant.type.element is element:
+        return constant
+    if isinstance(constant, DenseElementsAttr):
+        codes = (wrap_integer(code, element) for code in constant.codes)
+        return dense_codes(codes, constant.type.with_element(element))
+    return integer(constant.value if isinstance(constant, IntegerAttr) else constant.code, element)
 
 
 class TypeConverter(dict[Type, Any]):

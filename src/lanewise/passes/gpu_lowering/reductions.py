@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial as bind
+from functools import partial
 from math import prod
 
 from lanewise.dialects.llvm.types import ArrayType
@@ -88,11 +88,11 @@ def lower_subgroup_reduce(op: Op, b: LlvmRewriter) -> Value | None:
         if all_take_part:
             return butterfly(value)
         active = b.rocdl.ballot(b.number(1, i1), type=IntegerType(b.wave))
-        full, partial, after = Block(), Block(), Block([value.type])
-        b.branch(b.llvm.icmp(active, b.number(-1, active.type), predicate="eq"), full, partial)
+        full, ragged, after = Block(), Block(), Block([value.type])
+        b.branch(b.llvm.icmp(active, b.number(-1, active.type), predicate="eq"), full, ragged)
         b.start(full)
         b.jump(after, butterfly(value))
-        b.start(partial)
+        b.start(ragged)
         b.jump(after, _reduce_active_lanes(b, combine, value, active, sum(distances)))
         return b.start(after).args[0]
 
@@ -128,16 +128,16 @@ def lower_all_reduce(op: Op, b: LlvmRewriter) -> Value | None:
     slots = b.new_global("__wg_all_reduce_", ArrayType(HALF_WAVE + 1, type), WORKGROUP)
     total_slot, thread, count = b.gep(slots, type, HALF_WAVE), thread_number(b, op), thread_count(b, op)
 
-    def store_from_first(partial: Value, among: Value, slot: Value) -> None:
+    def store_from_first(total: Value, among: Value, slot: Value) -> None:
         for power in range(HALF_WAVE.bit_length() - 1):
-            other = _partner(b, partial, 1 << power, HALF_WAVE)
+            other = _partner(b, total, 1 << power, HALF_WAVE)
             exists = b.llvm.icmp(b.llvm.xor(thread, b.i32(1 << power)), among, predicate="ult")
             if op.op:
-                partial = b.llvm.select(exists, combine(partial, other), partial)
-            else:
-                partial = b.choose(exists, bind(combine, partial, other), partial)
+                total = b.llvm.select(exists, combine(total, other), total)
+            else:  # The body may divide, so it sees only real values.
+                total = b.choose(exists, partial(combine, total, other), total)
         with b.when(b.llvm.icmp(b.llvm.urem(thread, b.i32(HALF_WAVE)), b.i32(0), predicate="eq")):
-            b.llvm.store(partial, slot)
+            b.llvm.store(total, slot)
 
     store_from_first(value, count, b.gep(slots, type, b.llvm.udiv(thread, b.i32(HALF_WAVE))))
     b.gpu.barrier()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from lanewise.dialects.llvm.layout import bits_of
 from lanewise.dialects.llvm.types import PointerType
@@ -49,6 +49,13 @@ def _word_reader(b: LlvmRewriter, source: Value, stays_in_half: bool) -> Callabl
     return visit_every_lane
 
 
+def _need_lanes(op: Op, b: LlvmRewriter, count: int | None) -> None:
+    """The instructions would wrap round the wave, and give a kernel for 64 lanes wrong values in 32."""
+    if b.exact and count is not None and not 0 < count <= b.wave:
+        help = f"pass wave={count}" if count in b.chip.waves else f"stay within {b.wave} lanes"
+        raise op.error(f"needs {count} lanes, but a wave has {b.wave}", help=help)
+
+
 @rules.rule("gpu.shuffle")
 def lower_butterfly(op: Op, b: LlvmRewriter) -> list[Value] | None:
     """A constant xor across the whole wave needs no address."""
@@ -56,12 +63,12 @@ def lower_butterfly(op: Op, b: LlvmRewriter) -> list[Value] | None:
     if op.mode != "xor" or _known(op.width) != whole_wave or offset is None or not 0 <= offset < whole_wave:
         return None
     if offset in _SWAPS and _SWAPS[offset] in b.chip.has:
-        move: Any = lambda _, row: b.amdgpu.permlane_swap(row, row_length=offset)  # noqa: E731
+        move = partial(b.amdgpu.permlane_swap, row_length=offset)
     elif offset < HALF_WAVE:
-        move = lambda _, row: b.amdgpu.swizzle_bitmode(row, and_mask=31, or_mask=0, xor_mask=offset)  # noqa: E731
+        move = partial(b.amdgpu.swizzle_bitmode, and_mask=HALF_WAVE - 1, or_mask=0, xor_mask=offset)
     else:
         return None
-    return [b.map_rows(move, op.value.type, b.lowered(op.value)), b.number(1, i1)]
+    return [b.map_rows(lambda _, row: move(row), op.value.type, b.lowered(op.value)), b.number(1, i1)]
 
 
 def _end_of_group(b: LlvmRewriter, lane: Value, width: Value) -> Value:
@@ -74,6 +81,7 @@ def _end_of_group(b: LlvmRewriter, lane: Value, width: Value) -> Value:
 
 @rules.rule("gpu.shuffle")
 def lower_shuffle(op: Op, b: LlvmRewriter) -> list[Value]:
+    _need_lanes(op, b, _known(op.width))
     lane, offset = lane_id(b), op.offset
     end = _end_of_group(b, lane, op.width)
     steps = {"xor": b.llvm.xor, "down": b.llvm.add, "up": b.llvm.sub}
@@ -87,6 +95,7 @@ def lower_shuffle(op: Op, b: LlvmRewriter) -> list[Value]:
 
 @rules.rule("gpu.rotate")
 def lower_rotate(op: Op, b: LlvmRewriter) -> list[Value]:
+    _need_lanes(op, b, op.width)
     lane, width = lane_id(b), op.width
     place = b.llvm.and_(b.llvm.add(lane, b.i32(op.offset)), b.i32(width - 1))
     source = b.llvm.or_(b.llvm.and_(lane, b.i32(-width)), place)
@@ -112,7 +121,8 @@ def broadcast(b: LlvmRewriter, value: Value, lane: Value | None) -> Value:
 
 @rules.rule("gpu.subgroup_broadcast")
 def lower_broadcast(op: Op, b: LlvmRewriter) -> Value | None:
-    type = op.src.type
+    type, lane = op.src.type, op.lane and _known(op.lane)
+    _need_lanes(op, b, None if lane is None else lane + 1)
     if not type.bits and not isinstance(type, PointerType):
         return None
     return b.map_rows(lambda _, row: broadcast(b, row, op.lane), type, b.lowered(op.src))

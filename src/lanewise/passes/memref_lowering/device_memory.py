@@ -74,6 +74,12 @@ def _allocate_lds(op: Op, b: LlvmRewriter) -> Value:
     return describe_buffer(b, type, address)
 
 
+@rules.rule("memref.global")
+def refuse_filled_lds(op: Op, b: LlvmRewriter) -> None:
+    if address_space(op.global_type) == WORKGROUP and op.initial_value not in (None, UNIT):
+        raise op.error("cannot give workgroup memory an initial value", help="store the values in the kernel")
+
+
 @rules.rule("memref.dealloc")
 def drop_deallocation(op: Op, b: LlvmRewriter) -> tuple[()]:
     if address_space(op.memref.type) not in (WORKGROUP, PRIVATE):

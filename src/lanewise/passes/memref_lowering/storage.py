@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from lanewise.dialects.llvm.layout import align_of, size_of
 from lanewise.dialects.llvm.types import ptr
-from lanewise.ir.attributes import UNIT, DenseElementsAttr, dense_codes, wrap_integer
+from lanewise.ir.attributes import UNIT, DenseElementsAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import IntegerType, MemRefType, TensorType, Type
+from lanewise.ir.types import MemRefType, Type
 from lanewise.passes.conversion.descriptor import (
     Descriptor,
     Extent,
@@ -21,7 +21,7 @@ from lanewise.passes.conversion.descriptor import (
     times,
 )
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import address_space, nested_arrays
+from lanewise.passes.conversion.types import address_space, in_llvm_elements, nested_arrays
 
 rules = RuleSet()
 
@@ -105,10 +105,8 @@ def _array_type(b: LlvmRewriter, type: MemRefType) -> Type:
 
 
 def _contents(b: LlvmRewriter, value: DenseElementsAttr, type: MemRefType) -> Any:
-    element = b.types[type.element]
-    if b.exact and isinstance(element, IntegerType):
-        codes = (wrap_integer(code, element) for code in value.codes)
-        value = dense_codes(codes, TensorType(type.shape, element))
+    if b.exact:
+        value = in_llvm_elements(value, b.types[type.element])
     return value if type.rank else value.at(0)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
+from math import prod
 from typing import Any
 
 from lanewise.dialects.vector.combining import combiner
@@ -17,6 +18,7 @@ from lanewise.passes.vector_lowering.elements import Elements, lattice, strides_
 
 rules = RuleSet()
 
+_MOST_PRODUCTS = 1 << 18
 _REDUCTIONS = {
     **{kind: kind for kind in ("add", "mul", "and", "or", "xor")},
     **{f"{pick}{sign}i": sign + pick for pick in ("min", "max") for sign in "su"},
@@ -148,6 +150,10 @@ def _widened(b: LlvmRewriter, value: Value, element: Type) -> Value:
 def lower_contract(op: Op, b: LlvmRewriter, mask: Value | None = None) -> Value:
     """One product of whole results for each point of the reduced loops. A mask spans all loops."""
     type, sizes, total = op.result.type, op.loop_sizes(), b.lowered(op.acc)
+    if prod(sizes) > _MOST_PRODUCTS:
+        raise op.error(
+            f"would unroll to more than {_MOST_PRODUCTS} products", help="contract smaller tiles in a loop"
+        )
     *inputs, kept = ([result.left for result in map.results] for map in op.indexing_maps)
     reduced = [loop for loop in range(len(sizes)) if loop not in kept]
 

@@ -11,6 +11,7 @@ from lanewise.ir.types import Type, VectorType, i64, row_major_strides
 from lanewise.passes.conversion.rewriter import LlvmRewriter, Position, row_positions
 
 POISON = -1
+_MOST_BLENDS = 16  # Each has a mask as long as the result, so smaller parts go in element by element.
 
 
 def strides_of(type: Type) -> Any:
@@ -83,9 +84,10 @@ class Elements:
 
     def _blend(self, result: Value | None, row: Value, columns: dict[int, int], type: Type) -> Value:
         b, places = self.b, range(type.count)
-        if result and len(columns) == 1:
-            ((place, column),) = columns.items()
-            return b.with_element(result, b.element(row, column, i64), place, i64)
+        if result and len(columns) <= max(1, type.count // _MOST_BLENDS):
+            for place, column in columns.items():
+                result = b.with_element(result, b.element(row, column, i64), place, i64)
+            return result
         if row.type is not type or any(place != column for place, column in columns.items()):
             row = b.shuffle(row, row, [columns.get(place, POISON) for place in places])
         if not result:

@@ -12,17 +12,21 @@ from lanewise.ir.types import FloatType, Type
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.vector_lowering.combining import lower_contract, refuse_small_floats
 
-memory_rules, rules = RuleSet(), RuleSet()
+rules = RuleSet()
 
 
 def _neutral(kind: str, element: Type) -> Any:
     if isinstance(element, FloatType):
-        return {"add": -0.0, "mul": 1.0, "minimumf": inf, "maximumf": -inf}.get(kind, nan)
+        format = element.format
+        if kind.endswith("numf") and format.nan_code is not None:
+            return nan
+        top = format.max_value if format.infinity_code is None else inf
+        return {"add": -0.0, "mul": 1.0}.get(kind, top if kind.startswith("min") else -top)
     lowest = 1 << (element.bits - 1)
     return {"mul": 1, "and": -1, "minui": -1, "minsi": lowest - 1, "maxsi": lowest}.get(kind, 0)
 
 
-@memory_rules.rule("vector.mask")
+@rules.rule("vector.mask")
 def unmask_access(op: Op, b: LlvmRewriter) -> Op | None:
     inner: Any = op.masked
     if not inner or "mask" not in inner.declaration.fields:
