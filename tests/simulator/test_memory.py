@@ -204,13 +204,14 @@ def test_memmove_copes_with_overlap(target, source, length):
         ("gfx950", "ds.read.tr16.b64.v4i16", 16, 4, 16),
         ("gfx950", "ds.read.tr8.b64.v2i32", 8, 8, 16),
         ("gfx950", "ds.read.tr4.b64.v2i32", 4, 16, 16),
+        ("gfx950", "ds.read.tr6.b96.v3i32", 6, 16, 16),
         ("gfx1250", "ds.load.tr16.b128.v8i16", 16, 8, 8),
     ],
 )
 def test_a_transposed_load_gives_each_lane_a_column(chip, name, bits, rows, columns):
     count, element = name.rpartition(".v")[2].split("i")
     type = f"<{count} x i{element}>"
-    body = f"""%p = getelementptr {type}, ptr %data, i32 %t
+    body = f"""%p = getelementptr [{count} x i{element}], ptr %data, i32 %t
       %own = getelementptr {type}, ptr addrspace(3) @tile, i32 %t
       %v = load {type}, ptr %p
       store {type} %v, ptr addrspace(3) %own

@@ -31,9 +31,11 @@ from lanewise.simulator.state import (
     as_mask,
 )
 
-# The lowest value, the distance to the highest, the step between lanes or -1, and each lane's distance.
+# The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
+# their neighbour by that step, and each lane's distance from the lowest.
 FOOTPRINT = raw(6)
-_LOWEST, _SPAN, _STEP, _DISTANCES = 0, 8, 16, 64
+LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
+_RUN_BYTES = 32
 _TOO_FAR = 1 << 62
 
 
@@ -50,7 +52,9 @@ class Access(NamedTuple):
     number of records, flags and scalar offset. A buffer's address is an offset."""
 
     size: int
+    bits: int
     space: Space
+    """Where it goes. For a 64-bit address this is only the likeliest."""
     intent: Intent
     mask: int = 0
     """How many elements have a flag each."""
@@ -58,6 +62,14 @@ class Access(NamedTuple):
     update: atomics.Update | None = None
     counters: tuple[Counter, ...] = ()
     """The waits that can cover a load to LDS."""
+    avoids_lds: bool = False
+    """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
+
+    @property
+    def spaces(self) -> int:
+        """A mask of the spaces that it may reach."""
+        reachable = [self.space] if self.bits == 32 and not self.buffer else list(Space)
+        return sum(1 << space for space in reachable if not (self.avoids_lds and space is Space.LDS))
 
     @property
     def values(self) -> int:
@@ -69,7 +81,7 @@ class Access(NamedTuple):
 
 
 def access_call(access: Access) -> Call:
-    address = I64 if access.space is Space.GLOBAL and not access.buffer else I32
+    address = Shape("int", access.bits)
     operands = [FOOTPRINT, address, address, *[raw(access.size)] * access.values]
     operands += [Shape("int", 1, access.mask)] * bool(access.mask)
     descriptor = [I64, I64, I32, I32] * bool(access.buffer)
@@ -88,10 +100,11 @@ def measure(f: Function, r: Registers) -> None:
     values, result = r.operands[0].read(), r.results[0].address
     lowest = values.reduce("smin")
     span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
-    even = ~as_mask(distances.cmp("ne", f.const("i32", range(r.lanes)) * distances[1])).any()
-    (result + _LOWEST).store(lowest.to("i64"))
-    (result + _SPAN).store(span.cmp("ult", 1 << 31).select(span, _TOO_FAR))
-    (result + _STEP).store(even.select(distances[1].to("i64"), -1))
+    steps = distances - distances.shuffle([0, *range(r.lanes - 1)])
+    (result + LOWEST).store(lowest.to("i64"))
+    (result + SPAN).store(span.cmp("ult", 1 << 31).select(span, _TOO_FAR))
+    (result + _STEP).store(steps[1].to("i64"))
+    (result + _BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
     (result + _DISTANCES).store(distances)
 
 
@@ -145,8 +158,8 @@ class _AccessWriter:
     def try_whole_wave(self, done: str) -> None:
         f, access = self.f, self.access
         uniform = scalar(self.r.operands[2])
-        first = uniform + (self.footprint + _LOWEST).load(uniform.type)
-        extent = (self.footprint + _SPAN).load("i64") + access.size
+        first = uniform + (self.footprint + LOWEST).load(uniform.type)
+        extent = (self.footprint + SPAN).load("i64") + access.size
         safe = f.const("i1", 1)
         if access.buffer:
             base, records, flags, scalar_offset = map(scalar, self.descriptor)
@@ -165,20 +178,16 @@ class _AccessWriter:
 
     def transfer(self, region: Record, start: Val) -> None:
         f, access, size = self.f, self.access, self.access.size
-        checked = self.checked_move(region)
-        full, end = self.lanes.cmp("eq", all_lanes(self.r.lanes)), f.label()
-        step, distances = (self.footprint + _STEP).load("i64"), self.footprint + _DISTANCES
-        private = self.place.worker.private_size
+        checked, end = self.checked_move(region), f.label()
+        full, private = self.lanes.cmp("eq", all_lanes(self.r.lanes)), self.place.worker.private_size
         if access.space is Space.PRIVATE:
             start += self.place.wave.private
         else:
-            with f.when(step.cmp("eq", size) & full):
-                self.transfer_contiguous(start, checked)
-                f.jump(end)
+            with f.when((self.footprint + _STEP).load("i64").cmp("eq", size) & full):
+                self.transfer_runs(start, checked, end)
 
         def move_lane(lane: Val) -> None:
-            memory = start + (distances + lane * 4).load("i32").to("i64")
-            memory += lane * private if access.space is Space.PRIVATE else 0
+            memory = start + self.distance(lane) + (lane * private if access.space is Space.PRIVATE else 0)
             run = Run(memory, self.data.at(lane), self.shadow.at(lane), size, lambda _: lane)
             if not checked or size <= 16:
                 return (checked or self.move)(run)
@@ -187,23 +196,34 @@ class _AccessWriter:
 
         if not checked:  # Loading for lanes that are off is harmless here, and needs no mask.
             with f.when(full | int(not self.writes)):
-                with f.loop(self.r.lanes, unroll=16 if size <= 16 else 1) as lane:
+                with f.loop(self.r.lanes, unroll=8 if size <= 16 else 1) as lane:
                     move_lane(lane)
                 f.jump(end)
         with f.each_bit(self.lanes) as lane:
             move_lane(lane)
         f.fall_into(end)
 
-    def transfer_contiguous(self, start: Val, checked: Callable[[Run], None] | None) -> None:
-        data, size = self.data, self.access.size
-        if checked:
-            with self.f.loop(data.lanes * size, 32) as at:
-                shadow = self.shadow.address + at
-                checked(Run(start + at, data.address + at, shadow, 32, lambda byte: (at + byte) // size))
-        elif self.writes:
-            copy_slot(data._replace(address=start), data.address)
-        else:
-            copy_slot(data, start)
+    def distance(self, lane: Val) -> Val:
+        return (self.footprint + _DISTANCES + lane * 4).load("i32").to("i64")
+
+    def transfer_runs(self, start: Val, checked: Callable[[Run], None] | None, end: str) -> None:
+        """Where neighbouring lanes access neighbouring bytes, several lanes move at once."""
+        f, data, size = self.f, self.data, self.access.size
+        breaks = (self.footprint + _BREAKS).load("i64")
+        if not checked:
+            with f.when(~breaks.any()):
+                copy_slot(data._replace(address=start), data.address) if self.writes else copy_slot(
+                    data, start
+                )
+                f.jump(end)
+        if size < _RUN_BYTES and _RUN_BYTES % size == 0:
+            together = _RUN_BYTES // size
+            with f.when(~(breaks & ~sum(1 << lane for lane in range(0, data.lanes, together))).any()):
+                with f.loop(data.lanes, together) as lane:
+                    memory, shadow = start + self.distance(lane), self.shadow.at(lane)
+                    run = Run(memory, data.at(lane), shadow, _RUN_BYTES, lambda byte: lane + byte // size)
+                    (checked or self.move)(run)
+                f.jump(end)
 
     def move(self, run: Run) -> None:
         copy_bytes(*((run.memory, run.data) if self.writes else (run.data, run.memory)), run.size)
@@ -216,7 +236,7 @@ class _AccessWriter:
         checker = LdsChecker(self.place, self.mode)
 
         def check_and_move(run: Run) -> None:
-            (checker.write if self.writes else checker.read)(run, self.access.intent)
+            (checker.write if self.writes else checker.read)(run, self.f.const("i64", self.access.intent))
             self.move(run)
 
         return check_and_move
@@ -271,12 +291,14 @@ class _AccessWriter:
         if self.mode.counting:
             self.place.service("count", table, started, size)
         if access.update:
-            atomics.update(self.place, self.r, access.update, table, started)
+            atomics.update(self.place, self.r, access.update, table, started, access.spaces)
             return self.check_certain(certain, started)
 
         def move(lanes: Val, start: Val | int, count: int) -> None:
             data, shadow = self.data.address + start, self.shadow.address + start
-            self.place.service("access", table, lanes, data, shadow, size, count, int(access.intent))
+            self.place.service(
+                "access", table, lanes, data, shadow, size, count, int(access.intent), access.spaces
+            )
 
         move(whole := certain & self.flagged(0, access.mask), 0, size)
         if access.buffer or self.mask:

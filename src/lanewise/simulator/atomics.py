@@ -38,13 +38,15 @@ class Update(NamedTuple):
         return evaluate(_ELEMENTWISE[self.name], values, self.shape, self.shape).bitcast(old.type)
 
 
-def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val) -> None:
+def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, spaces: int) -> None:
     """Lanes take their turns lowest first."""
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"
     with f.each_bit(lanes) as lane:
         address = (addresses + lane * 8).load("i64")
-        target = place.service("atomic_target", lane, address, size, how.name == "xchg", returns="ptr")
+        target = place.service(
+            "atomic_target", lane, address, size, how.name == "xchg", spaces, returns="ptr"
+        )
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
         with f.forever() as done:
             old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")

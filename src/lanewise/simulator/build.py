@@ -67,6 +67,8 @@ def _optimise(blocks: list[Block], reducible: bool, reader: Reader) -> set[Loop]
     polling = synchronisation.follow_atomics(blocks, reader.mode.checks)
     phis.keep_escaping_values(blocks)
     uniformity.analyse(blocks, reducible, reads_lds)
+    for node in synchronisation.accesses(blocks, Intent.READ) * reader.mode.checks:
+        node.info = node.info._replace(avoids_lds=Intent.WRITE not in node.info.intent and not node.tainted)
     phis.split_inductions(blocks)
     simplify(blocks)
     return polling

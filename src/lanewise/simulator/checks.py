@@ -62,14 +62,24 @@ def require_converged(f: Function, r: Registers) -> None:
 
 
 def signal_barrier(f: Function, r: Registers) -> None:
-    Place(f).wave.signalled = 1
+    """Its result, if it has one, says whether this wave is the first to signal."""
+    place = Place(f)
+    for result in r.results:
+        result.address.store((~place.worker.signalled.any()).to(result.shape.element))
+    place.worker.signalled |= 1 << place.wave.index
+
+
+def barrier_state(f: Function, r: Registers) -> None:
+    """As in RDNA4's manual: the signals so far from bit 16, the members from bit 4, and a valid bit."""
+    worker = Place(f).worker
+    state = f.math("ctpop", worker.signalled) << 16 | f.math("ctpop", worker.live) << 4 | 1
+    r.results[0].address.store(state.to("i32"))
 
 
 def require_signalled(f: Function, r: Registers) -> None:
     place = Place(f)
-    with f.when(~place.wave.signalled.any()):
+    with f.when(~(place.worker.signalled >> place.wave.index & 1).any()):
         place.fault(Fault.UNSIGNALLED_BARRIER, lowest_bit(r.exec))
-    place.wave.signalled = 0
 
 
 def trap(f: Function, r: Registers) -> None:

@@ -229,7 +229,7 @@ class Function:
     def const(self, type: str, value: float | Iterable[float]) -> Val:
         """A number, in every element if `type` is a vector; or a vector of `type` from a list."""
         element = element_of(type)
-        if isinstance(value, Iterable):
+        if not isinstance(value, int | float) and isinstance(value, Iterable):  # Flags are iterable too.
             items = [f"{element} {_literal(element, number)}" for number in value]
             return Val(self, vec(element, len(items)), f"<{', '.join(items)}>")
         text = _literal(element, value)

@@ -15,6 +15,8 @@ _UNSIGNED: dict[str, Callable[..., int]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "shl": operator.lshift,
+    "lshr": operator.rshift,
     "trunc": int,
     "zext": int,
     "icmp.eq": operator.eq,
@@ -39,8 +41,8 @@ def fold(op: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node | N
     if len(values) == len(args):
         if op == "sext":
             return const(signed(values[0], shape.bits) & mask, result.size)
-        if op == "shl" and values[1] < shape.bits:
-            return const(values[0] << values[1] & mask, result.size)
+        if op in ("shl", "lshr") and values[1] >= shape.bits:
+            return None
         if op in _UNSIGNED:
             return const(_UNSIGNED[op](*values) & mask, result.size)
     if len(args) != 2:

@@ -28,7 +28,15 @@ def compile_object(text: str, optimised: bool, cpu: str, features: str) -> bytes
 
 
 def _optimise(module: Any, machine: Any) -> None:
-    options = llvm.create_pipeline_tuning_options(2)
-    options.loop_vectorization = options.slp_vectorization = False  # The code is written as vectors already.
-    with llvm.create_pass_builder(machine, options) as builder:
-        builder.getModulePassManager().run(module, builder)
+    """The code is written as vectors already, so a few passes do what O2 would in a quarter of the time."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_loop_unroll_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)) as builder:
+        passes.run(module, builder)

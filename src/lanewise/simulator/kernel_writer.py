@@ -157,7 +157,7 @@ class KernelWriter:
         for phi, value in pairs:
             if phi in staged:
                 self.copy(phi, self.offsets[phi], staged[phi], staged[phi] + self.size)
-            elif phi.varying and phi is not value:
+            elif phi.varying and self.offsets[phi] != self.offsets[value]:
                 self.copy(phi, self.offsets[phi], self.offsets[value], self.shadow_of(value))
 
     def copy(self, phi: Node, target: int, source: int, shadow: int) -> None:

@@ -47,6 +47,10 @@ class Run(NamedTuple):
         return self.memory.load(vec("i8", self.size)).cmp("ne", self.data.load(vec("i8", self.size)))
 
 
+def has(intent: Val, flag: Intent) -> Val:
+    return (intent & flag).any()
+
+
 class LdsChecker:
     def __init__(self, place: Place, mode: Mode) -> None:
         self.place, self.mode, self.f, worker = place, mode, place.f, place.worker
@@ -72,11 +76,11 @@ class LdsChecker:
             address = run.memory.cast("ptrtoint", "i64") + byte
             self.place.fault(kind, run.lane_of(byte), address, (stamps + byte * 4).load("i32"), other_wrote)
 
-    def racing_writers(self, writers: Val, intent: Intent) -> Val:
-        racing = self.by_another(writers)
-        return racing & (writers & ATOMIC_STAMP).cmp("eq", 0) if Intent.ATOMIC in intent else racing
+    def racing_writers(self, writers: Val, intent: Val) -> Val:
+        excused = has(intent, Intent.ATOMIC).select(writers & ATOMIC_STAMP, 0)
+        return self.by_another(writers) & excused.cmp("eq", 0)
 
-    def read(self, run: Run, intent: Intent) -> None:
+    def read(self, run: Run, intent: Val) -> None:
         states_at, writers_at, readers_at = self.addresses(run.memory)
         states, writers = states_at.load(vec("i8", run.size)), writers_at.load(vec("i32", run.size))
         racing = self.racing_writers(writers, intent)
@@ -88,12 +92,12 @@ class LdsChecker:
                 self.place.worker.uninitialised_site = self.place.site.to("i64")
             else:
                 self.place.leave(Status.NEEDS_TRACKING)
-        if Intent.ATOMIC not in intent:
+        with self.f.when(~has(intent, Intent.ATOMIC)):
             # A wave that reads its own write needs no stamp: only a different value could race with it.
             readers = readers_at.load(writers.type)
             readers_at.store((self.in_epoch(readers) | self.in_epoch(writers)).select(readers, self.stamp))
 
-    def write(self, run: Run, intent: Intent, overwrites: bool = True) -> None:
+    def write(self, run: Run, intent: Val, overwrites: bool = True) -> None:
         states_at, writers_at, readers_at = self.addresses(run.memory)
         writers, readers = (at.load(vec("i32", run.size)) for at in (writers_at, readers_at))
         racing, read = self.racing_writers(writers, intent), self.by_another(readers)
@@ -102,14 +106,11 @@ class LdsChecker:
                 run, racing & run.differs() if overwrites else racing, Fault.LDS_RACE, writers_at, True
             )
             self.report(run, read, Fault.LDS_RACE, readers_at, False)
-        if Intent.ATOMIC in intent:
-            writers_at.store(self.by_another(writers).select(writers, self.stamp | ATOMIC_STAMP))
-        else:
-            writers_at.store(self.stamp.splat(run.size))
+        if_atomic = self.by_another(writers).select(writers, self.stamp | ATOMIC_STAMP)
+        writers_at.store(has(intent, Intent.ATOMIC).select(if_atomic, self.stamp))
         if overwrites:
-            states_at.store(
-                self.f.const(vec("i8", run.size), UNDER_WAY if Intent.DEFERRED in intent else WRITTEN)
-            )
+            state = has(intent, Intent.DEFERRED).select(self.f.const("i8", UNDER_WAY), WRITTEN)
+            states_at.store(state.splat(run.size))
 
     def land(self, memory: Val, size: int) -> None:
         """A load to LDS counts as written when it lands, so other waves need a barrier after that."""

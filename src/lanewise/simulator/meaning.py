@@ -137,6 +137,8 @@ class Use(NamedTuple):
     """A struct result is given as its members."""
     constants: tuple[int | None, ...]
     """The bits of each operand that is a constant, unsigned."""
+    saturates: bool
+    """Whether the kernel has set MODE.FP16_OVFL."""
 
     def constant(self, index: int) -> int:
         value = self.constants[index]

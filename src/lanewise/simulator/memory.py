@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from lanewise.simulator.emitter import Val, vec
-from lanewise.simulator.lds_checks import LdsChecker, Run
+from lanewise.simulator.lds_checks import LdsChecker, Run, has
 from lanewise.simulator.moves import copy_bytes
 from lanewise.simulator.state import (
     OWNER_BYTES,
@@ -70,19 +71,17 @@ class OwnerChecker:
         owners_at.store(self.owner.splat(run.size))
 
 
-def _locate(place: Place, lane: Val, address: Val, size: Val, intent: Val) -> tuple[Record, Val]:
+def _locate(place: Place, lane: Val, address: Val, size: Val, intent: Val, spaces: Val) -> tuple[Record, Val]:
     f = place.f
     region, offset = find_region(place, address)
+    with f.when(~(spaces >> region.space & 1).any()):
+        place.fault(Fault.OUT_OF_BOUNDS, lane, 0, size)
     with f.when(~fits(offset, size, region.size)):
         place.fault(Fault.OUT_OF_BOUNDS, lane, address, size)
-    with f.when(_has(intent, Intent.WRITE) & region.space.cmp("eq", Space.GLOBAL) & ~region.writable.any()):
+    with f.when(has(intent, Intent.WRITE) & region.space.cmp("eq", Space.GLOBAL) & ~region.writable.any()):
         place.fault(Fault.READ_ONLY, lane, address)
     own = place.wave.private + lane * place.worker.private_size
     return region, region.pointer("host") + offset + region.space.cmp("eq", Space.PRIVATE).select(own, 0)
-
-
-def _has(intent: Val, flag: Intent) -> Val:
-    return (intent & int(flag)).any()
 
 
 def _in_runs(whole: Run, size: Val, visit: Callable[[Run], None]) -> None:
@@ -102,14 +101,15 @@ def access(
     stride: Val,
     size: Val,
     intent: Val,
+    spaces: Val,
 ) -> None:
     """Move `size` bytes for each of `lanes`, whose values are `stride` apart in `data`."""
-    f, writes, atomic = place.f, _has(intent, Intent.WRITE), _has(intent, Intent.ATOMIC)
+    f, writes, atomic = place.f, has(intent, Intent.WRITE), has(intent, Intent.ATOMIC)
     with f.when(atomic):
         f.line("fence seq_cst")
         place.worker.changed_memory |= writes.to("i64")
     with f.each_bit(lanes) as lane:
-        region, memory = _locate(place, lane, (addresses + lane * 8).load("i64"), size, intent)
+        region, memory = _locate(place, lane, (addresses + lane * 8).load("i64"), size, intent, spaces)
         run = Run(memory, data + lane * stride, shadow + lane * stride, 0, lambda _: lane)
         if mode.tracking:
             with f.when(writes), f.loop(size) as byte, f.when((run.shadow + byte).load("i8").any()):
@@ -123,21 +123,17 @@ def access(
 
 
 def _check_lds(checker: LdsChecker, run: Run, size: Val, intent: Val) -> None:
-    def check(known: Intent) -> None:
-        rule = checker.write if Intent.WRITE in known else checker.read
-        with checker.f.when(intent.cmp("eq", int(known))):
-            _in_runs(run, size, lambda part: rule(part, known))
-
-    for flags in (Intent.READ, Intent.WRITE):
-        check(flags)
-        check(flags | Intent.ATOMIC)
-    check(Intent.WRITE | Intent.DEFERRED)
+    for writes, rule in enumerate((checker.read, checker.write)):
+        with checker.f.when(has(intent, Intent.WRITE).cmp("eq", writes)):
+            _in_runs(run, size, partial(rule, intent=intent))
 
 
-def atomic_target(place: Place, mode: Mode, lane: Val, address: Val, size: Val, overwrites: Val) -> Val:
+def atomic_target(
+    place: Place, mode: Mode, lane: Val, address: Val, size: Val, overwrites: Val, spaces: Val
+) -> Val:
     """The host address for one lane's read-modify-write."""
-    f, intent = place.f, Intent.WRITE | Intent.ATOMIC
-    region, memory = _locate(place, lane, address, size, f.const("i64", int(intent)))
+    f, intent = place.f, place.f.const("i64", Intent.WRITE | Intent.ATOMIC)
+    region, memory = _locate(place, lane, address, size, intent, spaces)
     with f.when((memory.cast("ptrtoint", "i64") & (size - 1)).any()):
         place.fault(Fault.MISALIGNED, lane, address, size)
     if mode.checks:

@@ -55,7 +55,7 @@ def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
             f.jump_if(~worker.turn.any(), round_over)
             _run_wave(place, mode, frames)
         with f.when(worker.waiting.cmp("eq", worker.live)):
-            worker.waiting = 0
+            worker.waiting = worker.signalled = 0
         worker.turn = worker.live & ~worker.waiting
         worker.finished += (~worker.live.any()).to("i64")
         if mode.checks:

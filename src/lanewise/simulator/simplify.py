@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise.simulator import checks, moves
-from lanewise.simulator.accesses import FOOTPRINT, Access, access_call, measure
+from lanewise.simulator.accesses import FOOTPRINT, LOWEST, SPAN, Access, access_call, measure
 from lanewise.simulator.folding import fold
 from lanewise.simulator.graph import (
     I1,
@@ -272,7 +272,9 @@ class _Simplifier:
                 inside = self.constant(0, 1)
                 continue
             if lanes.varying:
-                lowest, span = (self.pure("first", [self.footprint(lanes)], 8, offset) for offset in (0, 8))
+                lowest, span = (
+                    self.pure("first", [self.footprint(lanes)], 8, offset) for offset in (LOWEST, SPAN)
+                )
                 extremes = [
                     low := self.compute("add", [uniform, lowest], I64),
                     self.compute("add", [low, span], I64),

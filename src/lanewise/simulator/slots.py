@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from lanewise.simulator.graph import Block, Node
 from lanewise.simulator.state import aligned
+
+Touches = list[tuple[int, Block]]
 
 
 def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node, int], int]:
     """Offsets from `start` on, and where they end."""
     beginning: defaultdict[int, list[Node]] = defaultdict(list)
     ending: defaultdict[int, list[Node]] = defaultdict(list)
-    lifetimes = _lifetimes(blocks)
+    touches, bounds = _touches(blocks)
+    updates = {value: phi for block in blocks for value, phi in _updates_in_place(block, blocks, touches)}
+    for value, phi in updates.items():
+        touches[phi] = sorted(touches[phi] + touches.pop(value), key=lambda touch: touch[0])
+    lifetimes = {
+        node: _lifetime(times, bounds) for node, times in touches.items() if node.varying and node.size
+    }
     for node, (first, last) in lifetimes.items():
         beginning[first].append(node)
         ending[last].append(node)
@@ -30,7 +39,7 @@ def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node
                 offsets[node], start = start, start + size
         for node in ending[time]:
             free[aligned(node.size * lanes)].append(offsets[node])
-    return offsets, start
+    return offsets | {value: offsets[phi] for value, phi in updates.items()}, start
 
 
 def _donor(node: Node) -> Node | None:
@@ -41,12 +50,12 @@ def _donor(node: Node) -> Node | None:
     return operand if operand.size == node.size and node.args.count(operand) == 1 else None
 
 
-def _lifetimes(blocks: list[Block]) -> dict[Node, tuple[int, int]]:
-    """From first write to last read in sweep order. Nodes run at odd times, and blocks meet at even ones."""
-    touches: dict[Node, list[tuple[int, Block]]] = defaultdict(list)
-    starts, ends, time = [], [], 0
+def _touches(blocks: list[Block]) -> tuple[dict[Node, Touches], list[int]]:
+    """When each value is written or read, and when blocks start. Nodes run at odd times, edges at even ones."""
+    touches: dict[Node, Touches] = defaultdict(list)
+    bounds, time = [], 0
     for block in blocks:
-        starts.append(time)
+        bounds.append(time)
         time += 1
         for node in block.nodes:
             for value in (node, *node.args):
@@ -55,20 +64,43 @@ def _lifetimes(blocks: list[Block]) -> dict[Node, tuple[int, int]]:
         time += 1
         for edge in block.edges:
             for phi in edge.target.phis:
-                touches[phi].append((time, block))
                 touches[phi.args[edge.position]].append((time, block))
-        ends.append(time)
+                touches[phi].append((time, block))
         time += 2
-    lifetimes = {}
-    for node, times in touches.items():
-        if not (node.varying and node.size):
+    return touches, [*bounds, time]
+
+
+def _lifetime(times: Touches, bounds: list[int]) -> tuple[int, int]:
+    (first, early), (last, late) = times[0], times[-1]
+    if loop := early.outermost_loop_without(late):
+        first = bounds[loop.header.index]
+    if loop := late.outermost_loop_without(early):
+        last = bounds[loop.last.index + 1] - 2
+    if not early.index and late.index:  # It is from the prologue, and the next workgroup needs it too.
+        last = bounds[-1]
+    return first, last
+
+
+def _updates_in_place(
+    latch: Block, blocks: list[Block], touches: dict[Node, Touches]
+) -> Iterator[tuple[Node, Node]]:
+    """Pairs of a value and the loop's phi that it can overwrite at once, which saves a copy in each iteration."""
+    loop = latch.loop
+    back = [edge for edge in latch.edges if loop and edge.target is loop.header and loop.last is latch]
+    if (
+        not (loop and len(back) == 1)
+        or loop.header.joins
+        or any(b.lanes_taken for b in blocks[loop.header.index : latch.index + 1])
+    ):
+        return
+    carried = Counter(phi.args[back[0].position] for phi in loop.header.phis)
+    for phi in loop.header.phis:
+        value = phi.args[back[0].position]
+        if value.op == "phi" or value.block is not latch or value.tainted != phi.tainted or not phi.varying:
             continue
-        (first, early), (last, late) = times[0], times[-1]
-        if loop := early.outermost_loop_without(late):
-            first = starts[loop.header.index]
-        if loop := late.outermost_loop_without(early):
-            last = ends[loop.last.index]
-        if early is blocks[0] and late is not early:  # The next workgroup needs it too.
-            last = time
-        lifetimes[node] = first, last
-    return lifetimes
+        made = touches[value][0][0]
+        later = [block for time, block in touches[phi] if time > made]
+        # Its own write at the back edge is one touch. A loop that leaves from its header may still read it.
+        is_free = len(later) == 1 or (len(latch.edges) == 1 and later.count(latch) == 1)
+        if is_free and (phi not in value.args or _donor(value) is phi) and carried[value] == 1:
+            yield value, phi

@@ -114,7 +114,7 @@ class Wave(ctypes.Structure):
     """The head of a wave's frame. The slots of its values follow."""
 
     _fields_ = _words(
-        "worker index lanes exec resume site signalled private transfers transfer_count message",
+        "worker index lanes exec resume site private transfers transfer_count message",
         issued=len(Counter),
     )
 
@@ -135,7 +135,7 @@ class Worker(ctypes.Structure):
     _fields_ = _words(
         "kernel weight fuel status queue batch groups group batch_end finished "
         "grid_x grid_y grid_z block_x block_y block_z group_x group_y group_z "
-        "waves frames frame_size wave live waiting turn is_last_round regions last_region "
+        "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region "
         "lds lds_size stamps epoch stamp owner changed_memory private private_size transfers "
         "tallies banks uninitialised_site fault fault_site fault_lane",
         details=20,

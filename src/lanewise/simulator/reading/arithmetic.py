@@ -24,6 +24,7 @@ from lanewise.simulator.reading.builder import (
     shapes_of,
     splat,
 )
+from lanewise.simulator.reading.overflow_mode import saturated
 
 _MANTISSA_BITS = {("float", 16): 10, ("bfloat", 16): 7, ("float", 32): 23, ("float", 64): 52}
 
@@ -104,14 +105,14 @@ def read_elementwise(b: Builder, i: Instruction) -> Node:
     name, shape = i.name, i.shape()
     if name == "or" and "isDisjoint" in i.op.attrs and shape.bits >= 32:
         name = "add"  # which addresses can be taken apart by
-    return b.compute(
-        name, shape, *(i.args[:1] if name in ("abs", "ctlz", "cttz") else i.args), result=i.result
-    )
+    args = i.args[:1] if name in ("abs", "ctlz", "cttz") else i.args
+    return saturated(b, i, b.compute(name, shape, *args, result=i.result))
 
 
 @rule("fmuladd fptosi.sat fptoui.sat")
 def read_synonym(b: Builder, i: Instruction) -> Node:
-    return b.compute("fma" if i.name == "fmuladd" else i.name[:-4], i.shape(), *i.args, result=i.result)
+    name = "fma" if i.name == "fmuladd" else i.name[:-4]
+    return saturated(b, i, b.compute(name, i.shape(), *i.args, result=i.result))
 
 
 @rule("lround llround lrint llrint")

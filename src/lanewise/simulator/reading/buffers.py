@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from lanewise.hardware.chips import Feature
 from lanewise.simulator import checks, moves
 from lanewise.simulator.graph import I32, I64, Call, Node, const, raw
-from lanewise.simulator.meaning import Helper, Shape
-from lanewise.simulator.reading.builder import FAT_POINTER, Builder, Instruction, Refusal, Tree, rule
+from lanewise.simulator.meaning import Helper
+from lanewise.simulator.reading.builder import (
+    FAT_POINTER,
+    Builder,
+    Instruction,
+    Refusal,
+    Tree,
+    packed_size,
+    rule,
+)
+from lanewise.simulator.reading.descriptors import unpack_descriptor
 from lanewise.simulator.reading.memory import Pointer, pointer
 from lanewise.simulator.reading.system import lane_number
 from lanewise.simulator.state import Counter, Intent
 from lanewise.simulator.transposes import TRANSPOSES, transpose
 
 _LDS = 3
-_ADDRESS_BITS = 48
 _ATOMICS = {name: name for name in ["add", "sub", "and", "or", "xor", "umax", "umin", "fadd", "fmax", "fmin"]}
 _ATOMICS |= {"swap": "xchg", "smax": "max", "smin": "min", "inc": "uinc_wrap", "dec": "udec_wrap"}
 _ATOMICS |= {"cond.sub.u32": "usub_cond", "cmpswap": "cmpxchg"}
@@ -33,12 +40,7 @@ def read_descriptor(b: Builder, i: Instruction) -> Tree:
 
 
 def _buffer(b: Builder, resource: Tree, offset: Node, scalar_offset: Node) -> Pointer:
-    if type(resource) is not tuple:  # Four words, as the hardware reads them.
-        if Feature.BUFFER_45_BIT_SIZE in b.target.chip.has:
-            raise Refusal("it does not know this chip's descriptor bits", "use rocdl.make.buffer.rsrc")
-        low, high, records = (b.resize(b.slice(resource, at, 4), I32, 64) for at in (0, 4, 8))
-        base = b.compute("or", I64, low, b.compute("shl", I64, high, 32))
-        resource = b.compute("and", I64, base, (1 << _ADDRESS_BITS) - 1), records, b.slice(resource, 12, 4)
+    resource = resource if type(resource) is tuple else unpack_descriptor(b, resource)
     return Pointer(b, (*resource, offset), FAT_POINTER, scalar_offset)
 
 
@@ -96,12 +98,13 @@ def read_async_load(b: Builder, i: Instruction) -> None:
 @rule(*(f"amdgcn.{name}" for name in TRANSPOSES))
 def read_transposed_load(b: Builder, i: Instruction) -> Node:
     name = i.name.removeprefix("amdgcn.")
-    if b.mode.lanes != TRANSPOSES[name].lanes:
-        raise Refusal(f"it knows its layout only in waves of {TRANSPOSES[name].lanes}")
+    layout, lanes = TRANSPOSES[name], b.mode.lanes
+    size = layout.size * layout.lanes // lanes
+    if packed_size(i.result) != size or (lanes != layout.lanes and layout.bits < 8):
+        raise Refusal(f"in a wave of {lanes} it gives each lane {size} bytes, not a {i.result}")
     if b.mode.checks:
         b.effect(checks.effect(checks.require_full_wave), label=name)
-    size = TRANSPOSES[name].size
-    shape = Shape("int", 8, size)
-    data = pointer(b, i, 0).access(size, Intent.READ)
-    moved = b.call(Call(Helper(transpose, (name,)), (shape,), (raw(size),), pinned=True, moves=(0,)), data)
-    return b.from_bytes(moved, i.result)
+    reading = b.compare("ult", I32, lane_number(b), layout.lanes) if lanes > layout.lanes else None
+    data = pointer(b, i, 0).access(layout.size, Intent.READ, mask=reading)
+    call = Call(Helper(transpose, (name,)), (raw(layout.size),), (raw(size),), pinned=True, moves=(0,))
+    return b.from_bytes(b.call(call, data), i.result)

@@ -17,7 +17,7 @@ from lanewise.simulator.folding import fold
 from lanewise.simulator.graph import I8, I32, I64, SCALAR_SIZES, Block, Call, Edge, Node, assemble, const, raw
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation, Site
-from lanewise.simulator.state import MAX_REGIONS, Mode, Space, Worker, region_address
+from lanewise.simulator.state import MAX_REGIONS, Mode, Space, Worker, region_address, split_address
 
 # A struct, an array or a buffer pointer is a tuple of its members.
 Tree: TypeAlias = Any
@@ -144,6 +144,7 @@ class Builder:
         self.regions: dict[object, int] = {}
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
+        self.saturates = False  # MODE.FP16_OVFL
 
     def site(self, label: str = "", words: int = 0) -> int:
         place = self.op.location
@@ -171,6 +172,10 @@ class Builder:
             self.allocations.append(Allocation("", Space.GLOBAL, 0))  # Its contents may point to it.
             self.allocations[position] = describe()
         return const(region_address(self.regions[key], bits), bits // 8)
+
+    def allocation_at(self, address: Node) -> Allocation | None:
+        region, _ = split_address(address.constant or 0)
+        return self.allocations[region - 1] if 0 < region <= len(self.allocations) else None
 
     # Nodes.
 

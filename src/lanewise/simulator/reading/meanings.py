@@ -29,7 +29,7 @@ def read_meaning(b: Builder, instruction: Instruction) -> Tree:
     operands = tuple([shape_of(operand.type) for operand in op.operands])
     results = tuple(leaves(shapes_of(op.results[0].type)))
     constants = tuple([argument.constant for argument in args])
-    meaning = describe(Use(op, name, b.target, not b.mode.checks, operands, results, constants))
+    meaning = describe(Use(op, name, b.target, not b.mode.checks, operands, results, constants, b.saturates))
     if meaning.matrix and b.mode.checks:
         b.effect(checks.effect(checks.require_full_wave), label=meaning.matrix)
     if meaning.matrix and b.mode.counting:

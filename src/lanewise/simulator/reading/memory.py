@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import size_of, stored_size
 from lanewise.dialects.llvm.types import ArrayType, StructType
 from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Op, Value
@@ -31,6 +31,7 @@ from lanewise.simulator.reading.builder import (
     shapes_of,
     splat,
 )
+from lanewise.simulator.reading.descriptors import is_descriptor, pack_descriptor, unpack_descriptor
 from lanewise.simulator.state import REGION_SHIFT, Counter, Intent, Space
 
 if TYPE_CHECKING:
@@ -59,6 +60,15 @@ class Pointer:
             return Pointer(self.b, (*self.descriptor[:3], moved), self.space, self.descriptor[3])
         return Pointer(self.b, moved, self.space)
 
+    def likely_space(self) -> Space:
+        """A flat address that is computed from a variable's goes where that variable is."""
+        base = self.address
+        while self.space == 0 and base.op == "add":
+            base = base.args[0]
+        if self.space == 0 and (variable := self.b.allocation_at(base)):
+            return Space(variable.space)
+        return SPACES.get(self.space, Space.GLOBAL)
+
     def access(
         self,
         size: int,
@@ -68,9 +78,11 @@ class Pointer:
         update: atomics.Update | None = None,
         counters: tuple[Counter, ...] = (),
     ) -> Node:
-        b, space = self.b, SPACES.get(self.space, Space.GLOBAL)
+        b, space = self.b, self.likely_space()
         bounds = _bounds_rule(b) if self.descriptor else None
-        access = Access(size, space, intent, mask.size if mask else 0, bounds, update, counters)
+        access = Access(
+            size, 8 * self.address.size, space, intent, mask.size if mask else 0, bounds, update, counters
+        )
         label = "atomic" if update else "store" if values else "load"
         args = [self.address, *values, *[mask] * bool(mask), *self.descriptor]
         return b.block.add(Node("access", args, size * access.has_result, access, b.site(label)))  # type: ignore[arg-type]
@@ -79,6 +91,8 @@ class Pointer:
         if isinstance(type, ArrayType | StructType):
             shapes_of(type)
             return tuple((self + offset).load(member, intent) for member, offset in members(type))
+        if is_descriptor(type):
+            return unpack_descriptor(self.b, self.access(stored_size(type), intent))
         shape = shape_of(type)
         return self.b.from_bytes(self.access(packed_size(shape), intent, mask=mask), shape)
 
@@ -87,7 +101,11 @@ class Pointer:
             for part, (member, offset) in zip(value, members(type)):
                 (self + offset).store(part, member, intent)
         else:
-            data = self.b.to_bytes(value, shape_of(type))
+            data = (
+                pack_descriptor(self.b, value)
+                if is_descriptor(type)
+                else self.b.to_bytes(value, shape_of(type))
+            )
             self.access(data.size, intent, data, mask=mask)
 
     def update(self, name: str, shape: Shape, *values: Node) -> Node:
@@ -134,7 +152,14 @@ def read_address(b: Builder, i: Instruction) -> Tree:
 
 
 @rule("ptrtoint inttoptr ptrtoaddr")
-def read_pointer_bits(b: Builder, i: Instruction) -> Node:
+def read_pointer_bits(b: Builder, i: Instruction) -> Tree:
+    source, result = i.op.operands[0].type, i.op.results[0].type
+    if is_descriptor(source):
+        bits = Shape("int", 8 * stored_size(source))
+        return b.resize(b.from_bytes(pack_descriptor(b, i.args[0]), bits), bits, i.result.bits)
+    if is_descriptor(result):
+        bits = Shape("int", 8 * stored_size(result))
+        return unpack_descriptor(b, b.to_bytes(b.resize(i.args[0], i.shape(), bits.bits), bits))
     return b.resize(i.args[0], i.shape(), i.result.bits)
 
 

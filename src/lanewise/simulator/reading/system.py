@@ -12,7 +12,7 @@ from lanewise.simulator.graph import I32, I64, Block, Call, Node, const
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
 from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
-from lanewise.simulator.state import REGION_SHIFT, Counter, Place, Space, Status
+from lanewise.simulator.state import Counter, Place, Space, Status
 
 _AXES = "xyz"
 _WORKGROUP_BARRIER = 0xFFFF  # -1, in 16 bits or in 32
@@ -126,15 +126,26 @@ def read_barrier(b: Builder, i: Instruction) -> None:
     _meet(b)
 
 
-@rule("amdgcn.s.barrier.signal amdgcn.s.barrier.wait")
-def read_split_barrier(b: Builder, i: Instruction) -> None:
-    """Waves meet at the wait, which is one of the orders that the hardware allows."""
+def _require_workgroup_barrier(i: Instruction) -> None:
     if i.constant(0) & 0xFFFF != _WORKGROUP_BARRIER:
         raise Refusal("it has no model of named and cluster barriers", "use the workgroup's barrier, -1")
-    if b.mode.checks:
-        b.effect(checks.effect(checks.signal_barrier if "signal" in i.name else checks.require_signalled))
-    if "wait" in i.name:
-        _meet(b)
+
+
+@rule("amdgcn.s.barrier.signal amdgcn.s.barrier.signal.isfirst amdgcn.s.get.barrier.state")
+def read_barrier_signal(b: Builder, i: Instruction) -> Node | None:
+    _require_workgroup_barrier(i)
+    call = checks.effect(checks.barrier_state if "state" in i.name else checks.signal_barrier)
+    if not i.op.results:
+        return b.effect(call)
+    return b.first(b.call(call._replace(results=(i.result,))))
+
+
+@rule("amdgcn.s.barrier.wait")
+def read_barrier_wait(b: Builder, i: Instruction) -> None:
+    """Waves meet at the wait, which is one of the orders that the hardware allows."""
+    _require_workgroup_barrier(i)
+    b.effect(checks.effect(checks.require_signalled))
+    _meet(b)
 
 
 @rule("fence")
@@ -207,8 +218,8 @@ def read_trap(b: Builder, i: Instruction) -> None:
     stated = i.op.attrs.get("lanewise.message")
     message = f"an assertion failed: {stated.value}" if stated else "the kernel trapped"
     if i.name == "__assert_fail":
-        region = (i.args[0].constant or 0) >> REGION_SHIFT[64]
-        text = b.allocations[region - 1].data.partition(b"\0")[0] if 0 < region <= len(b.allocations) else b""
+        variable = b.allocation_at(i.args[0])
+        text = variable.data.partition(b"\0")[0] if variable else b""
         message = f"an assertion failed: {text.decode(errors='replace')}"
     b.effect(checks.effect(checks.trap), label=message)
 
@@ -217,7 +228,7 @@ def _print(b: Builder, words: list[Node]) -> None:
     b.block.add(Node("pause", [b.join(words)], 0, Status.PRINTING, b.site("print", len(words))))
 
 
-@rule("__ockl_printf_begin")
+@rule("__ockl_printf_begin __ockl_fprintf_stderr_begin")
 def read_message_start(b: Builder, i: Instruction) -> Node:
     handle = const(0, 8)
     b.messages[handle] = []

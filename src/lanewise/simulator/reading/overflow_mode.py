@@ -1,0 +1,39 @@
+"""MODE.FP16_OVFL, with which results too large for f16 or fp8 become the largest number. Triton sets it."""
+
+from __future__ import annotations
+
+from lanewise.hardware.floats import FORMATS
+from lanewise.simulator.graph import Node
+from lanewise.simulator.meaning import Shape
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
+
+_FP16_OVFL = 1 | 23 << 6  # register 1 (MODE), from bit 23, one bit wide
+_CAN_OVERFLOW = ("fadd", "fsub", "fmul", "fdiv", "fma", "fmuladd", "fptrunc", "sitofp", "uitofp")
+
+
+@rule("amdgcn.s.setreg")
+def read_mode_change(b: Builder, i: Instruction) -> None:
+    """Before the first branch, the setting holds for exactly the ops that are read after it."""
+    if i.constant(0) != _FP16_OVFL or b.block is not b.entry:
+        raise Refusal("it models only MODE.FP16_OVFL, set before the kernel's first branch")
+    b.saturates = bool(i.constant(1) & 1)
+
+
+def saturated(b: Builder, i: Instruction, value: Node) -> Node:
+    """An f16 infinity that comes of overflow steps back to the largest number. A true one stays."""
+    if not b.saturates or i.name not in _CAN_OVERFLOW or i.result.element != "half":
+        return value
+    flags, bits = Shape("int", 1, i.result.count), i.result._replace(kind="int")
+
+    def size_is(predicate: str, shape: Shape, number: Node, code: int | None = None) -> Node:
+        format, integer = FORMATS[str(shape._replace(count=1))], shape._replace(kind="int")
+        size = b.compute("and", integer, number, format.sign_bit - 1)
+        return b.compare(predicate, integer, size, format.max_code + 1 if code is None else code)
+
+    tests = [size_is("ult", i.shape(), operand) for operand in i.args if i.shape().kind != "int"]
+    if i.name == "fdiv":
+        tests.append(size_is("ne", i.shape(), i.args[1], 0))
+    overflowed = size_is("eq", i.result, value)
+    for test in tests:
+        overflowed = b.compute("and", flags, overflowed, test)
+    return b.compute("sub", bits, value, b.resize(overflowed, flags, 16))
