@@ -133,6 +133,11 @@ Known differences from the hardware:
 | Stochastic rounding | The top random bits are added to the bits about to be lost, and the sum is truncated. |
 | Several stochastic results | The random word steps between them: shift left, and xor 197 if a 1 fell off. |
 
+A kernel may set MODE.FP16_OVFL with `s.setreg` before its first branch, as Triton's do when they convert to fp8.
+Conversions to fp8 then saturate, infinities included (gfx1250's scaled ones turn those into NaN), and f16
+arithmetic and conversions overflow to 65504. Matrix and transcendental instructions with f16 results are refused
+in that mode, and so is any other `s.setreg`.
+
 ## Transcendentals
 
 Each is worked out in f64 and rounded once, so it is within one unit in the last place of the true value (f64
@@ -153,6 +158,7 @@ OCML do not.
 | The unused half of RDNA3's 16-bit results | C's, which only the `tied` forms promise. |
 | Grouping in sparse instructions | The dense recipe over the stored products. Skipped elements of B are never read. |
 | Scaled MFMA with both scales the constant 0 | No scaling, because LLVM then selects the unscaled instruction. |
+| An infinity in gfx950's scaled conversions, with FP16_OVFL | The largest number, as in the unscaled ones. |
 | When fp8 overflows | After rounding, so 464 gives 448 in E4M3FN. |
 | Stochastic rounding at the top of a binade | It carries into the exponent, the only unbiased reading. |
 | Stochastic rounding to a subnormal | The mantissa is shifted first, and the same random bits are added, as in HIP. |

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from rocdl_samples import samples
+from rocdl_samples import choices, kernel, samples
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -16,6 +16,16 @@ from lanewise.simulator.instructions.registry import find_meaning
 FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.name != "gfx1250"}
 TARGETS = [make_target(chip.name, wave) for chip in FAMILIES.values() for wave in chip.waves]
 
+# LLVM selects these for gfx120x too, but only gfx1250 has the named barriers that they work on.
+NAMED_BARRIERS = [
+    "s.barrier.init",
+    "s.barrier.join",
+    "s.barrier.leave",
+    "s.barrier.signal.var",
+    "s.get.named.barrier.state",
+]
+WORKGROUP_BARRIER = {"id": -1}
+
 
 def accepts(module, target):
     try:
@@ -25,13 +35,15 @@ def accepts(module, target):
     return True
 
 
-@pytest.mark.parametrize("name", dict.fromkeys(name for name, _, _ in samples()))
+@pytest.mark.parametrize(
+    "name", dict.fromkeys(name for name, _, _ in samples() if name not in NAMED_BARRIERS)
+)
 def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
     if name in BY_NAME or name.startswith("cvt."):
         # Each of these runs, and has its values checked, in the tests of its family.
         assert find_meaning(f"rocdl.{name}")
         return
-    for module in (lw.parse(text) for op, _, text in samples() if op == name):
+    for module in (lw.parse(kernel(name, choice | WORKGROUP_BARRIER)) for choice in choices(name)):
         target = next((target for target in TARGETS if accepts(module, target)), None)
         if target:
             # The operands are zeros, so a memory op may well fault. Only a refusal fails the test.
@@ -40,3 +52,11 @@ def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
                 lw.simulate(
                     module, memory, chip=target.chip.name, wave=target.wave, grid=1, block=target.wave
                 )
+
+
+@pytest.mark.parametrize("name", NAMED_BARRIERS)
+def test_named_barriers_are_refused_by_name(name):
+    with pytest.raises(lw.CompileError, match=name):
+        lw.simulate(
+            lw.parse(kernel(name, {})), np.zeros((32, 32), np.int32), chip="gfx1201", grid=1, block=32
+        )

@@ -12,7 +12,8 @@ import lanewise as lw
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
-SAME_NAME = "acos acosh asin asinh atan atanh cbrt ceil cos cosh exp exp2 expm1 floor log log10 log1p log2 sin sinh tan tanh"
+SAME_NAME = """acos acosh asin asinh atan atanh cbrt ceil cos cosh exp exp2 expm1 floor log log10 log1p log2
+sin sinh tan tanh"""
 UNARY = {name: getattr(np, name) for name in SAME_NAME.split()}
 UNARY |= {"erf": np.vectorize(math.erf), "erfc": np.vectorize(math.erfc), "rsqrt": lambda x: 1 / np.sqrt(x)}
 UNARY["exp10"] = lambda x: 10**x

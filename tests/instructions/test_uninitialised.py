@@ -62,10 +62,11 @@ def test_a_permute_moves_them():
 
 @pytest.mark.parametrize("kept, reached", [(0xFFFF0000, False), (0x0000FF00, True)])
 def test_a_packed_conversion_replaces_those_of_its_own_half(kept, reached):
+    selectors = 0x0C0C0C0C & ~kept | 0x03020100 & kept
     body = f"""
         %float = llvm.bitcast %zero : i32 to f32
         %packed = rocdl.cvt.pk.fp8.f32 %float, %float -> %x[true] : i32
-        {call("perm", [("%x", "i32"), ("%packed", "i32"), f"${0x0C0C0C0C & ~kept | 0x03020100 & kept}:i32"], "i32", "d")}"""
+        {call("perm", [("%x", "i32"), ("%packed", "i32"), f"${selectors}:i32"], "i32", "d")}"""
     if reached:
         assert_reaches_only(LANE == 3, body, "i32", "i32", written=LANE != 3)
     else:

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import partial
 from typing import NamedTuple
 
 from lanewise.dialects.rocdl.conversions import OPS
+from lanewise.hardware.chips import Feature
 from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
-from lanewise.simulator.instructions.formats import absolute, bits_of, decode, encode, pack, shape_of, unpack
+from lanewise.simulator.instructions.formats import (
+    absolute,
+    bits_of,
+    decode,
+    encode,
+    is_finite,
+    pack,
+    shape_of,
+    unpack,
+)
 from lanewise.simulator.instructions.uses import Describe, immediate
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
 
@@ -30,6 +41,8 @@ class _Conversion(NamedTuple):
     narrows: bool
     registers: tuple[str, ...]
     """The role of each operand: x, y, scale, seed, or the `old` value of which the result replaces a part."""
+    saturates: bool = False
+    infinity_is_nan: bool = False
     source_part: int = 0
     result_part: int = 0
     scale_bytes: tuple[int, ...] = ()
@@ -54,6 +67,9 @@ def _describe(name: str, use: Use) -> Meaning:
     roles = _ROLES | {"srcB": "seed"} if words["stochastic"] else _ROLES
     registers = tuple(roles.get(each.name, each.name) for each in arguments if not each.is_attribute)
     conversion = _Conversion(FORMATS[types[small]], FORMATS[wide], values, narrows, registers)
+    if use.saturates:
+        infinity_is_nan = conversion.small.bits == 8 and OPS[name].needs is Feature.CVT_SCALE_PK8
+        conversion = conversion._replace(saturates=True, infinity_is_nan=infinity_is_nan)
     for position, argument in enumerate(arguments[len(registers) :], len(registers)):
         value = immediate(use, position, argument.name)
         if argument.name == "scaleSel":
@@ -127,18 +143,24 @@ def _scale(slot: Slot, values: int) -> Val:
 
 
 def _widen(codes: Val, parts: dict[str, Slot], conversion: _Conversion) -> Val:
-    value = decode(codes, conversion.small)
+    value = unscaled = decode(codes, conversion.small)
     if "scale" in parts:
         value *= _scale(parts["scale"], conversion.values)
+    if conversion.saturates and conversion.wide.name == "f16":
+        largest = conversion.wide.max_value
+        too_large = is_finite(unscaled) & absolute(value).cmp("ogt", largest)
+        value = too_large.select(value.f.math("copysign", largest, value), value)
     return narrow(value, shape_of(conversion.wide))
 
 
 def _narrow(codes: Val, parts: dict[str, Slot], conversion: _Conversion) -> Val:
     value = decode(codes, conversion.wide)
+    if conversion.infinity_is_nan:
+        value = is_finite(value).select(value, math.nan)
     if "scale" in parts:
         value = value.f.math("copysign", value / _scale(parts["scale"], conversion.values), value)
     random = _random_words(parts["seed"].read("i32"), conversion) if "seed" in parts else None
-    return pack(encode(value, conversion.small, random), conversion.small.bits)
+    return pack(encode(value, conversion.small, random, conversion.saturates), conversion.small.bits)
 
 
 def _random_words(seed: Val, conversion: _Conversion) -> Val:

@@ -9,7 +9,13 @@ from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions.formats import decode, field, shape_of
 from lanewise.simulator.instructions.summation import RECIPES, Product, Step, alignment_exponent
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, wrong_types
+from lanewise.simulator.instructions.uses import (
+    Describe,
+    expect_default_overflow,
+    expect_sizes,
+    immediate,
+    wrong_types,
+)
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
 
 _LANES_AT_ONCE = 16
@@ -50,6 +56,7 @@ def _describe_float(a: str, b: str, result: str, use: Use) -> Meaning:
     if a not in types and a not in FORMATS:
         raise use.refusal(f"{chip} has no 8-bit floats")
     expect_sizes(use, [4, 4, size], [size])
+    expect_default_overflow(use)
     if len(use.operands) > 4:
         raise wrong_types(use, "three operands and perhaps a clamp flag")
     if len(use.operands) == 4 and use.constant(3):

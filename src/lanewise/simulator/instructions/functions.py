@@ -19,7 +19,7 @@ from lanewise.simulator.instructions.formats import (
     is_finite,
     power_of_two,
 )
-from lanewise.simulator.instructions.uses import Describe
+from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Use
 
 _LN2 = math.log(2)
@@ -148,6 +148,7 @@ FORMULAS: dict[str, Formula] = {
 
 def _describe(name: str, use: Use) -> Meaning:
     FORMULAS[name].check(use)
+    expect_default_overflow(use)
     return Meaning(Helper(_evaluate, (name,)))
 
 

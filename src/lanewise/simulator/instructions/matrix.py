@@ -9,7 +9,7 @@ from lanewise.hardware.matrix_forms import MatrixForm, form_of
 from lanewise.simulator.instructions.matrix_product import multiply
 from lanewise.simulator.instructions.matrix_shadow import spread_shadows
 from lanewise.simulator.instructions.matrix_variant import Variant
-from lanewise.simulator.instructions.uses import Describe, attribute, wrong_types
+from lanewise.simulator.instructions.uses import Describe, attribute, expect_default_overflow, wrong_types
 from lanewise.simulator.meaning import Helper, Meaning, Use
 
 _HINTS = ("reuseA", "reuseB")
@@ -22,11 +22,19 @@ def _describe(name: str, use: Use) -> Meaning:
         raise use.refusal(f"{use.target.chip} does not have it")
     if not form.settled:
         raise use.refusal("AMD's manual and emulator do not settle which lanes hold its operands")
+    expect_default_overflow(use)
     registers, fields = _arguments(use, form)
-    if form.row.kind == "mfma" and form.row.scale_block and _is_unscaled(use, registers):
-        del registers["scaleA"], registers["scaleB"]
+    _check_sizes(use, form.with_fields(fields), registers)
+    if "opselA" in form.row.operands:
+        # Kernels use all sixteen pairs of these, so one helper reads them as it runs.
+        selectors = {name: form.row.operands.index(name) for name in ("opselA", "opselB")}
+        fields = {name: value for name, value in fields.items() if name not in selectors}
+        registers = (
+            {name: registers[name] for name in "abc"}
+            if _is_unscaled(use, registers)
+            else registers | selectors
+        )
     variant = Variant(name, form.chip.name, form.wave, tuple(registers), tuple(fields.items()))
-    _check_sizes(use, variant.form, registers)
     return Meaning(
         Helper(multiply, (variant, use.fast)),
         operands=tuple(registers.values()),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 from lanewise.hardware.floats import FORMATS, FloatFormat
@@ -14,7 +15,6 @@ from lanewise.simulator.instructions.summation import Extent, Recipe, alignment_
 from lanewise.simulator.meaning import Slot
 
 _CHUNK = 32  # elements decoded at a time
-_ROW = 16  # lanes read at a time
 
 
 class Panel(NamedTuple):
@@ -49,34 +49,39 @@ def format_of(type: str) -> FloatFormat | None:
 
 def gather(slot: Slot, source: Source, blocks: int, strips: Sequence[Sequence[int]]) -> Panel:
     """A source's codes, with those of each strip of rows or columns side by side for each k."""
-    height, element = len(strips[0]), f"i{max(8, source.width)}"
-    order = {line: divmod(number, height) for number, line in enumerate(line for s in strips for line in s)}
+    f, height, element = slot.address.f, len(strips[0]), f"i{max(8, source.width)}"
+    order = {line: divmod(number, height) for number, line in enumerate(chain(*strips))}
+    # Along k, several lanes hold the same items each. The panel takes them lane by lane.
+    places = [source.place(0, 0, k) for k in range(source.depth)]
+    k_in_lane = {lane: k for k, (lane, _) in enumerate(places)}
+    lanes, items = list(k_in_lane), sorted({item for _, item in places})
 
-    def index(block: int, line: int, k: int) -> int:
-        strip, position = order[line]
-        return ((block * len(strips) + strip) * source.depth + k) * height + position
+    def offset(block: int, line: int, k: int) -> int:
+        (strip, position), (lane, item) = order[line], places[k]
+        piece = (block * len(strips) + strip) * len(lanes) + lanes.index(lane)
+        return (piece * len(items) + items.index(item)) * height + position
 
-    panel = Panel(slot.address, element, blocks * len(order) * source.depth, index).beside(element)
-    words: dict[tuple[int, ...], list[Val]] = {}
-    for block in range(blocks):
-        for strip in strips:
-            lanes = [source.place(block, line, 0)[0] for line in strip]
-            for k in range(source.depth):
-                lane, item = source.place(block, strip[0], k)
-                key = tuple(other - lanes[0] + lane for other in lanes)
-                if key not in words:
-                    words[key] = _words(slot, key, max(32, source.width))
-                panel.at(index(block, strip[0], k)).store(field(words[key], item, source.width).to(element))
+    panel = Panel(slot.address, element, blocks * len(order) * source.depth, offset).beside(element)
+    pieces = list(product(range(blocks), strips, lanes))
+    starts = [source.place(block, strip[0], k_in_lane[lane])[0] for block, strip, lane in pieces]
+    pattern = [source.place(0, line, 0)[0] - places[0][0] for line in strips[0]]
+    with f.loop(len(pieces)) as piece:
+        words = _words(slot.part(look_up(piece, starts), max(pattern) + 1), max(32, source.width))
+        words = [word.shuffle(pattern) for word in words]
+        target = panel._replace(address=panel.at(piece * (len(items) * height)))
+        for number, item in enumerate(items):
+            target.at(number * height).store(field(words, item, source.width).to(element))
     return panel
 
 
-def _words(slot: Slot, lanes: Sequence[int], bits: int) -> list[Val]:
-    """Each word of the operand, as a vector over `lanes`."""
-    first, bits = min(lanes) // _ROW * _ROW, min(bits, slot.shape.size * 8)
-    rows = slot.part(first, (max(lanes) // _ROW + 1) * _ROW - first).read(f"i{bits}")
-    return [
-        word.shuffle(lane - first for lane in lanes) for word in _unzip(rows, slot.shape.size * 8 // bits)
-    ]
+def look_up(number: Val, values: Iterable[int]) -> Val:
+    return (number.f.table("i64", values) + number * 8).load("i64")
+
+
+def _words(slot: Slot, bits: int) -> list[Val]:
+    """Each word of the operand, as a vector over the lanes."""
+    bits = min(bits, slot.shape.size * 8)
+    return _unzip(slot.read(f"i{bits}"), slot.shape.size * 8 // bits)
 
 
 def _unzip(value: Val, ways: int) -> list[Val]:
@@ -90,12 +95,12 @@ def _unzip(value: Val, ways: int) -> list[Val]:
 def in_place(slot: Slot, source: Source, blocks: int, lines: int) -> Panel:
     """A source's codes where they lie. They must be whole bytes."""
 
-    def index(block: int, line: int, k: int) -> int:
+    def offset(block: int, line: int, k: int) -> int:
         lane, item = source.place(block, line, k)
         return lane * slot.shape.size * 8 // source.width + item
 
-    count = index(blocks - 1, lines - 1, source.depth - 1) + 1
-    return Panel(slot.address, f"i{source.width}", count, index)
+    length = offset(blocks - 1, lines - 1, source.depth - 1) + 1
+    return Panel(slot.address, f"i{source.width}", length, offset)
 
 
 def decoded(codes: Panel, source: Source, recipe: Recipe) -> Factors:

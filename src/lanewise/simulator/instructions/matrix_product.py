@@ -8,9 +8,11 @@ D need no rearranging. A *tile* is a strip by a few columns, whose sums stay in 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
-from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.instructions.formats import F32, absolute, shape_of
 from lanewise.simulator.instructions.matrix_panels import (
     Bounds,
@@ -19,6 +21,7 @@ from lanewise.simulator.instructions.matrix_panels import (
     format_of,
     gather,
     in_place,
+    look_up,
 )
 from lanewise.simulator.instructions.matrix_variant import Source, Variant
 from lanewise.simulator.instructions.summation import RECIPES, Product, Recipe, Step, in_order
@@ -56,10 +59,18 @@ def _check_copies(f: Function, r: Registers, lanes: int) -> None:
                 r.fail(1 << lowest // (first.count // lanes) + start)
 
 
+class _Rows(NamedTuple):
+    """A strip of A, for each k of a step."""
+
+    values: list[Val]
+    exponents: list[Val]
+    positions: list[Val]
+
+
 class _Product:
     def __init__(self, f: Function, r: Registers, variant: Variant, fast: bool) -> None:
         self.f, self.variant, self.form = f, variant, variant.form
-        self.slots = dict(zip(variant.registers, r.operands), d=r.results[0])
+        self.slots = variant.slots(r, r.operands) | {"d": r.results[0]}
         self.blocks, self.m, self.n = self.form.d.shape
         self.inputs = format_of(self.form.a_type) or F32
         self.result = format_of(self.form.row.d_type)
@@ -86,11 +97,8 @@ class _Product:
         slot = self.slots[source.name]
         if source.has_rows:
             return gather(slot, source, self.blocks, self.strips)
-        if (
-            source.name == "b"
-            and source.width >= 8
-            and (self.form.row.scale_block or not self.variant.field("blgp"))
-        ):
+        lanes_move = self.variant.field("blgp") and not self.form.row.scale_block
+        if source.name == "b" and source.width >= 8 and not lanes_move:
             return in_place(slot, source, self.blocks, self.n)
         columns = [range(start, min(start + _STRIP, self.n)) for start in range(0, self.n, _STRIP)]
         return gather(slot, source, self.blocks, columns)
@@ -105,13 +113,13 @@ class _Product:
     def _accumulators(self) -> tuple[Panel, Panel]:
         layout, spacing = self.form.d, self._spacing
 
-        def index(block: int, row: int, column: int) -> int:
+        def offset(block: int, row: int, column: int) -> int:
             lane, item = layout.place(row, column, block)
             return (lane * layout.items + item) // spacing
 
         element = "i32" if not self.result else "double" if layout.width == 64 else "float"
         c, d = (
-            Panel(self.slots[name].address, element, self.blocks * self.m * self.n, index) for name in "cd"
+            Panel(self.slots[name].address, element, self.blocks * self.m * self.n, offset) for name in "cd"
         )
         negated, made_positive = self.variant.negates("C"), self.variant.field("modC") & 2
         if (format := format_of(self.form.row.c_type)) and (format.bits == 16 or negated or made_positive):
@@ -125,9 +133,7 @@ class _Product:
     def write_narrow_result(self) -> None:
         if not self.result or self.result.bits != 16:
             return
-        value = narrow(self.d.load(self.f.const("i64", 0), count=self.d.length), shape_of(self.result)).view(
-            "i16"
-        )
+        value = narrow(self.d.address.load(vec("float", self.d.length)), shape_of(self.result)).view("i16")
         if self._spacing == 2:
             half, count = self.form.d.first[1], 2 * self.d.length
             picks = (i if i % 2 == half else count + i for i in range(count))
@@ -142,6 +148,7 @@ class _Product:
             bounds.include(self.c.load(offset, count=_STRIP))
         return self.recipe.is_ordinary(self.a.extent, self.b.extent, bounds.extent(F32))
 
+    @cached_property
     def _runs(self) -> list[tuple[int, int]]:
         """The offset and length of each piece of a strip's column that is contiguous in D."""
         offsets = [self.d.offset(0, row, 0) for row in self.strips[0]]
@@ -150,11 +157,11 @@ class _Product:
 
     def _load_c(self, base: Val, column: int) -> Val:
         start = self.c.offset(0, 0, column)
-        return self.f.concat([self.c.load(base, start + offset, length) for offset, length in self._runs()])
+        return self.f.concat([self.c.load(base, start + offset, length) for offset, length in self._runs])
 
     def _store_d(self, base: Val, column: int, value: Val) -> None:
         start = self.d.offset(0, 0, column)
-        for number, (offset, length) in enumerate(self._runs()):
+        for number, (offset, length) in enumerate(self._runs):
             piece = value.shuffle(range(number * length, (number + 1) * length))
             self.d.at(base + (start + offset)).store(piece)
 
@@ -170,9 +177,6 @@ class _Product:
         doubles = self.recipe.element == "double" or bool(self.scales)
         return min(self.n, 8 if wide else 2 if doubles else 4)
 
-    def _lookup(self, number: Val, cases: Sequence[tuple[int, ...]], index: Callable[..., int]) -> Val:
-        return (self.f.table("i64", (index(*case) for case in cases)) + number * 8).load("i64")
-
     def write_tiles(self, careful: bool) -> None:
         f, width = self.f, self._tile_width(careful)
         tiles = [
@@ -182,29 +186,30 @@ class _Product:
             for column in range(0, self.n, width)
         ]
         with f.loop(len(tiles)) as tile:
-            d_base = self._lookup(tile, tiles, self.d.offset)
+            d_base = look_up(tile, (self.d.offset(*corner) for corner in tiles))
             c = [self._load_c(d_base, column) for column in range(width)]
             sums = [f.variable(self._first_sum(value)) for value in c]
             with f.loop(self.depth // self.group) as step:
                 bases = self._bases(tile, tiles, step)
+                rows = self._load_rows(bases[0])
                 for column, total in enumerate(sums):
-                    total.set(self._add_step(total.get(), bases, column, careful))
+                    total.set(self._add_step(total.get(), rows, bases, column, careful))
             for column, total in enumerate(sums):
                 self._store_d(d_base, column, self._last_sum(total.get(), c[column]))
 
     def _bases(self, tile: Val, tiles: Sequence[tuple[int, int, int]], step: Val) -> list[Val]:
         """Where this step of this tile starts in A, in B, and in their scales."""
-        starts = [(k,) for k in range(0, self.depth, self.group)]
+        starts = range(0, self.depth, self.group)
 
         def base(panel: Panel, side: int, along_k: Callable[[int], int]) -> Val:
-            of_tile = self._lookup(tile, tiles, lambda *tile: panel.offset(tile[0], tile[1 + side], 0))
-            return of_tile + self._lookup(step, starts, lambda k: panel.offset(0, 0, along_k(k)))
+            of_tile = look_up(tile, (panel.offset(block, corner[side], 0) for block, *corner in tiles))
+            return of_tile + look_up(step, (panel.offset(0, 0, along_k(k)) for k in starts))
 
-        stretch, block = self.form.row.k // self.depth, self.form.row.scale_block
+        stretch, per_scale = self.form.row.k // self.depth, self.form.row.scale_block
         return [
             base(self.a.values, 0, lambda k: k),
             base(self.b.values, 1, lambda k: k * stretch),
-            *(base(panel, side, lambda k: k // block) for side, panel in enumerate(self.scales)),
+            *(base(panel, side, lambda k: k // per_scale) for side, panel in enumerate(self.scales)),
         ]
 
     def _first_sum(self, c: Val) -> Val:
@@ -221,8 +226,8 @@ class _Product:
             return widen(narrow(total, shape_of(self.result)), shape_of(self.result))
         return total.to(self.d.element)
 
-    def _add_step(self, total: Val, bases: Sequence[Val], column: int, careful: bool) -> Val:
-        products = [self._product(bases, column, k) for k in range(self.group)]
+    def _add_step(self, total: Val, rows: _Rows, bases: Sequence[Val], column: int, careful: bool) -> Val:
+        products = [self._product(rows, bases[1], column, k) for k in range(self.group)]
         if not self.scales:
             return self.recipe.add(Step(products, total, self.inputs, self.result or F32, careful))
         partial = self.recipe.add(Step(products, self.f.const(products[0].a.type, -0.0)))
@@ -230,20 +235,22 @@ class _Product:
         of_column = self.scales[1].load(bases[3], self.scales[1].offset(0, column, 0))
         return self.f.math("fmuladd", partial.to("double"), of_rows * of_column, total)
 
-    def _product(self, bases: Sequence[Val], column: int, k: int) -> Product:
-        height = len(self.strips[0])
+    def _load_rows(self, base: Val) -> _Rows:
+        def load(panel: Panel | None) -> list[Val]:
+            height = len(self.strips[0])
+            return (
+                [panel.load(base, panel.offset(0, 0, k), height) for k in range(self.group)] if panel else []
+            )
 
-        def of_a(panel: Panel) -> Val:
-            return panel.load(bases[0], k * height, height)
+        return _Rows(load(self.a.values), load(self.a.exponents), load(self.positions))
 
+    def _product(self, rows: _Rows, base: Val, column: int, k: int) -> Product:
         def of_b(panel: Panel) -> Val:
-            if not self.positions:
-                return panel.load(bases[1], panel.offset(0, column, k)).splat(height)
-            position = of_a(self.positions)
-            four = [panel.load(bases[1], panel.offset(0, column, k // 2 * 4 + i)) for i in range(4)]
-            odd, upper = (position & 1).cmp("ne", 0), (position & 2).cmp("ne", 0)
+            if not rows.positions:
+                return panel.load(base, panel.offset(0, column, k))
+            four = [panel.load(base, panel.offset(0, column, k // 2 * 4 + i)) for i in range(4)]
+            odd, upper = ((rows.positions[k] & bit).cmp("ne", 0) for bit in (1, 2))
             return upper.select(odd.select(four[3], four[2]), odd.select(four[1], four[0]))
 
-        a, b = self.a, self.b
-        exponents = (of_a(a.exponents), of_b(b.exponents)) if a.exponents and b.exponents else ()
-        return Product(of_a(a.values), of_b(b.values), exponents)
+        exponents = (rows.exponents[k], of_b(self.b.exponents)) if self.b.exponents else ()
+        return Product(rows.values[k], of_b(self.b.values), exponents)

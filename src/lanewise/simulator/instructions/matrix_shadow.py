@@ -12,7 +12,7 @@ from lanewise.simulator.meaning import Registers
 
 
 def spread_shadows(f: Function, r: Registers, variant: Variant) -> None:
-    form, shadows = variant.form, dict(zip(variant.registers, r.shadows))
+    form, shadows = variant.form, variant.slots(r, r.shadows)
     blocks, m, n = form.d.shape
     flags = f.scratch(blocks * (m + n))  # one for each row, then one for each column
     f.fill(flags, 0, blocks * (m + n))

@@ -9,6 +9,7 @@ from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix import SCALE_FORMAT_CODES
 from lanewise.hardware.matrix_forms import MatrixForm, form_of
 from lanewise.hardware.matrix_layout import Layout
+from lanewise.simulator.meaning import Registers, Slot
 
 
 class Source(NamedTuple):
@@ -47,6 +48,16 @@ class Variant(NamedTuple):
     def field(self, name: str) -> int:
         return dict(self.fields).get(name, 0)
 
+    def slots(self, r: Registers, data: list[Slot]) -> dict[str, Slot]:
+        """The operands, or their shadows, by name. The byte of a scale that `opsel` picks is moved to byte 0."""
+        slots = dict(zip(self.registers, data))
+        for side in "AB" if "opselA" in slots else "":
+            byte = r.operands[self.registers.index("opsel" + side)].address.load("i32")
+            scale = slots["scale" + side]
+            slots["scale" + side] = moved = scale._replace(address=byte.f.scratch(4 * r.lanes))
+            moved.write(scale.read("i32") >> byte * 8)
+        return slots
+
     def negates(self, operand: str) -> bool:
         if self.form.blgp_negates:
             return bool(self.field("blgp") >> "ABC".index(operand) & 1)
@@ -71,7 +82,7 @@ class Variant(NamedTuple):
         if "index" in self.registers:
             found.append(_source("index", "i2", form.sparse_index(abid, cbsz)))
         for side in "AB" if "scaleA" in self.registers else "":
-            layout = form.scale(side.lower(), self.field("opsel" + side) or self.field(f"scale{side}Type"))
+            layout = form.scale(side.lower(), self.field(f"scale{side}Type"))
             found.append(_source("scale" + side, SCALE_FORMAT_CODES[self.field("fmtScale" + side)], layout))
         return {source.name: source for source in found}
 

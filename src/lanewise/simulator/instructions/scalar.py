@@ -12,7 +12,7 @@ from lanewise.simulator.instructions import functions
 from lanewise.simulator.instructions.conversions import next_random
 from lanewise.simulator.instructions.elementwise import Formula
 from lanewise.simulator.instructions.formats import F64, exponent_of, field, flush, format_held
-from lanewise.simulator.instructions.uses import Describe
+from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Use
 
 # Every formula here is given the format of the op's first operand, and then the operands.
@@ -157,6 +157,8 @@ FORMULAS: dict[str, Formula] = {
 
 def _describe(name: str, use: Use) -> Meaning:
     FORMULAS[name].check(use)
+    if name in ("rcp", "exp2"):  # The others cannot overflow.
+        expect_default_overflow(use)
     if name == "perm":
         return Meaning(Helper(_evaluate, (name,)), shadow=Helper(_permute_shadows))
     return Meaning(Helper(_evaluate, (name,)))

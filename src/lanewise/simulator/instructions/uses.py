@@ -24,6 +24,11 @@ def immediate(use: Use, index: int, name: str) -> int:
     return use.constant(index)
 
 
+def expect_default_overflow(use: Use) -> None:
+    if use.saturates and any(shape.element == "half" for shape in use.results):
+        raise use.refusal("it has no model of its f16 result once the kernel has set MODE.FP16_OVFL")
+
+
 def expect_sizes(use: Use, operands: Sequence[int], results: Sequence[int]) -> None:
     """Refuse a use whose leading operands, or whose results, are not of these sizes in bytes."""
     found = [shape.size for shape in use.operands[: len(operands)]], [shape.size for shape in use.results]
