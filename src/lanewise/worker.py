@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 CALLS_PER_WORKER = 500  # Then it is replaced, which returns whatever LLVM has leaked.
 _KEPT_OUTPUT = 2000
 _SIGKILL = 9  # Importing `signal` would delay the first worker by a millisecond.
+_HOME = os.path.dirname(os.path.dirname(__file__))  # An editable install need not be on sys.path.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from lanewise.worker import serve; serve(sys.argv[1])"
 
 
@@ -66,7 +67,7 @@ class _Worker:
             # In its own session it is out of reach of Ctrl-C, which is the caller's to handle.
             self.pid = os.posix_spawn(
                 sys.executable,
-                [sys.executable, "-S", "-c", _START, module, *map(os.path.abspath, sys.path)],
+                [sys.executable, "-S", "-c", _START, module, *map(os.path.abspath, sys.path), _HOME],
                 os.environ | {"PYTHONSAFEPATH": "1"},
                 file_actions=[(os.POSIX_SPAWN_DUP2, pipe, number) for number, pipe in enumerate(theirs)],
                 setsid=True,

@@ -176,6 +176,24 @@ def test_what_is_no_program(source, cause):
         lw.compile(source, chip="gfx942")
 
 
+def test_a_python_kernel_is_compiled_again_when_a_captured_value_changes():
+    factor = 3.0
+
+    @lw.kernel(block=64)
+    def scale(x: lw.Array[lw.f32]):
+        x[lw.thread_id.x] *= factor
+
+    assert "0x40400000" in lw.compile(scale, chip="gfx942").asm
+    factor = 5.0
+    assert "0x40a00000" in lw.compile(scale, chip="gfx942").asm
+
+
+def test_a_module_needs_a_kernel():
+    assert build(kernel_text("")).kernels.keys() == {"k"}
+    with pytest.raises(lw.CompileError, match="^k.mlir:1:1: error: there is no kernel"):
+        build(kernel_text("").replace(" kernel ", " "))
+
+
 def test_untidy_files_give_the_same_code(tmp_path):
     clean = scaling_text(2)
     untidy = "\ufeff// größe ✓\r\n" + clean.replace("\n", "\r\n").replace("    ", "\t").rstrip()
@@ -210,7 +228,7 @@ def test_a_cache_hit_loads_neither_the_front_end_nor_llvm(tmp_path):
     script = """
         import sys, lanewise as lw
         from lanewise import worker
-        lw.compile(sys.argv[1], chip="gfx942", cache=sys.argv[2] == "on")
+        lw.compile(sys.argv[1], chip="gfx942", cache=sys.argv[2] == "on").asm
         assert not {"numpy", "llvmlite", "rich", "inspect", "logging"} & sys.modules.keys()
         print("lanewise.ir.parser" in sys.modules, len(worker.process_ids()))
     """

@@ -14,6 +14,11 @@ def check_sweep(tmp_path, **options):
     (tmp_path / "bad.mlir").write_text(kernel_text("", "arith.nonsense"))
     module = lw.parse(scaling_text(3))
     undefined = kernel_text("", "func.call @f() : () -> ()", top="func.func private @f()")
+
+    @lw.kernel(block=64)
+    def local_kernel(x: lw.Array[lw.f32]):
+        x[lw.thread_id.x] *= 5.0
+
     variants = [
         tmp_path / "good.mlir",
         tmp_path / "bad.mlir",
@@ -23,15 +28,17 @@ def check_sweep(tmp_path, **options):
         tmp_path / "missing.mlir",
         lw.parse(undefined, "undefined.mlir"),
         module,
+        local_kernel,
     ]
     seen = []
     results = lw.compile_many(
         variants, chip="gfx942", cache=False, progress=lambda *step: seen.append(step), **options
     )
-    assert seen == [(done, 8) for done in range(9)]
+    assert seen == [(done, 9) for done in range(10)]
     assert results[0].hsaco == lw.compile(variants[0], chip="gfx942", cache=False).hsaco
     assert results[2].hsaco == lw.compile(**variants[2], cache=False).hsaco
     assert "0x40400000" in results[7].asm
+    assert results[8].hsaco == lw.compile(local_kernel, chip="gfx942", cache=False).hsaco
     causes = {
         1: "bad.mlir:4:1: error",
         3: "unknown chip",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeVar
@@ -128,6 +129,13 @@ def pick_kernel(kernels: Mapping[str, T], name: str | None) -> T:
 
 def read_signature(function: Op) -> KernelSignature:
     """The signature of a kernel's `llvm.func`."""
+    try:
+        return _read_signature(function)
+    except (AttributeError, IndexError, TypeError):  # Nothing verifies the attributes that it reads.
+        raise function.error("has a malformed `lanewise.*` or block size attribute") from None
+
+
+def _read_signature(function: Op) -> KernelSignature:
     attrs = {name: attribute.value for name, attribute in function.attrs.items()}
     types = [argument.type for argument in function.regions[0].entry.args]
     flat = [_flat_parameter(f"arg{position}", type) for position, type in enumerate(types)]
@@ -165,7 +173,7 @@ def _original_parameters(attrs: dict[str, Any], flat: list[Parameter]) -> list[P
     types = getattr(attrs.get("lanewise.signature"), "inputs", None)
     if types is None:
         return None
-    names = [name.value for name in attrs.get("lanewise.arg_names", ())]
+    names = [str(name.value) for name in attrs.get("lanewise.arg_names", ())]
     memref_kind = Kind.BARE if "lanewise.bare_pointers" in attrs else Kind.DESCRIPTOR
     parameters, slot = [], 0
     for position, type in enumerate(types):
@@ -205,7 +213,7 @@ def _slots(types: list[Type]) -> tuple[Slot, ...]:
 
 
 def _extent(sizes: Any) -> Any:
-    return sizes if isinstance(sizes, tuple) and len(sizes) == 3 else None
+    return tuple(map(operator.index, sizes)) if isinstance(sizes, tuple) and len(sizes) == 3 else None
 
 
 def _max_threads(attrs: dict[str, Any]) -> int:

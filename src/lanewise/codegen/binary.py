@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lanewise import cache
+from lanewise.codegen import device_libraries
 from lanewise.codegen.job import Job
 from lanewise.hardware.chips import CHIPS
 
@@ -29,10 +31,16 @@ class Binary:
     """All but `hsaco` is worked out on first use."""
 
     def __init__(
-        self, hsaco: bytes, wave: int, job: tuple[Any, ...], signatures: list[tuple[Any, ...]]
+        self,
+        hsaco: bytes,
+        wave: int,
+        job: tuple[Any, ...],
+        signatures: list[tuple[Any, ...]],
+        cache_key: str | None,
     ) -> None:
         self.hsaco, self.wave = hsaco, wave
         self._job, self._signatures = Job(*job), signatures
+        self._cache_key = cache_key
         self._known: dict[str, Any] = {}
 
     def __repr__(self) -> str:
@@ -94,7 +102,10 @@ class Binary:
 
     def _emit(self, format: str) -> str:
         if format not in self._known:
-            self._known[format] = self._job.run(format).output
+            # The job may have been made on another machine, whose folders this one lacks.
+            job = self._job._replace(folders=self._job.folders + device_libraries.folders())
+            key = self._cache_key and cache.key(self._cache_key, format)
+            self._known[format] = cache.remembered(key, lambda: job.run(format).output)
         return self._known[format]
 
 
@@ -128,6 +139,6 @@ def _placed(signature: KernelSignature, entry: dict[str, Any]) -> KernelSignatur
     explicit = [row for row in entry.get(".args", ()) if not row[".value_kind"].startswith("hidden_")]
     slots = [
         slot._replace(offset=row[".offset"], size=row[".size"])
-        for slot, row in zip(signature.slots, explicit, strict=True)
+        for slot, row in zip(signature.slots, explicit)
     ]
     return signature._replace(slots=tuple(slots), max_threads=entry[".max_flat_workgroup_size"])

@@ -9,6 +9,7 @@ from lanewise import worker
 from lanewise.codegen import device_libraries
 from lanewise.codegen.binary import Binary
 from lanewise.codegen.job import BACKEND, Job
+from lanewise.ir.diagnostics import CompileError
 from lanewise.passes.target import Target, make_target
 from lanewise.program import Program, load
 
@@ -37,7 +38,7 @@ def compile(
         key = disk_cache.key(
             "compile", program.fingerprint, target.chip.name, *target[1:], line_tables, libraries
         )
-    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders, line_tables)))
+    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders, line_tables)), key)
 
 
 def _build(program: Program, target: Target, folders: tuple[str, ...], line_tables: bool) -> tuple[Any, ...]:
@@ -48,8 +49,12 @@ def _build(program: Program, target: Target, folders: tuple[str, ...], line_tabl
 
     module = program.lowered(target)
     (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
+    signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
+    if not signatures:
+        raise CompileError(
+            "there is no kernel to compile", module.location, help="mark a gpu.func with `kernel`"
+        )
     constants = device_libraries.control_constants(target.chip, target.wave)
     features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
     job = Job(write_llvm(gpu_module, line_tables=line_tables), target.chip.name, features, constants, folders)
-    signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
     return emit(gpu_module, job, "hsaco"), target.wave, tuple(job), signatures
