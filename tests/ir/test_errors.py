@@ -87,6 +87,8 @@ BEYOND_LIMITS = {
     "constant": "'#c = dense<1> : tensor<100000x100000xi8>'",
     "number": "'#c = ' + '9' * 1_000_000",
     "aliases": "'#a0 = 1\\n' + ''.join(f'#a{n + 1} = [#a{n}, #a{n}]\\n' for n in range(60))",
+    "tokens": "'[' * 15_000_000",
+    "rank": "'!t = vector<' + '1 x ' * 100_000 + 'f32>'",
     "file": "' ' * (40 << 20)",
 }
 

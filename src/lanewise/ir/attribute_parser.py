@@ -95,8 +95,6 @@ class AttributeParser(TokenReader):
     def _shape_and_element(self) -> tuple[Any, Any]:
         self.expect("<")
         shape = None if self.accept("*x") else tuple(self.dimensions())
-        if shape and len(shape) > limits.MAX_RANK:
-            raise self.error(f"this shape has {len(shape)} dimensions; the limit is {limits.MAX_RANK}")
         return shape, self.type()
 
     def _scalable_vector(self) -> Type:

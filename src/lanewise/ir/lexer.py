@@ -9,13 +9,14 @@ from typing import TypeVar
 
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.interned import lazy
-from lanewise.ir.limits import MAX_NESTING, MAX_NUMBER_DIGITS
+from lanewise.ir.limits import MAX_NESTING, MAX_NUMBER_DIGITS, MAX_RANK, MAX_TOKENS
 
 T = TypeVar("T")
 
 # A type or attribute with short, plain parameters is one token, so that its second use is one lookup.
 _PLAIN = r'[^<>"/\n-]{0,400}+'
 _ANGLED = rf"<{_PLAIN}(?:<{_PLAIN}(?:<{_PLAIN}>{_PLAIN})*+>{_PLAIN})*+>"
+_OPEN_STRING = r'"(?:[^"\\\n]++|\\.)*+'
 TOKEN = re.compile(
     rf"""\s*+(?://[^\n]*+\s*+)*+(
         %(?:\d++|[\w$.-]++)(?:\#\d++)?+
@@ -26,7 +27,7 @@ TOKEN = re.compile(
       | (?:(?:\d++|[?*])x)++                    # the sizes of a shape
       | \d++(?:\.\d*+(?:[eE][-+]?\d++)?)?
       | [@^\#!][\w$.-]++
-      | @?"(?:[^"\\\n]++|\\.)*+"
+      | @?{_OPEN_STRING}"?                      # an unclosed one too, or each quote in it would start a scan
       | ->|\.\.\.|\S|\Z
     )""",
     re.VERBOSE | re.ASCII,
@@ -41,6 +42,16 @@ class Source:
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         self.text, self.file, self.first_line = text, file, first_line
         self._starts: list[int] = []
+
+    def tokens(self) -> list[str]:
+        if len(self.text) <= MAX_TOKENS:
+            return self.pattern.findall(self.text)
+        *pieces, rest = self.pattern.split(self.text, MAX_TOKENS)  # Slower, but it can stop.
+        if rest:
+            raise CompileError(
+                f"the text has more than {MAX_TOKENS} tokens, which is the limit", TokenLocation(self, 0)
+            )
+        return pieces[1::2]
 
     def token_start(self, token: int) -> int:
         """Where a token is. The text is scanned a second time, and only as far as anyone asks."""
@@ -95,7 +106,7 @@ class TokenReader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.tokens: list[str] = source.pattern.findall(source.text)
+        self.tokens: list[str] = source.tokens()
         self.tokens += ["", ""]
         self.position = 0
         self.depth = 0
@@ -132,7 +143,7 @@ class TokenReader:
 
     def expected(self, what: str) -> CompileError:
         token = self.peek()
-        found = "a string that is never closed" if token == '"' else ascii(token[:60]) if token else "the end"
+        found = ascii(token[:60]) if token else "the end"
         error = self.error(f"expected {what}, but found {found}")
         # What is missing from the end of a line belongs to that line, not to the next.
         if self.position and (last := self.here(self.position - 1)).line < self.here().line:
@@ -199,7 +210,7 @@ class TokenReader:
 
     def string(self) -> str:
         token = self.peek()
-        if len(token) < 2 or token[0] != '"':
+        if token[:1] != '"':
             raise self.expected("a string")
         return self._unquote(token)
 
@@ -217,6 +228,8 @@ class TokenReader:
                 )
             return _NAMED_ESCAPES.get(match[1]) or bytes.fromhex(match[1].decode())
 
+        if re.fullmatch(_OPEN_STRING, token):
+            raise self.error("this string is never closed")
         text = token[1:-1]
         if "\\" in text:
             text = _ESCAPE.sub(unescape, text.encode("utf-8", "surrogateescape")).decode(
@@ -236,7 +249,9 @@ class TokenReader:
                 self.tokens[self.position + 1] = following[1:]
                 token += "x"
                 self.position += following == "x"
-            sizes += token[:-1].split("x")
+            sizes += token[:-1].split("x", MAX_RANK)
+            if len(sizes) > MAX_RANK:
+                raise self.error(f"this shape has more than {MAX_RANK} dimensions, which is the limit")
             if not all(
                 size == "?" or (size.isascii() and size.isdigit() and len(size) < 19) for size in sizes
             ):

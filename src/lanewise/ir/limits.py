@@ -1,10 +1,11 @@
 """Bounds on input, far above real kernels, that keep time and memory in check."""
 
-MAX_FILE_BYTES = 32 << 20
+MAX_FILE_BYTES = 16 << 20
+MAX_TOKENS = 1 << 22  # about 300,000 ops
 MAX_NESTING = 64  # regions, types, attributes and brackets
 MAX_AFFINE_DEPTH = 200
 MAX_VECTOR_ELEMENTS = 1 << 14
-MAX_CONSTANT_ELEMENTS = 1 << 22
+MAX_CONSTANT_ELEMENTS = 1 << 20
 MAX_INTEGER_BITS = 1 << 12
 MAX_NUMBER_DIGITS = 1300  # enough for the widest integer
 MAX_RANK = 32
