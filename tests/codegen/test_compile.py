@@ -7,6 +7,7 @@ import shutil
 import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from codegen_support import kernel_text, math_text, run_script, scaling_text
 from support import optional, shared
@@ -112,6 +113,26 @@ def test_math_and_printf_are_linked_in(chip, wave):
         assert [
             one.name for one in elf.ElfFile(binary.hsaco).symbols() if one.name.startswith(b"__oclc")
         ] == []
+
+
+def test_our_own_id_and_size_functions_give_the_right_numbers(tmp_path, no_libraries):
+    names = ["local_id", "group_id", "global_id", "local_size", "num_groups", "global_size"]
+    lines = [f"declare i64 @__ockl_get_{name}(i32)" for name in names]
+    lines.append("define amdgpu_kernel void @k(ptr addrspace(1) %out) {")
+    calls = [(name, axis) for name in names for axis in range(3)]
+    lines += [f"%{name}{axis} = call i64 @__ockl_get_{name}(i32 {axis})" for name, axis in calls]
+    for number, (name, axis) in enumerate(calls):
+        indices = f"i64 %global_id0, i64 %global_id1, i64 %global_id2, i64 {number}"
+        lines.append(f"%at{number} = getelementptr [9 x [10 x [18 x i64]]], ptr addrspace(1) %out, {indices}")
+        lines.append(f"store i64 %{name}{axis}, ptr addrspace(1) %at{number}")
+    (tmp_path / "calls.ll").write_text("\n".join([*lines, "ret void }"]))
+    (tmp_path / "linked.ll").write_text(lw.compile(tmp_path / "calls.ll", chip="gfx942").llvm_ir)
+
+    out, grid, block = np.zeros((8, 9, 10, 18), np.int64), (2, 3, 5), (4, 3, 2)
+    lw.simulate(tmp_path / "linked.ll", out, chip="gfx942", grid=grid, block=block)
+    ids = np.moveaxis(np.indices((8, 9, 10)), 0, -1)
+    expected = np.broadcast_arrays(ids % block, ids // block, ids, block, grid, (8, 9, 10))
+    assert np.array_equal(out, np.concatenate(expected, axis=-1))
 
 
 def test_without_the_libraries_the_error_names_the_op_and_the_command(no_libraries):

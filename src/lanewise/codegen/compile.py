@@ -38,7 +38,8 @@ def compile(
         key = disk_cache.key(
             "compile", program.fingerprint, target.chip.name, *target[1:], line_tables, libraries
         )
-    return Binary(*disk_cache.remembered(key, lambda: _build(program, target, folders, line_tables)), key)
+    hsaco, job, signatures = disk_cache.remembered(key, lambda: _build(program, target, folders, line_tables))
+    return Binary(hsaco, target.wave, job, signatures, key)
 
 
 def _build(program: Program, target: Target, folders: tuple[str, ...], line_tables: bool) -> tuple[Any, ...]:
@@ -57,4 +58,4 @@ def _build(program: Program, target: Target, folders: tuple[str, ...], line_tabl
     constants = device_libraries.control_constants(target.chip, target.wave)
     features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
     job = Job(write_llvm(gpu_module, line_tables=line_tables), target.chip.name, features, constants, folders)
-    return emit(gpu_module, job, "hsaco"), target.wave, tuple(job), signatures
+    return emit(gpu_module, job, "hsaco"), tuple(job), signatures
