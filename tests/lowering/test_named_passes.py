@@ -115,6 +115,17 @@ def test_the_passes_one_after_another_keep_the_meaning():
     assert out.tolist() == (x[:, 1:, 1:].sum((1, 2)) + 3000).tolist()
 
 
+def test_no_pass_rewrites_an_op_without_the_mask_around_it():
+    text = """
+        func.func @f(%m: memref<?xf32>, %i: index, %mask: vector<4xi1>, %pad: f32) -> vector<4xf32> {
+          %v = vector.mask %mask { vector.transfer_read %m[%i], %pad : memref<?xf32>, vector<4xf32> }
+              : vector<4xi1> -> vector<4xf32>
+          return %v : vector<4xf32>
+        }"""
+    assert str(run_passes(text, "convert-vector-to-scf,canonicalize")) == str(lw.parse(text))
+    assert "llvm.intr.masked.load" in str(run_passes(text, "convert-vector-to-llvm"))
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -124,6 +124,7 @@ class Op:
     is_constant: ClassVar[bool] = False  # its result is its `value` attribute
     terminator: ClassVar[bool] = False
     isolated: ClassVar[bool] = False  # its regions see no value from outside
+    seals_body: ClassVar[bool] = False  # it changes what the ops inside mean, so no rule may touch them
     symbol_table: ClassVar[bool] = False  # also means that its block needs no terminator
     parents: ClassVar[tuple[str, ...]] = ()  # the only ops that it may stand in
     default_dialect: ClassVar[str] = ""  # whose prefix the ops directly inside leave out

@@ -135,6 +135,8 @@ class Rewriter(Builder):
     def _rewrite_regions(self, owner: Op) -> None:
         if owner.symbol_table:
             self.symbols.of(owner)  # Index it while it is still whole.
+        if owner.seals_body:
+            self._final.update(owner.walk())
         outer = self._output, self._output_blocks
         for region in owner.regions:
             pieces: dict[Block, list[Block]] = {}

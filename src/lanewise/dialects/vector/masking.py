@@ -36,7 +36,7 @@ class Yield(ReturnLike):
     """Ends the region of a `vector.mask`."""
 
 
-@vector.op("mask", effects_of_body=True)
+@vector.op("mask", effects_of_body=True, seals_body=True)
 class Mask(Op):
     """Runs one transfer, gather, reduction or product on only the elements where the mask is set."""
 
