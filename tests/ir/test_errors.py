@@ -31,7 +31,8 @@ CASES = [
     ("memref.store «%n|%x», %m[%i, %i] : memref<4x8xf32>", "needs 'value' to be f32"),
     ("%r = memref.cast %m : memref<4x8xf32> to memref<«5|?»x8xf32>", "differs"),
     (
-        "%r = memref.subview %m[1, 0] [2, 8] [1, 1] : memref<4x8xf32> to memref<2x8xf32, strided<[8, 1]«|, offset: 8»>>",
+        "%r = memref.subview %m[1, 0] [2, 8] [1, 1] : memref<4x8xf32> to "
+        "memref<2x8xf32, strided<[8, 1]«|, offset: 8»>>",
         "offset: 8",
     ),
     ("%r = memref.collapse_shape %m [[0, 1]] : memref<4x8xf32> into memref<«30|32»xf32>", "sizes differ"),

@@ -1,0 +1,32 @@
+"""What a user installs works away from the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support import ROOT
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("LANEWISE_REQUIRE_REFERENCES"), reason="it downloads packages, so only CI runs it"
+)
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_into_an_empty_venv_runs_the_demo(origin, tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path / "cache"))
+    requirement = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, cwd=tmp_path)
+        (requirement,) = tmp_path.glob("lanewise-*.whl")
+        assert "lanewise/py.typed" in zipfile.ZipFile(requirement).namelist()
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    run(tmp_path / "venv/bin/pip", "install", requirement, cwd=tmp_path)
+    assert "Matches NumPy" in run(tmp_path / "venv/bin/lanewise", "demo", cwd=tmp_path)
