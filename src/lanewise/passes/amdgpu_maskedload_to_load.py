@@ -6,7 +6,7 @@ It also turns a masked access whose mask is one condition into a branch around a
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import reduce
 
 from lanewise.dialects.amdgpu.buffers import buffer_extent
 from lanewise.dialects.amdgpu.common import FAT_RAW_BUFFER
@@ -14,9 +14,9 @@ from lanewise.ir.affine import AffineExpr, AffineMap, combine, number, symbol
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Value
-from lanewise.ir.effects import remove_dead_ops
-from lanewise.ir.rewrite import RuleSet, rewrite
+from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i1, index
+from lanewise.passes.folding.greedy import rewrite_greedily
 
 rules = RuleSet()
 
@@ -51,21 +51,20 @@ def _splits_a_word(op: Op, b: Builder) -> Value:
     memref, loaded = op.base.type, op.result.type
     if loaded.element.bits >= 32:
         return b.constant(False, i1)
-    constant = cache(lambda value: b.constant(value, index))
-    zero, per_word, length = constant(0), constant(32 // loaded.element.bits), constant(loaded.count)
+    zero, per_word, length = (b.constant(n, index) for n in (0, 32 // loaded.element.bits, loaded.count))
     sizes, strides, extent = memref.shape, memref.strides_and_offset[0], buffer_extent(memref)
     if extent is None:
         found = b.memref.extract_strided_metadata(op.base).results[2:]
         known = [value if stated is None else stated for stated, value in zip(sizes + strides, found)]
         sizes, strides = known[: memref.rank], known[memref.rank :]
-    else:
-        end = constant(extent)
     values, terms = _products(list(zip(op.indices, strides)))
     total = reduce(lambda left, right: combine("+", left, right), terms, number(0))
     start = b.affine.apply(values, map=AffineMap(0, len(values), (total,)))
     if extent is None:
         values, spans = _products(list(zip(strides, sizes)))
         end = b.affine.max(values, map=AffineMap(0, len(values), tuple(spans)))
+    else:
+        end = b.constant(extent, index)
     left = b.arith.subi(end, start)
     runs_over = b.arith.cmpi(left, length, predicate="ult")
     return b.arith.andi(runs_over, b.arith.cmpi(b.arith.remui(left, per_word), zero, predicate="ne"))
@@ -108,5 +107,4 @@ def unmask_store(op: Op, b: Builder) -> Op | None:
 
 
 def run(op: Op) -> None:
-    rewrite(op, rules)
-    remove_dead_ops(op)
+    rewrite_greedily(op, rules)

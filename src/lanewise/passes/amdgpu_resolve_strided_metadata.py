@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from lanewise.ir.core import Op, Value
-from lanewise.ir.effects import remove_dead_ops
-from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
+from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import index
+from lanewise.passes.folding.greedy import rewrite_greedily
 
 rules = RuleSet()
 
@@ -24,5 +24,4 @@ def read_through_cast(op: Op, b: Rewriter) -> list[Value] | None:
 
 
 def run(op: Op) -> None:
-    rewrite(op, rules)
-    remove_dead_ops(op)
+    rewrite_greedily(op, rules)

@@ -7,20 +7,20 @@ from typing import Any
 from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
 from lanewise.dialects.amdgpu.lds import GatherToLds
 from lanewise.dialects.amdgpu.tensor_dma import INDEX_LISTS
-from lanewise.ir.attributes import DYNAMIC, IntegerAttr
+from lanewise.ir.attributes import DYNAMIC
 from lanewise.ir.builder import Builder
+from lanewise.ir.constraints import FloatLike, IntegerOrIndexLike
 from lanewise.ir.core import Op, Value
 from lanewise.ir.directives import unmixed
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import MemRefType, row_major_strides, vector
+from lanewise.ir.types import row_major_strides, vector
+from lanewise.passes.folding.constants import uniform
+from lanewise.passes.folding.memref import without_cast
 
 patterns = RuleSet()
 
 _SCALES_A_REGISTER = 4
-
-
-def _known(value: Value) -> int | None:
-    return value.constant.value if isinstance(value.constant, IntegerAttr) else None
+_HAS_ZERO = IntegerOrIndexLike | FloatLike
 
 
 def _is_past_the_end(op: Op) -> bool:
@@ -30,7 +30,7 @@ def _is_past_the_end(op: Op) -> bool:
     terms = list(zip(op.indices, memref.strides_and_offset[0])) + [(op.sgpr_offset, 1)] * bool(op.sgpr_offset)
     position = op.index_offset or 0
     for value, stride in terms:
-        if (known := _known(value)) is None:
+        if (known := uniform(value)) is None:
             return False
         position += known * stride
     # A byte offset of more than 32 bits wraps, and may land inside again.
@@ -39,7 +39,7 @@ def _is_past_the_end(op: Op) -> bool:
 
 @patterns.rule(*RAW_BUFFER_OPS)
 def drop_access_past_the_end(op: Op, b: Builder) -> list[Value] | None:
-    if not op.value.type.bits or not _is_past_the_end(op):
+    if not _HAS_ZERO.accepts(op.value.type) or not _is_past_the_end(op):
         return None
     return [b.constant(0, result.type) for result in op.results]
 
@@ -63,27 +63,9 @@ def merge_waits(op: Op, b: Builder) -> tuple[()] | None:
     return ()
 
 
-def _stated(memref: Any) -> tuple[int | None, ...]:
-    strides, offset = memref.strides_and_offset
-    return *memref.shape, *strides, offset
-
-
-def _without_cast(memref: Value) -> Value:
-    """The memref before a cast that only forgot sizes, strides or the offset."""
-    source = memref.owner.source if memref.owner.name == "memref.cast" else memref
-    if not all(
-        isinstance(type, MemRefType) and type.strides_and_offset for type in (source.type, memref.type)
-    ):
-        return memref
-    learns = any(
-        old is None and new is not None for old, new in zip(_stated(source.type), _stated(memref.type))
-    )
-    return memref if learns else source
-
-
 @patterns.rule("amdgpu.gather_to_lds")
 def gather_through_casts(op: GatherToLds, b: Builder) -> Op | None:
-    memrefs = _without_cast(op.src), _without_cast(op.dst)
+    memrefs = without_cast(op.src), without_cast(op.dst)
     if memrefs == (op.src, op.dst):
         return None
     op.src, op.dst = memrefs
@@ -129,7 +111,7 @@ def state_constant_extents(op: Op, b: Builder) -> Op | None:
     for keyword, (dynamic, static) in INDEX_LISTS.items():
         items = op.index_list(keyword)
         known: list[Any] = [
-            item if isinstance(item, int) or _known(item) in (None, DYNAMIC) else _known(item)
+            item if isinstance(item, int) or uniform(item) in (None, DYNAMIC) else uniform(item)
             for item in items
         ]
         if known != items:
