@@ -53,9 +53,8 @@ def gemm_text(kind, m, k, type):
     lines, loads, products, stores = [], [], [], []
     for i in range(2):
         for name, block in ("a", "by"), ("b", "bx"):
-            lines.append(
-                f"%{name}_line{i} = affine.apply affine_map<()[b, t] -> ((b * 2 + {i}) * {m} + t mod {m})>()[%{block}, %t]"
-            )
+            line = f"affine_map<()[b, t] -> ((b * 2 + {i}) * {m} + t mod {m})>"
+            lines.append(f"%{name}_line{i} = affine.apply {line}()[%{block}, %t]")
             loads.append(
                 f"%{name}{i} = vector.load %{name.upper()}[%{name}_line{i}, %own] : memref<?x?x{type}>, {a}"
             )

@@ -13,7 +13,7 @@ from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions.formats import (
     absolute,
-    bits_of,
+    as_bits,
     decode,
     encode,
     is_finite,
@@ -198,7 +198,7 @@ def _pack_toward_zero(f: Function, r: Registers, shadows: bool) -> None:
             return slot.read("i32").cmp("ne", 0).to("i16", signed=True)
         value = slot.read("float")
         nearest = value.to("half")
-        return bits_of(nearest) - absolute(nearest.to("float")).cmp("ogt", absolute(value)).to("i16")
+        return as_bits(nearest) - absolute(nearest.to("float")).cmp("ogt", absolute(value)).to("i16")
 
     low, high = (half(slot).to("i32") for slot in (r.shadows if shadows else r.operands))
     r.results[0].write(low | high << 16)

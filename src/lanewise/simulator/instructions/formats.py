@@ -23,7 +23,7 @@ def format_held(shape: Shape) -> FloatFormat | None:
     return FORMATS.get(str(shape._replace(count=1)))
 
 
-def bits_of(value: Val) -> Val:
+def as_bits(value: Val) -> Val:
     return value.view(f"i{value.bits}")
 
 
@@ -38,7 +38,7 @@ def is_finite(value: Val) -> Val:
 def exponent_of(value: Val) -> Val:
     """The unbiased exponent field, as integers of the value's width."""
     format = HOST_FORMATS[value.element]
-    return (bits_of(absolute(value)) >> format.mantissa_bits) - format.bias
+    return (as_bits(absolute(value)) >> format.mantissa_bits) - format.bias
 
 
 def power_of_two(exponent: Val, element: str) -> Val:
@@ -123,12 +123,12 @@ def encode(value: Val, format: FloatFormat, random: Val | None = None, saturate:
     """
     f, size = value.f, absolute(value)
     dropped = F32.mantissa_bits - format.mantissa_bits
-    bits = bits_of(size)
+    bits = as_bits(size)
     if random is None:
         normal = (bits + ((1 << dropped - 1) - 1) + (bits >> dropped & 1)) >> dropped
         # In a number this large, the last place is the format's smallest subnormal.
         anchor = 2.0 ** (format.min_exponent + dropped)
-        subnormal = bits_of(size + anchor) - F32.encode(anchor)
+        subnormal = as_bits(size + anchor) - F32.encode(anchor)
     else:
         noise = random >> 32 - dropped
         normal = (bits + noise) >> dropped
@@ -138,5 +138,5 @@ def encode(value: Val, format: FloatFormat, random: Val | None = None, saturate:
     code = size.cmp("olt", 2.0**format.min_exponent).select(subnormal, normal)
     too_large = format.encode(math.inf, saturate=saturate)
     code = value.cmp("uno", value).select(format.encode(math.nan), f.math("umin", code, too_large))
-    sign = bits_of(value) >> 32 - format.bits & format.sign_bit
+    sign = as_bits(value) >> 32 - format.bits & format.sign_bit
     return code | (sign if format.has_negative_zero else code.cmp("eq", 0).select(0, sign))

@@ -14,7 +14,7 @@ from lanewise.simulator.instructions.elementwise import Formula
 from lanewise.simulator.instructions.formats import (
     F64,
     absolute,
-    bits_of,
+    as_bits,
     exponent_of,
     is_finite,
     power_of_two,
@@ -56,7 +56,7 @@ def _exp2_less(x: Val, less: float = 0.0) -> Val:
     x = x.cmp("olt", -_BEYOND_F32).select(-_BEYOND_F32, x)
     anchor = 1.5 * 2.0**F64.mantissa_bits  # adding it leaves the nearest integer in the low bits
     anchored = x + anchor
-    scale, rest = power_of_two(bits_of(anchored), "double"), x - (anchored - anchor)
+    scale, rest = power_of_two(as_bits(anchored), "double"), x - (anchored - anchor)
     growth = rest * _polynomial(rest, [_LN2**n / math.factorial(n) for n in range(1, 11)])
     return x.f.math("fmuladd", scale, growth, scale - less)
 
@@ -108,7 +108,7 @@ def frexp(x: Val) -> tuple[Val, Val]:
     subnormal = absolute(x).cmp("olt", 2.0**F64.min_exponent)
     normal = subnormal.select(x * 2.0**64, x)
     exponent = exponent_of(normal) + 1
-    fraction = (bits_of(normal) - (exponent << F64.mantissa_bits)).view("double")
+    fraction = (as_bits(normal) - (exponent << F64.mantissa_bits)).view("double")
     regular = is_finite(x) & x.cmp("one", 0.0)
     return regular.select(fraction, x), regular.select(exponent - subnormal.to("i64") * 64, 0)
 

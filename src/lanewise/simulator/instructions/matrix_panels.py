@@ -7,9 +7,8 @@ from itertools import chain, product
 from typing import NamedTuple
 
 from lanewise.hardware.floats import FORMATS, FloatFormat
-from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.emitter import bits_of as width_of
-from lanewise.simulator.instructions.formats import F32, absolute, bits_of, decode, field
+from lanewise.simulator.emitter import Function, Val, bits_of, vec
+from lanewise.simulator.instructions.formats import F32, absolute, as_bits, decode, field
 from lanewise.simulator.instructions.matrix_variant import Source
 from lanewise.simulator.instructions.summation import Extent, Recipe, alignment_exponent
 from lanewise.simulator.meaning import Slot
@@ -26,14 +25,14 @@ class Panel(NamedTuple):
     offset: Callable[[int, int, int], int]
 
     def at(self, offset: Val | int) -> Val:
-        return self.address + offset * (width_of(self.element) // 8)
+        return self.address + offset * (bits_of(self.element) // 8)
 
     def load(self, base: Val, offset: int = 0, count: int = 0) -> Val:
         return self._replace(address=self.at(base)).at(offset).load(vec(self.element, count))
 
     def beside(self, element: str) -> Panel:
         """A new array with the same order."""
-        address = self.address.f.scratch(self.length * width_of(element) // 8)
+        address = self.address.f.scratch(self.length * bits_of(element) // 8)
         return self._replace(address=address, element=element)
 
 
@@ -134,7 +133,7 @@ class Bounds:
         self._low, self._high = (f.variable(f.const(vec("i32", count), start)) for start in (-1, 0))
 
     def include(self, value: Val) -> None:
-        size = bits_of(absolute(value))
+        size = as_bits(absolute(value))
         self._low.set(value.f.math("umin", self._low.get(), size - 1))  # zero wraps round to the top
         self._high.set(value.f.math("umax", self._high.get(), size))
 

@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.instructions.formats import F32, absolute, shape_of
+from lanewise.simulator.instructions.formats import F32, F64, absolute, shape_of
 from lanewise.simulator.instructions.matrix_panels import (
     Bounds,
     Panel,
@@ -29,7 +29,6 @@ from lanewise.simulator.meaning import Registers, narrow, widen
 from lanewise.simulator.native import host_features
 
 _STRIP = 16
-_SCALES = Recipe(lambda step: step.c, element="double")
 
 
 def multiply(f: Function, r: Registers, variant: Variant, fast: bool) -> None:
@@ -83,7 +82,7 @@ class _Product:
         self.a, self.b = (decoded(self._codes(sources[name]), sources[name], self.recipe) for name in "ab")
         self.positions = self._codes(sources["index"]) if "index" in sources else None
         scales = [source for source in sources.values() if source.name.startswith("scale")]
-        self.scales = [decoded(self._codes(source), source, _SCALES).values for source in scales]
+        self.scales = [decoded(self._codes(source), source, in_order(F64)).values for source in scales]
         self.c, self.d = self._accumulators()
 
     def _choose_recipe(self, fast: bool) -> tuple[Recipe, int]:

@@ -18,7 +18,7 @@ from lanewise.simulator.instructions.formats import (
     F32,
     F64,
     absolute,
-    bits_of,
+    as_bits,
     exponent_of,
     flush,
     is_finite,
@@ -142,8 +142,8 @@ def _sum_to_odd(terms: Sequence[Val]) -> Val:
         more, error = _two_sum(total, part)
         total, lost = still_exact.select(more, total), still_exact.select(error, lost)
     inexact = lost.cmp("one", 0.0)
-    overshot = inexact & (bits_of(lost) ^ bits_of(total)).cmp("slt", 0)
-    return (bits_of(total) - overshot.to("i64") | inexact.to("i64")).view("double")
+    overshot = inexact & (as_bits(lost) ^ as_bits(total)).cmp("slt", 0)
+    return (as_bits(total) - overshot.to("i64") | inexact.to("i64")).view("double")
 
 
 # CDNA2: a tree of f32 operations that flush subnormals.
@@ -231,7 +231,7 @@ def _finish_cdna3(step: Step, dot: _Aligned, drop_far_c: bool = False) -> Val:
 
 
 def _floor_to_bits(value: Val, significant: int) -> Val:
-    bits, tail = bits_of(value), (1 << F64.mantissa_bits + 1 - significant) - 1
+    bits, tail = as_bits(value), (1 << F64.mantissa_bits + 1 - significant) - 1
     return (bits + (bits.ashr(63) & tail) & ~tail).view("double")
 
 
@@ -250,7 +250,7 @@ def _add_rdna3(step: Step) -> Val:
     units = _truncated(c.to(step.element) * scale)
     for product in step.products:
         term = step.exact(product) * scale
-        units += _truncated(term) + bits_of(term).ashr(term.bits - 1).to("i32")
+        units += _truncated(term) + as_bits(term).ashr(term.bits - 1).to("i32")
     unit = step.power(top - _KEPT) * sign
     if step.result is F16:
         return _round_rdna(step, units, unit)
@@ -284,7 +284,7 @@ def _round_rdna(step: Step, units: Val, unit: Val) -> Val:
 
 def _cut_to_result(step: Step, total: Val) -> Val:
     """A bf16 accumulator keeps the top half of each step's f32 result."""
-    return (bits_of(total) & 0xFFFF0000).view("float") if step.result.name == "bf16" else total
+    return (as_bits(total) & 0xFFFF0000).view("float") if step.result.name == "bf16" else total
 
 
 def _flush_unless_f16(value: Val, format: FloatFormat) -> Val:
