@@ -99,7 +99,7 @@ def _needed_symbols(launch: Op, symbols: Symbols) -> list[Op]:
 
 
 def _known_sizes(sizes: list[Value]) -> list[int] | None:
-    known = [size and uniform(size) for size in sizes]
+    known = list(map(uniform, sizes))
     return known if all(size is not None and 0 < size < 1 << 31 for size in known) else None
 
 

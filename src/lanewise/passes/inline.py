@@ -6,7 +6,7 @@ from typing import Any
 
 from lanewise.ir.cfg import definition_order
 from lanewise.ir.core import Block, Op, Value
-from lanewise.ir.diagnostics import UNKNOWN, Error
+from lanewise.ir.diagnostics import UNKNOWN, Error, Location
 from lanewise.ir.functions import FunctionLike
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.symbols import Symbols
@@ -19,7 +19,8 @@ _CALLS = ("func.call", "llvm.call")
 _RETURNS = ("func.return", "llvm.return")
 # Stack memory lasts until its function returns, so in a loop the copies would pile up.
 _STACK_OPS = ("llvm.alloca", "memref.alloca")
-_MOST_OPS = 1_000_000  # A chain of calls can double in size with each link. Beyond this, calls stay.
+_MOST_OPS = 200_000  # A chain of calls can double in size with each link. Beyond this, calls stay.
+_DEEPEST_TRACE = 4
 
 
 class _Plan:
@@ -104,13 +105,20 @@ def inline_call(op: Op, b: Rewriter) -> list[Value] | None:
     for inner in (inner for block in body.blocks for member in block.ops for inner in member.walk()):
         if inner.name in _CALLS:
             b.keep(inner)  # The callee has inlined what it can.
-        known = UNKNOWN not in (inner.location, op.location)
-        inner.location = inner.location.called_from(op.location) if known else inner.location
+        inner.location = _called_from(inner.location, op.location)
     if is_straight:
         for inner in body.entry.ops[:-1]:
             b.insert(inner)
         return body.entry.ops[-1].operands
     return _splice_blocks(op, b, definition_order(body))
+
+
+def _called_from(location: Location, call: Location) -> Location:
+    """Only the innermost calls are recorded, so that a long chain of them stays cheap."""
+    outermost, depth = location, 0
+    while outermost.caller:
+        outermost, depth = outermost.caller, depth + 1
+    return location if UNKNOWN in (location, call) or depth >= _DEEPEST_TRACE else location.called_from(call)
 
 
 def _splice_blocks(call: Op, b: Rewriter, blocks: list[Block]) -> list[Value]:

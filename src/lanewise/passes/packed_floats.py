@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import inf
+from typing import Any
 
 from lanewise.dialects.builtin import FLOATS, bf16, f16, f32
 from lanewise.hardware.chips import Chip, Feature
@@ -103,7 +104,7 @@ def truncate_scaled(b: Builder, row: Value, scale: Value, small: Type) -> Value:
     result = b.constant(0, row.type.with_element(small))
     for start in range(0, row.type.count, word_type.count):
         count = min(word_type.count, row.type.count - start)
-        word = b.constant(0, word_type) if count > 2 else None
+        word: Any = b.constant(0, word_type) if count > 2 else None
         for at in range(0, count, 2):
             pair = piece(b, row, start + at, 2)
             word = b.amdgpu.packed_scaled_trunc(pair, scale, word, index=at // 2, type=word_type)

@@ -50,7 +50,9 @@ def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
     lacking = [value for value in op.operands if is_lacking(value.type)]
     if not lacking or any(region.blocks for region in op.regions):
         return None
-    wide = f64 if op.name in _FUSED and is_small_float(lacking[0].type) else f32
+    # A fused sum needs more digits than f32 has, and a product of E8M0 values more range.
+    small = lacking[0].type.element
+    wide = f64 if (op.name in _FUSED and small is not bf16) or not small.format.has_zero else f32
     if op.name == "vector.contract" and not is_lacking(op.result.type):
         wide = op.result.type.element
     twin = op.clone({value: as_float(b, value, wide) for value in dict.fromkeys(lacking)})

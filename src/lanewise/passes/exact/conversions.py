@@ -6,7 +6,7 @@ from lanewise.dialects.builtin import bf16, f32, f64
 from lanewise.hardware.floats import Rounding
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
-from lanewise.ir.types import Type
+from lanewise.ir.types import FloatType
 from lanewise.passes.conversion.types import is_small_float
 from lanewise.passes.exact import blocks, software
 from lanewise.passes.exact.formula import Term
@@ -16,7 +16,7 @@ rules = RuleSet()
 NEAREST: Rounding = "to_nearest_even"
 
 
-def saturates(b: Rewriter, element: Type) -> bool:
+def saturates(b: Rewriter, element: FloatType) -> bool:
     return b.context.saturate_fp8 and element.bits == 8 and element.format.signed
 
 
@@ -32,7 +32,7 @@ def widened(b: Rewriter, value: Value) -> Value:
     return software.widen(Term(b, value)).value
 
 
-def rounded(b: Rewriter, wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
+def rounded(b: Rewriter, wide: Value, element: FloatType, rounding: Rounding = NEAREST) -> Value:
     """An f32 or f64 in any float type, with no saturation."""
     chip, small = b.context.chip, is_small_float(element)
     if element.bits >= wide.type.element.bits or (rounding == NEAREST and not small):
@@ -46,7 +46,7 @@ def rounded(b: Rewriter, wide: Value, element: Type, rounding: Rounding = NEARES
     return software.narrow(Term(b, wide), element, rounding).value
 
 
-def narrowed(b: Rewriter, wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
+def narrowed(b: Rewriter, wide: Value, element: FloatType, rounding: Rounding = NEAREST) -> Value:
     """The same, but saturating if the target says so."""
     return rounded(b, clamp_finite(b, wide, element) if saturates(b, element) else wide, element, rounding)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Value
@@ -34,7 +35,7 @@ class Term:
         self.b, self.value = b, value
 
     @property
-    def element(self) -> Type:
+    def element(self) -> Any:
         return self.value.type.element
 
     @property

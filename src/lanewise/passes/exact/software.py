@@ -6,7 +6,7 @@ from math import inf, nan
 
 from lanewise.dialects.builtin import f32, f64
 from lanewise.hardware.floats import FloatFormat, Rounding
-from lanewise.ir.types import IntegerType, Type, i32
+from lanewise.ir.types import FloatType, IntegerType, i32
 from lanewise.passes.exact.formula import Term
 
 _SINGLE: FloatFormat = f32.format
@@ -36,7 +36,7 @@ def widen(small: Term) -> Term:
     return (wide.code() | sign).cast("bitcast", f32)
 
 
-def narrow(wide: Term, element: Type, rounding: Rounding) -> Term:
+def narrow(wide: Term, element: FloatType, rounding: Rounding) -> Term:
     """Rounds an f32 or f64 as `FloatFormat.encode` does."""
     source: FloatFormat = wide.element.format
     target: FloatFormat = element.format

@@ -325,3 +325,15 @@ def invert_comparison(op: Op, b: Builder) -> Value | None:
 def swap_choices(op: Op, b: Builder) -> Value | None:
     condition = negated(op.condition)
     return condition and b.arith.select(condition, op.false_value, op.true_value)
+
+
+@patterns.rule("arith.select")
+def skip_repeated_choice(op: Op, b: Builder) -> Value | None:
+    """A choice that the same condition selected is already decided."""
+    choices = [
+        value.owner.operands[side]
+        if value.owner.name == op.name and value.owner.condition is op.condition
+        else value
+        for side, value in enumerate(op.operands[1:], 1)
+    ]
+    return None if choices == op.operands[1:] else b.arith.select(op.condition, *choices)

@@ -42,9 +42,8 @@ def drop_true_assertion(op: Op, b: Builder) -> tuple[()] | None:
 
 def merge_blocks(root: Op) -> bool:
     """Joins each block to the one before it, if a plain branch from there is the only way in."""
-    return any(
-        [_merge_in(region) for op in list(root.walk()) for region in op.regions if len(region.blocks) > 1]
-    )
+    regions = [region for op in root.walk() for region in op.regions if len(region.blocks) > 1]
+    return sum(map(_merge_in, regions)) > 0
 
 
 def _merge_in(region: Region) -> bool:

@@ -64,7 +64,7 @@ def _hoist_constants(region: Region) -> None:
     moved: list[Op] = []
 
     def visit(block: Block, leading: bool) -> None:
-        kept = []
+        kept: list[Op] = []
         for op in block.ops:
             if op.is_constant or op.name in _PLACEHOLDERS:
                 twin = first.setdefault((op.name, op.attrs.get("value"), op.results[0].type), op)

@@ -48,10 +48,6 @@ def _static_position(op: Op) -> tuple[int, ...] | None:
     return position if min(position, default=0) >= 0 else None
 
 
-def _extract(b: Builder, source: Value, position: Sequence[int], type: Type) -> Value:
-    return b.vector.extract(source, [], static_position=position, type=type)
-
-
 _REARRANGING = [
     f"vector.{name}" for name in ["broadcast", "shape_cast", "transpose", "extract", "extract_strided_slice"]
 ]
@@ -114,8 +110,7 @@ def extract_at_origin(op: Op, b: Builder) -> Value | None:
         return source
     maker = source.owner
     if maker.name == "vector.broadcast" and maker.source.type is type:
-        if not type.rank or source.type.shape[len(op.static_position) :] == type.shape:
-            return maker.source
+        return maker.source
     if position is None or (isinstance(type, VectorType) and len(position) == source.type.rank):
         return None
     if (codes := _codes(source)) or maker.name == "vector.from_elements":
@@ -123,10 +118,22 @@ def extract_at_origin(op: Op, b: Builder) -> Value | None:
         if codes:
             return _constant(b, [codes[place] for place in places], type)
         return None if type.rank else maker.operands[places[0]]
-    found = _earlier_place(source, position)
-    if not found:
+    return _extract_earlier(op, b, position)
+
+
+def _extract_earlier(op: Op, b: Builder, position: tuple[int, ...]) -> Value | None:
+    source, type = op.source, op.result.type
+    for _ in range(LONGEST_CHAIN):
+        if not (found := isinstance(source.type, VectorType) and _earlier_place(source, position)):
+            break
+        source, position = found[0], tuple(found[1])
+    else:
         return None
-    return found[0] if found[0].type is type and not found[1] else _extract(b, *found, type)
+    if source is op.source:
+        return None
+    if source.type is type and not position:
+        return source
+    return b.vector.extract(source, [], static_position=position, type=type)
 
 
 def _earlier_place(source: Value, position: tuple[int, ...]) -> tuple[Value, Sequence[int]] | None:
