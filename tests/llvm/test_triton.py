@@ -11,16 +11,13 @@ triton = optional("triton")
 
 import triton.language as tl  # noqa: E402
 import triton_kernels as kernels  # noqa: E402
+from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 
 from lanewise.triton import simulate  # noqa: E402
+from lanewise.triton.compiler import specialisations  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 on_each_chip = pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100"])
-
-
-@pytest.fixture(autouse=True)
-def triton_cache(monkeypatch, tmp_path):
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
 
 
 def normal(seed, *shape, dtype=np.float32):
@@ -112,14 +109,20 @@ def test_a_missing_mask_is_reported_at_its_line(chip):
     assert caught.value.workgroup == (3, 0, 0)
 
 
-def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch):
-    compiled, compile = [], lw.triton.compile
-    monkeypatch.setattr(lw.triton, "compile", lambda *given: compiled.append(given) or compile(*given))
+def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    compiled, make_ir = [], triton.compiler.ASTSource.make_ir
+    monkeypatch.setattr(
+        triton.compiler.ASTSource, "make_ir", lambda *given: compiled.append(1) or make_ir(*given)
+    )
     for count, compiles in [(100, 1), (70, 1), (64, 2), (1, 3), (99, 3)]:
         x, out = normal(count, count), np.zeros(count, np.float32)
         simulate(kernels.vector_add, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
         np.testing.assert_array_equal(out, 2 * x)
         assert len(compiled) == compiles
+    specialisations.cache_clear()  # As in a new process.
+    simulate(kernels.vector_add, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
+    assert len(compiled) == 3
 
 
 @triton.autotune([triton.Config({"SCALE": 3}, num_warps=1), triton.Config({"SCALE": 5})], key=[])
@@ -139,6 +142,52 @@ def test_decorators_tuples_none_and_numpy_scalars():
     np.testing.assert_array_equal(out, 3 * x)
     simulate(scale, (x, out), bias=np.int32(-7), count=50, chip="gfx942", grid=1, SCALE=5)
     np.testing.assert_array_equal(out, 5 * x - 7)
+
+
+@triton.jit
+def debugged(x, BLOCK: tl.constexpr):
+    values = tl.load(x + tl.arange(0, BLOCK))
+    tl.device_print("value", values)
+    tl.device_assert(values < 100, "too large")
+
+
+def test_device_print_and_assert(capfd):
+    x = np.arange(64, dtype=np.int32)
+    simulate(debugged, x, 64, chip="gfx942", grid=1, num_warps=1, debug=True)
+    assert [int(line.split()[-1]) for line in capfd.readouterr().out.splitlines()] == x.tolist()
+    with pytest.raises(lw.KernelFault) as caught:
+        simulate(debugged, x + 40, 64, chip="gfx942", grid=1, num_warps=1, debug=True)
+    assert caught.value.location.line == line_of(debugged, "device_assert")
+    assert "too large" in capfd.readouterr().out
+
+
+@triton.jit
+def convert(x, out, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(out + lanes, tl.load(x + lanes))
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype"), [("gfx942", ml_dtypes.float8_e4m3fnuz), ("gfx950", ml_dtypes.float8_e4m3fn)]
+)
+def test_conversion_to_fp8_saturates_as_triton_defines_it(chip, dtype):
+    x, out, largest = 300 * normal(8, 512), np.zeros(512, dtype), float(ml_dtypes.finfo(dtype).max)
+    simulate(convert, x, out, 512, chip=chip, grid=1)
+    assert out.tobytes() == x.clip(-largest, largest).astype(dtype).tobytes()
+
+
+@triton.jit
+def copy_rows(source, target):
+    corner = [tl.program_id(0) * 16, 0]
+    target.store(corner, source.load(corner))
+
+
+def test_tensor_descriptors_made_on_the_host():
+    torch = optional("torch")
+    x, out = torch.from_numpy(normal(9, 30, 32)), torch.zeros(30, 32)
+    descriptors = [TensorDescriptor.from_tensor(tensor, [16, 32]) for tensor in (x, out)]
+    simulate(copy_rows, *descriptors, chip="gfx942", grid=2)
+    assert torch.equal(out, x)
 
 
 def test_bf16_torch_tensors_are_used_in_place():

@@ -103,9 +103,10 @@ def read_function_attributes(cursor: Cursor, in_group: bool = False) -> dict[str
     while True:
         token = cursor.peek()
         if token[:1] == "#" and token[1:].isdigit() and not in_group:
-            with cursor.at(cursor.definition(cursor.position)):
-                found |= read_group(cursor)
-            cursor.take()
+            if token not in cursor.attribute_groups:
+                with cursor.at(cursor.definition(cursor.position)):
+                    cursor.attribute_groups[token] = read_group(cursor)
+            found |= cursor.attribute_groups[cursor.take()]
         elif token.startswith('"') and not token.endswith(":"):
             key = cursor.string()
             found[key] = cursor.string() if cursor.accept("=") else ""

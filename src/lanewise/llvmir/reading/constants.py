@@ -216,8 +216,10 @@ class ConstantReader:
         whole = self._placeholder_op("llvm.mlir.zero", type)
         parts = [self.value(*item) for item in items]
         if isinstance(type, VectorType):
-            for position, part in enumerate(parts * (type.count // len(parts))):
+            for position, part in enumerate(parts):
                 whole = self.b.llvm.insertelement(whole, part, self.value(integer(position, i32), i32))
+            if len(parts) < type.count:  # A splat.
+                whole = self.b.llvm.shufflevector(whole, whole, mask=[0] * type.count)
         else:
             for position, part in enumerate(parts):
                 whole = self.b.llvm.insertvalue(whole, part, position=[position])

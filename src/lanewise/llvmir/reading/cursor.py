@@ -45,6 +45,7 @@ class Cursor(TokenReader):
             for n, token in enumerate(tokens)
             if token == "=" and (tokens[n - 1][:1] in ("!", "#") or tokens[n + 1] == "type")
         }
+        self.attribute_groups: dict[str, dict[str, str | None]] = {}  # those read so far
         self._types: dict[str, Type] = {word: FLOATS[name] for name, word in FLOAT_NAMES.items()}
         self._nesting: dict[Type, int] = {}
 
