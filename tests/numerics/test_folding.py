@@ -29,14 +29,26 @@ class Foldable:
 
     TYPES = {"i": "i8", "f": "f32", "c": "i1", "v": "vector<4xi8>", "m": "vector<2x4xi8>"}
     RECIPES = (
-        *(("i", f"arith.{op} @i, @i : i8") for op in ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]),
-        *(("i", f"arith.{op} @i, @small : i8") for op in ["divsi", "divui", "remsi", "remui", "shli", "shrsi", "shrui"]),
+        *(
+            ("i", f"arith.{op} @i, @i : i8")
+            for op in ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
+        ),
+        *(
+            ("i", f"arith.{op} @i, @small : i8")
+            for op in ["divsi", "divui", "remsi", "remui", "shli", "shrsi", "shrui"]
+        ),
         *(("i", f"arith.{op} @i, @small : i8") for op in ["floordivsi", "ceildivsi", "ceildivui"]),
         *(("i", f"math.{op} @i : i8") for op in ["absi", "ctlz", "cttz", "ctpop"]),
         *(("c", f"arith.cmpi {how}, @i, @i : i8") for how in ["eq", "ne", "slt", "sge", "ugt", "ule"]),
         *(("c", f"arith.cmpf {how}, @f, @f : f32") for how in ["oeq", "one", "ult", "oge", "uno"]),
-        *(("f", f"arith.{op} @f, @f : f32") for op in ["addf", "subf", "mulf", "divf", "maximumf", "minimumf"]),
-        *(("f", f"{op} @f : f32") for op in ["arith.negf", "math.absf", "math.round", "math.roundeven", "math.floor"]),
+        *(
+            ("f", f"arith.{op} @f, @f : f32")
+            for op in ["addf", "subf", "mulf", "divf", "maximumf", "minimumf"]
+        ),
+        *(
+            ("f", f"{op} @f : f32")
+            for op in ["arith.negf", "math.absf", "math.round", "math.roundeven", "math.floor"]
+        ),
         *(("f", f"arith.{op} @i : i8 to f32") for op in ("sitofp", "uitofp")),
         *(("i", f"arith.{op} @c : i1 to i8") for op in ("extsi", "extui")),
         *(("c", f"arith.{op} @c, @c : i1") for op in ("xori", "andi", "addi", "maxsi")),
@@ -44,7 +56,11 @@ class Foldable:
         ("i", "arith.select @c, @i, @i : i8"),
         ("i", "scf.if @c -> i8 { %x = arith.addi @i, @i : i8 scf.yield %x : i8 } else { scf.yield @i : i8 }"),
         ("i", "scf.if @c -> i8 { scf.yield @i : i8 } else { scf.yield @i : i8 }"),
-        ("i", "scf.for %k = %c1 to %c@4 step %c1 iter_args(%x = @i) -> i8 { %y = arith.addi %x, @i : i8 scf.yield %y : i8 }"),
+        (
+            "i",
+            """scf.for %k = %c1 to %c@4 step %c1 iter_args(%x = @i) -> i8 {
+            %y = arith.addi %x, @i : i8 scf.yield %y : i8 }""",
+        ),
         ("v", "arith.addi @v, @v : vector<4xi8>"),
         ("v", "vector.broadcast @i : i8 to vector<4xi8>"),
         ("v", "vector.from_elements @i, @i, @i, @i : vector<4xi8>"),
@@ -56,12 +72,24 @@ class Foldable:
         ("m", "vector.broadcast @v : vector<4xi8> to vector<2x4xi8>"),
         ("m", "vector.insert @v, @m [@2] : vector<4xi8> into vector<2x4xi8>"),
         ("m", "vector.insert @i, @m [@2, @4] : i8 into vector<2x4xi8>"),
-        ("m", "vector.transpose @m, [1, 0] : vector<2x4xi8> to vector<4x2xi8>; vector.shape_cast $ : vector<4x2xi8> to vector<2x4xi8>"),
-        ("m", """vector.extract_strided_slice @v {offsets = [@3], sizes = [2], strides = [1]} : vector<4xi8> to vector<2xi8>;
-            vector.insert_strided_slice $, @m {offsets = [@2, @3], strides = [1]} : vector<2xi8> into vector<2x4xi8>"""),
-        ("i", """affine.apply affine_map<(d)[s] -> (d * 3 + s mod 3)>(%t)[%c@8];
-            affine.min affine_map<(d)[s] -> (d floordiv 2 - s, 40)>($)[%t]; arith.index_cast $ : index to i8"""),
-    )  # fmt: skip
+        (
+            "m",
+            """vector.transpose @m, [1, 0] : vector<2x4xi8> to vector<4x2xi8>;
+            vector.shape_cast $ : vector<4x2xi8> to vector<2x4xi8>""",
+        ),
+        (
+            "m",
+            """vector.extract_strided_slice @v {offsets = [@3], sizes = [2], strides = [1]}
+              : vector<4xi8> to vector<2xi8>;
+            vector.insert_strided_slice $, @m {offsets = [@2, @3], strides = [1]}
+              : vector<2xi8> into vector<2x4xi8>""",
+        ),
+        (
+            "i",
+            """affine.apply affine_map<(d)[s] -> (d * 3 + s mod 3)>(%t)[%c@8];
+            affine.min affine_map<(d)[s] -> (d floordiv 2 - s, 40)>($)[%t]; arith.index_cast $ : index to i8""",
+        ),
+    )
 
     def __init__(self, seed, size=250):
         self.random, self.lines = random.Random(seed), []

@@ -78,6 +78,24 @@ def test_a_reduction_of_small_floats_rounds_only_its_result():
     assert set(as_f64(run({"x": x}, [("f8E4M3FN", op)], shape=(4,), before=before)[0])) == {20}
 
 
+def test_small_floats_reduce_across_lanes_and_contract():
+    type, random = "f8E4M3FN", np.random.default_rng(5)
+    x = random.integers(-3, 4, (64, 4)).astype(DTYPES[type])
+    before = f"""%first = vector.extract %x[0] : {type} from <{type}>
+        %largest = gpu.subgroup_reduce maximumf %first : ({type}) -> {type}
+        %zero = arith.constant 0.0 : f32
+        %dot = vector.contract {{
+          indexing_maps = [affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>],
+          iterator_types = ["reduction"]}} %x, %x, %zero : <{type}>, <{type}> into f32"""
+    ops = [
+        (type, f"vector.broadcast %largest : {type} to <{type}>"),
+        ("f32", "vector.broadcast %dot : f32 to <f32>"),
+    ]
+    largest, dots = run({"x": x.ravel()}, ops, shape=(4,), before=before)
+    assert set(as_f64(largest)) == {as_f64(x)[:, 0].max()}
+    assert_same(dots[::4], (as_f64(x) ** 2).sum(axis=1))
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "chip", "tolerance"),
     [

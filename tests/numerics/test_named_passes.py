@@ -135,6 +135,16 @@ FOLDS = function(
     return %r, %got, %size : i32, f32, index""",
     "i32, f32, index",
 )
+CONSTANT_SCALE = function(
+    "%x: vector<4xf8E5M2>, %y: f8E5M2",
+    """%wide = arith.extf %y : f8E5M2 to f32
+    %back = arith.truncf %wide : f32 to f8E5M2
+    %two = arith.constant 2.0 : f32
+    %scale = vector.broadcast %two : f32 to vector<4xf32>
+    %r = arith.scaling_extf %x, %scale : vector<4xf8E5M2>, vector<4xf32> to vector<4xf32>
+    return %r, %back : vector<4xf32>, f8E5M2""",
+    "vector<4xf32>, f8E5M2",
+)
 OCP, FNUZ = ("f8E4M3FN", "f8E5M2"), ("f8E4M3FNUZ", "f8E5M2FNUZ")
 SAME_TEXT = {
     "convert-arith-to-amdgpu{chipset=gfx942}": lambda: conversions([*FNUZ, OCP[0]]),
@@ -142,7 +152,7 @@ SAME_TEXT = {
     "convert-arith-to-amdgpu{chipset=gfx1200 allow-packed-f16-round-to-zero}": lambda: conversions(
         [OCP[1], FNUZ[0]]
     ),
-    "convert-arith-to-amdgpu{chipset=gfx950}": scalings,
+    "convert-arith-to-amdgpu{chipset=gfx950}": lambda: scalings() + CONSTANT_SCALE,
     "convert-math-to-rocdl{chipset=gfx942}": math_calls,
     "gpu-kernel-outlining,rocdl-attach-target{chip=gfx1100 wave64=false O=3 module=_0}": lambda: LAUNCHES,
     "inline": lambda: CALLS,

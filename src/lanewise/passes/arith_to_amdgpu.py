@@ -12,12 +12,14 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import VectorType, vector
 from lanewise.passes import packed_floats
+from lanewise.passes.folding.arith import merge_casts
 from lanewise.passes.folding.greedy import rewrite_greedily
 from lanewise.passes.packed_floats import as_float, has_fp8, has_scaled
 from lanewise.passes.target import chipset_option
 from lanewise.passes.vector_pieces import block_of, element, flattened, piece, reshaped, with_part
 
-rules = RuleSet()
+rules, rules_ahead = RuleSet(), RuleSet()
+rules_ahead.add("arith.truncf", merge_casts)
 
 
 class Options(NamedTuple):
@@ -34,7 +36,7 @@ def run(
     allow_packed_f16_round_to_zero: bool = False,
 ) -> None:
     options = Options(chipset_option(chipset), saturate_fp8_truncf, allow_packed_f16_round_to_zero)
-    rewrite_greedily(op, rules, options)
+    rewrite_greedily(op, rules, options, ahead=rules_ahead)
 
 
 @rules.rule("arith.extf")
@@ -89,7 +91,7 @@ def _block_shape(scale: Value) -> Sequence[int]:
     return [size // count for size, count in zip(shape, counts)]
 
 
-@rules.rule("arith.scaling_extf", "arith.scaling_truncf")
+@rules_ahead.rule("arith.scaling_extf", "arith.scaling_truncf")
 def convert_scaled(op: Op, b: Rewriter) -> Value | None:
     source, type, widening = op.input, op.result.type, op.name == "arith.scaling_extf"
     small, wide = (source.type, type) if widening else (type, source.type)

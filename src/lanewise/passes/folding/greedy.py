@@ -30,16 +30,22 @@ def rewrite_greedily(
     rules: RuleSet,
     context: Any = None,
     *,
+    ahead: RuleSet | None = None,
     rounds: int = 10,
     simplify: Callable[[Op], bool] = lambda root: False,
 ) -> bool:
-    """True if the IR settled. Operands are rewritten before their users, so a round does nearly everything."""
+    """True if the IR settled. Operands are rewritten before their users, so a round does nearly everything.
+
+    MLIR's conversions visit users first. The rules in `ahead`, which must see operands as written, run before all.
+    """
     rules = FOLDS | rules
     _remove_unreachable_blocks(root)
     for _ in range(rounds):
         for region in root.regions:
             _hoist_constants(region)
-        changed = Folder(rules, context).run(root)
+        changed = bool(ahead and Folder(ahead, context).run(root))
+        changed |= Folder(rules, context).run(root)
+        ahead = None
         changed |= _remove_unreachable_blocks(root)
         changed |= remove_dead_ops(root)
         changed |= simplify(root)
