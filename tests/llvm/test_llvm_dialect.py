@@ -84,6 +84,7 @@ NEAR_MISSES = [
     "llvm.intr.sqrt(%x) : (f32) -> «f32¦f16»",
     "llvm.intr.masked.load %p, %m {alignment = 4 : i32} : (!llvm.ptr, vector<4xi1>) -> vector<«4¦8»xf32>",
     "llvm.switch %i : i32, ^next [1: ^next, «2¦1»: ^next] ^next:",
+    "«¦llvm.mlir.global @inner() : i32»",
     "llvm.return «¦%i : i32» ^next:",
 ]
 

@@ -58,7 +58,7 @@ class _Verifier:
                     sound.add(signature)
                 elif op.regions or op.successors or op.declaration.regions or op.terminator:
                     op.declaration.check_structure(op)
-                if op.terminator or op.parents:
+                if op.terminator or op.parents or "sym_name" in op.attrs:
                     _check_place(op)
                 if cls.verify_symbols is not Op.verify_symbols:
                     self.symbol_users.append(op)
@@ -129,6 +129,9 @@ def _check_place(op: Op) -> None:
         raise op.error("ends a block, but other ops follow it")
     if op.parents and op.parent_op and op.parent_op.name not in op.parents:
         raise op.error(f"belongs directly in {listed(op.parents, 'or')}, not in {op.parent_op.name}")
+    around = op.parent_op
+    if "sym_name" in op.declaration.fields and around and around.registered and not around.symbol_table:
+        raise op.error(f"defines a symbol, so it belongs directly in a module, not in {around.name}")
 
 
 def _check_ending(owner: Op, region: Region, block: Block) -> None:

@@ -63,7 +63,9 @@ def writer_for(declaration: Declaration) -> Writer:
         return _binary
     if issubclass(cls, Cast):
         return _cast
-    return _intrinsic if getattr(cls, "intrinsic", None) else refuse
+    if getattr(cls, "intrinsic", None):
+        return _intrinsic
+    return refuse
 
 
 def refuse(_: object, op: Op) -> NoReturn:
