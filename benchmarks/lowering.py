@@ -9,7 +9,7 @@ from harness import SCRIPTS, SHARED, command_time, row
 
 import lanewise as lw
 from lanewise.passes.pipeline import lower
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 PIPELINE = (
     "--pass-pipeline=builtin.module(gpu.module(convert-arith-to-amdgpu{{chipset={chip}}},"

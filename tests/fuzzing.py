@@ -16,8 +16,8 @@ import traceback
 from pathlib import Path
 
 import lanewise as lw
-from lanewise.passes.target import make_target
 from lanewise.program import load
+from lanewise.target import make_target
 
 SECONDS_PER_CASE = 20
 TOKEN = re.compile(r'\s+|"[^"\n]*"|[%@!#^]?[\w.$]+|.', re.S)

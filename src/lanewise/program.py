@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from lanewise.ir.core import Op
-    from lanewise.passes.target import Target
+    from lanewise.target import Target
 
 _LLVM_SUFFIXES = (".ll", ".llir")
 

@@ -12,8 +12,8 @@ import lanewise as lw
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.abi.signature import KernelSignature, kernel_functions, pick_kernel, read_signature
-from lanewise.passes.target import make_target
 from lanewise.program import load
+from lanewise.target import make_target
 
 
 def signature(parameters, attributes="", **options):

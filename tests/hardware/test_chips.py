@@ -7,7 +7,7 @@ from support import tool
 import lanewise as lw
 from lanewise.cli.main import main
 from lanewise.hardware.chips import CHIPS, Feature, chips_with, spell_chips
-from lanewise.passes.target import chipset_option, make_target
+from lanewise.target import chipset_option, make_target
 
 # Three kernels that hold on to this many registers, for LLVM to say how many waves then fit.
 VGPRS = (41, 100, 170)

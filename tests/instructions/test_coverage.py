@@ -10,8 +10,8 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix import BY_NAME
 from lanewise.passes.check_instructions import check_instructions
-from lanewise.passes.target import make_target
 from lanewise.simulator.instructions.registry import find_meaning
+from lanewise.target import make_target
 
 FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.name != "gfx1250"}
 TARGETS = [make_target(chip.name, wave) for chip in FAMILIES.values() for wave in chip.waves]

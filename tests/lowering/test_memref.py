@@ -5,7 +5,7 @@ from lowering_kernels import LANES, check, random, refusal, run
 
 import lanewise as lw
 from lanewise.passes.pipeline import lower
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 T = np.arange(LANES)
 LDS = "#gpu.address_space<workgroup>"

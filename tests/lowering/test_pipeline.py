@@ -9,7 +9,7 @@ from support import shared, tool
 import lanewise as lw
 from lanewise.ir.printer import print_op
 from lanewise.passes.pipeline import lower
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 # The workgroup allocations in each file, in bytes.
 OUTSIDE_KERNELS = {

@@ -5,7 +5,7 @@ from rocdl_samples import kernel
 
 import lanewise as lw
 from lanewise.passes.check_instructions import check_instructions
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 F16_MFMA = {"a": "v4f16", "b": "v4f16", "c": "v4f32", "res": "v4f32"}
 BLOCK_MFMA = {**F16_MFMA, "c": "v16f32", "res": "v16f32", "cbsz": 1}

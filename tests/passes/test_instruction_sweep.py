@@ -19,7 +19,7 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.llvmir.writer import write_llvm
 from lanewise.passes.check_instructions import check_instructions
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
 SWEPT = CHIPS.values() if EVERYTHING else {chip.family[:5]: chip for chip in CHIPS.values()}.values()

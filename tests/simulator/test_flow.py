@@ -1,6 +1,8 @@
 """Control flow, against a plain interpreter that runs one thread at a time."""
 
+import operator
 import random
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -8,84 +10,87 @@ from simulator_kernels import llvm, run
 
 import lanewise as lw
 
-VARIABLES = ("a", "b", "u", "steps")
-MASK = 2**32 - 1
+VARIABLES = ("a", "b", "u", "v", "steps")
+OPERATIONS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "xor": operator.xor}
+ALL_I32 = ", ".join(["i32"] * len(VARIABLES))
+
+
+class Block(NamedTuple):
+    updates: list
+    swaps: bool
+    tested: str
+    bit: int
+    taken: int
+    otherwise: int
 
 
 class RandomGraph:
-    """Blocks that pass four variables along random edges. `u` starts uniform, and `steps` ends every loop."""
+    """Blocks that pass variables along random edges. `u` and `v` start uniform, and `steps` ends every loop."""
 
     def __init__(self, seed):
-        rng = random.Random(seed)
-        self.count = count = rng.randint(3, 9)
-        self.blocks = []
-        for number in range(count):
-            forward = rng.randint(number + 1, min(count, number + 3))
-            # Going back only to block 0 or to itself keeps a graph reducible.
-            back = rng.randint(0, number) if seed % 3 == 0 else rng.choice((0, number))
-            other = back if rng.random() < 0.4 else rng.randint(number + 1, count)
-            self.blocks.append(
-                (
-                    rng.randrange(1, 99),
-                    rng.choice("abuu"),
-                    rng.randrange(5),
-                    other,
-                    forward,
-                    rng.random() < 0.3,
-                )
+        self.rng = random.Random(seed)
+        self.count = self.rng.randint(3, 10)
+        self.blocks = [self.random_block(number) for number in range(self.count)]
+
+    def random_block(self, number):
+        rng = self.rng
+        updates = [
+            (
+                target,
+                rng.choice(["add", *OPERATIONS]),
+                rng.choice([*("abuv" if target in "ab" else "uv"), 5, 11]),
             )
+            for target in rng.sample("abuv", rng.randint(0, 3))
+        ]
+        goes_back = rng.random() < 0.35
+        taken = rng.randint(max(0, number - 3), number) if goes_back else rng.randint(number + 1, self.count)
+        otherwise = min(self.count, number + rng.choice((1, 1, 1, 2)))
+        taken = number + 1 if not goes_back and rng.random() < 0.5 else taken
+        updates += [("steps", "add", 1)] * goes_back
+        return Block(updates, rng.random() < 0.1, rng.choice("abuv"), 1 << rng.randrange(4), taken, otherwise)
 
     def evaluate(self, thread, group):
-        a, b, u, steps, number = thread, thread * 7 + 1, group, 0, 0
+        values, number = dict(zip(VARIABLES, (thread, thread * thread, group, group * group, 0))), 0
         while number < self.count:
-            step, tested, bit, taken, otherwise, swaps = self.blocks[number]
-            a, u, steps = (a * 3 + u + step) & MASK, (u * 5 + step) & MASK, steps + 1
-            holds = {"a": a, "b": b, "u": u}[tested] >> bit & 1 and steps < 24
-            a, b = (b, a) if swaps else (a, b)
-            number = taken if holds else otherwise
-        return a, b, u, steps
+            block = self.blocks[number]
+            for target, name, operand in block.updates:
+                values[target] = OPERATIONS[name](values[target], values.get(operand, operand)) % 2**32
+            holds = values[block.tested] & block.bit and (block.taken > number or values["steps"] < 16)
+            if block.swaps:
+                values["a"], values["b"] = values["b"], values["a"]
+            number = block.taken if holds else block.otherwise
+        return list(values.values())
 
-    def block(self, number):
-        step, tested, bit, taken, otherwise, swaps = self.blocks[number]
-        value = {"a": f"%sum{number}", "b": f"%b{number}", "u": f"%v{number}"}[tested]
-        outputs = [f"%sum{number}", f"%b{number}"][:: -1 if swaps else 1] + [f"%v{number}", f"%s{number}"]
-        passed = f"({', '.join(outputs)} : i32, i32, i32, i32)"
-        return f"""
-          %k{number} = llvm.mlir.constant({step} : i32) : i32
-          %bit{number} = llvm.mlir.constant({1 << bit} : i32) : i32
-          %x{number} = llvm.mul %a{number}, %three : i32
-          %y{number} = llvm.add %x{number}, %u{number} : i32
-          %sum{number} = llvm.add %y{number}, %k{number} : i32
-          %w{number} = llvm.mul %u{number}, %five : i32
-          %v{number} = llvm.add %w{number}, %k{number} : i32
-          %s{number} = llvm.add %steps{number}, %one : i32
-          %m{number} = llvm.and {value}, %bit{number} : i32
-          %p{number} = llvm.icmp "eq" %m{number}, %bit{number} : i32
-          %q{number} = llvm.icmp "ult" %s{number}, %limit : i32
-          %r{number} = llvm.and %p{number}, %q{number} : i1
-          llvm.cond_br %r{number}, ^bb{taken}{passed}, ^bb{otherwise}{passed}"""
+    def lines(self, n, block):
+        names = {name: f"%{name}{n}" for name in VARIABLES}
+        for target, name, operand in block.updates:
+            yield f"%new_{target}{n} = llvm.{name} {names[target]}, {names.get(operand, f'%k{operand}')} : i32"
+            names[target] = f"%new_{target}{n}"
+        yield f"%bit{n} = llvm.and {names[block.tested]}, %k{block.bit} : i32"
+        yield f'%set{n} = llvm.icmp "ne" %bit{n}, %k0 : i32'
+        yield f'%left{n} = llvm.icmp "ult" {names["steps"]}, %k16 : i32'
+        yield f"%again{n} = llvm.and %set{n}, %left{n} : i1"
+        if block.swaps:
+            names["a"], names["b"] = names["b"], names["a"]
+        passed = f"({', '.join(names.values())} : {ALL_I32})"
+        if block.taken == block.otherwise:
+            yield f"llvm.br ^bb{block.taken}{passed}"
+        else:
+            condition = f"%set{n}" if block.taken > n else f"%again{n}"
+            yield f"llvm.cond_br {condition}, ^bb{block.taken}{passed}, ^bb{block.otherwise}{passed}"
 
     def module(self):
-        constants = {"one": 1, "three": 3, "five": 5, "seven": 7, "limit": 24, "zero": 0, "size": 100}
-        lines = [f"%{name} = llvm.mlir.constant({value} : i32) : i32" for name, value in constants.items()]
-        lines += [
-            "%t = rocdl.workitem.id.x : i32",
-            "%g = rocdl.workgroup.id.x : i32",
-            "%t7 = llvm.mul %t, %seven : i32",
-        ]
-        lines += [
-            "%start = llvm.add %t7, %one : i32",
-            "llvm.br ^bb0(%t, %start, %g, %zero : i32, i32, i32, i32)",
-        ]
-        for number in range(self.count + 1):
-            lines.append(f"^bb{number}({', '.join(f'%{name}{number}: i32' for name in VARIABLES)}):")
-            lines += [self.block(number)] if number < self.count else []
-        lines += ["%first = llvm.mul %g, %size : i32", "%i = llvm.add %first, %t : i32"]
+        lines = [f"%k{k} = llvm.mlir.constant({k} : i32) : i32" for k in (0, 1, 2, 4, 5, 8, 11, 16)]
+        lines += ["%t = rocdl.workitem.id.x : i32", "%tt = llvm.mul %t, %t : i32"]
+        lines += ["%g = rocdl.workgroup.id.x : i32", "%gg = llvm.mul %g, %g : i32"]
+        lines += [f"llvm.br ^bb0(%t, %tt, %g, %gg, %k0 : {ALL_I32})"]
+        for n in range(self.count + 1):
+            lines.append(f"^bb{n}({', '.join(f'%{name}{n}: i32' for name in VARIABLES)}):")
+            lines += self.lines(n, self.blocks[n]) if n < self.count else []
+        types = "(!llvm.ptr, i32, i32) -> !llvm.ptr, !llvm.array<100 x array<5 x i32>>"
         for position, name in enumerate(VARIABLES):
-            lines.append(
-                f"%o{name} = llvm.getelementptr %out[%i, {position}] : (!llvm.ptr, i32) -> !llvm.ptr, !llvm.array<4 x i32>"
-            )
-            lines.append(f"llvm.store %{name}{self.count}, %o{name} : i32, !llvm.ptr")
+            lines.append(f"%at_{name} = llvm.getelementptr %out[%g, %t, {position}] : {types}")
+            lines.append(f"llvm.store %{name}{self.count}, %at_{name} : i32, !llvm.ptr")
         body = "\n".join(lines)
         return lw.parse(
             f"llvm.func @k(%out: !llvm.ptr) attributes {{rocdl.kernel}} {{\n{body}\nllvm.return\n}}"
@@ -94,9 +99,9 @@ class RandomGraph:
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_give_what_each_thread_would_alone(seed):
-    graph, out = RandomGraph(seed), np.zeros((3, 100, 4), np.uint32)
-    run(graph.module(), out, grid=3, block=100)
-    assert out.tolist() == [[list(graph.evaluate(t, g)) for t in range(100)] for g in range(3)]
+    graph, out = RandomGraph(seed), np.zeros((4, 100, 5), np.uint32)
+    run(graph.module(), out, grid=4, block=100)
+    assert out.tolist() == [[graph.evaluate(t, g) for t in range(100)] for g in range(4)]
 
 
 STORE_RESULT = "%p = getelementptr i64, ptr %out, i32 %t\nstore i64 %result, ptr %p"

@@ -13,8 +13,8 @@ from lanewise.cli.options import add_target_arguments, target_options
 from lanewise.cli.output import write_output
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
-from lanewise.passes.target import make_target
 from lanewise.program import load
+from lanewise.target import make_target
 
 _BINARY_FIELDS = {"hsaco": "hsaco", "asm": "asm", "llvm": "llvm_ir"}
 

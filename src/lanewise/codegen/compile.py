@@ -10,8 +10,8 @@ from lanewise.codegen import device_libraries
 from lanewise.codegen.binary import Binary
 from lanewise.codegen.job import BACKEND, Job
 from lanewise.ir.diagnostics import CompileError
-from lanewise.passes.target import Target, make_target
 from lanewise.program import Program, load
+from lanewise.target import Target, make_target
 
 
 def compile(

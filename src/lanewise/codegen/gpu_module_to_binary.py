@@ -17,7 +17,7 @@ from lanewise.ir.attributes import StringAttr, dictionary
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.llvmir.writer import write_llvm
-from lanewise.passes.target import chipset_option
+from lanewise.target import chipset_option
 
 # Each value of the option, with what LLVM is asked for and what the object is then called.
 _FORMATS = {

@@ -12,8 +12,8 @@ from lanewise import worker
 from lanewise.codegen.binary import Binary
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import CompileError, Error, listed
-from lanewise.passes.target import Target, make_target
 from lanewise.program import load
+from lanewise.target import Target, make_target
 
 Progress = Callable[[int, int], object]
 _OPTIONS = ("chip", *(compile.__kwdefaults__ or ()))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lanewise.ir.attributes import constant
-from lanewise.ir.constraints import AnyInteger
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.dialect import Dialect
-from lanewise.ir.fields import Attr, Operand, Operands, Successor, Successors
-from lanewise.ir.kinds import NUMBERS, STRING, IntArray
-from lanewise.ir.types import i1, i32, vector
+from lanewise.ir.fields import Attr, Operand, Operands, Successor
+from lanewise.ir.kinds import STRING, IntArray
+from lanewise.ir.switches import CASE_ATTRIBUTES, SwitchLike
+from lanewise.ir.types import i1, i32
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -53,40 +52,9 @@ class ConditionalBranch(Op):
 Target = tuple[Block, list[Value]]
 
 
-@cf.op("switch", terminator=True, pure=True)
-class Switch(Op):
+@cf.op("switch", pure=True)
+class Switch(SwitchLike):
     """Goes to the block of the case that equals the flag, or to the default."""
-
-    flag = Operand(AnyInteger)
-    default_operands, case_operands = Operands(), Operands()
-    case_values = Attr(NUMBERS, optional=True)
-    case_operand_segments = Attr(IntArray(i32))
-    default_destination, case_destinations = Successor(default_operands), Successors()
-
-    @classmethod
-    def of(cls, flag: Value, default: Target, cases: list[tuple[int, Target]], **more: Any) -> Op:
-        values = [value for value, _ in cases]
-        return cls.build(
-            flag,
-            default[1],
-            [operand for _, (_, operands) in cases for operand in operands],
-            case_values=constant(values, vector(len(values), flag.type)) if cases else None,
-            case_operand_segments=[len(operands) for _, (_, operands) in cases],
-            default_destination=default[0],
-            case_destinations=[block for _, (block, _) in cases],
-            **more,
-        )
-
-    @property
-    def cases(self) -> list[tuple[int, Target]]:
-        values = self.case_values.value if self.case_values else ()
-        targets = enumerate(self.case_destinations, 1)
-        return list(zip(values, [(block, self.operands[self.successor_slice(n)]) for n, block in targets]))
-
-    def successor_slice(self, position: int) -> slice:
-        sizes = (len(self.default_operands), *self.case_operand_segments)
-        start = 1 + sum(sizes[:position])
-        return slice(start, start + sizes[position])
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
@@ -105,16 +73,5 @@ class Switch(Op):
         lines = ",".join(
             f"\n{printer.indent}  {label}: {printer.successor(*target)}" for label, target in targets
         )
-        attrs = printer.attr_dict(self, ("case_values", "case_operand_segments"))
+        attrs = printer.attr_dict(self, CASE_ATTRIBUTES)
         return f" {printer.typed_values([self.flag])}, [{lines}\n{printer.indent}]{attrs}"
-
-    def verify(self) -> None:
-        count, sizes = len(self.case_destinations), self.case_operand_segments
-        if (self.case_values and self.case_values.type) is not (
-            vector(count, self.flag.type) if count else None
-        ):
-            raise self.error(f"needs one {self.flag.type} value for each of its {count} cases")
-        if len(sizes) != count or sum(sizes) != len(self.case_operands) or min(sizes, default=0) < 0:
-            raise self.error("needs 'case_operand_segments' to share out its operands among the cases")
-        if count and len(set(self.case_values.value)) < count:
-            raise self.error("has two cases for one value")

@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 
-def mixed(static: Sequence[int], dynamic: Iterable[Value]) -> list[Any]:
+def mixed(static: Sequence[int], dynamic: Iterable[Value], marker: int = DYNAMIC) -> list[Any]:
     """A list such as `[4, %n]`, as ints and values, from the attribute and the operands that hold it."""
     values = iter(dynamic)
-    return [next(values) if item == DYNAMIC else item for item in static]
+    return [next(values) if item == marker else item for item in static]
 
 
-def unmixed(items: Sequence[int | Value]) -> tuple[list[Value], list[int]]:
+def unmixed(items: Sequence[int | Value], marker: int = DYNAMIC) -> tuple[list[Value], list[int]]:
     """The operands and the attribute for a list of ints and values."""
-    static = [DYNAMIC if isinstance(item, Value) else item for item in items]
+    static = [marker if isinstance(item, Value) else item for item in items]
     return [item for item in items if isinstance(item, Value)], static
 
 

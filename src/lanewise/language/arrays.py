@@ -11,10 +11,10 @@ from lanewise.ir.attributes import StridedLayout
 from lanewise.ir.core import Value
 from lanewise.ir.diagnostics import counted
 from lanewise.ir.types import MemRefType
-from lanewise.language.arithmetic import where
+from lanewise.language.arithmetic import maximum, where
 from lanewise.language.context import builder, inlined, refuse
-from lanewise.language.conversion import common_length, convert, fitted, integer, number, to_type
-from lanewise.language.dtypes import DType, ValueType, i32, unsigned
+from lanewise.language.conversion import bitcast, common_length, convert, fitted, integer, number, to_type
+from lanewise.language.dtypes import DType, ValueType, i32, u32, unsigned
 from lanewise.language.slices import distance
 from lanewise.language.values import Composite, Fragment, LaneValue, describe, elementwise, span_of
 from lanewise.language.vectors import arange, as_index, checked_length, vector
@@ -136,7 +136,14 @@ class Array(Composite):
                 raise refuse(
                     f"index {placed[axis]} is outside dimension {axis} of {self}, whose size is {size}"
                 )
-        return [as_index(placed[axis]) for axis in range(len(placed))]
+        return [as_index(each) for each in self._in_memory([placed[axis] for axis in range(len(placed))])]
+
+    def _in_memory(self, index: list[Any]) -> list[Any]:
+        return index
+
+    def _longest_access(self, start: Any, count: int) -> int:
+        """How many elements one access can take of a run along the last dimension."""
+        return count if self.is_contiguous else 1
 
     @property
     def is_contiguous(self) -> bool:
@@ -147,14 +154,17 @@ class Array(Composite):
     def read(self, index: Sequence[Any], count: int | None = None) -> Any:
         if count is None:
             return LaneValue(builder().memref.load(self.memref, self.subscripts(index)), self.dtype)
-        if not self.is_contiguous:
-            return vector([self.read((*index[:-1], index[-1] + step)) for step in range(count)])
+        if (width := self._longest_access(index[-1], count)) < count or not self.is_contiguous:
+            starts = [(*index[:-1], index[-1] + step) for step in range(0, count, width)]
+            return vector([self.read(start, width if width > 1 else None) for start in starts])
         return LaneValue(
             builder().vector.load(self.memref, self.subscripts(index), type=self.dtype[count].ir), self.dtype
         )
 
     def write(self, index: Sequence[Any], value: LaneValue) -> None:
-        if value.length is None or self.is_contiguous:
+        count = value.length or 0
+        width = count and self._longest_access(index[-1], count)
+        if not count or (width == count and self.is_contiguous):
             builder().op(
                 "vector.store" if value.length else "memref.store",
                 value.ir,
@@ -162,8 +172,10 @@ class Array(Composite):
                 self.subscripts(index),
             )
         else:
-            for step, element in enumerate(value):
-                self.write((*index[:-1], index[-1] + step), element)
+            for step in range(0, count, width):
+                self.write(
+                    (*index[:-1], index[-1] + step), value[step : step + width] if width > 1 else value[step]
+                )
 
     def storable(self, value: Any, count: int | None) -> LaneValue:
         value = fitted(value, self.dtype, self.name)
@@ -185,14 +197,10 @@ class Array(Composite):
         for start, size, count in zip(index, self.shape, (*[1] * self.ndim, *extent)[-self.ndim :]):
             low, high = span_of(start := integer(start, "an index"))
             fits = high + count <= span_of(size)[0]
-            if (
-                isinstance(start, LaneValue)
-                and count == 1
-                and low < 0
-                and not fits
-                and start.dtype.bits >= 32
-            ):
-                tests.append(convert(start, unsigned(start.dtype)) < convert(size, unsigned(start.dtype)))
+            if isinstance(start, LaneValue) and low < 0 and not fits and start.dtype.bits >= 32:
+                # Without its sign a negative start is huge, so one comparison tests both ends.
+                starts = size if count == 1 else maximum(size - (count - 1), 0)
+                tests.append(convert(start, unsigned(start.dtype)) < convert(starts, unsigned(start.dtype)))
             else:
                 tests += [low >= 0 or start >= 0, fits or start <= size - count]
         if any(test is False for test in tests):
@@ -232,13 +240,31 @@ def _each(function: Any, *values: Any) -> Any:
 
 @inlined
 def _load_at_edge(array: Array, index: tuple[Any, ...], values: Any) -> Any:
-    count = values.length
+    count, words = values.length, _as_words(values)
     if array.contains(*index, extent=(count or 1,)):
-        return array.read(index, count)
-    if count:
+        words = _as_words(array.read(index, count))
+    elif count:
         for step in _steps_inside(array, index, count):
-            values = where(arange(count) == step, array.read((*index[:-1], index[-1] + step)), values)
-    return values
+            words = _with_element(words, step, array.read((*index[:-1], index[-1] + step)))
+    return words if words.dtype is array.dtype else bitcast(words, array.dtype)
+
+
+def _as_words(values: LaneValue) -> Any:
+    """Where paths meet, LLVM would give each narrow element a register of its own."""
+    narrow = values.dtype.bits in (8, 16) and values.ir.type.bits % 32 == 0
+    return vector(bitcast(values, u32)) if narrow else values
+
+
+def _with_element(words: Any, position: Any, element: LaneValue) -> Any:
+    if words.dtype is element.dtype:
+        return where(arange(len(words)) == position, element, words)
+    narrow, per_word = unsigned(element.dtype), 32 // element.dtype.bits
+    shift, repeated = (
+        position % per_word * narrow.bits,
+        u32(bitcast(element, narrow)) * (u32.max // narrow.max),
+    )
+    masks = where(arange(len(words)) == position // per_word, u32(narrow.max) << shift, 0)
+    return words & ~masks | repeated & masks
 
 
 @inlined

@@ -30,6 +30,7 @@ class Trace:
         self.variables: dict[Any, Any] = {}
         self.prologue = Builder()  # for constants and ids, which every path may use
         self.memories: dict[str, list[Value]] = {"workgroup": [], "private": []}
+        self.alignments: dict[Value, int] = {}  # of loop counters, which no op shows
         self._once: dict[Any, Any] = {}
 
     def once(self, key: Any, build: Callable[[Builder], Any]) -> Any:

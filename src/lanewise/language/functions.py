@@ -39,6 +39,17 @@ isnan, isinf, isfinite = map(_math, ("isnan", "isinf", "isfinite"))
 popcount, leading_zeros, trailing_zeros = (_math(name, integers=True) for name in ("ctpop", "ctlz", "cttz"))
 
 
+@elementwise
+def fast_exp2(value: Any) -> Any:
+    """`2 ** value` in one instruction, for f32 and f16. An f32 result below 2 ** -126 is zero."""
+    (value,) = as_floats(value)
+    return (
+        vector([fast_exp2(each) for each in value])
+        if value.length
+        else emit("rocdl.exp2", value, type=value.ir.type)
+    )
+
+
 def _scaled(name: str, value: Any, scale: Any, dtype: DType, **fields: Any) -> Any:
     (scale,) = promoted(scale, arithmetic=False)
     if scale.dtype is u8:

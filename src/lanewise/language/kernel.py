@@ -24,7 +24,7 @@ from lanewise.language.interpreter import Interpreter, closure_of
 from lanewise.language.source import source_of
 from lanewise.language.values import LaneValue
 from lanewise.language.vectors import as_index
-from lanewise.passes.target import make_target
+from lanewise.target import make_target
 
 BlockSize = int | tuple[int, ...] | None
 _PYTHON_TYPES = {int: i32, float: f32, bool: boolean}
@@ -35,23 +35,27 @@ _HOW_TO_ANNOTATE = "annotate it as a scalar such as lw.f32, or an array such as 
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, block: BlockSize = None, name: str | None = None
+    *, block: BlockSize = None, waves: int | None = None, name: str | None = None
 ) -> Callable[[Callable[..., None]], Kernel]: ...
-def kernel(function: Any = None, /, *, block: BlockSize = None, name: str | None = None) -> Any:
-    """Makes a function a kernel. `block` is the size of its workgroups; without it, each launch says."""
+def kernel(
+    function: Any = None, /, *, block: BlockSize = None, waves: int | None = None, name: str | None = None
+) -> Any:
+    """Makes a function a kernel. Its workgroups have `block` threads, or `waves` waves; else each launch says."""
     # Annotations that are kept as text may name variables of the function around this one.
     around = (
         dict(sys._getframe(1).f_locals) if sys._getframe(1).f_locals is not sys._getframe(1).f_globals else {}
     )
     if function is None:
-        return lambda function: Kernel(function, block, name, around)
-    return Kernel(function, block, name, around)
+        return lambda function: Kernel(function, block, waves, name, around)
+    return Kernel(function, block, waves, name, around)
 
 
 class Kernel:
     """Pass it to `lw.compile` or `lw.simulate`."""
 
-    def __init__(self, function: Any, block: BlockSize, name: str | None, around: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Any, block: BlockSize, waves: int | None, name: str | None, around: dict[str, Any]
+    ) -> None:
         if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
             raise Error(
                 f"a kernel is made of a function, not of {function!r}",
@@ -61,7 +65,11 @@ class Kernel:
         self.name = name or function.__name__
         self._closure = closure_of(function, source_of(function))
         self._location = self._closure.source.location(self._closure.node)
-        self.block = self._checked_block(block)
+        if waves is not None and (block is not None or not hasattr(waves, "__index__") or waves < 1):
+            raise CompileError(
+                f"waves is a count above zero, given in place of block, not {waves!r}", self._location
+            )
+        self.block, self.waves = self._checked_block(block), waves
         spec = self._closure.node.args
         if spec.vararg or spec.kwarg or spec.kwonlyargs or spec.defaults:
             raise CompileError(
@@ -127,7 +135,8 @@ class Kernel:
         """A module that callers must not change. It stays the same object while all that it captured does."""
         module, captures = self._traced.get((chip.name, wave), (None, None))
         if module is None or captures is None or not captures.unchanged():
-            trace, captures = Trace(chip, wave, self.block, self._location), Captures()
+            block = self._checked_block(self.waves * wave) if self.waves else self.block
+            trace, captures = Trace(chip, wave, block, self._location), Captures()
             with tracing(trace):
                 arguments = [_argument(trace, name, type) for name, type in self._parameters.items()]
                 Interpreter(trace, captures).run_kernel(self._closure, arguments)

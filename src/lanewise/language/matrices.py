@@ -15,7 +15,14 @@ from lanewise.language.conversion import bitcast, convert, fitted, integer, to_t
 from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
 from lanewise.language.lanes import COMBINERS, wave_reduce
 from lanewise.language.threads import lane_id
-from lanewise.language.tiling import SCALE_BLOCK, Product, Tiling, find_instruction, instruction_for
+from lanewise.language.tiling import (
+    SCALE_BLOCK,
+    Product,
+    Tiling,
+    find_instruction,
+    in_long_runs,
+    instruction_for,
+)
 from lanewise.language.values import Fragment, LaneValue, describe
 from lanewise.language.vectors import full, vector
 
@@ -65,13 +72,27 @@ class Matrix:
         form, outer = self._form, self.n if role.endswith("b") else self.m
         if role == "acc":
             return Tiling(form.d.transposed(), self.n, self.m)
+        if role == "per-row":
+            return Tiling(form.d.transposed(), 0, self.m)
         if role.startswith("scale"):
             if not self.product.scaled:
                 raise refuse(f"{self} takes no scales", help="make it with lw.matrix(..., scaled=True)")
             return Tiling(form.scale(role[-1]), outer, self.k // SCALE_BLOCK)
-        return Tiling(form.a if role == "a" else form.b.transposed(), outer, self.k)
+        layout = form.a if role == "a" else form.b.transposed()
+        # Scales, and inputs of two widths, tie each value to its place along k.
+        return Tiling(
+            layout if form.row.a_type == "f8f6f4" or form.row.scale_block else in_long_runs(layout, self.k),
+            outer,
+            self.k,
+        )
 
     def _checked(self, fragment: Any, role: str) -> Fragment:
+        if (
+            role == "acc"
+            and isinstance(fragment, Fragment)
+            and fragment.frame == ("per-row", self._tiling("per-row"))
+        ):
+            return Fragment(role, self._tiling(role), fragment.parts * (self.n // self._form.row.n))
         if not isinstance(fragment, Fragment) or fragment.frame != (role, self._tiling(role)):
             source = "zeros() or load_acc()" if role == "acc" else f"load_{role}()"
             raise refuse(
@@ -87,6 +108,11 @@ class Matrix:
         tiling = self._tiling("acc")
         part = full(tiling.layout.items, fitted(value, self.acc, "the accumulator"))
         return Fragment("acc", tiling, [part] * len(tiling.origins()))
+
+    def per_row(self, value: Any) -> Fragment:
+        """One value for each row, as `row_max` gives. It combines with accumulators of any width."""
+        parts = self.full(value).parts
+        return Fragment("per-row", self._tiling("per-row"), parts[: self.m // self._form.row.m])
 
     def zeros(self) -> Fragment:
         return self.full(0)
@@ -138,10 +164,7 @@ class Matrix:
         """Into an [M, N] array. What falls outside it is left out."""
         tiling, parts = self._tiling("acc"), self._checked(acc, "acc").parts
         view, row, column = _two_dimensional(array).T, integer(row, "a row"), integer(column, "a column")
-        for part, places in zip(parts, _places(tiling, column, row)):
-            for (item, _), at in zip(tiling.runs(), places):
-                if at:
-                    view.store(*at, part[item : item + tiling.run])
+        _scatter(view, tiling, column, row, tuple(fitted(part, array.dtype, array.name) for part in parts))
 
     # The product.
 
@@ -158,7 +181,8 @@ class Matrix:
             if value is not None or len(role) == 1
         }
         results = []
-        for position, total in enumerate(self._checked(acc, "acc").parts):
+        acc = self._checked(acc, "acc")
+        for position, total in enumerate(acc.parts):
             total = fitted(total, self.acc, "the accumulator")
             places = dict(zip("ba", divmod(position, down)))
             for step in range(steps):
@@ -171,8 +195,13 @@ class Matrix:
         dtype = {"a": self.a, "b": self.b}.get(role, f8e8m0fnu)
         parts = self._checked(fragment, role).parts
         if fragment.dtype is u8 and (dtype.bits < 8 or dtype is f8e8m0fnu):
-            return [bitcast(part, dtype) for part in parts]
-        return [fitted(part, dtype, f"the matrix's {role}") for part in parts]
+            wholes = [bitcast(part, dtype) for part in parts]
+        else:
+            wholes = [fitted(part, dtype, f"the matrix's {role}") for part in parts]
+        if role.startswith("scale"):
+            return wholes
+        items = getattr(self._form, role).items
+        return [whole[first : first + items] for whole in wholes for first in range(0, len(whole), items)]
 
     # Working with the accumulator.
 
@@ -192,7 +221,7 @@ class Matrix:
         return Fragment("acc", tiling, [parts[origin[axis]] for origin in tiling.origins()])
 
     def row_sum(self, acc: Fragment) -> Fragment:
-        """An accumulator in which each element is the sum of its row."""
+        """The sum of each row, as a per-row fragment."""
         return self._reduce_rows(acc, "sum")
 
     def row_max(self, acc: Fragment) -> Fragment:
@@ -204,7 +233,7 @@ class Matrix:
         down = self.m // row.m
         sums = [reduce(COMBINERS[operation][0], parts[first::down]) for first in range(down)]
         totals = [wave_reduce(each, operation, row.n, all_active=True) for each in sums]
-        return acc.with_parts(totals * (self.n // row.n))
+        return Fragment("per-row", self._tiling("per-row"), totals)
 
 
 def _two_dimensional(array: Any) -> Array:
@@ -221,13 +250,13 @@ def _in_bytes(count: Any, bits: int) -> Any:
 
 
 def _of_lane(bits: Bits) -> Any:
-    """The part of a row or column number that the lane decides."""
-    lane = lane_id()
-    return sum(
-        (lane >> shift & (1 << count) - 1) << position
-        for of, shift, count, position in fields(bits)
-        if of == "lane"
-    )
+    return _decided_by("lane", lane_id(), bits)
+
+
+def _decided_by(which: str, number: Any, bits: Bits) -> Any:
+    """The part of a row or column number that the lane, or the item, decides."""
+    terms = [term[1:] for term in fields(bits) if term[0] == which]
+    return sum((number >> shift & (1 << count) - 1) << position for shift, count, position in terms)
 
 
 def _places(tiling: Tiling, row: Any, col: Any, bits: int = 8) -> list[list[tuple[Any, Any] | None]]:
@@ -238,6 +267,28 @@ def _places(tiling: Tiling, row: Any, col: Any, bits: int = 8) -> list[list[tupl
         [start and (row + (top + start[0]), col + _in_bytes(left + start[1], bits)) for start in runs]
         for top, left in tiling.origins()
     ]
+
+
+@inlined
+def _scatter(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any, ...]) -> None:
+    if array.contains(row, col, extent=(tiling.rows, tiling.cols)):
+        _write_whole(array, tiling, row, col, parts)
+        return
+    # A loop keeps the path at the edge short. Its second test also keeps LLVM from unrolling it.
+    layout, item = tiling.layout, 0
+    row, first = row + _of_lane(layout.row), col + _of_lane(layout.col)
+    while item < layout.items and col + _decided_by("item", item, layout.col) < array.shape[1]:
+        step = _decided_by("item", item, layout.col)
+        for part, (top, left) in zip(parts, tiling.origins()):
+            array.store(row + top, first + step + left, part[item])
+        item += 1
+
+
+def _write_whole(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any, ...]) -> None:
+    for part, places in zip(parts, _places(tiling, row, col)):
+        for (item, _), at in zip(tiling.runs(), places):
+            if at:
+                array.write(at, part[item : item + tiling.run])
 
 
 @inlined

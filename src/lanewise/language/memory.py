@@ -13,6 +13,7 @@ from lanewise.language.arrays import Array
 from lanewise.language.context import builder, current, refuse
 from lanewise.language.conversion import bitcast, integer
 from lanewise.language.dtypes import DType, ValueType, unsigned
+from lanewise.language.swizzling import SwizzledArray, unswizzled
 from lanewise.language.values import LaneValue, describe
 from lanewise.language.vectors import as_index
 
@@ -27,7 +28,7 @@ def _sizes(shape: Any) -> tuple[Any, ...]:
     return sizes
 
 
-def _allocate(space: str, title: str, shape: Any, dtype: DType) -> Array:
+def _allocate(space: str, title: str, shape: Any, dtype: DType, kind: type[Array] = Array) -> Array:
     if not isinstance(dtype, DType):
         raise refuse(
             f"expected an element type, but got {describe(dtype)}", help=f"write {title}((16, 16), lw.f32)"
@@ -35,12 +36,15 @@ def _allocate(space: str, title: str, shape: Any, dtype: DType) -> Array:
     sizes = tuple(size.__index__() for size in _sizes(shape))
     memref = Argument(MemRefType(sizes, dtype.ir, None, ADDRESS_SPACE.wrap(space)), None)
     current().memories[space].append(memref)
-    return Array(memref, dtype, f"from {title}", sizes)
+    return kind(memref, dtype, f"from {title}", sizes)
 
 
-def lds(shape: Any, dtype: DType) -> Array:
-    """An array in LDS, shared by the workgroup, and not initialised. Each call in the text makes one."""
-    return _allocate("workgroup", "lw.lds", shape, dtype)
+def lds(shape: Any, dtype: DType, *, swizzle: bool = False) -> Array:
+    """An array in LDS, shared by the workgroup, and not initialised. Each call in the text makes one.
+
+    `swizzle` lays each row out in an order of its own, so that reading down a column meets every bank.
+    """
+    return _allocate("workgroup", "lw.lds", shape, dtype, SwizzledArray if swizzle else Array)
 
 
 def private(shape: Any, dtype: DType) -> Array:
@@ -127,7 +131,7 @@ def lds_barrier() -> None:
 
 def load_to_lds(source: Array, source_index: Any, target: Array, target_index: Any, count: int = 1) -> None:
     """Each lane copies `count` elements to LDS; lane i's go `i * count` past `target_index`, which all share."""
-    places = _subscripts(source, source_index), _subscripts(target, target_index)
+    places = _subscripts(source, source_index), _subscripts(unswizzled(target), target_index)
     moved = TypeAttr(ValueType(source.dtype, count if count > 1 else None).ir)
     builder().amdgpu.gather_to_lds(source.memref, places[0], target.memref, places[1], transfer_type=moved)
 

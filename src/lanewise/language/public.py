@@ -50,6 +50,7 @@ from lanewise.language.functions import (
     exp,
     exp2,
     expm1,
+    fast_exp2,
     floor,
     fma,
     isfinite,

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lanewise.language.arithmetic import emit, where
-from lanewise.language.context import refuse
+from lanewise.language.context import current, refuse
 from lanewise.language.conversion import common_type, convert, integer, to_type
 from lanewise.language.dtypes import ValueType, i32, promote, unsigned
+from lanewise.language.slices import alignment
 from lanewise.language.values import LaneValue, Runtime, span_of
 
 
@@ -54,6 +55,7 @@ class Range(Runtime):
             span = min(self.start, last), max(self.start, last)
         elif low < 0 < high:
             span = min(first_low, stop_low), max(first_high, stop_high)
+        current().alignments[counter.ir] = min(alignment(self.start), alignment(self.step))
         return LaneValue(counter.ir, counter.dtype, span)
 
     def continues_after(self, counter: Any) -> Any:

@@ -16,6 +16,7 @@ from lanewise.language.arrays import Array
 from lanewise.language.context import builder, refuse
 from lanewise.language.conversion import convert, integer, promoted
 from lanewise.language.dtypes import DType, ValueType, dtype_of_ir
+from lanewise.language.swizzling import unswizzled
 from lanewise.language.values import FixedList, LaneValue, Runtime
 from lanewise.language.vectors import as_index
 
@@ -79,7 +80,7 @@ def _type(type: Any) -> Type:
 
 def _operand(field: OperandField, value: Any) -> Value:
     if isinstance(value, Array):
-        if value.parts or value.axes != tuple(sorted(value.axes)):
+        if unswizzled(value).parts or value.axes != tuple(sorted(value.axes)):
             raise refuse(f"an op takes a whole array, not a view of {value.name}")
         return value.memref
     if field.fixed is index:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import gcd
 from typing import NamedTuple
 
 from lanewise.hardware.chips import CHIPS, Chip
 from lanewise.hardware.matrix_forms import MatrixForm, forms_taking
-from lanewise.hardware.matrix_layout import Layout
+from lanewise.hardware.matrix_layout import ITEM, Layout
 from lanewise.ir.diagnostics import listed
 from lanewise.language.context import refuse
 from lanewise.language.dtypes import DType
 
 SCALE_BLOCK = 32
+_WIDEST_ACCESS = 128  # bits
 
 
 class Product(NamedTuple):
@@ -50,6 +52,18 @@ class Tiling(NamedTuple):
         """The first item of each run, with its row and column in lane 0; None for items that hold nothing."""
         elements = [(item, self.layout.element(0, item)) for item in range(0, self.layout.items, self.run)]
         return [(item, element and element[1:]) for item, element in elements]
+
+
+def in_long_runs(layout: Layout, k: int) -> Layout:
+    """The operands of one or more steps along k as one, with k dealt to the lanes in runs that fill an access.
+
+    A product is the same in any order of k, if A and B agree on it.
+    """
+    longest = _WIDEST_ACCESS // layout.width
+    steps = gcd(k // layout.shape[2], max(longest // layout.items, 1))
+    items, low = ITEM[: (layout.items * steps).bit_length() - 1], longest.bit_length() - 1
+    lanes = tuple(bit for bit in layout.col if bit[0] == "lane")
+    return layout._replace(col=items[:low] + lanes + items[low:])
 
 
 def _candidates(product: Product, chip: Chip, wave: int) -> list[MatrixForm]:

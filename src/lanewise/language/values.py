@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
+from itertools import cycle, islice, repeat
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lanewise.ir.core import Value
@@ -82,6 +83,11 @@ class Fragment(Composite, Numeric):
 
     def __init__(self, role: str, tiling: Any, parts: Iterable[LaneValue]) -> None:
         self.role, self.frame, self.parts = role, (role, tiling), tuple(parts)
+        self.per_row = role == "per-row"  # one column of an accumulator's parts, which stands for all
+
+    def stretches_to(self, other: Fragment) -> bool:
+        """Whether this has one value for each row of `other`, an accumulator of any width."""
+        return self.per_row and other.role == "acc" and other.frame[1]._replace(rows=0) == self.frame[1]
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]
@@ -171,15 +177,14 @@ def elementwise(function: FunctionT) -> FunctionT:
         fragments = [argument for argument in arguments if isinstance(argument, Fragment)]
         if not fragments:
             return function(*arguments, **named)
-        first = fragments[0]
-        if any(other.frame != first.frame for other in fragments):
+        first = next((each for each in fragments if not each.per_row), fragments[0])
+        if any(other.frame != first.frame and not other.stretches_to(first) for other in fragments):
             raise refuse("these fragments are of different matrices, so their elements do not pair up")
-        columns = [
-            each.parts if isinstance(each, Fragment) else [each] * len(first.parts) for each in arguments
-        ]
-        # Parts often repeat, as after a row reduction, and are then computed once.
-        distinct = {tuple(map(id, row)): row for row in zip(*columns)}
+        columns = [cycle(each.parts) if isinstance(each, Fragment) else repeat(each) for each in arguments]
+        rows = list(islice(zip(*columns), len(first.parts)))
+        # Parts often repeat, and are then computed once.
+        distinct = {tuple(map(id, row)): row for row in rows}
         results = {key: function(*row, **named) for key, row in distinct.items()}
-        return first.with_parts(results[tuple(map(id, row))] for row in zip(*columns))
+        return first.with_parts(results[tuple(map(id, row))] for row in rows)
 
     return cast(FunctionT, mapped)

@@ -197,8 +197,8 @@ def _conditional_branch(w: BodyWriter, op: Op) -> str:
 @_writes("llvm.switch")
 def _switch(w: BodyWriter, op: Op) -> str:
     default, *labels = w.edges(op)
-    cases = "".join(f"    {op.value.type} {number}, {label}\n" for number, label in zip(op.numbers, labels))
-    return f"switch {w.typed(op.value)}, {default} [\n{cases}  ]"
+    cases = "".join(f"    {op.flag.type} {number}, {label}\n" for number, label in zip(op.numbers, labels))
+    return f"switch {w.typed(op.flag)}, {default} [\n{cases}  ]"
 
 
 @_writes("llvm.return")

@@ -7,7 +7,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
 from lanewise.ir.types import IntegerType, vector
-from lanewise.passes.target import chipset_option
+from lanewise.target import chipset_option
 
 ADD, MAX = "amdgpu.raw_buffer_atomic_fadd", "amdgpu.raw_buffer_atomic_fmax"
 _NEEDS = {

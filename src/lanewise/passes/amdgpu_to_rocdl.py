@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.ir.core import Op
 from lanewise.passes.amdgpu_lowering import buffers, conversions, cross_lane, lds, matrix, tensor_dma
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.target import chipset_option
+from lanewise.target import chipset_option
 
 rules = buffers.rules | conversions.rules | cross_lane.rules | lds.rules | matrix.rules | tensor_dma.rules
 

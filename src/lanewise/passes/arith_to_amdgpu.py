@@ -15,8 +15,8 @@ from lanewise.passes import packed_floats
 from lanewise.passes.folding.arith import merge_casts
 from lanewise.passes.folding.greedy import rewrite_greedily
 from lanewise.passes.packed_floats import as_float, has_fp8, has_scaled
-from lanewise.passes.target import chipset_option
 from lanewise.passes.vector_pieces import block_of, element, flattened, piece, reshaped, with_part
+from lanewise.target import chipset_option
 
 rules, rules_ahead = RuleSet(), RuleSet()
 rules_ahead.add("arith.truncf", merge_casts)

@@ -21,7 +21,7 @@ from lanewise.ir.diagnostics import listed
 from lanewise.ir.types import MemRefType, vector
 from lanewise.passes.amdgpu_lowering.features import require
 from lanewise.passes.amdgpu_lowering.matrix_selection import select_instruction
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 Check = Callable[[Op, Target], None]
 _CHECKS: dict[str, Check] = {}

@@ -16,7 +16,7 @@ from lanewise.ir.attributes import IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import UNKNOWN, CompileError
 from lanewise.passes.instruction_rules import Call, Refusal, check_call, check_dpp_control, lacking
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 _AMDGCN = "llvm.amdgcn."
 _LDS_SPACE = 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.dialects.builtin import FLOATS
 from lanewise.ir.core import Op
 from lanewise.passes.conversion.types import is_small_float
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 _ABSENT_FLOATS = frozenset(FLOATS[name] for name in ("tf32", "f80", "f128"))
 _COMPUTING = ("arith.", "math.")

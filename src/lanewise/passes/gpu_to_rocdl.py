@@ -17,7 +17,7 @@ from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.func_to_llvm import C_INTERFACE
 from lanewise.passes.gpu_lowering import functions, ids, printf, reductions, shuffles
 from lanewise.passes.isolate_device_code import gpu_modules, members
-from lanewise.passes.target import chipset_option
+from lanewise.target import chipset_option
 
 # The dialects that `allowed-dialects` chooses among. Each has a pass module called `<name>_to_llvm`.
 DIALECTS = ("arith", "cf", "func", "index", "math", "memref", "ub", "vector")

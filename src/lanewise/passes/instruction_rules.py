@@ -13,7 +13,7 @@ from lanewise.hardware.matrix import BY_NAME, REGISTER_OPERANDS
 from lanewise.hardware.matrix_forms import MatrixForm, form_of, forms
 from lanewise.ir.diagnostics import listed
 from lanewise.ir.types import Type
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 
 class Refusal(Exception):

@@ -15,8 +15,8 @@ from lanewise.passes import expand_strided_metadata, lower_affine, scf_to_cf
 from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.gpu_to_rocdl import gather_rules
 from lanewise.passes.memref_lowering import device_memory
-from lanewise.passes.target import Target
 from lanewise.passes.vector_lowering import masking
+from lanewise.target import Target
 
 _shortcuts = RuleSet()
 _LOWEST = ("llvm.", "rocdl.")

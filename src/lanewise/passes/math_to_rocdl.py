@@ -8,7 +8,7 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.functions import FunctionLike
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.target import chipset_option
+from lanewise.target import chipset_option
 
 rules = RuleSet()
 

@@ -14,7 +14,7 @@ from lanewise.passes.check_types import check_types
 from lanewise.passes.exact.rewrite import rewrite_exactly
 from lanewise.passes.isolate_device_code import isolate_device_code, members, passed_through
 from lanewise.passes.lower_kernels import lower_kernels, spell_out_accesses
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 _CHIP, _WAVE = "lanewise.chip", "lanewise.wave"
 

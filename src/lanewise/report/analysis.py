@@ -12,10 +12,10 @@ from lanewise.abi.signature import pick_kernel
 from lanewise.codegen.binary import Binary, Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
-from lanewise.passes.target import Target, make_target
 from lanewise.program import load
 from lanewise.report.listing import Line, Listing, kernel_listings
 from lanewise.report.occupancy import Occupancy, occupancy
+from lanewise.target import Target, make_target
 
 if TYPE_CHECKING:
     from lanewise.simulator.counting import Count

@@ -7,12 +7,12 @@ from typing import Any
 from lanewise.hardware.chips import CHIPS, spell_chips
 from lanewise.hardware.matrix_forms import MatrixForm, forms
 from lanewise.ir.diagnostics import Error, suggestion
-from lanewise.passes.target import Target, make_target
 from lanewise.report.layout_facts import instruction_facts
 from lanewise.report.layout_lanes import MOVES, LanePicture, parse_move, plain_name
 from lanewise.report.layout_matrix import MatrixPicture
 from lanewise.report.layout_picture import Picture
 from lanewise.report.tables import Table
+from lanewise.target import Target, make_target
 
 
 def layout(chip: str, instruction: str | None = None, *, wave: int | None = None, **modifiers: Any) -> Any:

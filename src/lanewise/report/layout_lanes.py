@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature, chips_with, spell_chips
 from lanewise.ir.diagnostics import Error
-from lanewise.passes.target import Target
 from lanewise.report.layout_picture import Cell, Picture, checked_number, grid
 from lanewise.report.page import Content, tag
 from lanewise.report.tables import Table
+from lanewise.target import Target
 
 # For each result, what each lane gets: an operand's name and a lane of it, or "old" or "zero" and no lane.
 Source = tuple[str, int | None]

@@ -7,7 +7,6 @@ from functools import partial
 from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
-from lanewise.passes.target import Target
 from lanewise.simulator import native, phis, synchronisation, uniformity
 from lanewise.simulator.graph import Block, Loop, Node, remove_dead_nodes
 from lanewise.simulator.kernel_writer import KernelWriter, weight_of
@@ -17,6 +16,7 @@ from lanewise.simulator.reading.functions import Reader
 from lanewise.simulator.scheduler import write_runtime
 from lanewise.simulator.simplify import simplify
 from lanewise.simulator.state import Intent, Mode, Space
+from lanewise.target import Target
 
 _MAX_FRAME_BYTES = 32 << 20
 _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay

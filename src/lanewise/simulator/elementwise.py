@@ -185,6 +185,9 @@ def apply_to_shadows(f: Function, r: Registers, name: str) -> None:
             return evaluate(name, [shadows[0], values[1]], shape, result) | spread(shadows[1:])
         if name == "select":
             return evaluate(name, [values[0], *shadows[1:]], shape, result) | spread(shadows[:1])
+        if name in ("add", "sub", "mul"):  # Carries only go up.
+            either = shadows[0] | shadows[1]
+            return either | -either
         if name not in _BITWISE:
             return spread(shadows)
         if name == "xor":

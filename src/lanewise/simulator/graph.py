@@ -6,6 +6,7 @@ A node's `op` is the name of an elementwise operation, with the operand and resu
     state      reads the worker at offset `info`: an argument, a size, or the workgroup's id
     phi        one argument for each of its block's `incoming` edges
     keep       its argument as it was when each lane left the loop `info`
+    disjoint   an elementwise `or` of values that share no bits, so also their sum
     assemble   joins one (offset, length) run of bytes from each argument
     first      the bytes at offset `info` of its argument's slot, as a uniform value
     call       runs the helper of a `Call`
@@ -22,7 +23,8 @@ from typing import Any, NamedTuple
 from lanewise.simulator.meaning import Helper, Shape
 
 SCALAR_SIZES = (1, 2, 4, 8)
-I1, I8, I16, I32, I64 = (Shape("int", bits) for bits in (1, 8, 16, 32, 64))
+I1, I8, I32, I64 = (Shape("int", bits) for bits in (1, 8, 32, 64))
+_MOST_RUNS_SEEN_THROUGH = 64  # Or filling a long vector element by element would take quadratic time.
 
 
 def raw(size: int) -> Shape:
@@ -158,7 +160,7 @@ def assemble(pieces: Sequence[Piece]) -> Node:
 
 
 def _origins(source: Node, offset: int, length: int) -> Iterator[Piece]:
-    if source.op != "assemble":
+    if source.op != "assemble" or len(source.args) > _MOST_RUNS_SEEN_THROUGH:
         if length:
             yield source, offset, length
         return

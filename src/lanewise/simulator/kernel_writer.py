@@ -34,7 +34,9 @@ def call_of(node: Node) -> Call:
 
 def weight_of(blocks: Sequence[Block]) -> int:
     """A rough cost of running each block once, in units of fuel."""
-    return sum(1 + sum([n.info.weight if n.op == "call" else 1 for n in block.nodes]) for block in blocks)
+    nodes = [node for block in blocks for node in (*block.phis, *block.nodes)]
+    moved = sum([value.size for node in nodes for value in (node, *node.args) if value.varying])
+    return len(blocks) + sum([node.info.weight if node.op == "call" else 1 for node in nodes]) + moved // 16
 
 
 class KernelWriter:

@@ -10,7 +10,6 @@ from lanewise import worker
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.ir.diagnostics import Error
-from lanewise.passes.target import Target, make_target
 from lanewise.program import Program, load
 from lanewise.simulator import native
 from lanewise.simulator.plan import Plan
@@ -18,6 +17,7 @@ from lanewise.simulator.recent import Recent
 from lanewise.simulator.running import Progress, Run
 from lanewise.simulator.state import Mode
 from lanewise.simulator.workspace import Workspace
+from lanewise.target import Target, make_target
 
 if TYPE_CHECKING:
     from lanewise.simulator.counting import Count

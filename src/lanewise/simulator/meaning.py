@@ -15,7 +15,7 @@ from lanewise.simulator.state import Fault, Place
 if TYPE_CHECKING:
     from lanewise.ir.core import Op
     from lanewise.ir.diagnostics import Error
-    from lanewise.passes.target import Target
+    from lanewise.target import Target
 
 _FLOAT_TYPES = {16: "half", 32: "float", 64: "double"}
 

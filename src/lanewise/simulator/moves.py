@@ -47,6 +47,11 @@ def fill(f: Function, r: Registers) -> None:
         (result.address + offset).store(pattern)
 
 
+def broadcast(f: Function, r: Registers, offset: int) -> None:
+    """Bytes of lane 0, for every lane."""
+    r.results[0].write((r.operands[0].address + offset).load(r.results[0].shape.element).splat(r.lanes))
+
+
 def part(f: Function, r: Registers, preceding: int) -> None:
     """One of the results of a helper that has several."""
     copy_slot(r.results[0], r.operands[0].address + preceding * r.lanes)

@@ -17,7 +17,7 @@ from lanewise.simulator.state import Fault, Status
 from lanewise.simulator.workspace import Thread, Workspace
 
 Progress = Callable[[int, int], None]
-_FIRST_FUEL, _MOST_FUEL = 1 << 16, 1 << 22
+_FIRST_FUEL, _MOST_FUEL = 1 << 16, 1 << 21
 _SLICE_SECONDS = 0.01
 _BATCHES_PER_THREAD, _LARGEST_BATCH = 256, 256
 _REMEMBERED_STATES = 1024

@@ -32,6 +32,7 @@ from lanewise.simulator.uniformity import varies_by_itself
 
 _LINEAR = ("add", "sub", "mul", "shl", "trunc")
 _DIVISIONS = ("udiv", "urem", "sdiv", "srem")
+_MOST_RUNS = 32
 
 
 def simplify(blocks: list[Block]) -> None:
@@ -157,7 +158,7 @@ class _Simplifier:
                 return self.filled(self.constant(value.info, period), value.size)
         unit = raw(value.size).element_size
         parts = [self.constant(value.info >> 8 * start, unit) for start in range(0, value.size, unit)]
-        return self.pure("assemble", [self.per_lane(p) for p in parts], value.size, ((0, unit),) * len(parts))
+        return self.joined([self.per_lane(part) for part in parts], [(0, unit)] * len(parts))
 
     def filled(self, value: Node, size: int) -> Node:
         call = Call(Helper(moves.fill), (raw(value.size),), (raw(size),), scalars=(0,))
@@ -173,25 +174,37 @@ class _Simplifier:
         first = sources[0]
         if not first.varying and all(s is first and run == (0, s.size) for s, run in zip(sources, node.info)):
             return self.filled(first, node.size)
-        return self.pure("assemble", [self.per_lane(s) for s in sources], node.size, node.info, cheap=False)
+        return self.joined([self.per_lane(source) for source in sources], node.info)
+
+    def joined(self, sources: Sequence[Node], runs: Sequence[tuple[int, int]]) -> Node:
+        """Many runs are joined in stages, which keeps helpers small and few."""
+        if len(sources) > _MOST_RUNS:
+            groups = [slice(start, start + _MOST_RUNS) for start in range(0, len(sources), _MOST_RUNS)]
+            parts = [self.joined(sources[group], runs[group]) for group in groups]
+            return self.joined(parts, [(0, part.size) for part in parts])
+        return self.pure("assemble", sources, sum(length for _, length in runs), tuple(runs), cheap=False)
 
     # Arithmetic.
 
     def compute(self, op: str, args: Sequence[Node], shape: Shape, result: Shape | None = None) -> Node:
         result = result or shape
+        # Rewriting would blur which bits of a tainted value are uninitialised.
+        rewritable = (
+            shape.kind == "int" and shape.bits in (32, 64) and not (args[0].tainted or args[-1].tainted)
+        )
+        if op == "disjoint":
+            op = "add" if rewritable else "or"
         if folded := fold(op, args, shape, result):
             return self.constant(folded.info, folded.size) if folded.op == "const" else folded
-        if shape.count > 1 or shape.size > 8:
+        if shape.count > 1 or max(shape.size, result.size) > 8:
             args = [self.per_lane(argument) for argument in args]
-        elif shape.kind == "int" and shape.bits in (32, 64) and (args[0].varying or args[-1].varying):
+        elif rewritable and (args[0].varying or args[-1].varying):
             if op in _LINEAR and result.bits >= 32 and (linear := self.linear(op, args, shape, result)):
                 return linear
             if op in _DIVISIONS and (divisor := args[1].constant) and divisor.bit_count() == 1:
                 return self.divided(op, args[0], divisor.bit_length() - 1, shape) or self.plain(
                     op, args, shape
                 )
-        elif result.size > 8:
-            args = [self.per_lane(argument) for argument in args]
         return self.pure(op, args, result.size, (shape, result), cheap=shape.kind == result.kind == "int")
 
     def plain(self, op: str, args: Sequence[Node], shape: Shape) -> Node:

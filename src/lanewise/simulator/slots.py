@@ -29,7 +29,7 @@ def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node
     free: defaultdict[int, list[int]] = defaultdict(list)
     for time in sorted(beginning.keys() | ending.keys()):
         for node in beginning[time]:
-            size, donor = aligned(node.size * lanes), _donor(node)
+            size, donor = _slot_size(node, lanes), _donor(node)
             if donor in ending[time] and time % 2:
                 ending[time].remove(donor)
                 offsets[node] = offsets[donor]
@@ -38,8 +38,13 @@ def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node
             else:
                 offsets[node], start = start, start + size
         for node in ending[time]:
-            free[aligned(node.size * lanes)].append(offsets[node])
+            free[_slot_size(node, lanes)].append(offsets[node])
     return offsets | {value: offsets[phi] for value, phi in updates.items()}, start
+
+
+def _slot_size(node: Node, lanes: int) -> int:
+    """A power of two, so that there are few sizes and freed slots fit again."""
+    return aligned(lanes << (node.size - 1).bit_length())
 
 
 def _donor(node: Node) -> Node | None:

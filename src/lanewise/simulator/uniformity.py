@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from heapq import heappop, heappush
 
-from lanewise.simulator.graph import SCALAR_SIZES, Block, Edge, Loop, Node
+from lanewise.simulator import moves
+from lanewise.simulator.graph import SCALAR_SIZES, Block, Call, Edge, Loop, Node, raw
+from lanewise.simulator.meaning import Helper
 
 
 def varies_by_itself(node: Node) -> bool:
@@ -23,21 +25,27 @@ def analyse(blocks: list[Block], reducible: bool, reads_lds: Callable[[Node], bo
     nodes = [node for block in blocks for node in (*block.phis, *block.nodes)]
     users: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
-        if node.op != "first":
-            for argument in node.args:
-                users[argument].append(node)
-    _Divergence(blocks, nodes, users).run(reducible)
+        for argument in node.args:
+            users[argument].append(node)
     work = [node for node in nodes if reads_lds(node)]
     while work:
         node = work.pop()
         if not node.tainted:
             node.tainted = True
             work += [user for user in users[node] if user.op != "access"]
+            if node.op == "first":  # Uniform values have no shadows, so this one stays in a slot.
+                helper, shapes = (
+                    Helper(moves.broadcast, (node.info,)),
+                    (raw(node.args[0].size), raw(node.size)),
+                )
+                node.op, node.info = "call", Call(helper, shapes[:1], shapes[1:], moves=(0,))
+    _Divergence(blocks, nodes, users).run(reducible)
 
 
 class _Divergence:
     def __init__(self, blocks: list[Block], nodes: list[Node], users: dict[Node, list[Node]]) -> None:
         self.blocks, self.users = blocks, users
+        self.followed: set[object] = set()
         self.work = [node for node in nodes if varies_by_itself(node)]
         self.branches: defaultdict[Node | None, list[Block]] = defaultdict(list)
         self.keeps: defaultdict[Loop, list[Node]] = defaultdict(list)
@@ -58,7 +66,7 @@ class _Divergence:
             node = self.work.pop()
             if not node.varying:
                 node.varying = True
-                self.work += self.users[node]
+                self.work += [user for user in self.users[node] if user.op != "first"]
                 for block in self.branches.get(node, ()):
                     self._follow(block.edges)
 
@@ -94,6 +102,16 @@ class _Divergence:
         for edge in edges:
             send(edge, edge)
         while len(queue) > 1:
+            if len(queue) == 2:  # Many branches lead to the same two groups, as early returns do.
+                state = (
+                    queue[0][0],
+                    queue[1][0],
+                    edges[0].source.loop,
+                    labels[queue[0][0]] is labels[queue[1][0]],
+                )
+                if state in self.followed:
+                    return
+                self.followed.add(state)
             stop, block = heappop(queue)
             label, loop = labels[stop], block.loop
             if not (loop and stop[1]):

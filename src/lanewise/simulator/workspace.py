@@ -15,6 +15,7 @@ from lanewise.hardware.chips import Chip
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.plan import Allocation, Plan
 from lanewise.simulator.state import (
+    ALIGNMENT,
     LDS_STAMP_BYTES,
     MAX_REGIONS,
     MAX_TRANSFERS,
@@ -50,7 +51,11 @@ class Area(NamedTuple):
 
 def _zeros(size: int) -> tuple[np.ndarray, int]:
     """Zeroed memory, whose pages the system provides only when touched, and an aligned address in it."""
-    memory = np.zeros(size + 64, np.uint8)
+    try:
+        memory = np.zeros(size + ALIGNMENT, np.uint8)
+    except MemoryError:
+        help = "the checks take two bytes for each byte of a writable array; fast=True takes none"
+        raise Error(f"the host cannot spare the {size:,} bytes that this launch needs", help=help) from None
     return memory, aligned(memory.__array_interface__["data"][0])
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from triton.runtime import Autotuner, Heuristics, JITFunction
 
 from lanewise.ir.diagnostics import Error
-from lanewise.passes.target import find_chip
 from lanewise.simulator import launch
+from lanewise.target import find_chip
 from lanewise.triton.arguments import from_triton, runtime_arguments
 from lanewise.triton.compiler import specialisations
 

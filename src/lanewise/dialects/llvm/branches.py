@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.attributes import RecordOf
 from lanewise.dialects.llvm.dialect import llvm
 from lanewise.dialects.llvm.types import LLVMValue
-from lanewise.ir.attributes import DenseArrayAttr, DenseElementsAttr, constant
 from lanewise.ir.constraints import Signless
-from lanewise.ir.core import Block, Op, Value
-from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Successor, Successors
+from lanewise.ir.core import Op
+from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Successor
 from lanewise.ir.functions import check_types
-from lanewise.ir.kinds import IntArray, Whole
-from lanewise.ir.types import i1, i32, vector
+from lanewise.ir.kinds import IntArray
+from lanewise.ir.switches import CASE_ATTRIBUTES, Edge, SwitchLike
+from lanewise.ir.types import i1, i32
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
     from lanewise.ir.printer import Printer
-
-Edge = tuple[Block, Sequence[Value]]
 
 
 def _edge_syntax(name: str) -> str:
@@ -61,40 +56,11 @@ class CondBr(_Weighted):
     )
 
 
-@llvm.op("switch", terminator=True)
-class Switch(_Weighted):
-    """Goes to the block of the case that equals `value`, or else to the default."""
+@llvm.op("switch")
+class Switch(SwitchLike, _Weighted):
+    """Goes to the block of the case that equals the flag, or to the default."""
 
-    value = Operand(Signless)
-    default_operands, case_operands = Operands(LLVMValue), Operands(LLVMValue)
-    case_values = Attr(Whole("a dense constant", DenseElementsAttr), optional=True)
-    case_operand_segments = Attr(IntArray(i32))
-    default_destination, case_destinations = Successor(default_operands), Successors()
-
-    @classmethod
-    def of(cls, value: Value, default: Edge, cases: Sequence[tuple[int, Edge]], **fields: Any) -> Switch:
-        numbers = [number for number, _ in cases]
-        return cls.build(
-            value,
-            default[1],
-            [operand for _, (_, operands) in cases for operand in operands],
-            default_destination=default[0],
-            case_destinations=[block for _, (block, _) in cases],
-            case_values=constant(numbers, vector(len(cases), value.type)) if cases else None,
-            case_operand_segments=[len(operands) for _, (_, operands) in cases],
-            **fields,
-        )
-
-    @property
-    def numbers(self) -> tuple[int, ...]:
-        """The value of each case."""
-        return self.case_values.value if self.case_values else ()
-
-    def successor_slice(self, position: int) -> slice:
-        first_case = len(self.operands) - (ends := _running_totals(self.attrs["case_operand_segments"]))[-1]
-        if position == 0:
-            return slice(1, first_case)
-        return slice(first_case + ends[position - 1], first_case + ends[position])
+    flag = Operand(Signless)
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
@@ -113,29 +79,16 @@ class Switch(_Weighted):
         )
 
     def show(self, printer: Printer) -> str:
-        default, *edges = (
-            printer.successor(block, self.operands[self.successor_slice(position)])
-            for position, block in enumerate(self.successors)
+        default = printer.successor(self.default_destination, self.default_operands)
+        cases = ",".join(
+            f"\n{printer.indent}  {number}: {printer.successor(*edge)}" for number, edge in self.cases
         )
-        cases = ",".join(f"\n{printer.indent}  {number}: {edge}" for number, edge in zip(self.numbers, edges))
-        attrs = printer.attr_dict(self, ["case_values", "case_operand_segments"])
-        return f" {printer.typed_values([self.value])}, {default} [{cases}\n{printer.indent}]{attrs}"
+        attrs = printer.attr_dict(self, CASE_ATTRIBUTES)
+        return f" {printer.typed_values([self.flag])}, {default} [{cases}\n{printer.indent}]{attrs}"
 
     def verify(self) -> None:
-        super().verify()
-        segments, cases = self.case_operand_segments, len(self.successors) - 1
-        if len(segments) != cases or sum(segments) != len(self.case_operands) or min(segments, default=0) < 0:
-            raise self.error("needs 'case_operand_segments' to share its case operands among its cases")
-        values = self.case_values
-        if (values and values.type) is not (vector(cases, self.value.type) if cases else None):
-            raise self.error(f"needs one {self.value.type} in 'case_values' for each of its {cases} cases")
-        if len(set(self.numbers)) != cases:
-            raise self.error("has two cases for one value")
-
-
-@lru_cache(maxsize=16)
-def _running_totals(counts: DenseArrayAttr) -> tuple[int, ...]:
-    return tuple(accumulate(counts.value, initial=0))
+        SwitchLike.verify(self)
+        _Weighted.verify(self)
 
 
 @llvm.op("return", terminator=True, pure=True)

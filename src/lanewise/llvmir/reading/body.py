@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from lanewise.dialects.llvm.attributes import FASTMATH
-from lanewise.dialects.llvm.branches import Br, CondBr, Edge, Switch
+from lanewise.dialects.llvm.branches import Br, CondBr, Switch
 from lanewise.ir.attributes import IntegerAttr
 from lanewise.ir.builder import Builder
 from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Argument, Block, Op, Region, Value
+from lanewise.ir.switches import Edge
 from lanewise.ir.types import Type
 from lanewise.llvmir.reading.calls import read_call
 from lanewise.llvmir.reading.constants import ConstantReader, Operand

@@ -13,7 +13,7 @@ from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
 from lanewise.passes.conversion.rewriter import LlvmRewriter, Position
 from lanewise.passes.conversion.types import PRIVATE
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 
 class KernelRewriter(LlvmRewriter):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.dialects.builtin import FLOATS, f16, f32, f64
 from lanewise.ir.core import Op
 from lanewise.ir.rewrite import rewrite
-from lanewise.passes.target import Target
+from lanewise.target import Target
 
 _UNUSUAL_FLOATS = frozenset(FLOATS.values()) - {f16, f32, f64}
 _ALWAYS = ("math.clampf", "math.fpowi", "math.ipowi", "arith.scaling_extf", "arith.scaling_truncf")

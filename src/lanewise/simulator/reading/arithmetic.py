@@ -103,8 +103,8 @@ def read_identity(b: Builder, i: Instruction) -> Tree:
 @rule(*(name for name in elementwise.RULES | elementwise.CONVERSIONS if "cmp." not in name))
 def read_elementwise(b: Builder, i: Instruction) -> Node:
     name, shape = i.name, i.shape()
-    if name == "or" and "isDisjoint" in i.op.attrs and shape.bits >= 32:
-        name = "add"  # which addresses can be taken apart by
+    if name == "or" and "isDisjoint" in i.op.attrs:
+        name = "disjoint"
     args = i.args[:1] if name in ("abs", "ctlz", "cttz") else i.args
     return saturated(b, i, b.compute(name, shape, *args, result=i.result))
 

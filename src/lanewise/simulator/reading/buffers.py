@@ -68,7 +68,9 @@ def _load_to_lds(b: Builder, source: Pointer, base: Node, size: int, offset: Nod
     """Lanes' data lands one after another from the first lane's address, in whole words or in four."""
     data = (source + b.resize(offset, I32, 64, signed=True)).access(size, Intent.READ)
     data = b.join([data, const(0, max(0, 4 - size))])
-    start = b.first(b.call(Call(Helper(moves.first_active), (I32,), (I32,), scalars=(0,), pinned=True), base))
+    start = b.first(
+        b.call(Call(Helper(moves.first_active), (I32,), (I32,), scalars=(0,), pinned=True, moves=(0,)), base)
+    )
     own = b.compute("mul", I32, lane_number(b), 4 if size <= 4 else 16)
     target = Pointer(b, b.compute("add", I32, b.compute("add", I32, start, offset), own), _LDS)
     counters = (Counter.MEMORY, Counter.MARKS if is_async else Counter.FENCE)

@@ -11,13 +11,13 @@ from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.types import FloatType, IntegerType, Type
-from lanewise.passes.target import Target
 from lanewise.simulator import moves
 from lanewise.simulator.folding import fold
 from lanewise.simulator.graph import I8, I32, I64, SCALAR_SIZES, Block, Call, Edge, Node, assemble, const, raw
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation, Site
 from lanewise.simulator.state import MAX_REGIONS, Mode, Space, Worker, region_address, split_address
+from lanewise.target import Target
 
 # A struct, an array or a buffer pointer is a tuple of its members.
 Tree: TypeAlias = Any

@@ -13,7 +13,6 @@ from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Op, Region, Value
 from lanewise.ir.diagnostics import CompileError, Error, unexpected
 from lanewise.ir.symbols import Symbols
-from lanewise.passes.target import Target
 from lanewise.simulator import checks
 from lanewise.simulator.graph import Block, Node, const, raw
 from lanewise.simulator.reading import arithmetic, buffers, memory, system, vectors  # noqa: F401
@@ -29,21 +28,25 @@ from lanewise.simulator.reading.builder import (
 )
 from lanewise.simulator.reading.meanings import read_meaning
 from lanewise.simulator.state import Mode, Worker
+from lanewise.target import Target
 
-_MAX_OPS = 1_000_000
+_MAX_OPS = 300_000
 _MAX_CALL_DEPTH = 100
+_TOO_DEEP = f"calls are nested more than {_MAX_CALL_DEPTH} deep"
 
 
 class Reader(Builder):
     def __init__(self, target: Target, mode: Mode) -> None:
         super().__init__(target, mode)
         self.symbols = Symbols()
-        self.ops_read = 0
+        self.inlined_sizes: dict[Op, int] = {}
 
     def read_kernel(self, kernel: Op, signature: KernelSignature) -> None:
         self.op = kernel
         self.site()
         try:
+            if self.inlined_size(kernel, ()) > _MAX_OPS:
+                raise Refusal(f"with its calls inlined, it has more than {_MAX_OPS:,} ops")
             shapes = [shape_of(argument.type) for argument in kernel.regions[0].entry.args]
         except Refusal as refusal:
             raise self.refused(f"'{signature.name}'", refusal) from None
@@ -57,6 +60,21 @@ class Reader(Builder):
             arguments.append(self.from_bytes(self.join(parts), shape))
         self.read_region(kernel.regions[0], arguments)
 
+    def inlined_size(self, function: Op, callers: tuple[Op, ...]) -> int:
+        if function not in self.inlined_sizes:
+            ops = [op for block in function.regions[0].blocks for op in block.ops]
+            size, path = len(ops), (*callers, function)
+            for call in (op for op in ops if op.name == "llvm.call" and op.callee):
+                callee = self.symbols.lookup(call, call.callee)
+                if callee in path:
+                    self.op = call
+                    raise Refusal(f"'{call.callee}' is recursive", "write the recursion as a loop")
+                if len(path) > _MAX_CALL_DEPTH:
+                    raise Refusal(_TOO_DEEP)
+                size += self.inlined_size(callee, path)
+            self.inlined_sizes[function] = size
+        return self.inlined_sizes[function]
+
     def refused(self, name: str, refusal: Refusal) -> Error:
         reason, help, *_ = *refusal.args, None
         return CompileError(f"the simulator cannot run {name}: {reason}", self.location(), help=help)
@@ -66,10 +84,8 @@ class Reader(Builder):
         return _Body(self, region, arguments).read()
 
     def inline(self, call: Op, callee: Op, arguments: list[Tree]) -> Tree:
-        if any(caller.callee == call.callee for caller in self.callers):
-            raise Refusal(f"'{call.callee}' is recursive", "write the recursion as a loop")
         if len(self.callers) > _MAX_CALL_DEPTH:
-            raise Refusal(f"calls are nested more than {_MAX_CALL_DEPTH} deep")
+            raise Refusal(_TOO_DEEP)
         self.callers.append(call)
         returns = self.read_region(callee.regions[0], arguments)
         self.op = self.callers.pop()
@@ -124,12 +140,9 @@ class _Body:
         b, values = self.b, self.values
         for block in self.order:
             b.block = self.blocks[block]
-            b.ops_read += len(block.ops)
             for op in block.ops:
                 b.op = op
                 try:
-                    if b.ops_read > _MAX_OPS:
-                        raise Refusal(f"with its calls inlined, the kernel has more than {_MAX_OPS} ops")
                     args = [values[operand] for operand in op.operands]
                     value = self.terminate(op, args) if op.terminator else b.read_op(op, args)
                 except Refusal as refusal:

@@ -174,15 +174,17 @@ def read_mark(b: Builder, i: Instruction) -> None:
 
 @rule("inline.asm")
 def read_assembly(b: Builder, i: Instruction) -> None:
-    """Only waits and barriers, which MLIR and hand-written kernels spell this way."""
+    """Only waits, barriers and traps, which MLIR and hand-written kernels spell this way."""
     lines = [line.partition(";")[0].strip() for line in i.op.asm_string.splitlines()]
     for line in filter(None, lines):
-        if i.op.results or not re.match(r"s_(barrier$|waitcnt |nop |setprio )", line):
+        if i.op.results or not re.match(r"s_(barrier$|waitcnt |nop |setprio |trap )", line):
             raise Refusal(f"it has no assembler for {line!r}", "use the rocdl op or the intrinsic")
         if count := re.search(r"vmcnt\((\d+)\)", line):
             _wait(b, Counter.MEMORY, int(count[1]))
         if line == "s_barrier":
             _meet(b)
+        if line.startswith("s_trap"):
+            read_trap(b, i)
     if i.op.results:
         raise Refusal("it has no assembler", "use the rocdl op or the intrinsic")
 

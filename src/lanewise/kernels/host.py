@@ -1,0 +1,101 @@
+"""The host's side of the ready kernels: checking types, and shaping arrays."""
+
+from collections.abc import Sequence
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import lanewise as lw
+from lanewise.ir.diagnostics import Error, listed
+from lanewise.language.dtypes import DType, bf16, f16, f32
+
+FLOATS = (f32, f16, bf16)
+
+
+def ceil_div(count: Any, size: int) -> Any:
+    return -(-count // size)
+
+
+def element_type(given: Any, allowed: Sequence[DType], what: str) -> DType:
+    """The Lanewise type that `given` names, as a Lanewise or NumPy type."""
+    if not isinstance(given, DType):
+        import numpy as np
+
+        try:
+            given = np.dtype(given)
+        except TypeError:
+            given = repr(given)
+    for dtype in allowed:
+        if given is dtype or (not isinstance(given, (DType, str)) and given == dtype.numpy):
+            return dtype
+    raise Error(
+        f"{what} must be {listed([dtype.numpy for dtype in allowed], 'or')}, not {given}",
+        help="an array converts with .astype(); the package ml_dtypes has bfloat16 and the 8-bit floats",
+    )
+
+
+def operand(value: Any, name: str, allowed: Sequence[DType], rank: int = 1) -> tuple[Any, DType]:
+    """An argument as a NumPy array of at least this rank, and its type."""
+    array = _as_numpy(value, name)
+    dtype = element_type(array.dtype, allowed, name)
+    if array.ndim < rank:
+        raise Error(f"{name} must have {rank} or more dimensions, but has shape {array.shape}")
+    return array, dtype
+
+
+def _as_numpy(value: Any, name: str) -> Any:
+    import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
+    import numpy as np
+
+    from lanewise.abi.arrays import describe_array, is_array
+
+    try:
+        if isinstance(value, np.ndarray) or not is_array(value):
+            return np.asarray(value)
+        found = describe_array(value, None)  # NumPy's own DLPack reader knows neither bf16 nor fp8.
+    except (BufferError, ValueError) as failure:
+        raise Error(f"{name} cannot be read as an array: {failure}") from None
+    if found.on_device:
+        raise Error(f"{name} is on a GPU", help="copy it to the CPU, or compile the kernel and launch that")
+    layout = {"shape": found.shape, "strides": found.strides, "typestr": f"V{found.item_bytes}"}
+    holder = SimpleNamespace(owner=found, __array_interface__=layout | {"data": (found.address, True)})
+    return np.asarray(holder).view(found.dtype)
+
+
+def empty(shape: Sequence[int], dtype: DType) -> Any:
+    import numpy as np
+
+    return np.empty(shape, dtype.numpy)
+
+
+def unit_stride(array: Any) -> Any:
+    """The array itself if `lw.Array` takes it, else a copy."""
+    return array if array.flags.aligned and array.strides[-1] == array.itemsize else array.copy()
+
+
+def as_rows(array: Any) -> Any:
+    return unit_stride(array.reshape(prod(array.shape[:-1]), array.shape[-1]))
+
+
+def broadcast(arrays: dict[str, Any], kept: int) -> list[Any]:
+    """The arrays with the same leading dimensions, by NumPy's rules. The last `kept` stay as they are."""
+    import numpy as np
+
+    try:
+        leading = np.broadcast_shapes(*(array.shape[:-kept] for array in arrays.values()))
+    except ValueError:
+        raise Error(
+            f"the leading dimensions differ: {shapes(**arrays)}", help="each must be the same in all, or 1"
+        ) from None
+    return [np.broadcast_to(array, leading + array.shape[-kept:]) for array in arrays.values()]
+
+
+def shapes(**arrays: Any) -> str:
+    return listed([f"{name} has shape {array.shape}" for name, array in arrays.items()])
+
+
+def launch(kernel: Any, *arguments: Any, chip: str, grid: Any, options: dict[str, Any]) -> None:
+    passed_on = ("wave", "fast", "threads", "timeout", "cache", "progress")
+    if unknown := sorted(options.keys() - passed_on):
+        raise Error(f"there is no option {unknown[0]}=", help=f"the simulator's are {listed(passed_on)}")
+    lw.simulate(kernel, *arguments, chip=chip, grid=grid, **options)

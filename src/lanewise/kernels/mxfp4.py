@@ -1,0 +1,147 @@
+"""MXFP4: 4-bit floats, two to a byte with the first in the low bits, and one E8M0 scale for each 32 of a row."""
+
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import lanewise as lw
+from lanewise.ir.diagnostics import Error
+from lanewise.kernels import gemm, host
+from lanewise.kernels.gemm import STEP_BYTES, THREADS, TILE
+
+GROUP = 32  # values that share a scale
+PER_LANE = 8  # one word of packed values
+PER_WORKGROUP = THREADS * PER_LANE
+_NAN_SCALE = 255
+_TOP_EXPONENT = 2  # of fp4's largest value, 6
+
+
+def _place() -> Any:
+    return lw.block_id.x, lw.block_id.y * PER_WORKGROUP + lw.thread_id.x * PER_LANE
+
+
+@cache
+def quantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+    """From [M, K] to [M, K / 2] bytes and [M, K / 32] scales, on a grid of (M, K / 2048); all rounded up."""
+    dtype = host.element_type(dtype, host.FLOATS, "the input's type")
+
+    @lw.kernel(block=THREADS)
+    def quantize_mxfp4(X: lw.Array[dtype, 2], packed: lw.Array[lw.u8, 2], scales: lw.Array[lw.u8, 2]) -> None:
+        row, column = _place()
+        values = lw.f32(X.load(row, column, count=PER_LANE))
+        # As integers, sizes keep their order, and infinities and NaNs have the highest exponent.
+        largest = max(lw.bitcast(abs(values), lw.u32))
+        exponent = lw.wave_max(largest, GROUP // PER_LANE, all_active=True) >> 23
+        finite = exponent < _NAN_SCALE
+        scale = max(exponent, _TOP_EXPONENT) - _TOP_EXPONENT
+        inverse = lw.bitcast((254 - scale) << 23, lw.f32)
+        scaled = lw.minimum(lw.maximum(values * inverse, lw.f4e2m1fn.min), lw.f4e2m1fn.max)
+        packed.store(row, column // 2, lw.bitcast(lw.f4e2m1fn(lw.where(finite, scaled, 0.0)), lw.u8))
+        if column % GROUP == 0:
+            scales.store(row, column // GROUP, lw.u8(scale if finite else _NAN_SCALE))
+
+    return quantize_mxfp4
+
+
+@cache
+def dequantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+    """The way back, on the same grid."""
+    dtype = host.element_type(dtype, host.FLOATS, "the result's type")
+
+    @lw.kernel(block=THREADS)
+    def dequantize_mxfp4(
+        packed: lw.Array[lw.u8, 2], scales: lw.Array[lw.u8, 2], X: lw.Array[dtype, 2]
+    ) -> None:
+        row, column = _place()
+        values = lw.bitcast(packed.load(row, column // 2, count=PER_LANE // 2), lw.f4e2m1fn)
+        X.store(row, column, lw.dequantize(values, scales.load(row, column // GROUP), dtype))
+
+    return dequantize_mxfp4
+
+
+@cache
+def matmul_mxfp4_kernel(out: Any = None) -> lw.Kernel:
+    """`C = A @ B.T` for A of [M, K] and B of [N, K] values, on a grid of (N / 128, M / 128), rounded up."""
+    out, depth, Bytes = gemm.result_type(lw.f4e2m1fn, out), STEP_BYTES * 2, lw.Array[lw.u8, 2]
+
+    @lw.kernel(block=THREADS)
+    def matmul_mxfp4(A: Bytes, A_scales: Bytes, B: Bytes, B_scales: Bytes, C: lw.Array[out, 2]) -> None:
+        rows, columns, wave_m, wave_n = gemm.wave_tile()
+        mma = lw.matrix(rows, columns, depth // 2, a=lw.f4e2m1fn, scaled=True)
+        tile_a, tile_b = [lw.lds((TILE, STEP_BYTES), lw.u8, swizzle=True) for _ in "ab"]
+        scales_a, scales_b = [lw.lds((TILE, depth // GROUP), lw.u8) for _ in "ab"]
+
+        def multiply(acc: Any) -> Any:
+            for k in lw.unroll(0, depth, mma.k):
+                a, b = mma.load_a(tile_a, wave_m, k), mma.load_b(tile_b, wave_n, k)
+                acc = mma(
+                    a, b, acc, mma.load_scale_a(scales_a, wave_m, k), mma.load_scale_b(scales_b, wave_n, k)
+                )
+            return acc
+
+        m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
+        tiles, sources = (tile_a, scales_a, tile_b, scales_b), (A, A_scales, B, B_scales)
+        acc = gemm.pipeline(tiles, sources, (m, m, n, n), mma.zeros(), multiply)
+        mma.store(C, m + wave_m, n + wave_n, out(acc))
+
+    return matmul_mxfp4
+
+
+def quantize_mxfp4(x: Any, *, chip: str, **options: Any) -> tuple[Any, Any]:
+    """The packed values and the scales of `x`, along its last axis, as two uint8 arrays."""
+    x, dtype = host.operand(x, "x", host.FLOATS)
+    packed, scales = (
+        host.empty((*x.shape[:-1], host.ceil_div(x.shape[-1], size)), lw.u8) for size in (2, GROUP)
+    )
+    rows = [host.as_rows(each) for each in (x, packed, scales)]
+    host.launch(quantize_mxfp4_kernel(dtype), *rows, chip=chip, grid=_grid(rows[0]), options=options)
+    return packed, scales
+
+
+def dequantize_mxfp4(
+    packed: Any, scales: Any, *, chip: str, columns: int | None = None, dtype: Any = lw.f32, **options: Any
+) -> Any:
+    """The values again. `columns` is the length of the last axis, which is needed if it was odd."""
+    packed, scales = _quantized(packed, scales, "packed", "scales")
+    most = 2 * packed.shape[-1]
+    if columns is not None and (not isinstance(columns, Integral) or columns not in (most, max(most - 1, 0))):
+        raise Error(f"{packed.shape[-1]} bytes hold {most} columns or one less, not {columns!r}")
+    dtype = host.element_type(dtype, host.FLOATS, "the result's type")
+    x = host.empty((*packed.shape[:-1], most if columns is None else columns), dtype)
+    rows = [host.as_rows(each) for each in (packed, scales, x)]
+    host.launch(dequantize_mxfp4_kernel(dtype), *rows, chip=chip, grid=_grid(rows[2]), options=options)
+    return x
+
+
+def matmul_mxfp4(
+    a: Any, a_scales: Any, b: Any, b_scales: Any, *, chip: str, dtype: Any = None, **options: Any
+) -> Any:
+    """`a @ b.T`, simulated, for a and b as `quantize_mxfp4` gives them: both are packed along K."""
+    a, a_scales = _quantized(a, a_scales, "a", "a_scales")
+    b, b_scales = _quantized(b, b_scales, "b", "b_scales")
+    gemm.require_instruction(lw.f4e2m1fn, chip, among=(), scaled=True)
+    if b.ndim != 2 or a.shape[-1] != b.shape[-1]:
+        raise Error(
+            f"cannot multiply: {host.shapes(a=a, b=b)}", help="a is [..., M, K / 2], and b is [N, K / 2]"
+        )
+    out = gemm.result_type(lw.f4e2m1fn, dtype)
+    c = host.empty((*a.shape[:-1], len(b)), out)
+    rows = [host.as_rows(each) for each in (a, a_scales, b, b_scales, c)]
+    host.launch(matmul_mxfp4_kernel(out), *rows, chip=chip, grid=gemm.grid_for(rows[-1]), options=options)
+    return c
+
+
+def _grid(rows: Any) -> tuple[int, int]:
+    return len(rows), host.ceil_div(rows.shape[1], PER_WORKGROUP)
+
+
+def _quantized(packed: Any, scales: Any, name: str, scales_name: str) -> tuple[Any, Any]:
+    packed, _ = host.operand(packed, name, [lw.u8])
+    scales, _ = host.operand(scales, scales_name, [lw.u8, lw.f8e8m0fnu])
+    needed = (*packed.shape[:-1], host.ceil_div(2 * packed.shape[-1], GROUP))
+    if scales.shape != needed:
+        raise Error(
+            f"{scales_name} must have shape {needed}, but has {scales.shape}",
+            help=f"there is one scale for each {GROUP // 2} bytes along the last axis of {name}",
+        )
+    return packed, scales.view(packed.dtype)

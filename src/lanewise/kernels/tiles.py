@@ -1,0 +1,65 @@
+"""Copying a tile from global memory to LDS with the whole workgroup, through registers.
+
+The copy has two halves, so that a kernel can compute while the loads are in flight.
+"""
+
+from typing import Any, NamedTuple
+
+import lanewise as lw
+
+_LINE = 8  # lanes whose 16-byte loads make up one cache line
+
+
+class Share(NamedTuple):
+    """A thread's part of a tile: `width` elements from one column on, in a few rows."""
+
+    rows: Any
+    column: Any
+    width: int
+
+
+def fetch(tile: Any, source: Any, top: Any, left: Any) -> Any:
+    """Starts to load the tile at `source[top, left]`. Outside the source is zero."""
+    turned = not source.is_contiguous
+    if turned:
+        tile, source, top, left = tile.T, source.T, left, top
+    rows, column, width = share = _share(tile, turned)
+    pieces = [
+        source[top + row, left + column : left + column + width]
+        if source.contains(top + row, left + column, extent=(width,))
+        else lw.zeros(width, tile.dtype)
+        for row in rows
+    ]
+    return tile, source, top, left, share, pieces
+
+
+def stash(fetched: Any) -> None:
+    """Writes what `fetch` loaded to LDS."""
+    tile, source, top, left, (rows, column, width), pieces = fetched
+    if tile.is_contiguous:
+        for row, piece in zip(rows, pieces):
+            tile[row, column : column + width] = piece
+    else:  # The thread's rows are neighbours, so it can turn its block in registers.
+        for step in lw.unroll(width):
+            tile.T[column + step, rows[0] : rows[0] + len(rows)] = lw.vector(
+                [piece[step] for piece in pieces]
+            )
+    # Pieces that the end of a row cuts short were loaded as zeros.
+    if (remaining := source.shape[1] - (left + column)) < width:
+        for step in range(remaining):
+            for row, value in zip(rows, [source.load(top + row, left + column + step) for row in rows]):
+                tile[row, column + step] = value
+
+
+def _share(tile: Any, turned: bool) -> Share:
+    """Loads are 16 bytes, unless the tile is too small. Neighbouring lanes load neighbouring pieces."""
+    thread, threads = lw.thread_id.x, lw.block_dim.x
+    width = min(128 // tile.dtype.bits, tile.size // threads)
+    count, across = tile.size // threads // width, tile.shape[1] // width
+    if not turned:
+        rows = [thread // across + step * (threads // across) for step in range(count)]
+        return Share(rows, thread % across * width, width)
+    lanes, blocks = min(_LINE, across), tile.shape[0] // count
+    line, lane = divmod(thread, lanes)
+    rows = [line % blocks * count + step for step in range(count)]
+    return Share(rows, (line // blocks * lanes + lane) * width, width)

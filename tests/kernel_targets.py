@@ -1,0 +1,53 @@
+"""The chips that the ready kernels are tested on, and what every one of them must satisfy."""
+
+import os
+import re
+import zlib
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.hardware.chips import CHIPS
+
+EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
+TARGETS = [(chip.name, wave) for chip in CHIPS.values() for wave in chip.waves]
+
+
+def cases(quick, every):
+    """All of `every` in CI, and otherwise the few of `quick`."""
+    assert set(quick) <= set(every)
+    return [pytest.param(*case, id="-".join(map(str, case))) for case in (every if EVERYTHING else quick)]
+
+
+def seeded(*case):
+    return np.random.default_rng(zlib.crc32(repr(case).encode()))
+
+
+def wide(array):
+    return np.asarray(array).astype(np.float64)
+
+
+def compiled_without_spills(kernel, chip, wave):
+    binary = lw.compile(kernel, chip=chip, wave=wave)
+    (facts,) = binary.kernels.values()
+    assert (facts.spills, facts.scratch_bytes) == (0, 0)
+    return binary
+
+
+def matrix_loop(asm):
+    """The instructions of the loop that holds the matrix instructions, found by LLVM's comments on blocks."""
+    loops = {}
+    for block in re.split(r"(?m)^(?=\.LBB|; %bb)", asm):
+        found = re.search(
+            r"Header=(BB\w+) Depth=1|Parent Loop (BB\w+) Depth=1|\A\.L(BB\w+):.*Loop Header: Depth=1", block
+        )
+        if header := found and found[found.lastindex]:
+            loops.setdefault(header, []).extend(re.findall(r"(?m)^\t(\w+)", block))
+    (loop,) = [names for names in loops.values() if any(re.match("v_(mfma|wmma)", name) for name in names)]
+    return loop
+
+
+def assert_wide_loads(loop):
+    assert {"global_load_dwordx4", "global_load_b128"} & set(loop)
+    assert {"ds_read_b128", "ds_load_b128"} & set(loop)
