@@ -9,11 +9,12 @@ from support import ROOT
 
 PACKAGE = ROOT / "src" / "lanewise"
 FRONT = {"ir", "hardware", "dialects", "target"}
-LOWERING = FRONT | {"passes", "llvmir", "cache", "abi", "worker", "program"}
+LOWERING = FRONT | {"passes", "llvmir", "cache", "abi", "worker", "program", "progress"}
 ENGINES = LOWERING | {"runtime", "codegen", "simulator", "language"}
 MAY_IMPORT = {
     "ir": set(),
     "hardware": set(),
+    "progress": set(),
     "target": {"ir", "hardware"},
     "dialects": {"ir", "hardware"},
     "passes": FRONT,

@@ -34,9 +34,15 @@ def _packs_lanes(parameter: Parameter) -> bool:
     return bool(parameter.lanes) and parameter.bits < 8
 
 
+def _is_small_float(element: str) -> bool:
+    return element == "bf16" or "E" in element
+
+
 def _check_dtype(parameter: Parameter, array: Array) -> None:
     accepted = ("uint8", "int8") if _packs_lanes(parameter) else dtypes_for(parameter.element, parameter.bits)
-    if array.dtype not in accepted:
+    # A .npy file forgets the types of ml_dtypes, and gives their elements back as plain bytes.
+    forgotten = _is_small_float(parameter.element) and array.dtype == f"void{max(parameter.bits, 8)}"
+    if array.dtype not in accepted and not forgotten:
         raise Mismatch(
             f"has dtype {array.dtype}, but the kernel takes {listed(accepted, 'or')}",
             f"convert it to {accepted[0]} first: arrays are used in place, and never converted",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from os.path import realpath
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import numpy as np
 from lanewise.cache import digest
 from lanewise.cli.output import write_output
 from lanewise.ir.diagnostics import Error, Location
+from lanewise.progress import Progress, terminal_bar
 
 _QUIET_SECONDS = 1.0
 _LINE_EVERY_SECONDS = 5.0
@@ -35,14 +37,9 @@ def _extent(text: str) -> tuple[int, ...]:
 
 
 def add_launch_arguments(parser: ArgumentParser, required: bool = True) -> None:
-    # With "*", argparse would take none as soon as it has the file, and refuse those after the flags.
-    parser.add_argument(
-        "arguments",
-        nargs="+",
-        default=[],
-        metavar="ARG",
-        help="numbers and .npy files, if the kernel takes any",
-    ).required = False
+    # argparse would take -1e-3 and -inf for flags.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+    parser.add_argument("arguments", nargs="*", default=[], metavar="ARG", help="numbers and .npy files")
     parser.add_argument("--grid", type=_extent, required=required, metavar="X[,Y[,Z]]", help="workgroups")
     parser.add_argument(
         "--block", type=_extent, metavar="X[,Y[,Z]]", help="threads in each; the kernel's own by default"
@@ -70,7 +67,7 @@ def read_arguments(words: list[str]) -> tuple[list[Any], list[ArrayFile]]:
     def read(word: str) -> Any:
         for number in (int, lambda text: int(text, 0), float):
             with suppress(ValueError):
-                return number(word)  # type: ignore[operator]
+                return number(word)
         if word == "null":
             return None
         path, dtype = word.rsplit(":", 1) if ".npy:" in word else (word, "")
@@ -88,6 +85,8 @@ def _read_file(path: str) -> ArrayFile:
     except (OSError, ValueError, MemoryError) as error:
         reason = getattr(error, "strerror", None) or error
         help = "an argument is a number, null, or a file written by numpy.save"
+        if "'<f1'" in str(reason):
+            help = "NumPy cannot load the float8_e5m2 that it saves: save array.view('V1') in its place"
         raise Error(f"cannot read this as an array: {reason}", Location(path), help=help) from None
     return ArrayFile(path, array, digest(array.tobytes()))
 
@@ -113,9 +112,9 @@ def save_changes(files: list[ArrayFile]) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
+def progress_bar() -> Iterator[Progress]:
     """Shows nothing on a short run. Where standard error is no terminal, it writes a line now and then."""
-    bar: Any = None
+    bar: Progress | None = None
     due: float | None = None
 
     def show(done: int, total: int) -> None:
@@ -123,19 +122,12 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         due = due or time.monotonic() + _QUIET_SECONDS
         if time.monotonic() < due:
             return
-        if not sys.stderr.isatty():
+        if sys.stderr.isatty():
+            bar = bar or stack.enter_context(terminal_bar("Workgroups"))
+            bar(done, total)
+        else:
             due += _LINE_EVERY_SECONDS
-            return print(f"{done} of {total} workgroups", file=sys.stderr)
-        if bar is None:
-            from rich.console import Console
-            from rich.progress import MofNCompleteColumn, Progress
-
-            columns = *Progress.get_default_columns(), MofNCompleteColumn()
-            bar = stack.enter_context(
-                Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-            )
-            bar.add_task("workgroups", total=total)
-        bar.update(bar.task_ids[0], completed=done)
+            print(f"{done} of {total} workgroups", file=sys.stderr)
 
     with ExitStack() as stack:
         yield show

@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from lanewise.cli.status import as_whole_process, exit_status, version_text
 
@@ -20,16 +21,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if words == ["--version"]:
         print(version_text())
         return 0
-    parser = ArgumentParser(prog="lanewise", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    # Loading only the command that is asked for keeps a cached compile quick.
-    for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
-        module = import_module(f"lanewise.cli.{name}")
-        text = module.__doc__ or ""
-        command = commands.add_parser(
-            name, help=text.partition("\n")[0], description=text, formatter_class=RawDescriptionHelpFormatter
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    args = parser.parse_args(words or ["--help"])
-    return exit_status(lambda: args.run(args))
+    if not words or words[0] not in COMMANDS:
+        overview = ArgumentParser(prog="lanewise", description=__doc__)
+        commands = overview.add_subparsers(required=True, metavar="COMMAND")
+        for name in COMMANDS:
+            commands.add_parser(name, help=(_command(name).__doc__ or "").partition("\n")[0])
+        overview.parse_args(words[:1] or ["--help"])  # It prints help or an error, and exits.
+    command = _command(words[0])
+    parser = ArgumentParser(
+        prog=f"lanewise {words[0]}", description=command.__doc__, formatter_class=RawDescriptionHelpFormatter
+    )
+    command.add_arguments(parser)
+    args = parser.parse_intermixed_args(words[1:])
+    return exit_status(lambda: command.run(args))
+
+
+def _command(name: str) -> ModuleType:
+    """Loading only the command that is asked for keeps a cached compile quick."""
+    return import_module(f"lanewise.cli.{name}")

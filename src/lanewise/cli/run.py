@@ -1,8 +1,8 @@
 """Run a kernel in the simulator.
 
 Each ARG is a number or a .npy file. A file whose array the kernel changes is written back once the run has
-succeeded. NumPy stores bf16 and the small floats as plain bytes: name their type after a colon, as in
-a.npy:bfloat16 or a.npy:float8_e4m3fnuz.
+succeeded. NumPy stores bf16 and the small floats as plain bytes, which take the kernel's type. To read a
+file as another type of its width, name that after a colon: a.npy:bfloat16.
 """
 
 from __future__ import annotations

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from lanewise import worker
@@ -13,9 +13,9 @@ from lanewise.codegen.binary import Binary
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import CompileError, Error, listed
 from lanewise.program import load
+from lanewise.progress import Progress, terminal_bar
 from lanewise.target import Target, make_target
 
-Progress = Callable[[int, int], object]
 _OPTIONS = ("chip", *(compile.__kwdefaults__ or ()))
 
 
@@ -84,17 +84,8 @@ def _outcome(future: Future[Any]) -> Binary | Error:
         return outcome
 
 
-@contextmanager
-def _reporter(progress: bool | Progress | None) -> Iterator[Progress]:
+def _reporter(progress: bool | Progress | None) -> AbstractContextManager[Progress]:
     if callable(progress):
-        yield progress
-    elif not (sys.stderr.isatty() if progress is None else progress):
-        yield lambda done, total: None
-    else:
-        from rich import console
-        from rich import progress as bars
-
-        columns = *bars.Progress.get_default_columns(), bars.MofNCompleteColumn()
-        with bars.Progress(*columns, console=console.Console(stderr=True)) as bar:
-            task = bar.add_task("Compiling")
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return nullcontext(progress)
+    wanted = sys.stderr.isatty() if progress is None else progress
+    return terminal_bar("Compiling") if wanted else nullcontext(lambda done, total: None)
