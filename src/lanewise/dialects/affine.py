@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from lanewise.dialects.func import ReturnLike
-from lanewise.dialects.scf import Conditional, Structured, read_carried, show_carried, types_of
+from lanewise.dialects.memref.access import ATOMIC_KIND
+from lanewise.dialects.memref.hints import PREFETCH_HINTS, PrefetchHints
+from lanewise.dialects.scf import (
+    Conditional,
+    Structured,
+    check_counters,
+    read_carried,
+    read_counters,
+    show_carried,
+    types_of,
+)
 from lanewise.ir.affine import AffineExpr, AffineMap, IntegerSet, dim, number, symbol
 from lanewise.ir.affine_parser import affine_expression
-from lanewise.ir.attributes import DYNAMIC
+from lanewise.ir.attributes import DYNAMIC, DenseElementsAttr, dense_codes
 from lanewise.ir.constraints import AnyMemRef, AnyVector
 from lanewise.ir.core import Op, Value
 from lanewise.ir.dialect import Dialect
 from lanewise.ir.directives import check_mixed, read_index_list, show_index_list
 from lanewise.ir.fields import Attr, Body, Operand, Operands, Result, Results
-from lanewise.ir.kinds import AFFINE_MAP, UNIT, Int, IntArray, Whole
+from lanewise.ir.kinds import AFFINE_MAP, UNIT, Int, IntArray, Kind, ListOf, Whole
 from lanewise.ir.syntax import DIRECTIVES
-from lanewise.ir.types import index
+from lanewise.ir.types import FloatType, TensorType, i32, i64, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -47,8 +58,10 @@ def _show_applied(printer: Printer, map: Any, operands: list[Value]) -> str:
     return f"{map.text}({printer.values(operands[: map.dims])}){symbols}"
 
 
-def _read_subscripts(parser: Parser) -> tuple[AffineMap, list[Value]]:
-    """`[%i + 1, symbol(%n)]`."""
+def _read_inline_map(
+    parser: Parser, read: Callable[[Callable[[], AffineExpr]], Sequence[AffineExpr]]
+) -> tuple[AffineMap, list[Value]]:
+    """Expressions such as `%i + symbol(%n)`. `read` is given what reads one, and gives all of them."""
     dims: dict[Value, AffineExpr] = {}
     symbols: dict[Value, AffineExpr] = {}
 
@@ -60,11 +73,11 @@ def _read_subscripts(parser: Parser) -> tuple[AffineMap, list[Value]]:
         parser.expect(")")
         return found
 
-    results = parser.list_in("[]", lambda: affine_expression(parser, leaf))
+    results = read(lambda: affine_expression(parser, leaf))
     return AffineMap(len(dims), len(symbols), tuple(results)), [*dims, *symbols]
 
 
-def _show_subscripts(printer: Printer, map: AffineMap, operands: list[Value]) -> str:
+def _show_inline_map(printer: Printer, map: AffineMap, operands: list[Value]) -> list[str]:
     def name(leaf: AffineExpr) -> str:
         is_dim = leaf.kind == "d"
         return (
@@ -73,11 +86,14 @@ def _show_subscripts(printer: Printer, map: AffineMap, operands: list[Value]) ->
             else f"symbol({printer.names[operands[map.dims + leaf.left]]})"
         )
 
-    return f"[{', '.join(result.spell_with(name) for result in map.results)}]"
+    return [result.spell_with(name) for result in map.results]
 
 
 DIRECTIVES["AppliedMap"] = _read_applied, _show_applied
-DIRECTIVES["Subscripts"] = _read_subscripts, _show_subscripts
+DIRECTIVES["Subscripts"] = (
+    lambda parser: _read_inline_map(parser, lambda one: parser.list_in("[]", one)),
+    lambda *given: f"[{', '.join(_show_inline_map(*given))}]",
+)
 DIRECTIVES["Basis"] = (
     lambda parser: read_index_list(parser, "()"),
     lambda printer, dynamic, static: show_index_list(printer, dynamic, static, "()"),
@@ -113,7 +129,7 @@ affine.table(
 )
 
 
-@affine.op("yield", parents=("affine.for", "affine.if"))
+@affine.op("yield", parents=("affine.for", "affine.if", "affine.parallel"))
 class Yield(ReturnLike):
     """Ends a region, with its values."""
 
@@ -178,6 +194,93 @@ def _show_bound(printer: Printer, map: AffineMap, operands: list[Value], chooser
     return map.results[0].text if fixed else _show_applied(printer, map, operands)
 
 
+_GROUPS = Kind(
+    "a dense constant", DenseElementsAttr, lambda sizes: dense_codes(sizes, TensorType((len(sizes),), i32))
+)
+
+
+@affine.op("parallel")
+class Parallel(Structured):
+    """As `scf.parallel`, with affine bounds. Each result reduces what the rounds yield."""
+
+    reductions = Attr(ListOf(ATOMIC_KIND))
+    lower_map, lower_groups = Attr(AFFINE_MAP, name="lowerBoundsMap"), Attr(_GROUPS, name="lowerBoundsGroups")
+    upper_map, upper_groups = Attr(AFFINE_MAP, name="upperBoundsMap"), Attr(_GROUPS, name="upperBoundsGroups")
+    steps = Attr(ListOf(Int(i64, range(1, 1 << 63))))
+    map_operands = Operands(index)
+    outputs = Results()
+    body = Body(ends_with=YIELD)
+
+    def bounds(self, side: str, expand: Callable[[AffineMap, list[Value]], list[Any]]) -> list[list[Any]]:
+        """For each counter, the candidates for its "lower" or "upper" bound, as `expand` gives them."""
+        split = self.lower_map.inputs
+        operands = self.operands[:split] if side == "lower" else self.operands[split:]
+        results = iter(expand(getattr(self, f"{side}_map"), operands))
+        return [list(islice(results, size)) for size in getattr(self, f"{side}_groups")]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        counters = read_counters(parser)
+        lower_map, lower, lower_groups = _read_bounds(parser, "=", "max")
+        upper_map, upper, upper_groups = _read_bounds(parser, "to", "min")
+        steps = (
+            parser.list_in("()", lambda: parser.number(i64)) if parser.accept("step") else [1] * len(counters)
+        )
+        kinds = parser.list_in("()", lambda: ATOMIC_KIND.parse(parser)) if parser.accept("reduce") else []
+        types, body = parser.arrow_types(), parser.region(counters, YIELD)
+        return cls.build(
+            lower + upper,
+            lower_map=lower_map,
+            lower_groups=lower_groups,
+            upper_map=upper_map,
+            upper_groups=upper_groups,
+            steps=steps,
+            reductions=kinds,
+            types=types,
+            body=body,
+            attrs=parser.attr_dict(),
+        )
+
+    def show(self, printer: Printer) -> str:
+        text = f" ({printer.values(self.body.entry.args)})"
+        for opener, side, chooser in ("=", "lower", "max"), ("to", "upper", "min"):
+            groups = self.bounds(side, lambda *given: _show_inline_map(printer, *given))
+            bounds = [f"{chooser}({', '.join(group)})" if group[1:] else group[0] for group in groups]
+            text += f" {opener} ({', '.join(bounds)})"
+        text += f" step ({', '.join(map(str, self.steps))})" * (set(self.steps) != {1})
+        if self.results:
+            kinds = ", ".join(f'"{kind}"' for kind in self.reductions)
+            text += f" reduce ({kinds}) -> ({printer.types(self.results)})"
+        shown = [field.name for field in self.declaration.attrs]
+        return text + self.show_body(printer, self.body) + printer.attr_dict(self, shown)
+
+    def verify(self) -> None:
+        check_counters(self, len(self.steps))
+        if len(self.operands) != self.lower_map.inputs + self.upper_map.inputs:
+            raise self.error(f"passes {len(self.operands)} values to {self.lower_map} and {self.upper_map}")
+        for map, groups in (self.lower_map, self.lower_groups), (self.upper_map, self.upper_groups):
+            if len(groups) != len(self.steps) or min(groups) < 1 or sum(groups) != len(map.results):
+                raise self.error("needs two bounds and a step for each counter")
+        floats = [isinstance(result.type.element, FloatType) for result in self.results]
+        if "assign" in self.reductions or floats != [kind.endswith("f") for kind in self.reductions]:
+            raise self.error("needs a reduction that suits each result")
+        self.check_yields([self.body], [index] * len(self.steps))
+
+
+def _read_bounds(parser: Parser, opener: str, chooser: str) -> tuple[AffineMap, list[Value], list[int]]:
+    """`= (0, max(%i, 2))`: one map for all counters, and how many of its results each has."""
+    groups: list[list[AffineExpr]] = []
+
+    def read(one: Callable[[], AffineExpr]) -> list[AffineExpr]:
+        groups.extend(
+            parser.list_in("()", lambda: parser.list_in("()", one) if parser.accept(chooser) else [one()])
+        )
+        return [result for group in groups for result in group]
+
+    parser.expect(opener)
+    return *_read_inline_map(parser, read), list(map(len, groups))
+
+
 @affine.op("if")
 class If(Conditional):
     """Runs the first region if the operands lie in the set, else the second."""
@@ -200,14 +303,18 @@ class If(Conditional):
         super().verify()
 
 
+def _check_subscripts(op: Op) -> None:
+    _check_inputs(op, op.map, op.indices)
+    if len(op.map.results) != op.memref.type.rank:
+        raise op.error(f"has {len(op.map.results)} subscripts for {op.memref.type}")
+
+
 class _Access(Op):
     map = Attr(AFFINE_MAP)
 
     def verify(self) -> None:
         memref, moved = self.memref.type, (self.results or self.operands)[0].type
-        _check_inputs(self, self.map, self.indices)
-        if len(self.map.results) != memref.rank:
-            raise self.error(f"has {len(self.map.results)} subscripts for {memref}")
+        _check_subscripts(self)
         if (moved.element if "vector" in self.name else moved) is not memref.element:
             raise self.error(f"cannot move {moved} to or from {memref}")
 
@@ -247,6 +354,18 @@ class VectorStore(_Access):
 
     value, memref, indices = Operand(AnyVector), Operand(AnyMemRef), Operands(index)
     syntax = f"$value `,` {_PLACE} `,` type($value)"
+
+
+@affine.op("prefetch")
+class Prefetch(PrefetchHints):
+    """As `memref.prefetch`, with affine subscripts."""
+
+    memref, indices = Operand(AnyMemRef), Operands(index)
+    map = Attr(AFFINE_MAP)
+    syntax = _PLACE.replace("attr-dict", f"{PREFETCH_HINTS} attr-dict")
+
+    def verify(self) -> None:
+        _check_subscripts(self)
 
 
 class _Radix(Op):

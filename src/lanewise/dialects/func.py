@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import spell_symbol
 from lanewise.ir.core import Op, Region
 from lanewise.ir.dialect import Dialect
-from lanewise.ir.fields import Attr, Operands, Results
+from lanewise.ir.fields import Attr, Operand, Operands, Result, Results
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike, Signature, check_types, show_signature
 from lanewise.ir.kinds import STRING, SYMBOL, UNIT
 from lanewise.ir.symbols import Symbols
@@ -87,3 +88,46 @@ class Call(Op):
             raise self.error(f"calls @{self.callee}, which is no func.func of this module")
         check_types(self, "passes", self.operands, callee.function_type.inputs, f"@{self.callee} takes")
         check_types(self, "expects", self.results, callee.function_type.results, f"@{self.callee} returns")
+
+
+@func.op("constant", pure=True)
+class Constant(Op):
+    """A function of the same module, as a value."""
+
+    value = Attr(SYMBOL)
+    result = Result()
+    syntax = "attr-dict $value `:` type($result)"
+
+    def result_names(self) -> Sequence[str]:
+        return ("f",)
+
+    def verify_symbols(self, symbols: Symbols) -> None:
+        found = symbols.lookup(self, self.attrs["value"])
+        if not isinstance(found, Func) or found.function_type is not self.result.type:
+            raise self.error(f"names @{self.value}, which is no func.func of the type {self.result.type}")
+
+
+@func.op("call_indirect")
+class CallIndirect(Op):
+    """Calls a function that is given as a value."""
+
+    callee, arguments = Operand(), Operands()
+    outputs = Results()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        callee, arguments, attrs = parser.operand(), parser.list_in("()", parser.operand), parser.attr_dict()
+        parser.expect(":")
+        type = parser.function_type()
+        parser.typed([callee, *arguments], [type, *type.inputs])
+        return cls.build(callee, arguments, types=type.results, attrs=attrs)
+
+    def show(self, printer: Printer) -> str:
+        call = f"{printer.names[self.callee]}({printer.values(self.arguments)})"
+        return f" {call}{printer.attr_dict(self)} : {self.callee.type}"
+
+    def verify(self) -> None:
+        if not isinstance(type := self.callee.type, FunctionType):
+            raise self.error(f"needs a function to call, not {type}")
+        check_types(self, "passes", self.arguments, type.inputs, "the function takes")
+        check_types(self, "expects", self.results, type.results, "the function returns")

@@ -81,3 +81,11 @@ class BoolConstant(Op):
 
     def result_names(self) -> Sequence[str]:
         return (self.attrs["value"].text,)
+
+
+@dialect.op("sizeof", pure=True)
+class SizeOf(Op):
+    """The number of bits in an index."""
+
+    result = Result(index)
+    syntax = "attr-dict"

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise.dialects.func import ReturnLike
 from lanewise.ir.constraints import Signless
-from lanewise.ir.core import Argument, Op, Region, Value
+from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.dialect import Dialect
+from lanewise.ir.directives import check_mixed, mixed, read_index_list, show_index_list
 from lanewise.ir.fields import Attr, Bodies, Body, Operand, Operands, Results
 from lanewise.ir.functions import check_types
-from lanewise.ir.kinds import UNIT, IntArray
+from lanewise.ir.kinds import ANY, UNIT, IntArray, ListOf
 from lanewise.ir.types import FunctionType, Type, i1, i64, index, spell_results
 
 if TYPE_CHECKING:
@@ -250,3 +251,173 @@ class ExecuteRegion(Structured):
 
     def verify(self) -> None:
         self.check_yields(self.regions)
+
+
+def read_counters(parser: Parser) -> list[Argument]:
+    return parser.list_in("()", lambda: parser.argument(index))
+
+
+def check_counters(op: Op, count: int) -> None:
+    if not count:
+        raise op.error("needs a counter")
+    check_types(op, "has a body that takes", op.body.entry.args, [index] * count, "passes it")
+
+
+def _check_steps(op: Op, steps: Sequence[int | Value]) -> None:
+    known = [step if isinstance(step, int) else step.constant.value for step in steps if _is_known(step)]
+    if min(known, default=1) < 1:
+        raise op.error(f"needs steps above zero, but has {min(known)}")
+
+
+def _is_known(item: int | Value) -> bool:
+    return isinstance(item, int) or item.constant is not None
+
+
+_BOUND_WORDS = ("=", "to", "step")
+
+
+@scf.op("parallel", effects_of_body=True)
+class Parallel(Op):
+    """Nested loops whose rounds may run in any order. One thread runs them all."""
+
+    lower_bounds, upper_bounds, steps = Operands(index), Operands(index), Operands(index)
+    inits = Operands()
+    outputs = Results(infer=lambda op: types_of(op.inits))
+    body = Body(ends_with="scf.reduce")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        counters, bounds = read_counters(parser), []
+        for word in _BOUND_WORDS:
+            parser.expect(word)
+            bounds.append(parser.typed(parser.list_in("()", parser.operand), [index] * len(counters)))
+        inits = parser.list_in("()", parser.operand) if parser.accept("init") else []
+        parser.typed(inits, parser.arrow_types())
+        body = parser.region(counters, "scf.reduce")
+        return cls.build(*bounds, inits, body=body, attrs=parser.attr_dict())
+
+    def show(self, printer: Printer) -> str:
+        lists = self.body.entry.args, self.lower_bounds, self.upper_bounds, self.steps
+        text = " ({}) = ({}) to ({}) step ({})".format(*map(printer.values, lists))
+        text += f" init ({printer.values(self.inits)}) -> {spell_results(types_of(self.inits))}" * bool(
+            self.inits
+        )
+        return f"{text} {printer.region(self.body, entry_label=False)}{printer.attr_dict(self)}"
+
+    def verify(self) -> None:
+        if not len(self.lower_bounds) == len(self.upper_bounds) == len(self.steps):
+            raise self.error("needs two bounds and a step for each counter")
+        check_counters(self, len(self.steps))
+        _check_steps(self, self.steps)
+        last = self.body.entry.ops[-1]
+        check_types(last, "reduces", last.operands, types_of(self.results), "the loop gives")
+
+
+@scf.op("reduce", terminator=True, effects_of_body=True, parents=("scf.parallel",))
+class Reduce(Op):
+    """Combines each value into a result of the loop, by a region of its own."""
+
+    values = Operands()
+    reductions = Bodies(ends_with="scf.reduce.return")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        values, regions = [], list[Region]()
+        if parser.accept("("):
+            values = parser.typed_operands()
+            parser.expect(")")
+        while len(regions) < len(values) and (not regions or parser.accept(",")):
+            regions.append(parser.region())
+        return cls.build(values, reductions=regions, attrs=parser.attr_dict())
+
+    def show(self, printer: Printer) -> str:
+        values = f"({printer.typed_values(self.operands)})" if self.operands else ""
+        return f"{values} {', '.join(map(printer.region, self.regions))}{printer.attr_dict(self)}"
+
+    def verify(self) -> None:
+        if len(self.regions) != len(self.operands):
+            raise self.error("needs a region for each value")
+        for value, region in zip(self.operands, self.regions):
+            last = region.entry.ops[-1]
+            check_types(self, "has a region that takes", region.entry.args, [value.type] * 2, "combines")
+            check_types(last, "returns", last.operands, [value.type], "the reduction gives")
+
+
+@scf.op("reduce.return", parents=("scf.reduce",))
+class ReduceReturn(ReturnLike):
+    """The combined value."""
+
+
+@scf.op("forall", effects_of_body=True)
+class Forall(Op):
+    """As `scf.parallel`, with no results. A `mapping` asks an earlier tool to spread the rounds over threads."""
+
+    lower_bounds, upper_bounds, steps = Operands(index), Operands(index), Operands(index)
+    shared_outputs = Operands()
+    static_lower_bounds = Attr(IntArray(), name="staticLowerBound")
+    static_upper_bounds = Attr(IntArray(), name="staticUpperBound")
+    static_steps = Attr(IntArray(), name="staticStep")
+    mapping = Attr(ListOf(ANY), optional=True)
+    body = Body(ends_with="scf.forall.in_parallel")
+    _PARTS = ("lower_bounds", "upper_bounds", "steps")
+
+    def bounds(self) -> list[list[Any]]:
+        """The lower bounds, the upper bounds and the steps, as ints and values."""
+        return [mixed(getattr(self, f"static_{part}"), getattr(self, part)) for part in self._PARTS]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        counters, lists = read_counters(parser), []
+        if parser.accept("in"):
+            lists = [([], [0] * len(counters)), read_index_list(parser, "()"), ([], [1] * len(counters))]
+        for word in _BOUND_WORDS[len(lists) :]:
+            parser.expect(word)
+            lists.append(read_index_list(parser, "()"))
+        body = parser.region(counters, "scf.forall.in_parallel")
+        if (last := body.entry.ops[-1]).name == InParallel.name and not last.regions:
+            body.entry.ops.pop()
+            body.entry.append(InParallel.build(body=Block(), location=last.location))
+        static = {f"static_{part}": numbers for part, (_, numbers) in zip(cls._PARTS, lists)}
+        dynamic = [parser.typed(values, [index] * len(values)) for values, _ in lists]
+        return cls.build(*dynamic, [], body=body, attrs=parser.attr_dict(), **static)
+
+    def show(self, printer: Printer) -> str:
+        lists = [
+            show_index_list(printer, getattr(self, part), getattr(self, f"static_{part}"), "()")
+            for part in self._PARTS
+        ]
+        is_plain = set(self.static_lower_bounds) == {0} and set(self.static_steps) == {1}
+        bounds = f"in {lists[1]}" if is_plain else "= {} to {} step {}".format(*lists)
+        body = printer.region(self.body, entry_label=False, implicit_end=True)
+        attrs = printer.attr_dict(self, ("staticLowerBound", "staticUpperBound", "staticStep"))
+        return f" ({printer.values(self.body.entry.args)}) {bounds} {body}{attrs}"
+
+    def verify(self) -> None:
+        if self.shared_outputs:
+            raise self.error("has shared outputs, which are tensors", help="bufferize the loop first")
+        count = len(self.static_steps)
+        for part in self._PARTS:
+            check_mixed(
+                self, part.replace("_", " "), getattr(self, f"static_{part}"), getattr(self, part), count
+            )
+        check_counters(self, count)
+        _check_steps(self, self.bounds()[2])
+
+
+# Like a symbol table, it holds a block with no terminator.
+@scf.op("forall.in_parallel", terminator=True, pure=True, parents=("scf.forall",), symbol_table=True)
+class InParallel(Op):
+    """Ends the body of an `scf.forall`. Only tensors would give its region something to do."""
+
+    body = Body(single_block=True)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        return cls.build(body=parser.region(needs_block=True), attrs=parser.attr_dict())
+
+    def show(self, printer: Printer) -> str:
+        return f" {printer.region(self.body)}{printer.attr_dict(self)}"
+
+    def verify(self) -> None:
+        if self.body.entry.ops or self.body.entry.args:
+            raise self.error("needs an empty region")

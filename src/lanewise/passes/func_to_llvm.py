@@ -59,10 +59,27 @@ def lower_call(op: Op, b: LlvmRewriter) -> list[Value]:
     callee = b.symbols.of(b.table)[op.callee]
     if is_kernel(callee):
         raise op.error(f"calls the kernel @{op.callee}", help="move the shared code to a function")
-    convention = _convention(b, callee)
-    arguments = [part for value in op.operands for part in convention.spread(b.lowered(value), value.type)]
-    types = [result.type for result in op.results]
-    values = b.llvm.call(arguments, callee=op.callee, types=convention.result_types(types)).results
+    return _call(op, _convention(b, callee), op.callee)
+
+
+@rules.rule("func.constant")
+def lower_function_value(op: Op, b: LlvmRewriter) -> Value:
+    return b.llvm.mlir_addressof(global_name=op.value, type=ptr)
+
+
+@rules.rule("func.call_indirect")
+def lower_indirect_call(op: Op, b: LlvmRewriter) -> Op | list[Value]:
+    callee = b.lowered(op.callee)
+    if b.exact and callee.owner.name == "llvm.mlir.addressof":
+        types = [result.type for result in op.results]
+        return b.func.call(op.arguments, callee=callee.owner.global_name, types=types)
+    return _call(op, Convention(b, b.bare_pointers and not b.exact), None, callee)
+
+
+def _call(op: Op, convention: Convention, name: str | None, *address: Value) -> list[Value]:
+    b, types = convention.b, [result.type for result in op.results]
+    arguments = [part for value in op.arguments for part in convention.spread(b.lowered(value), value.type)]
+    values = b.llvm.call([*address, *arguments], callee=name, types=convention.result_types(types)).results
     if len(types) > 1:
         values = [b.member(values[0], position) for position in range(len(types))]
     return [convention.received(value, type) for value, type in zip(values, types)]

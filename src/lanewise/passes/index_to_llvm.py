@@ -22,3 +22,8 @@ def lower_as_arith(op: Op, b: LlvmRewriter) -> Value:
     fields = {"predicate": op.pred} if op.name == "index.cmp" else {"attrs": op.attrs}
     name = f"arith.{_TWINS[op.name.removeprefix('index.')]}"
     return build_lowered(b, name, *op.operands, type=op.result.type, **fields)
+
+
+@rules.rule("index.sizeof")
+def lower_size(op: Op, b: LlvmRewriter) -> Value:
+    return b.number(b.index_type.bits, b.index_type)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from lanewise.ir.affine import AffineExpr
-from lanewise.ir.core import Op, Region, Value
+from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.directives import mixed
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i1, index
+from lanewise.passes.combiners import atomic_operation, neutral_element
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 
 rules, access_rules = RuleSet(), RuleSet()
@@ -110,6 +111,21 @@ def lower_for(op: Op, b: LlvmRewriter) -> Op:
     return b.scf.for_(lower, upper, b.constant(op.step, index), op.inits, body=op.body)
 
 
+@rules.rule("affine.parallel")
+def lower_parallel(op: Op, b: LlvmRewriter) -> Op:
+    lower = [reduce(b.arith.maxsi, group) for group in op.bounds("lower", partial(expand_map, b))]
+    upper = [reduce(b.arith.minsi, group) for group in op.bounds("upper", partial(expand_map, b))]
+    steps, inits, reductions = [b.constant(step, index) for step in op.steps], [], []
+    for name, result in zip(map(atomic_operation, op.reductions), op.results):
+        inits.append(b.constant(neutral_element(name, result.type.element), result.type))
+        with b.inside(Block([result.type] * 2)) as block:
+            b.scf.reduce_return([b.op(name, *block.args)])
+        reductions.append(block)
+    with b.inside(op.body.entry) as block:
+        b.scf.reduce(block.ops.pop().operands, reductions=reductions)
+    return b.scf.parallel(lower, upper, steps, inits, body=op.body)
+
+
 @rules.rule("affine.if")
 def lower_if(op: Op, b: LlvmRewriter) -> Op:
     expander, zero = _Expander(b, op.condition.dims, op.operands), b.constant(0, index)
@@ -135,6 +151,12 @@ def lower_load(op: Op, b: LlvmRewriter) -> Value:
 def lower_store(op: Op, b: LlvmRewriter) -> Op:
     store = b.memref.store if op.name == "affine.store" else b.vector.store
     return store(op.value, op.memref, expand_map(b, op.map, op.indices))
+
+
+@access_rules.rule("affine.prefetch")
+def lower_prefetch(op: Op, b: LlvmRewriter) -> Op:
+    hints = {"is_write": op.is_write, "is_data": op.is_data, "locality": op.locality}
+    return b.memref.prefetch(op.memref, expand_map(b, op.map, op.indices), **hints)
 
 
 def _inner_basis(op: Op, digits: int) -> list[Any]:

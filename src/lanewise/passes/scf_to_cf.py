@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lanewise.dialects.cf import Switch, Target
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import i32, i64
+from lanewise.ir.types import i32, i64, index
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
+Reduce = Callable[[list[Value], Op], list[Value]]
 
 
 def run(op: Op, *, allow_pattern_rollback: bool = True) -> None:
@@ -81,6 +82,57 @@ def lower_index_switch(op: Op, b: LlvmRewriter) -> list[Value]:
     for region in (*op.case_regions, op.default_region):
         b.cf.br(_inline(b, region), dest=after)
     return list(b.start(after).args)
+
+
+def nest_loops(
+    b: LlvmRewriter, op: Op, bounds: Sequence[Sequence[Value]], inits: Sequence[Value], reduce: Reduce
+) -> list[Value]:
+    """An `scf.for` for each counter of the op's body, from its lower bounds, upper bounds and steps.
+
+    `reduce(carried, last)` builds what a round passes on, from the terminator of the body.
+    """
+    *work, last = op.body.entry.ops
+    types = [value.type for value in inits]
+    blocks = [Block([index, *types]) for _ in op.body.entry.args]
+    for counter, block in zip(op.body.entry.args, blocks):
+        b.replace(counter, block.args[0])
+    with b.inside(blocks[-1]):
+        for inner in work:
+            b.insert(inner)
+        b.scf.yield_(reduce(blocks[-1].args[1:], last))
+    outermost, *others = zip(*bounds)
+    for outer, block, limits in zip(blocks, blocks[1:], others):
+        with b.inside(outer):
+            b.scf.yield_(b.scf.for_(*limits, outer.args[1:], body=block).results)
+    return b.scf.for_(*outermost, inits, body=blocks[0]).results
+
+
+@rules.rule("scf.parallel")
+def lower_parallel(op: Op, b: LlvmRewriter) -> list[Value]:
+    def reduce(carried: list[Value], last: Op) -> list[Value]:
+        totals = []
+        for total, value, region in zip(carried, last.operands, last.regions):
+            *work, end = region.entry.ops
+            mapping = dict(zip(region.entry.args, (total, value)))
+            for inner in work:
+                b.insert(inner.clone(mapping))
+            totals.append(mapping.get(end.operands[0], end.operands[0]))
+        return totals
+
+    return nest_loops(b, op, (op.lower_bounds, op.upper_bounds, op.steps), op.inits, reduce)
+
+
+@rules.rule("scf.forall")
+def lower_forall(op: Op, b: LlvmRewriter) -> list[Value]:
+    if b.exact and op.mapping:  # MLIR drops the mapping, so that every thread does the work of all.
+        raise op.error(
+            "is to be spread over threads or workgroups, which Lanewise does not do",
+            help="write the body with gpu.thread_id or gpu.block_id, or drop the mapping to loop in each thread",
+        )
+    bounds = [
+        [b.constant(item, index) if isinstance(item, int) else item for item in part] for part in op.bounds()
+    ]
+    return nest_loops(b, op, bounds, [], lambda carried, last: [])
 
 
 @rules.rule("scf.execute_region")

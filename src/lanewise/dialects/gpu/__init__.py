@@ -1,3 +1,3 @@
 """The gpu dialect: kernels, their launch, and what threads do together."""
 
-from lanewise.dialects.gpu import launch, modules, threads  # noqa: F401
+from lanewise.dialects.gpu import host, launch, modules, threads  # noqa: F401

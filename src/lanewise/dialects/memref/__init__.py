@@ -1,3 +1,3 @@
 """The memref dialect: allocation, access and views of memory."""
 
-from lanewise.dialects.memref import access, storage, views  # noqa: F401
+from lanewise.dialects.memref import access, hints, storage, views  # noqa: F401

@@ -72,7 +72,12 @@ class Convention:
         if self._is_bare(type):
             return describe_buffer(self.b, type, next(parts))
         positions = self._positions(type)
-        return self.b.aggregate(self.b.types[type], zip(positions, parts)) if positions[0] else next(parts)
+        if not positions[0]:
+            return next(parts)
+        members = sorted(
+            zip(positions, parts), key=lambda member: member[0][1:]
+        )  # Each size, then its stride.
+        return self.b.aggregate(self.b.types[type], members)
 
     def result_types(self, types: Sequence[Type]) -> tuple[Type, ...]:
         """Several results go in one struct."""

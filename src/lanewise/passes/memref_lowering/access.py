@@ -9,6 +9,7 @@ from lanewise.dialects.llvm.layout import size_of
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, MemRefType, row_major_strides
+from lanewise.passes.combiners import atomic_operation
 from lanewise.passes.conversion.descriptor import Descriptor, dense_strides, times
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.conversion.types import PRIVATE, address_space, is_small_float
@@ -52,6 +53,14 @@ def lower_store(op: Op, b: LlvmRewriter) -> Op:
     return b.llvm.store(stored, _address(op, b), **_hints(op))
 
 
+@rules.rule("memref.prefetch")
+def lower_prefetch(op: Op, b: LlvmRewriter) -> Op | tuple[()]:
+    if b.exact:
+        return ()
+    address = Descriptor(b, op.memref).element_pointer(op.indices)
+    return b.llvm.intr_prefetch(address, rw=int(op.is_write), hint=op.locality, cache=int(op.is_data))
+
+
 def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -> Value:
     """Try compare-and-swap until no other thread came between. Gives the value from before."""
     address, type = Descriptor(b, op.memref).element_pointer(op.indices), b.types[op.result.type]
@@ -76,7 +85,7 @@ def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.value.type) and kind != "assign":
         return None
     if b.stored_type(op.memref.type, value.type) is not value.type or kind not in _ATOMIC_OPERATIONS:
-        name = f"arith.{kind}{'i' * (kind[:-1] in ('max', 'min'))}"
+        name = atomic_operation(kind)
         return _update_in_loop(op, b, lambda old: value if kind == "assign" else b.op(name, old, value))
     address = Descriptor(b, op.memref).element_pointer(op.indices)
     return b.llvm.atomicrmw(address, value, bin_op=_ATOMIC_OPERATIONS[kind], ordering="acq_rel")

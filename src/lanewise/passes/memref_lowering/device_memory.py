@@ -28,7 +28,7 @@ def mark_carried_allocations(ops: Sequence[Op]) -> None:
                 op.attrs[OUTLIVES_ROUND] = UNIT
 
 
-_LOOPS = ("scf.for", "scf.while", "affine.for")
+_LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
 
 
 def _may_close_loop(op: Op) -> bool:

@@ -60,6 +60,18 @@ def lower_alloca(op: Op, b: LlvmRewriter) -> Value:
     return describe_buffer(b, type, address, allocated_sizes(op))
 
 
+@rules.rule("memref.alloca_scope")
+def lower_alloca_scope(op: Op, b: LlvmRewriter) -> list[Value]:
+    """A kernel's slots of known size are made once, so that it has nothing to give back."""
+    mark = None if b.exact else b.llvm.intr_stacksave(type=ptr)
+    *work, last = op.body.entry.ops
+    for inner in work:
+        b.insert(inner)
+    if mark:
+        b.llvm.intr_stackrestore(mark)
+    return last.operands
+
+
 def _heap(b: LlvmRewriter) -> Heap:
     return b.context if isinstance(b.context, Heap) else Heap()
 

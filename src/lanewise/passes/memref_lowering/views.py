@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import Any
 
 from lanewise.ir.core import Op, Value
@@ -93,6 +94,14 @@ def lower_assume_alignment(op: Op, b: LlvmRewriter) -> Value:
     bundle = [source.buffer_pointer(), b.index_constant(op.alignment)]
     b.llvm.intr_assume(b.number(1, i1), bundle, op_bundle_sizes=[2], op_bundle_tags=["align"])
     return source.struct
+
+
+@rules.rule("memref.distinct_objects")
+def lower_distinct_objects(op: Op, b: LlvmRewriter) -> list[Value]:
+    pointers = [] if b.exact else [Descriptor(b, source).buffer_pointer() for source in op.operands]
+    for pair in combinations(pointers, 2):
+        b.llvm.intr_assume(b.number(1, i1), pair, op_bundle_sizes=[2], op_bundle_tags=["separate_storage"])
+    return op.operands
 
 
 @rules.rule("memref.dim")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from lanewise.dialects.llvm.layout import align_of
+from lanewise.dialects.llvm.layout import align_of, size_of
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
-from lanewise.passes.conversion.descriptor import Descriptor
+from lanewise.passes.conversion.descriptor import Descriptor, describe_buffer
 from lanewise.passes.conversion.rewriter import LlvmRewriter, row_positions
 
 rules = RuleSet()
@@ -120,3 +120,14 @@ def lower_masked_store(op: Op, b: LlvmRewriter) -> tuple[()]:
         else:
             store(*part, alignment=access.alignment)
     return ()
+
+
+@rules.rule("vector.type_cast")
+def lower_type_cast(op: Op, b: LlvmRewriter) -> Value:
+    source, type = op.source.type, op.result.type
+    if b.exact and len({each.count * size_of(b.types[each.element]) for each in (source, type)}) > 1:
+        raise op.error(
+            f"cannot view {source} as {type}, because a vector in memory is packed and padded to a power of two",
+            help="use vector.load and vector.store",
+        )
+    return describe_buffer(b, type, Descriptor(b, op.source).aligned())

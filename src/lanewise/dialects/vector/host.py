@@ -1,0 +1,20 @@
+"""Ops that host code has, so that a file with both host and device code can be read."""
+
+from __future__ import annotations
+
+from lanewise.dialects.vector.base import vector
+from lanewise.ir.core import Op
+from lanewise.ir.fields import Attr, OptionalOperand
+from lanewise.ir.kinds import STRING
+
+_PUNCTUATION = vector.enum("punctuation", "no_punctuation newline comma open close", brackets=True)
+
+
+@vector.op("print")
+class Print(Op):
+    """Prints on the host. A kernel prints with `gpu.printf`."""
+
+    source = OptionalOperand()
+    punctuation = Attr(_PUNCTUATION, default="newline")
+    text = Attr(STRING, optional=True, name="stringLiteral")
+    syntax = "($source^ `:` type($source))? oilist(`str` $text | `punctuation` $punctuation) attr-dict"
