@@ -64,13 +64,13 @@ class _Worker:
         self.calls = 0
         theirs = their_requests, their_replies, their_output
         try:
-            # In its own session it is out of reach of Ctrl-C, which is the caller's to handle.
+            # In its own process group it is out of reach of Ctrl-C, which is the caller's to handle.
             self.pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-S", "-c", _START, module, *map(os.path.abspath, sys.path), _HOME],
                 os.environ | {"PYTHONSAFEPATH": "1"},
                 file_actions=[(os.POSIX_SPAWN_DUP2, pipe, number) for number, pipe in enumerate(theirs)],
-                setsid=True,
+                setpgroup=0,
             )
         except OSError as error:
             self.close_pipes()
