@@ -55,9 +55,21 @@ def _ring(stem: str) -> Callable[[Any, Any], Any]:
 
 
 def _divisor(value: Any) -> Any:
-    if not isinstance(value, LaneValue) and value == 0:
+    if not isinstance(value := number(value), LaneValue) and value == 0:
         raise refuse("division by zero")
     return value
+
+
+def _harmless(left: LaneValue, right: LaneValue) -> LaneValue:
+    """The divisor, or 1 where LLVM would assume that the division never happens, and drop the tests around it."""
+    low, high = span_of(right)
+    if low == 0:
+        return maximum(right, 1)
+    if low < 0 <= high:
+        right = where(right == 0, 1, right)
+    if low <= -1 <= high and span_of(left)[0] == left.dtype.min:
+        right = where((left == left.dtype.min) & (right == -1), 1, right)
+    return right
 
 
 def _true_divide(left: Any, right: Any) -> Any:
@@ -80,6 +92,7 @@ def _floor_divide(left: Any, right: Any) -> Any:
         )
     if power := _power_of_two(right):
         return _shift_right(left, power.bit_length() - 1)
+    right = _harmless(left, right)
     span = _corners(operator.floordiv, left, right) if span_of(right)[0] > 0 else None
     name = by_sign("div", left, right)
     return emit("arith.floordivsi" if name == "arith.divsi" else name, left, right, span=span)
@@ -97,6 +110,7 @@ def _modulo(left: Any, right: Any) -> Any:
         return emit("math.copysign", where(_opposed(rest, right), rest + right, rest), right)
     if power := _power_of_two(right):
         return _bitwise("and")(left, power - 1)
+    right = _harmless(left, right)
     name, (low, high) = by_sign("rem", left, right), span_of(right)
     rest = emit(name, left, right)
     result = where(_opposed(rest, right), rest + right, rest) if name == "arith.remsi" else rest
@@ -194,8 +208,10 @@ def _invert(value: Any) -> Any:
 def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     """For each element, `chosen` if the condition holds, else `otherwise`. Both are always computed."""
     condition, chosen, otherwise = number(condition), number(chosen), number(otherwise)
-    if not isinstance(condition, LaneValue):
+    if not any(isinstance(each, LaneValue) for each in (condition, chosen, otherwise)):
         return chosen if condition else otherwise
+    if not isinstance(condition, LaneValue):
+        return to_type(chosen if condition else otherwise, common_type([chosen, otherwise]))
     condition = convert(condition, boolean)
     type = common_type([condition, chosen, otherwise])
     chosen, otherwise = to_type(chosen, type), to_type(otherwise, type)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from lanewise.ir.attributes import StridedLayout
@@ -68,6 +69,10 @@ class Array(Composite):
         return f"the {self.ndim}-D array {self.name}"
 
     @property
+    def advice(self) -> str:  # type: ignore[override]
+        return f"index it, as in x[{', '.join('ijklmn'[: self.ndim])}]"
+
+    @property
     def shape(self) -> tuple[Any, ...]:
         return tuple(self._sizes[axis] for axis in self.axes[len(self.parts) :])
 
@@ -87,7 +92,7 @@ class Array(Composite):
         return view
 
     def __iter__(self) -> Iterator[Any]:
-        raise refuse(f"cannot loop over {self} itself", help=f"write `for i in range({self.name}.shape[0])`")
+        raise refuse(f"cannot loop over {self} itself", help="write `for i in range(len(x))`")
 
     # Plain access. Outside the array it is a bug, which the simulator reports.
 
@@ -95,12 +100,12 @@ class Array(Composite):
         index, count = self._parse(key)
         if len(index) < self.ndim and count is None:
             return self.with_parts((*self.parts, *(integer(each, "an index") for each in index)))
-        return _each(lambda *at: self.read(at, count), *index)
+        return for_each(lambda *at: self.read(at, count), *index)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         index, count = self._parse(key)
-        if count is None and any(map(_is_several, index)):
-            _each(lambda item, *at: self.write(at, self.storable(item, None)), value, *index)
+        if count is None and any(map(is_several, index)):
+            for_each(lambda item, *at: self.write(at, self.storable(item, None)), value, *index)
         else:
             self.write(index, self.storable(value, count))
 
@@ -122,9 +127,8 @@ class Array(Composite):
         return [self._from_end(each, size) for each, size in zip(index, self.shape)], count
 
     def _from_end(self, position: Any, size: Any) -> Any:
-        return (
-            position + size if isinstance(position, int) and position < 0 and not self.is_buffer else position
-        )
+        from_end = isinstance(position, Integral) and int(position) < 0 and not self.is_buffer
+        return position + size if from_end else position
 
     def subscripts(self, index: Sequence[Any]) -> list[Value]:
         """The memref's own indices for an index into this view."""
@@ -210,30 +214,30 @@ class Array(Composite):
     def load(self, *index: Any, count: int | None = None, fill: Any = 0) -> Any:
         """An element, or a vector of `count` along the last dimension. What lies outside the array is `fill`."""
         filling = self.storable(fill, count and checked_length(count))
-        return _each(lambda *at: _load_at_edge(self, at, filling), *index)
+        return for_each(lambda *at: _load_at_edge(self, at, filling), *index)
 
     def store(self, *index_and_value: Any) -> None:
         """`x.store(i, j, value)` writes an element or a vector, and leaves out what lies outside the array."""
         *index, value = index_and_value
-        if any(map(_is_several, index)):
-            _each(lambda item, *at: self.store(*at, item), value, *index)
+        if any(map(is_several, index)):
+            for_each(lambda item, *at: self.store(*at, item), value, *index)
         else:
             _store_at_edge(self, tuple(index), fitted(value, self.dtype, self.name))
 
 
-def _is_several(value: Any) -> bool:
+def is_several(value: Any) -> bool:
     return isinstance(value, Fragment) or (isinstance(value, LaneValue) and value.length is not None)
 
 
 @elementwise
-def _each(function: Any, *values: Any) -> Any:
+def for_each(function: Any, *values: Any) -> Any:
     """Applies a function of scalars to each element, where an index is a vector or a fragment."""
     values = tuple(map(number, values))
     length = common_length([value for value in values if isinstance(value, LaneValue)])
     if length is None:
         return function(*values)
     results = [
-        function(*(value[n] if _is_several(value) else value for value in values)) for n in range(length)
+        function(*(value[n] if is_several(value) else value for value in values)) for n in range(length)
     ]
     return None if results[0] is None else vector(results)
 

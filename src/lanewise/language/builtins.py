@@ -9,7 +9,9 @@ from functools import partial, reduce
 from typing import Any
 
 from lanewise.language import functions
-from lanewise.language.arithmetic import maximum, minimum, where
+from lanewise.language.arithmetic import emit, maximum, minimum, where
+from lanewise.language.arrays import Array
+from lanewise.language.context import refuse
 from lanewise.language.conversion import as_floats, convert, promoted
 from lanewise.language.dtypes import boolean, computing, i32
 from lanewise.language.printing import kernel_print
@@ -18,13 +20,15 @@ from lanewise.language.values import FixedList, elementwise, is_runtime
 
 # These only hold, count or hand on their arguments, or apply an operator to them.
 PASS_THROUGH = (
-    *(len, zip, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
+    *(zip, tuple, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
     *(getattr(operator, name) for name in operator.__all__),
 )
 
 
-def _extreme(beats: Callable[[Any, Any], Any], of_integers: Callable[[Any, Any], Any], *values: Any) -> Any:
+def _extreme(beats: Callable[..., Any], of_integers: Callable[..., Any], *values: Any, **named: Any) -> Any:
     """As in Python, a later value wins only if it compares as better, which a NaN never does."""
+    if named:
+        raise refuse(f"in a kernel, min and max take no {next(iter(named))}=", help="compare with if")
 
     @elementwise
     def better(best: Any, other: Any) -> Any:
@@ -40,6 +44,16 @@ def _whole(rounded: Callable[[Any], Any]) -> Callable[[Any], Any]:
     )
 
 
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if ndigits is not None:
+        raise refuse("in a kernel, round takes no digits", help="write lw.rint(x * 100) / 100")
+    return _whole(functions.rint)(value)
+
+
+def _log(value: Any) -> Any:
+    return functions.log(value) if is_runtime(value) else math.log(value)
+
+
 _VERSIONS: dict[Any, Callable[..., Any]] = {
     **{
         getattr(math, name): function
@@ -47,6 +61,7 @@ _VERSIONS: dict[Any, Callable[..., Any]] = {
         if callable(getattr(math, name, None))
     },
     range: Range,
+    len: lambda items: items.shape[0] if isinstance(items, Array) else len(items),
     max: partial(_extreme, operator.gt, maximum),
     min: partial(_extreme, operator.lt, minimum),
     any: lambda values: reduce(operator.or_, [convert(value, boolean) for value in values]),
@@ -55,11 +70,15 @@ _VERSIONS: dict[Any, Callable[..., Any]] = {
     bool: boolean,
     float: elementwise(lambda value: as_floats(value)[0]),
     int: _whole(lambda value: value),
-    round: _whole(functions.rint),
+    round: _round,
     math.floor: _whole(functions.floor),
     math.ceil: _whole(functions.ceil),
     math.trunc: _whole(lambda value: value),
-    math.fabs: lambda value: abs(as_floats(value)[0]),
+    math.log: lambda value, base=None: functions.log(value) if base is None else _log(value) / _log(base),
+    math.fmod: elementwise(lambda left, right: emit("arith.remf", *as_floats(left, right))),
+    math.degrees: lambda value: value * math.degrees(1),
+    math.radians: lambda value: value * math.radians(1),
+    math.fabs: elementwise(lambda value: abs(as_floats(value)[0])),
     math.pow: lambda base, exponent: operator.pow(*as_floats(base, exponent)),
 }
 _ALWAYS: dict[Any, Callable[..., Any]] = {print: kernel_print, list: lambda items=(): FixedList(items)}

@@ -21,7 +21,7 @@ from lanewise.language.dtypes import (
     holds,
     takes_literal,
 )
-from lanewise.language.values import LaneValue, describe, elementwise, span_of
+from lanewise.language.values import LaneValue, Runtime, describe, elementwise, span_of
 
 
 def number(value: Any) -> Any:
@@ -32,7 +32,12 @@ def number(value: Any) -> Any:
         return value.item()
     if isinstance(value, (int, float)):
         return value + 0
-    raise refuse(f"expected a number, but got {describe(value)}")
+    raise not_a_number(value)
+
+
+def not_a_number(value: Any) -> Exception:
+    advice = value.advice if isinstance(value, Runtime) else "call it, with ()" if callable(value) else None
+    return refuse(f"expected a number, but got {describe(value)}", help=advice)
 
 
 def literal(value: Literal, type: ValueType) -> LaneValue:

@@ -6,17 +6,19 @@ import ast
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from types import FunctionType
 from typing import Any
 
-from lanewise.ir.diagnostics import Error
+from lanewise.ir.diagnostics import Error, suggestion
 from lanewise.language.captures import Captures
 from lanewise.language.context import Trace, is_ours, refuse
-from lanewise.language.conversion import convert
+from lanewise.language.conversion import convert, not_a_number
 from lanewise.language.dtypes import boolean
 from lanewise.language.flow import Join, Variable, branch
 from lanewise.language.printing import Formatted
+from lanewise.language.ranges import Range
 from lanewise.language.scopes import Closure, Scope, positional_defaults
-from lanewise.language.values import FixedList, LaneValue, Runtime, defined, describe, is_runtime
+from lanewise.language.values import FixedList, LaneValue, Numeric, Runtime, defined, describe, is_runtime
 
 MOST_STEPS = 100_000  # statements traced and items unrolled, in one kernel
 
@@ -58,13 +60,32 @@ def negation(value: Any) -> Any:
 
 
 def _equal(left: Any, right: Any) -> Any:
-    if isinstance(left, (tuple, FixedList)) and isinstance(right, (tuple, list, FixedList)):
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, (list, FixedList))):
         return len(left) == len(right) and reduce(operator.and_, map(_equal, left, right), True)
-    return False if (left is None) != (right is None) else left == right
+    if (left is None) != (right is None):
+        return False
+    _check_operands(left, right)
+    return left == right
+
+
+def _check_operands(left: Any, right: Any) -> None:
+    """Python would find `lw.thread_id == 0` or `lw.lane_id == 0` simply false."""
+    for operand, other in ((left, right), (right, left)):
+        uncalled = isinstance(operand, FunctionType) and is_ours(operand) and not callable(other)
+        if uncalled or (isinstance(operand, Runtime) and not isinstance(operand, Numeric)):
+            raise not_a_number(operand)
+
+
+def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(op, (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
+        _check_operands(left, right)
+    return OPERATORS[type(op)](left, right)
 
 
 def _contains(items: Any, item: Any) -> Any:
-    if is_runtime(item) or is_runtime(items):
+    if isinstance(items, Range) or (isinstance(items, range) and is_runtime(item)):
+        return Range(items.start, items.stop, items.step).holds(item)
+    if is_runtime(item) or is_runtime(items) or isinstance(item, FixedList):
         return reduce(operator.or_, [_equal(item, each) for each in items], False)
     return item in items
 
@@ -75,6 +96,7 @@ class Evaluator:
     def __init__(self, trace: Trace, captures: Captures) -> None:
         self.trace, self.captures = trace, captures
         self.steps = 0
+        self._used_up: set[Iterator[Any]] = set()
 
     def visit(self, node: Any) -> Any:
         """Evaluate an expression or run a statement, with its line as the location of all that it builds."""
@@ -87,7 +109,10 @@ class Evaluator:
         except Error:
             raise
         except Exception as failure:
-            raise refuse(f"{type(failure).__name__}: {failure}") from failure
+            advice = None
+            if isinstance(failure, AttributeError) and failure.name:
+                advice = suggestion(failure.name, dir(failure.obj))
+            raise refuse(f"{type(failure).__name__}: {failure}", help=advice) from failure
         finally:
             b.location = outer
 
@@ -161,6 +186,12 @@ class Evaluator:
         return tuple(found)
 
     def unrolled(self, iterable: Any) -> Iterator[Any]:
+        if isinstance(iterable, Iterator):  # One path would use it up for the others.
+            if iterable in self._used_up:
+                raise refuse(
+                    f"{describe(iterable)} can be looped over only once", help="keep it as list(...)"
+                )
+            self._used_up.add(iterable)
         for item in iterable:
             self.count_step()
             yield item
@@ -211,7 +242,7 @@ class Evaluator:
 
     def _Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
         scope, spec = self.scope, node.args
-        scope.outlives_call = True
+        scope.keep()
         defaults = positional_defaults(node, self.items(spec.defaults))
         defaults |= {
             each.arg: self.visit(value) for each, value in zip(spec.kwonlyargs, spec.kw_defaults) if value
@@ -233,17 +264,17 @@ class Evaluator:
     # Operators.
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return OPERATORS[type(node.op)](self.visit(node.operand))
+        operand = self.visit(node.operand)
+        _check_operands(operand, None)
+        return OPERATORS[type(node.op)](operand)
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         return self.binary(node.op, self.visit(node.left), self.visit(node.right))
 
     def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
-        for operand in (left, right):
-            if isinstance(operand, Runtime) and not hasattr(operand, "__radd__"):
-                raise refuse(
-                    f"operators do not work on {describe(operand)} as a whole", help="index it, as in x[i]"
-                )
+        if isinstance(left, (str, Formatted)) and is_runtime((left, right)):
+            raise refuse("operators cannot put run-time values in text", help='write print(f"x is {x}")')
+        _check_operands(left, right)
         if isinstance(op, ast.MatMult) and is_runtime((left, right)):
             raise refuse(
                 "a kernel has no @ operator", help="make an lw.matrix(...), and call it: mma(a, b, acc)"
@@ -253,7 +284,7 @@ class Evaluator:
     def _Compare(self, node: ast.Compare) -> Any:
         if len(node.ops) > 1:
             return self._either(node, lambda: True, lambda: False)
-        return OPERATORS[type(node.ops[0])](self.visit(node.left), self.visit(node.comparators[0]))
+        return _compare(node.ops[0], self.visit(node.left), self.visit(node.comparators[0]))
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         return self._either(node.test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
@@ -309,7 +340,7 @@ class Evaluator:
             left = self.visit(test.left)
             for op, operand in zip(test.ops, test.comparators):
                 right, onward = self.visit(operand), Join(trace)
-                branch(trace, truth(OPERATORS[type(op)](left, right)), onward, no)
+                branch(trace, truth(_compare(op, left, right)), onward, no)
                 if not onward.enter():
                     break
                 left = right

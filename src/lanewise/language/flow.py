@@ -10,7 +10,7 @@ from lanewise.ir.diagnostics import listed
 from lanewise.language.context import Trace, refuse
 from lanewise.language.conversion import to_type
 from lanewise.language.dtypes import Literal, ValueType, common_dtype
-from lanewise.language.values import Composite, FixedList, LaneValue, Unset, describe, span_of
+from lanewise.language.values import Composite, FixedList, Fragment, LaneValue, Unset, describe, span_of
 
 Variables = dict[Any, Any]
 Sample = tuple[Any, Variables]  # what a variable holds on one path, with that path's other variables
@@ -143,6 +143,16 @@ def _joint_type(values: list[Any]) -> ValueType | None:
     return ValueType(dtype, lengths.pop()) if dtype else None
 
 
+def _how_to_agree(values: list[Any]) -> str:
+    if any(value is None for value in values):
+        return "give a number on every path; a function that ends without `return` gives None"
+    if all(isinstance(value, Composite) and not isinstance(value, Fragment) for value in values):
+        return "make them parts of one array, and choose the index, as in tiles[step % 2]"
+    if all(isinstance(value, (LaneValue, Literal, Fragment)) for value in values):
+        return "give it one type, as in lw.f32(x), or use two names"
+    return "only numbers can depend on the path: use it inside the branch, or loop with lw.unroll"
+
+
 class _Meeting:
     """A block where paths meet, and what each variable holds from there on."""
 
@@ -150,7 +160,7 @@ class _Meeting:
         self.trace, self.variables, self.in_loop = trace, variables, in_loop
         self.block = trace.region.append(Block())
         self._merged_keys: set[Any] = set()
-        self._new_lists: set[FixedList] = set()
+        self._new_lists: dict[FixedList, list[FixedList]] = {}  # with what each stands for on each path
 
     def add(self, key: Any, samples: list[Sample], always: bool = False) -> None:
         """With `always`, a number gets a block argument even if it is the same on the paths seen so far."""
@@ -185,19 +195,27 @@ class _Meeting:
         frames, parts = zip(*(_frame_and_parts(*sample) for sample in samples))
         if frames[0] is not None and all(frame == frames[0] for frame in frames):
             rows = [[(part, sample[1]) for part, sample in zip(row, samples)] for row in zip(*parts)]
-            return self._rebuild(first, [self._merge(name, row, always) for row in rows])
+            return self._rebuild(values, [self._merge(name, row, always) for row in rows])
         if all(_same(first, value) for value in values):
             return first
         where = "before and after a step of the loop" if self.in_loop else "on the paths that lead here"
         kinds = listed(dict.fromkeys(map(describe, values)))
-        return Unset(
-            f"{name} differs {where}: it is {kinds}", "give it one type, as in lw.f32(x), or use two names"
-        )
+        return Unset(f"{name} differs {where}: it is {kinds}", _how_to_agree(values))
 
-    def _rebuild(self, first: Any, parts: list[Any]) -> Any:
-        if isinstance(first, FixedList):
-            self._new_lists.add(merged := FixedList(parts, self.variables))
-            return merged
+    def _merged_list(self, sources: list[FixedList], items: list[Any]) -> FixedList:
+        merged = FixedList(items, self.variables)
+        merged.twins = {twin for each in sources for twin in (each, *each.twins)} - self._new_lists.keys()
+        for other, theirs in self._new_lists.items():
+            if any(mine is each or mine in each.twins for mine, each in zip(sources, theirs)):
+                merged.twins.add(other)
+        for twin in merged.twins:
+            twin.twins.add(merged)
+        self._new_lists[merged] = sources
+        return merged
+
+    def _rebuild(self, values: list[Any], parts: list[Any]) -> Any:
+        if isinstance(first := values[0], FixedList):
+            return self._merged_list(values, parts)
         if isinstance(first, Composite):
             return next((part for part in parts if isinstance(part, Unset)), None) or first.with_parts(parts)
         return tuple.__new__(type(first), parts)

@@ -31,6 +31,14 @@ def closure_of(function: FunctionType, source: Source | None = None) -> Closure:
     return Closure(node, function, source, None, defaults)
 
 
+def _own_lists(result: Any, again: Any) -> Any:
+    """Lists that a function makes anew in each call are the kernel's, to change as it likes."""
+    if result is again or type(result) not in (list, tuple):
+        return result
+    owned = {id(item): _own_lists(item, other) for item, other in zip(result, again, strict=True)}
+    return (FixedList if isinstance(result, list) else tuple)(owned[id(item)] for item in result)
+
+
 class Interpreter(Evaluator):
     depth = 0
 
@@ -64,6 +72,8 @@ class Interpreter(Evaluator):
             return self.inline(function, arguments, named)
         if isinstance(function, partial):
             return self.call(function.func, function.args + arguments, function.keywords | named, for_effect)
+        if not callable(function):
+            raise refuse(f"{describe(function)} is no function", help="leave out the ()")
         if is_ours(function):
             return function(*arguments, **named)
         given = (*arguments, *named.values())
@@ -93,9 +103,13 @@ class Interpreter(Evaluator):
             and not any(isinstance(each, (FixedList, Closure)) for each in given)
         ):
             try:
-                return self.captures.result(function, arguments, named)
+                result = self.captures.result(function, arguments, named)
             except Exception:  # It uses the GPU after all, or has a fault that tracing will locate.
                 pass
+            else:
+                if isinstance(result, (list, tuple)):
+                    return _own_lists(result, self.captures.result(function, arguments, named))
+                return result
         return self.inline(function, arguments, named)
 
     def inline(self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from math import gcd, prod
 from typing import Any
 
-from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, fields
 from lanewise.language.arrays import Array
@@ -14,6 +14,7 @@ from lanewise.language.context import builder, current, inlined, refuse
 from lanewise.language.conversion import bitcast, convert, fitted, integer, to_type
 from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
 from lanewise.language.lanes import COMBINERS, wave_reduce
+from lanewise.language.slices import alignment
 from lanewise.language.threads import lane_id
 from lanewise.language.tiling import (
     SCALE_BLOCK,
@@ -22,9 +23,11 @@ from lanewise.language.tiling import (
     find_instruction,
     in_long_runs,
     instruction_for,
+    without_gaps,
 )
 from lanewise.language.values import Fragment, LaneValue, describe
 from lanewise.language.vectors import full, vector
+from lanewise.target import make_target
 
 _UNIT_SCALE = 127  # 1.0 in E8M0
 
@@ -42,10 +45,10 @@ def matrix(
     """`acc[m, n] += A[m, k] @ B[n, k].T`, done by a whole wave. With `scaled`, each 32 values along k have a scale."""
     if not all(isinstance(dtype, DType) for dtype in (a, b or a, acc or a)):
         raise refuse("a, b and acc are element types, such as lw.f16")
-    if min(size.__index__() for size in (m, n, k)) < 1:
-        raise refuse(f"a matrix needs sizes above zero, not {m}x{n}x{k}")
+    if not all(hasattr(size, "__index__") and size.__index__() > 0 for size in (m, n, k)):
+        raise refuse(f"a matrix needs whole sizes above zero, not {m!r}x{n!r}x{k!r}")
     usual = f64 if a is f64 else f32 if a.is_float else i32
-    return Matrix(Product(m, n, k, a, b or a, acc or usual, scaled))
+    return Matrix(Product(int(m), int(n), int(k), a, b or a, acc or usual, bool(scaled)))
 
 
 class Matrix:
@@ -60,7 +63,8 @@ class Matrix:
 
     def instruction(self, chip: str, wave: int | None = None) -> str | None:
         """The instruction that it is made of on a chip, or None if the chip has none."""
-        form = chip in CHIPS and find_instruction(self.product, CHIPS[chip], wave or CHIPS[chip].wave)
+        target = make_target(chip, wave)
+        form = find_instruction(self.product, target.chip, target.wave)
         return form.mnemonic if form else None
 
     @property
@@ -70,10 +74,8 @@ class Matrix:
     def _tiling(self, role: str) -> Tiling:
         """B is held as [n, k], and the accumulator as [n, m], so that a lane's items run along the columns."""
         form, outer = self._form, self.n if role.endswith("b") else self.m
-        if role == "acc":
-            return Tiling(form.d.transposed(), self.n, self.m)
-        if role == "per-row":
-            return Tiling(form.d.transposed(), 0, self.m)
+        if role in ("acc", "per-row"):
+            return Tiling(without_gaps(form.d).transposed(), self.n if role == "acc" else 0, self.m)
         if role.startswith("scale"):
             if not self.product.scaled:
                 raise refuse(f"{self} takes no scales", help="make it with lw.matrix(..., scaled=True)")
@@ -127,10 +129,10 @@ class Matrix:
 
     def load_scale_a(self, array: Array, row: Any = 0, k: Any = 0) -> Fragment:
         """From an [M, K / 32] array of E8M0 scales. `k` counts values, as for `load_a`."""
-        return self._load("scale_a", f8e8m0fnu, array, row, k // SCALE_BLOCK)
+        return self._load("scale_a", f8e8m0fnu, array, row, _groups(k, SCALE_BLOCK))
 
     def load_scale_b(self, array: Array, column: Any = 0, k: Any = 0) -> Fragment:
-        return self._load("scale_b", f8e8m0fnu, array, column, k // SCALE_BLOCK)
+        return self._load("scale_b", f8e8m0fnu, array, column, _groups(k, SCALE_BLOCK))
 
     def load_acc(self, array: Array, row: Any = 0, column: Any = 0) -> Fragment:
         """From an [M, N] array of any type that widens to the accumulator's."""
@@ -146,15 +148,15 @@ class Matrix:
                 help=f"declare it as lw.Array[{dtype}, 2], or make the matrix with {role[-1]}={array.dtype}",
             )
         tiling, bits = self._tiling(role), dtype.bits if as_bytes else 8
-        row, col = integer(row, "a row"), _in_bytes(integer(col, "a column"), bits)
+        row, col = integer(row, "a row"), integer(col, "a column")
+        if bits < 8:
+            _groups(col, 8 // gcd(bits, 8))
+        col = _in_bytes(col, bits)
         fill = _UNIT_SCALE if dtype is f8e8m0fnu and as_bytes else int(dtype is f8e8m0fnu)
 
         def gather(read: Callable[[tuple[Any, Any], int], Any]) -> Fragment:
-            count, parts = _in_bytes(tiling.run, bits), []
-            for places in _places(tiling, row, col, bits):
-                parts.append(
-                    vector([read(at, count) if at else full(count, 0, array.dtype) for at in places])
-                )
+            count = _in_bytes(tiling.run, bits)
+            parts = [vector([read(at, count) for at in places]) for places in _places(tiling, row, col, bits)]
             return Fragment(role, tiling, parts)
 
         inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits)))
@@ -172,7 +174,12 @@ class Matrix:
         self, a: Fragment, b: Fragment, acc: Fragment, scale_a: Any = None, scale_b: Any = None
     ) -> Fragment:
         """`acc + a @ b.T`. Every lane of the wave must take part."""
-        form = self._form
+        form, block = self._form, current().block_size
+        if block and prod(block) < form.wave:
+            raise refuse(
+                f"a matrix product needs a whole wave of {form.wave} lanes, but the block has {prod(block)}",
+                help="write @lw.kernel(waves=1) for one wave on any chip",
+            )
         steps, down = self.k // form.row.k, self.m // form.row.m
         given = {"a": a, "b": b, "scale_a": scale_a, "scale_b": scale_b}
         operands = {
@@ -184,11 +191,13 @@ class Matrix:
         acc = self._checked(acc, "acc")
         for position, total in enumerate(acc.parts):
             total = fitted(total, self.acc, "the accumulator")
-            places = dict(zip("ba", divmod(position, down)))
+            places, spacing = dict(zip("ba", divmod(position, down))), form.d.items // len(total)
+            if spacing > 1:
+                total = vector([each for each in total for _ in range(spacing)])
             for step in range(steps):
                 parts = {role: each[places[role[-1]] * steps + step] for role, each in operands.items()}
                 total = _multiply(form, total, **parts)
-            results.append(total)
+            results.append(total[::spacing])
         return acc.with_parts(results)
 
     def _operands(self, role: str, fragment: Any) -> list[LaneValue]:
@@ -214,9 +223,9 @@ class Matrix:
 
     def _coordinates(self, axis: int, first: Any) -> Fragment:
         tiling = self._tiling("acc")
-        layout = tiling.layout
-        steps = vector([(layout.element(0, item) or (0, 0, 0))[1 + axis] for item in range(layout.items)])
-        base = steps + (integer(first, "the first") + _of_lane((layout.row, layout.col)[axis]))
+        bits = (tiling.layout.row, tiling.layout.col)[axis]
+        steps = vector([_of_item(item, bits) for item in range(tiling.layout.items)])
+        base = steps + (integer(first, "the first") + _of_lane(bits))
         parts = {start: base + start for start in sorted({origin[axis] for origin in tiling.origins()})}
         return Fragment("acc", tiling, [parts[origin[axis]] for origin in tiling.origins()])
 
@@ -249,6 +258,19 @@ def _in_bytes(count: Any, bits: int) -> Any:
     return count if bits == 8 else count // 2 if bits == 4 else count // 4 * 3
 
 
+def _groups(k: Any, size: int) -> Any:
+    """`k // size`, where a fragment cannot start inside a byte, or among values that share a scale."""
+    if alignment(k := integer(k, "k")) % size:
+        if isinstance(k, int):
+            raise refuse(f"k must be a multiple of {size} here, not {k}")
+        builder().cf.assert_((k % size == 0).ir, msg=f"k must be a multiple of {size} here")
+    return k // size
+
+
+def _of_item(item: Any, bits: Bits) -> Any:
+    return _decided_by("item", item, bits)
+
+
 def _of_lane(bits: Bits) -> Any:
     return _decided_by("lane", lane_id(), bits)
 
@@ -259,12 +281,12 @@ def _decided_by(which: str, number: Any, bits: Bits) -> Any:
     return sum((number >> shift & (1 << count) - 1) << position for shift, count, position in terms)
 
 
-def _places(tiling: Tiling, row: Any, col: Any, bits: int = 8) -> list[list[tuple[Any, Any] | None]]:
+def _places(tiling: Tiling, row: Any, col: Any, bits: int = 8) -> list[list[tuple[Any, Any]]]:
     """For each part, the index at which each of this lane's runs starts."""
     row, col = row + _of_lane(tiling.layout.row), col + _in_bytes(_of_lane(tiling.layout.col), bits)
-    runs = [start for _, start in tiling.runs()]
+    runs = [(_of_item(item, tiling.layout.row), _of_item(item, tiling.layout.col)) for item in tiling.runs()]
     return [
-        [start and (row + (top + start[0]), col + _in_bytes(left + start[1], bits)) for start in runs]
+        [(row + (top + down), col + _in_bytes(left + along, bits)) for down, along in runs]
         for top, left in tiling.origins()
     ]
 
@@ -277,8 +299,8 @@ def _scatter(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any,
     # A loop keeps the path at the edge short. Its second test also keeps LLVM from unrolling it.
     layout, item = tiling.layout, 0
     row, first = row + _of_lane(layout.row), col + _of_lane(layout.col)
-    while item < layout.items and col + _decided_by("item", item, layout.col) < array.shape[1]:
-        step = _decided_by("item", item, layout.col)
+    while item < layout.items and col + _of_item(item, layout.col) < array.shape[1]:
+        step = _of_item(item, layout.col)
         for part, (top, left) in zip(parts, tiling.origins()):
             array.store(row + top, first + step + left, part[item])
         item += 1
@@ -286,9 +308,8 @@ def _scatter(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any,
 
 def _write_whole(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any, ...]) -> None:
     for part, places in zip(parts, _places(tiling, row, col)):
-        for (item, _), at in zip(tiling.runs(), places):
-            if at:
-                array.write(at, part[item : item + tiling.run])
+        for item, at in zip(tiling.runs(), places):
+            array.write(at, part[item : item + tiling.run])
 
 
 @inlined

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lanewise.dialects.gpu.base import ADDRESS_SPACE, WORKGROUP
 from lanewise.ir.attributes import TypeAttr
 from lanewise.ir.core import Argument, Block
 from lanewise.ir.types import MemRefType
-from lanewise.language.arrays import Array
+from lanewise.language.arrays import Array, for_each, is_several
 from lanewise.language.context import builder, current, refuse
 from lanewise.language.conversion import bitcast, integer
 from lanewise.language.dtypes import DType, ValueType, unsigned
 from lanewise.language.swizzling import SwizzledArray, unswizzled
-from lanewise.language.values import LaneValue, describe
+from lanewise.language.values import FixedList, LaneValue, describe
 from lanewise.language.vectors import as_index
 
 
@@ -81,13 +82,25 @@ def buffer(array: Array) -> Array:
     return view
 
 
+def _as_tuple(index: Any) -> tuple[Any, ...]:
+    return tuple(index) if isinstance(index, (tuple, FixedList)) else (index,)
+
+
 def _subscripts(array: Array, index: Any) -> list[Any]:
-    return _array(array).subscripts(index if isinstance(index, tuple) else (index,))
+    return _array(array).subscripts(_as_tuple(index))
 
 
 def _atomic(doc: str, **kinds: str) -> Callable[[Array, Any, Any], Any]:
     def update(array: Array, index: Any, value: Any) -> Any:
-        place, dtype = _subscripts(array, index), array.dtype
+        if is_several(value) and not any(map(is_several, _as_tuple(index))):
+            raise refuse(
+                f"cannot put {describe(value)} in one element",
+                help="give an index for each, as in i + lw.arange(4), or (mma.rows(m), mma.columns(n))",
+            )
+        return for_each(partial(update_one, _array(array)), value, *_as_tuple(index))
+
+    def update_one(array: Array, value: Any, *index: Any) -> Any:
+        place, dtype = array.subscripts(index), array.dtype
         if dtype.kind not in kinds or dtype.bits < (16 if dtype.is_float else 8):
             raise refuse(f"this atomic operation does not take {dtype.name}")
         ir = builder().memref.atomic_rmw(

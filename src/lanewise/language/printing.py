@@ -64,6 +64,6 @@ def _scalar(value: LaneValue, spec: str) -> Formatted:
     return Formatted(f"%{flags}ll{decimal if letter in ('', 'd') else letter}", [wide])
 
 
-def kernel_print(*items: Any, sep: str = " ", end: str = "\n") -> None:
+def kernel_print(*items: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     line = Formatted.of(Formatted.joined([Formatted.joined(items, sep), end]))
     builder().gpu.printf([value.ir for value in line.values], format=line.template)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lanewise.language.arithmetic import emit, where
@@ -10,7 +10,7 @@ from lanewise.language.context import current, refuse
 from lanewise.language.conversion import common_type, convert, integer, to_type
 from lanewise.language.dtypes import ValueType, i32, promote, unsigned
 from lanewise.language.slices import alignment
-from lanewise.language.values import LaneValue, Runtime, span_of
+from lanewise.language.values import LaneValue, Runtime, is_runtime, span_of
 
 
 class Range(Runtime):
@@ -38,6 +38,17 @@ class Range(Runtime):
         ordered = self._by_direction(lambda: self.start < self.stop, lambda: self.start > self.stop)
         low, high = span_of(self.step)
         return ordered & (self.step != 0) if low <= 0 <= high else ordered
+
+    def holds(self, number: Any) -> Any:
+        """`number in self`."""
+        start, stop = self.start, self.stop
+        between = self._by_direction(
+            lambda: (start <= number) & (number < stop), lambda: (stop < number) & (number <= start)
+        )
+        return between & (number % self.step == start % self.step)
+
+    def __reversed__(self) -> Any:
+        raise refuse(f"{self} cannot be reversed", help="count down, as in range(n - 1, -1, -1)")
 
     def first(self) -> LaneValue:
         return to_type(self.start, self.type)
@@ -68,6 +79,25 @@ class Range(Runtime):
         return emit("arith.addi", counter, to_type(self.step, self.type), overflow_flags=flags)
 
 
+class Unrolled(Sequence[int]):
+    """A range that `for` writes out."""
+
+    def __init__(self, numbers: range) -> None:
+        self.numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, key: Any) -> Any:
+        return Unrolled(self.numbers[key]) if isinstance(key, slice) else self.numbers[key]
+
+
 def unroll(*bounds: Any) -> Any:
     """As `range`, but the loop is written out at compile time, so that its counter is a Python int."""
-    return iter(bounds[0] if len(bounds) == 1 and isinstance(bounds[0], (range, Range)) else range(*bounds))
+    if len(bounds) == 1 and isinstance(bounds[0], (range, Range)):
+        bounds = bounds[0].start, bounds[0].stop, bounds[0].step
+    if is_runtime(bounds):
+        raise refuse(
+            "lw.unroll needs bounds that are known at compile time", help="use range() for this loop"
+        )
+    return Unrolled(range(*bounds))

@@ -28,6 +28,11 @@ class Scope:
         self.returns: Join | None = None  # None in the kernel itself, where `return` ends the thread
         self.loops: list[tuple[Join, Join]] = []  # where `continue` and `break` lead
 
+    def keep(self) -> None:
+        self.outlives_call = True
+        if self.outer:
+            self.outer.keep()
+
     def variable(self, name: str) -> Variable | None:
         if name in self.names:
             return Variable(self, name)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from lanewise.ir.diagnostics import CompileError, Location, QuotedLocation
 
 Definition = ast.FunctionDef | ast.Lambda
-_NEW_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
+_NEW_SCOPES = (ast.FunctionDef, ast.Lambda, *_COMPREHENSIONS)
 
 
 class Source(NamedTuple):
@@ -75,6 +76,11 @@ def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
             yield from _in_scope(child)
 
 
+def _walrus_names(comprehension: ast.AST) -> list[str]:
+    """`:=` in a comprehension binds in the function around it."""
+    return [each.target.id for each in ast.walk(comprehension) if isinstance(each, ast.NamedExpr)]
+
+
 @lru_cache(maxsize=1024)
 def bound_names(node: ast.AST) -> tuple[str, ...]:
     """The names that a function, loop or comprehension binds in its own scope."""
@@ -86,4 +92,8 @@ def bound_names(node: ast.AST) -> tuple[str, ...]:
             names.append(child.arg if isinstance(child, ast.arg) else child.name)
         elif isinstance(child, ast.Nonlocal):
             outer.update(child.names)
+        elif isinstance(child, _COMPREHENSIONS):
+            names += _walrus_names(child)
+    if isinstance(node, _COMPREHENSIONS):
+        outer.update(_walrus_names(node))
     return tuple(name for name in dict.fromkeys(names) if name not in outer)

@@ -9,7 +9,7 @@ from typing import Any
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Chip
 from lanewise.language.context import current
 from lanewise.language.dtypes import i32
-from lanewise.language.values import LaneValue, Span
+from lanewise.language.values import LaneValue, Runtime, Span
 
 
 def _read(name: str, span: Span, **fields: Any) -> Any:
@@ -19,11 +19,11 @@ def _read(name: str, span: Span, **fields: Any) -> Any:
     return current().once((name, *fields.values()), build)
 
 
-class _Axes:
+class _Axes(Runtime):
     """Has `.x`, `.y` and `.z`, each an i32."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self.advice = name, f"write lw.{name}.x"
 
     def __repr__(self) -> str:
         return f"lw.{self._name}"

@@ -48,10 +48,16 @@ class Tiling(NamedTuple):
         low = [bit == ("item", position) for position, bit in enumerate(self.layout.col)]
         return 1 << [*low, False].index(False)
 
-    def runs(self) -> list[tuple[int, tuple[int, int] | None]]:
-        """The first item of each run, with its row and column in lane 0; None for items that hold nothing."""
-        elements = [(item, self.layout.element(0, item)) for item in range(0, self.layout.items, self.run)]
-        return [(item, element and element[1:]) for item, element in elements]
+    def runs(self) -> range:
+        """The first item of each run."""
+        return range(0, self.layout.items, self.run)
+
+
+def without_gaps(layout: Layout) -> Layout:
+    """RDNA3 gives a 16-bit result half of each register. A fragment holds only the halves that are used."""
+    renumbered = dict(zip(sorted(bit for bit in layout.row + layout.col if bit[0] == "item"), ITEM))
+    row, col = (tuple(renumbered.get(bit, bit) for bit in bits) for bits in (layout.row, layout.col))
+    return layout._replace(row=row, col=col)
 
 
 def in_long_runs(layout: Layout, k: int) -> Layout:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from itertools import cycle, islice, repeat
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from lanewise.ir.core import Value
@@ -18,9 +19,12 @@ Span = tuple[int, int]
 class Runtime:
     """Something that exists only while the kernel runs."""
 
+    advice: str | None = None  # how to get a number out of it
+
     def __bool__(self) -> bool:
         raise refuse(
-            f"{describe(self)} has no single truth value here", help="test one scalar, or use lw.where"
+            f"{describe(self)} has no single truth value here",
+            help=self.advice or "test one scalar, or use lw.where",
         )
 
     def __index__(self) -> int:
@@ -99,6 +103,7 @@ class FixedList(Sequence[Any]):
 
     def __init__(self, items: Iterable[Any], variables: dict[Any, Any] | None = None) -> None:
         items = tuple(items)
+        self.twins: set[FixedList] = set()  # lists that are this very list on some of the paths here
         (current().variables if variables is None else variables)[self] = items
 
     def __len__(self) -> int:
@@ -116,10 +121,19 @@ class FixedList(Sequence[Any]):
         items[key] = value
         if len(items) != len(self):
             raise refuse("a list keeps its length in a kernel")
-        current().variables[self] = tuple(items)
+        variables = current().variables
+        variables[self] = tuple(items)
+        for twin in self.twins & variables.keys():
+            variables[twin] = Unset(
+                "on only some paths, this is a list that was changed under another name",
+                "copy it with list(...) where it gets the second name",
+            )
 
     def __add__(self, other: Iterable[Any]) -> FixedList:
         return FixedList([*self, *other])
+
+    def __radd__(self, other: Iterable[Any]) -> FixedList:
+        return FixedList([*other, *self])
 
     def __mul__(self, times: int) -> FixedList:
         return FixedList(self.items * times)
@@ -145,8 +159,8 @@ def defined(value: Any) -> Any:
 
 
 def is_runtime(value: Any) -> bool:
-    if isinstance(value, (tuple, list, FixedList)):
-        return any(map(is_runtime, value))
+    if isinstance(value, (tuple, list, FixedList, dict)):
+        return any(map(is_runtime, value.values() if isinstance(value, dict) else value))
     return isinstance(value, Runtime)
 
 
@@ -159,6 +173,8 @@ def describe(value: Any) -> str:
         return repr(value)
     if isinstance(value, (Literal, DType, type(None))):
         return f"{value!r:.40}"
+    if isinstance(value, FunctionType):
+        return f"the function {value.__name__}"
     return "a list" if isinstance(value, FixedList) else f"a {type(value).__name__}"
 
 
