@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from lanewise.report.layout import layout as layout
     from lanewise.simulator.launch import simulate as simulate
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "analyze": "report.analysis",
     "Binary": "codegen.binary",

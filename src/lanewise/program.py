@@ -9,7 +9,7 @@ import os
 from functools import lru_cache
 
 from lanewise import cache
-from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.files import read_source
 
 TYPE_CHECKING = False
@@ -92,6 +92,12 @@ def load(source: Any, target: Target) -> Program:
 def _load_file(name: str) -> Program:
     if ("\n" in name or "{" in name) and not os.path.exists(name):
         raise CompileError("a string is taken as a file name, but this is text", help="pass lw.parse(text)")
+    if name.endswith(".py"):
+        raise CompileError(
+            "a file must hold MLIR or LLVM IR, not Python",
+            Location(name),
+            help="pass the kernel itself to lw.compile or lw.simulate, or save its .mlir(chip=...) to a file",
+        )
     text = read_source(name, name)
     return TextProgram(text, name, cache.digest(f"{name}\0{text}"), name.endswith(_LLVM_SUFFIXES))
 

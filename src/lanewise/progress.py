@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 Progress = Callable[[int, int], object]  # takes how many are done, and the total
+
+
+def reporter(progress: bool | Progress | None, label: str) -> AbstractContextManager[Progress]:
+    """`progress` is a function, or says whether to draw a bar. None draws one on a terminal."""
+    if callable(progress):
+        return nullcontext(progress)
+    wanted = sys.stderr.isatty() if progress is None else progress
+    return terminal_bar(label) if wanted else nullcontext(lambda done, total: None)
 
 
 @contextmanager

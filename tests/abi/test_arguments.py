@@ -223,6 +223,8 @@ def test_torch_tensors_are_used_in_place(type, dtype):
         pack(kernel, [torch.zeros(2, 2)])
     with pytest.raises(lw.Error, match=re.escape(".detach()")):
         pack(kernel, [torch.zeros(2, 2, requires_grad=True)])
+    with pytest.raises(lw.Error, match="resolve_neg"):
+        pack(kernel, [torch.ones(2, 2, dtype=torch.complex64).conj().imag])
 
 
 def test_foreign_kernels_take_raw_pointers_or_descriptors():

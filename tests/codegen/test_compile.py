@@ -189,8 +189,9 @@ def test_an_llvm_abort_is_an_error_and_the_next_compile_works():
         (scaling_text(2), "lw.parse"),
         (len, "@lw.kernel"),
         (3, "int"),
+        ("kernel.py", "not Python"),
     ],
-    ids=["missing", "text", "function", "number"],
+    ids=["missing", "text", "function", "number", "python"],
 )
 def test_what_is_no_program(source, cause):
     with pytest.raises(lw.CompileError, match=cause):

@@ -63,6 +63,8 @@ def read_dlpack(value: Any, stream: int | None) -> Array:
 def _export(value: Any, stream: int | None) -> object:
     if getattr(value, "requires_grad", False):
         raise BufferError("autograd would not see what the kernel writes; pass its .detach()")
+    if hasattr(value, "is_neg") and value.is_neg():  # PyTorch exports such a view without its sign.
+        raise BufferError("its elements are negated lazily; pass its .resolve_neg()")
     # Naming the stream makes it wait for the work that is still producing the tensor.
     options = {"stream": stream} if stream is not None and value.__dlpack_device__()[0] == _ROCM else {}
     try:

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 
+import lanewise
 from lanewise.ir.diagnostics import Error
 
 INTERRUPTED = 130
@@ -35,6 +36,4 @@ def exit_status(work: Callable[[], int | None]) -> int:
 
 
 def version_text() -> str:
-    from importlib.metadata import version
-
-    return f"Lanewise {version('lanewise')}"
+    return f"Lanewise {lanewise.__version__}"

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from lanewise import worker
@@ -13,7 +12,7 @@ from lanewise.codegen.binary import Binary
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import CompileError, Error, listed
 from lanewise.program import load
-from lanewise.progress import Progress, terminal_bar
+from lanewise.progress import Progress, reporter
 from lanewise.target import Target, make_target
 
 _OPTIONS = ("chip", *(compile.__kwdefaults__ or ()))
@@ -36,7 +35,7 @@ def compile_many(
         raise Error("compile_many takes a list of variants", help="for a single one, use lw.compile")
     jobs = [options | (dict(one) if isinstance(one, Mapping) else {"source": one}) for one in variants]
     with ExitStack() as stack:
-        report = stack.enter_context(_reporter(progress))
+        report = stack.enter_context(reporter(progress, "Compiling"))
         # LLVM runs in worker processes, so threads are enough. The spare ones prepare the next jobs.
         pool = executor or stack.enter_context(ThreadPoolExecutor(worker.core_count() + 1))
         futures: list[Future[Any]] = []
@@ -82,10 +81,3 @@ def _outcome(future: Future[Any]) -> Binary | Error:
         outcome = CompileError(f"this variant did not finish: {failure!r}")
         outcome.__cause__ = failure
         return outcome
-
-
-def _reporter(progress: bool | Progress | None) -> AbstractContextManager[Progress]:
-    if callable(progress):
-        return nullcontext(progress)
-    wanted = sys.stderr.isatty() if progress is None else progress
-    return terminal_bar("Compiling") if wanted else nullcontext(lambda done, total: None)

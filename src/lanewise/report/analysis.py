@@ -13,6 +13,7 @@ from lanewise.codegen.binary import Binary, Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
 from lanewise.program import load
+from lanewise.progress import Progress
 from lanewise.report.listing import Line, Listing, kernel_listings
 from lanewise.report.occupancy import Occupancy, occupancy
 from lanewise.target import Target, make_target
@@ -134,7 +135,10 @@ def analyze(
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
     cache: bool = True,
-    **simulation: Any,
+    threads: int | None = None,
+    fast: bool = False,
+    timeout: float | None = None,
+    progress: bool | Progress | None = None,
 ) -> Report:
     """Report on a file, module or Python kernel. With `grid` it is also simulated on `args`, which it writes to.
 
@@ -160,7 +164,8 @@ def analyze(
         from lanewise.simulator.launch import count
 
         launch = {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
-        counts = count(source, *args, **options, **launch, cache=cache, **simulation)
+        running = {"threads": threads, "fast": fast, "timeout": timeout, "progress": progress}
+        counts = count(source, *args, **options, **launch, **running, cache=cache)
     reports = {
         name: _kernel_report(binary, target, name, listings[name], block, lds_bytes, counts) for name in names
     }
