@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from lanewise.ir.attributes import Attribute, wrap_integer
@@ -41,9 +42,9 @@ class AffineExpr(Interned):
             return self.left.leaves | self.right.leaves
         return frozenset() if self.kind == "constant" else frozenset([self])
 
-    @property
+    @lazy
     def uses_dimension(self) -> bool:
-        return any(leaf.kind == "d" for leaf in self.leaves)
+        return self.left.uses_dimension or self.right.uses_dimension if self.right else self.kind == "d"
 
     def substitute(self, dims: Sequence[AffineExpr], symbols: Sequence[AffineExpr]) -> AffineExpr:
         if self.right:
@@ -150,6 +151,7 @@ class IntegerSet(Attribute):
         return f"affine_set<{spell_inputs(self.dims, self.symbols)} : ({constraints})>"
 
 
+@lru_cache(maxsize=64)
 def spell_inputs(dims: int, symbols: int) -> str:
     text = f"({', '.join(f'd{n}' for n in range(dims))})"
     return text + (f"[{', '.join(f's{n}' for n in range(symbols))}]" if symbols else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from lanewise.ir.affine import AffineExpr, AffineMap, IntegerSet, combine, dim, number, symbol
 from lanewise.ir.lexer import TokenReader
@@ -13,16 +14,17 @@ Leaf = Callable[[], AffineExpr]  # reads a dimension or symbol
 
 def affine_expression(reader: TokenReader, leaf: Leaf) -> AffineExpr:
     total = _product(reader, leaf)
-    while reader.peek() in ("+", "-"):
-        sign = number(1 if reader.take() == "+" else -1)
-        total = _bounded(reader, combine("+", total, combine("*", _product(reader, leaf), sign)))
+    while (sign := reader.tokens[reader.position]) in ("+", "-"):
+        reader.position += 1
+        term = _product(reader, leaf)
+        total = _bounded(reader, combine("+", total, term if sign == "+" else combine("*", term, number(-1))))
     return total
 
 
 def _product(reader: TokenReader, leaf: Leaf) -> AffineExpr:
     left = _factor(reader, leaf)
-    while reader.peek() in ("*", "mod", "floordiv", "ceildiv"):
-        at, kind = reader.position, reader.take()
+    while (kind := reader.tokens[at := reader.position]) in ("*", "mod", "floordiv", "ceildiv"):
+        reader.position += 1
         right = _factor(reader, leaf)
         if right.uses_dimension and (kind != "*" or left.uses_dimension):
             raise reader.error(
@@ -33,18 +35,20 @@ def _product(reader: TokenReader, leaf: Leaf) -> AffineExpr:
 
 
 def _factor(reader: TokenReader, leaf: Leaf) -> AffineExpr:
-    reader.deeper()
-    if reader.accept("("):
-        value = affine_expression(reader, leaf)
-        reader.expect(")")
-    elif reader.accept("-"):
-        value = combine("*", _factor(reader, leaf), number(-1))
-    elif reader.peek()[:1].isdigit():
+    token = reader.tokens[reader.position]
+    if token[:1].isdigit():
         if (literal := reader.integer()) > 1 << 63:
             raise reader.error("this constant does not fit an index", reader.position - 1)
-        value = number(literal)
+        return number(literal)
+    if token not in ("(", "-"):
+        return leaf()
+    reader.deeper()
+    reader.position += 1
+    if token == "(":
+        value = affine_expression(reader, leaf)
+        reader.expect(")")
     else:
-        value = leaf()
+        value = combine("*", _factor(reader, leaf), number(-1))
     reader.depth -= 1
     return value
 
@@ -61,18 +65,22 @@ def _inputs(reader: TokenReader) -> tuple[int, int, Leaf]:
     reader.expect("<")
     dims = reader.list_in("()", reader.keyword)
     symbols = reader.list_in("[]", reader.keyword) if reader.peek() == "[" else []
-    named = {name: dim(n) for n, name in enumerate(dims)} | {
-        name: symbol(n) for n, name in enumerate(symbols)
-    }
+    named = _leaves_by_name(tuple(dims), tuple(symbols))
     if len(named) < len(dims) + len(symbols):
         raise reader.error("two dimensions or symbols have the same name", reader.position - 1)
 
     def leaf() -> AffineExpr:
-        if reader.peek() not in named:
+        if not (found := named.get(reader.tokens[reader.position])):
             raise reader.expected("a constant, or one of the map's dimensions or symbols")
-        return named[reader.take()]
+        reader.position += 1
+        return found
 
     return len(dims), len(symbols), leaf
+
+
+@lru_cache(maxsize=64)
+def _leaves_by_name(dims: tuple[str, ...], symbols: tuple[str, ...]) -> dict[str, AffineExpr]:
+    return {name: dim(n) for n, name in enumerate(dims)} | {name: symbol(n) for n, name in enumerate(symbols)}
 
 
 def affine_map(reader: TokenReader) -> AffineMap:

@@ -19,6 +19,7 @@ from lanewise.ir.lexer import Source, TokenReader
 from lanewise.ir.types import Type
 
 _INTEGER_TYPE = re.compile(r"([su]?)i(\d{1,9})", re.ASCII).fullmatch
+_LONGEST_RUN = 100
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _SCALARS = (types.IntegerType, types.IndexType, types.FloatType)
 
@@ -30,7 +31,7 @@ class AttributeParser(TokenReader):
         # Tokens that are a whole type or attribute: aliases, and all that have been read once.
         self.known_types: dict[str, Any] = {}
         self.known_attributes: dict[str, Any] = {}
-        self._known_dictionaries: dict[tuple[str, ...], dict[str, Attribute]] = {}
+        self._known_runs: dict[tuple[str, ...], Any] = {}  # the same for runs of tokens
         self._builtin_types = find_dialect("builtin").type_readers  # type: ignore[union-attr]
 
     # Types.
@@ -47,8 +48,25 @@ class AttributeParser(TokenReader):
         self.deeper()
         found = self.inside_token(read)
         self.depth -= 1
-        if self.position == start + 1:
+        # A dialect's attribute that stands bare here may have parameters next time.
+        if self.position == start + 1 and (token[0] != "#" or token[-1] == ">"):
             known[token] = found
+        return found
+
+    def _read_run_once(self, read: Callable[[], Any], closer: str, beyond: int = 0) -> Any:
+        """What runs to `beyond` tokens past the next `closer` is one lookup when the same text comes again."""
+        tokens, start = self.tokens, self.position
+        try:
+            end = tokens.index(closer, start, start + _LONGEST_RUN) + 1 + beyond
+        except ValueError:
+            return read()
+        run = tuple(tokens[start:end])
+        if (found := self._known_runs.get(run)) is not None:
+            self.position = end
+            return found
+        found = read()
+        if self.position == end:
+            self._known_runs[run] = found
         return found
 
     def type_list(self) -> list[Any]:
@@ -66,7 +84,10 @@ class AttributeParser(TokenReader):
         return self.type()
 
     def function_type(self) -> types.FunctionType:
-        start, found = self.position, self.type()
+        start = self.position
+        if self.tokens[start] == "(":
+            return self._read_run_once(self.type, "->", 1)
+        found = self.type()
         if not isinstance(found, types.FunctionType):
             raise self.error(f"expected a function type such as (i32) -> f32, but found {found}", start)
         return found
@@ -150,9 +171,9 @@ class AttributeParser(TokenReader):
             return types.UnrankedMemRefType(element, space)
         if layout and (layout.dims if isinstance(layout, AffineMap) else len(layout.strides)) != len(shape):
             raise self.error(f"the layout {layout} does not fit a memref of rank {len(shape)}", start)
-        return types.MemRefType(
-            shape, element, None if layout is AffineMap.identity(len(shape)) else layout, space
-        )
+        if isinstance(layout, AffineMap) and layout is AffineMap.identity(len(shape)):
+            layout = None
+        return types.MemRefType(shape, element, layout, space)
 
     def _complex(self) -> Type:
         self.expect("<")
@@ -175,16 +196,22 @@ class AttributeParser(TokenReader):
             return self._number_attribute(type)
         if token[:1] == "@":
             return self._symbol_reference()
+        if token == "affine_map":
+            return self._read_run_once(self._affine_map, ">")
         return self._read_once(lambda: self._new_attribute(type), self.known_attributes)
+
+    def _affine_map(self) -> AffineMap:
+        self.position += 1
+        return affine_map(self)
 
     def _number_attribute(self, type: Type | None) -> Attribute:
         start = self.position
-        literal = self.peek(self.peek() == "-")
-        end = self.position = start + 1 + (self.peek() == "-")
-        if type is None:
-            float_type = self._builtin_types["f64"]
-            type = self.type() if self.accept(":") else float_type(self) if "." in literal else types.i64
-            end = self.position
+        end = self.position = start + 1 + (self.tokens[start] == "-")
+        if type is None and self.tokens[end] == ":":
+            self.position += 1
+            type, end = self.type(), self.position
+        elif type is None:
+            type = self._builtin_types["f64"](self) if "." in self.tokens[end - 1] else types.i64
         self.position = start
         code = number_code(self, type)
         self.position = end
@@ -234,21 +261,12 @@ class AttributeParser(TokenReader):
         return attrs.StridedLayout(tuple(strides), offset)
 
     def attr_dict(self) -> dict[str, Any]:
-        """`{name = value, flag}` if it comes next. The same text again is one lookup."""
-        tokens, start = self.tokens, self.position
-        if tokens[start] != "{":
-            return {}
-        try:
-            text = tuple(tokens[start : tokens.index("}", start, start + 100) + 1])
-        except ValueError:
-            text = ()
-        if (entries := self._known_dictionaries.get(text)) is not None:
-            self.position += len(text)
-            return entries.copy()
-        entries = {}
+        """`{name = value, flag}` if it comes next."""
+        return self._read_run_once(self._entries, "}").copy() if self.tokens[self.position] == "{" else {}
+
+    def _entries(self) -> dict[str, Attribute]:
+        entries: dict[str, Attribute] = {}
         self.list_in("{}", lambda: self._entry(entries))
-        if self.position == start + len(text):
-            self._known_dictionaries[text] = entries.copy()
         return entries
 
     def keyword_attr_dict(self) -> dict[str, Any]:
@@ -297,28 +315,28 @@ class AttributeParser(TokenReader):
         self.expect(">")
         return item
 
-    def bracketed_text(self) -> str:
-        """From an opening bracket to its partner, respelt, with aliases written out."""
-        start, parts = self.position, [self.take()]
-        closers = [_CLOSERS[parts[0]]]
+    def bracketed_tokens(self) -> list[str]:
+        """From an opening bracket to its partner."""
+        start, opener = self.position, self.take()
+        closers = [_CLOSERS[opener]]
         while closers:
             token = self.peek()
             if not token or (token in _CLOSERS.values() and token != closers.pop()):
-                raise self.error(f"this '{parts[0]}' is never closed", start)
+                raise self.error(f"this '{opener}' is never closed", start)
             if token in _CLOSERS:
                 closers.append(_CLOSERS[token])
-            glued = token in ("<", ">", ")", "]", "}", ",") or parts[-1] in (
-                "<",
-                "(",
-                "[",
-                "{",
-                "-",
-                "distinct",
-            )
+            self.position += 1
+        return self.tokens[start : self.position]
+
+    def bracketed_text(self) -> str:
+        """The same respelt, with aliases written out."""
+        opener, *rest = self.bracketed_tokens()
+        parts = [opener]
+        for token in rest:
+            glued = token in ("<", ",", *_CLOSERS.values()) or parts[-1] in ("-", "distinct", *_CLOSERS)
             shape = parts[-1][0].isdigit() and parts[-1][-1] == "x" or parts[-1] == token == ":"
             alias = token[0] in "#!" and (self.known_attributes.get(token) or self.known_types.get(token))
             parts += [" "] * (not glued and not shape) + [alias.text if alias else token]
-            self.position += 1
         return "".join(parts)
 
     def _distinct(self) -> Attribute:
@@ -346,7 +364,6 @@ _ATTRIBUTE_READERS: dict[str, Callable[[AttributeParser], Attribute]] = {
     "false": lambda parser: attrs.FALSE,
     "unit": lambda parser: attrs.UNIT,
     "array": dense_array,
-    "affine_map": affine_map,
     "affine_set": affine_set,
     "strided": AttributeParser._strided,
     "distinct": AttributeParser._distinct,

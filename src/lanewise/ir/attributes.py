@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+import struct
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 DYNAMIC = -(1 << 63)  # in an op's list of static sizes, stands for the next operand
 _HEX_FROM = 101  # MLIR prints constants of this many elements as one hex string
+_FLOAT_LETTERS, _WORD_LETTERS = {"f16": "e", "f32": "f", "f64": "d"}, {1: "B", 2: "H", 4: "I", 8: "Q"}
 _is_identifier = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII).fullmatch
 
 
@@ -92,8 +94,9 @@ class DenseElementsAttr(Attribute):
     def spell(self) -> str:
         element = self.type.element
         if len(self.codes) >= _HEX_FROM and element is not i1:
-            size, mask = storage_bytes(element), (1 << element.bits) - 1
-            data = b"".join([(code & mask).to_bytes(size, "little") for code in self.codes])
+            mask = (1 << element.bits) - 1
+            words = self.codes if min(self.codes) >= 0 else [code & mask for code in self.codes]
+            data = pack_words(words, storage_bytes(element))
             return f'dense<"0x{data.hex().upper()}"> : {self.type}'
         items = [spell_number(code, element) for code in self.codes]
         for size in reversed(self.type.shape) if len(items) > 1 else ():
@@ -210,13 +213,36 @@ def encode(value: Any, type: Type) -> int:
     return type.format.encode(float(value)) if isinstance(type, FloatType) else wrap_integer(value, type)
 
 
+def encode_floats(values: Sequence[float], type: FloatType) -> Sequence[int]:
+    """For finite numbers and infinities. `struct` is far quicker, for the formats that it has."""
+    if letter := _FLOAT_LETTERS.get(type.text):
+        try:
+            return unpack_words(struct.pack(f"<{len(values)}{letter}", *values), type.bits // 8)
+        except OverflowError:
+            pass
+    return list(map(type.format.encode, values))
+
+
+def pack_words(words: Sequence[int], size: int) -> bytes:
+    """Unsigned integers of `size` bytes each, lowest byte first."""
+    if size in _WORD_LETTERS:
+        return struct.pack(f"<{len(words)}{_WORD_LETTERS[size]}", *words)
+    return b"".join([word.to_bytes(size, "little") for word in words])
+
+
+def unpack_words(data: bytes, size: int) -> Sequence[int]:
+    if size in _WORD_LETTERS:
+        return struct.unpack(f"<{len(data) // size}{_WORD_LETTERS[size]}", data)
+    return [int.from_bytes(data[offset : offset + size], "little") for offset in range(0, len(data), size)]
+
+
 def from_code(code: int, type: Type) -> Attribute:
     return FloatAttr(code, type) if isinstance(type, FloatType) else IntegerAttr(code, type)
 
 
 def dense_codes(codes: Iterable[int], type: Type) -> DenseElementsAttr:
     codes = tuple(codes)
-    return DenseElementsAttr(codes[:1] if len(set(codes)) == 1 else codes, type)
+    return DenseElementsAttr(codes[:1] if codes and codes.count(codes[0]) == len(codes) else codes, type)
 
 
 def constant(value: Any, type: Type) -> Attribute:
@@ -261,16 +287,17 @@ def spell_entries(entries: Iterable[tuple[str, Attribute]]) -> str:
 
 def spell_number(code: int, type: Type) -> str:
     if isinstance(type, FloatType):
-        return _spell_float(code, type.format)
+        return _spell_float(code, type)
     return ("true" if code else "false") if type is i1 else str(code)
 
 
-def _spell_float(code: int, format: Any) -> str:
+def _spell_float(code: int, type: FloatType) -> str:
     """As MLIR does: six digits if they read back, else all that the format needs, else the bits."""
+    format = type.format
     value = format.decode(code)
     if isfinite(value):
         mantissa, exponent = f"{value:.5e}".split("e")
-        if format.encode(float(short := f"{mantissa}0e{exponent}")) == code:
+        if encode_floats([float(short := f"{mantissa}0e{exponent}")], type)[0] == code:
             return short
         digits = 17 if format.bits > 32 else 9
         plain = 1e-3 <= abs(value) < 10.0**digits

@@ -13,10 +13,11 @@ def reverse_postorder(region: Region) -> list[Block]:
     seen = {region.entry}
     path = [(region.entry, reversed(region.entry.successors))]
     while path:
-        following = next((block for block in path[-1][1] if block not in seen), None)
-        if following:
-            seen.add(following)
-            path.append((following, reversed(following.successors)))
+        for following in path[-1][1]:
+            if following not in seen:
+                seen.add(following)
+                path.append((following, reversed(following.successors)))
+                break
         else:
             order.append(path.pop()[0])
     return order[::-1]
@@ -38,24 +39,47 @@ def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
 
 
 def dominator_tree(region: Region) -> dict[Block, list[Block]]:
-    """The blocks that each reachable block immediately dominates (Cooper, Harvey and Kennedy)."""
-    order = reverse_postorder(region)
-    number = {block: position for position, block in enumerate(order)}
-    sources = [
-        sorted((number[source] for source in each), reverse=True) for each in predecessors(order).values()
-    ]
-    dominator = {0: 0}
-    settled = False
-    while not settled:
-        settled = True
-        for position in range(1, len(order)):
-            common, *others = (source for source in sources[position] if source in dominator)
-            for other in others:
-                while common != other:
-                    common, other = dominator[max(common, other)], min(common, other)
-            settled &= dominator.get(position) == common
-            dominator[position] = common
-    tree: dict[Block, list[Block]] = {block: [] for block in order}
-    for position in range(1, len(order)):
-        tree[order[dominator[position]]].append(order[position])
+    """The blocks that each reachable block immediately dominates, in reverse postorder.
+
+    This is the semi-NCA algorithm, which stays near linear where iterating to a fixed point does not.
+    """
+    if not region.blocks:
+        return {}
+    number: dict[Block, int] = {}  # in the preorder of a depth-first search
+    dominator: list[int] = []  # at first each block's parent in that search
+    pending = [(region.entry, 0)]
+    while pending:
+        block, parent = pending.pop()
+        if block not in number:
+            number[block] = position = len(dominator)
+            dominator.append(parent)
+            pending += [(successor, position) for successor in block.successors]
+    blocks = list(number)
+    semi = _semidominators([[number[b] for b in each] for each in predecessors(blocks).values()], dominator)
+    for position in range(1, len(blocks)):
+        while dominator[position] > semi[position]:
+            dominator[position] = dominator[dominator[position]]
+    tree: dict[Block, list[Block]] = {block: [] for block in reverse_postorder(region)}
+    for block in list(tree)[1:]:
+        tree[blocks[dominator[number[block]]]].append(block)
     return tree
+
+
+def _semidominators(sources: list[list[int]], parents: list[int]) -> list[int]:
+    semi, ancestor = list(range(len(parents))), list(parents)
+    least = list(semi)  # the least semidominator on the way from a block to its `ancestor`
+    for block in range(len(parents) - 1, 0, -1):
+        for source in sources[block]:
+            if source > block:
+                path = [source]
+                while ancestor[path[-1]] > block:
+                    path.append(ancestor[path[-1]])
+                above = path.pop()
+                for below in reversed(path):
+                    least[below], ancestor[below] = min(least[below], least[above]), ancestor[above]
+                    above = below
+                source = least[source]
+            if source < semi[block]:
+                semi[block] = source
+        least[block] = semi[block]
+    return semi

@@ -50,7 +50,7 @@ class Block:
     name, is_constant = "block", False
 
     def __init__(self, types: Iterable[Type] = ()) -> None:
-        self.args: list[Value] = [Argument(type, self) for type in types]
+        self.args: list[Value] = [Argument(type, self) for type in types] if types else []
         self.ops: list[Op] = []
         self.parent: Any = None
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.attributes import Attribute, DenseArrayAttr
+from lanewise.ir.constraints import AnyType
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.diagnostics import UNKNOWN, Location, counted
 from lanewise.ir.fields import (
@@ -22,13 +23,15 @@ from lanewise.ir.fields import (
 )
 from lanewise.ir.interned import lazy
 from lanewise.ir.kinds import IntArray
-from lanewise.ir.types import Type, i32, spell_types
+from lanewise.ir.limits import MAX_VECTOR_ELEMENTS
+from lanewise.ir.types import Type, VectorType, i32, spell_types
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
     from lanewise.ir.printer import Printer
 
 _SEGMENT_SIZES = IntArray(i32)
+_UNBOUNDED = 1 << 31
 
 
 class Declaration:
@@ -51,7 +54,11 @@ class Declaration:
         self.segmented = varying > 1
         self._plain_operands = -1 if varying or self.regions else len(self.operands)
         self.has_one_result = [field.single for field in self.results] == [True]
+        self.has_parts = bool(self.regions or self.successors)
         self.defaults = {field.name: field.default for field in self.attrs if field.default}
+        self._operand_counts, self._result_counts = _counts(self.operands), _counts(self.results)
+        self._part_counts = _part_counts(self.regions), _part_counts(self.successors)
+        self._related = [field for field in (*self.operands, *self.results) if field.like or field.infer]
 
     def _number(self, sort: type[Field]) -> list[Any]:
         fields: list[Any] = [field for field in self.fields.values() if isinstance(field, sort)]
@@ -95,8 +102,10 @@ class Declaration:
         op = self.op_class(list(operands), (type,) if type else types or (), dict(attrs) if attrs else {})
         op.location = location
         if len(operands) != self._plain_operands:
-            self._gather_operands(op, named)
-            self._gather_regions(op, named)
+            if self.operands:
+                self._gather_operands(op, named)
+            if self.regions:
+                self._gather_regions(op, named)
         for key, value in named.items():
             field = self.fields[key]
             if isinstance(field, Attr):
@@ -115,13 +124,13 @@ class Declaration:
             op.attrs[SEGMENTS] = DenseArrayAttr(tuple(map(len, groups)), i32)
 
     def _gather_regions(self, op: Op, named: dict[str, Any]) -> None:
-        if self.regions:
-            given = [
-                named.get(field.key, () if isinstance(field, Bodies) else Region()) for field in self.regions
-            ]
-            op.regions = [Region([body]) if isinstance(body, Block) else body for body in _flatten(given)]
-            for region in op.regions:
-                region.parent = op
+        regions: list[Region] = []
+        op.regions = regions
+        for field in self.regions:
+            given = named.get(field.key)
+            for body in given or () if isinstance(field, Bodies) else (given or Region(),):
+                regions.append(Region([body]) if isinstance(body, Block) else body)
+                regions[-1].parent = op
 
     def infer_results(self, op: Op) -> None:
         for rule in self._result_rules:
@@ -153,23 +162,26 @@ class Declaration:
     def check(self, op: Op) -> None:
         """Everything that depends only on the types and attributes of the op."""
         self.check_inputs(op)
-        _check_count(op, "result", len(op.results), self.results)
+        _check_count(op, "result", len(op.results), self._result_counts)
         self._check_values(op, self.results)
-        for field in (*self.operands, *self.results):
-            if field.like or field.infer:
-                self._check_relation(op, field)
+        for result in op.results:  # The reader has not seen a type that follows from the operands.
+            if type(result.type) is VectorType and result.type.count > MAX_VECTOR_ELEMENTS:
+                raise op.error(f"gives {result.type.count} elements; the limit is {MAX_VECTOR_ELEMENTS}")
+        for field in self._related:
+            self._check_relation(op, field)
 
     def check_inputs(self, op: Op) -> None:
         if self.segmented:
             self._check_segments(op)
         else:
-            _check_count(op, "operand", len(op.operands), self.operands)
+            _check_count(op, "operand", len(op.operands), self._operand_counts)
         self._check_values(op, self.operands)
         for field in self.attrs:
             attribute = op.attrs.get(field.name)
-            if attribute is None and field.required:
-                raise op.error(f"needs the attribute '{field.name}', {field.kind.summary}")
-            if attribute is not None and not field.kind.accepts(attribute):
+            if attribute is None:
+                if field.required:
+                    raise op.error(f"needs the attribute '{field.name}', {field.kind.summary}")
+            elif not field.kind.accepts(attribute):
                 raise op.error(
                     f"needs '{field.name}' to be {field.kind.summary}, but it is {attribute.text:.200}"
                 )
@@ -181,11 +193,11 @@ class Declaration:
         if sum(sizes.value) != len(op.operands):
             raise op.error(f"has {len(op.operands)} operands, but its '{SEGMENTS}' is {sizes}")
         for field, size in zip(self.operands, sizes.value):
-            _check_count(op, f"'{field.key}' operand", size, [field])
+            _check_count(op, f"'{field.key}' operand", size, _counts([field]))
 
     def _check_values(self, op: Op, fields: Sequence[ValueField]) -> None:
         for field in fields:
-            for value in field.values(op):
+            for value in () if field.constraint is AnyType else field.values(op):
                 if not field.constraint.accepts(value.type):
                     raise op.error(f"needs '{field.key}' to be {field.constraint}, but it is {value.type}")
 
@@ -209,34 +221,36 @@ class Declaration:
 
     def check_structure(self, op: Op) -> None:
         """The number of regions and successors, and of blocks in each region."""
-        for word, parts, fields in (
-            ("region", op.regions, self.regions),
-            ("successor", op.successors, self.successors),
-        ):
-            open_ended = bool(fields) and isinstance(fields[-1], (Bodies, Successors))
-            if len(parts) != len(fields) and not (open_ended and len(parts) >= len(fields) - 1):
-                raise op.error(f"needs {counted(len(fields), word)}, but has {len(parts)}")
+        _check_count(op, "region", len(op.regions), self._part_counts[0])
+        _check_count(op, "successor", len(op.successors), self._part_counts[1])
         for position, region in enumerate(op.regions):
-            field = self.regions[min(position, len(self.regions) - 1)]
+            field = self.regions[position if position < len(self.regions) else -1]
             count = len(region.blocks)
             if (count > 1 and field.single_block) or (not count and not field.optional):
                 raise op.error(f"has {counted(count, 'block')} in '{field.key}', which takes one")
             if (
                 count
                 and field.ends_with
-                and [last.name for last in region.entry.ops[-1:]] != [field.ends_with]
+                and not ((ops := region.entry.ops) and ops[-1].name == field.ends_with)
             ):
                 raise op.error(f"needs '{field.key}' to end with '{field.ends_with}'")
 
 
-def _check_count(op: Op, word: str, count: int, fields: Sequence[ValueField]) -> None:
-    least = sum(field.single for field in fields)
+def _counts(fields: Sequence[ValueField]) -> range:
+    """How many values these fields can hold."""
     bounded = all(field.single or field.optional for field in fields)
-    if count < least or (bounded and count > len(fields)):
-        bound = "" if least == len(fields) else "at least " if count < least else "at most "
-        raise op.error(
-            f"needs {bound}{counted(least if count < least else len(fields), word)}, but has {count}"
-        )
+    return range(sum(field.single for field in fields), len(fields) + 1 if bounded else _UNBOUNDED)
+
+
+def _part_counts(fields: Sequence[Field]) -> range:
+    open_ended = any(isinstance(field, (Bodies, Successors)) for field in fields)
+    return range(len(fields) - 1, _UNBOUNDED) if open_ended else range(len(fields), len(fields) + 1)
+
+
+def _check_count(op: Op, word: str, count: int, allowed: range) -> None:
+    if count not in allowed:
+        bound, nearest = ("at least ", allowed[0]) if count < allowed[0] else ("at most ", allowed[-1])
+        raise op.error(f"needs {bound * (len(allowed) > 1)}{counted(nearest, word)}, but has {count}")
 
 
 def _flatten(parts: Iterable[Any]) -> list[Any]:

@@ -58,10 +58,10 @@ class Signature:
                 res_attrs = parser.list_in("()", lambda: self._result(parser))
             else:
                 self.results.append(parser.type())
-        lists = {"arg_attrs": arg_attrs, "res_attrs": res_attrs}
-        self.attrs: dict[str, Attribute] = {
-            key: ArrayAttr(tuple(map(dictionary, each))) for key, each in lists.items() if any(each)
-        }
+        self.attrs: dict[str, Attribute] = {}
+        for key, each in (("arg_attrs", arg_attrs), ("res_attrs", res_attrs)):
+            if any(each):
+                self.attrs[key] = ArrayAttr(tuple(map(dictionary, each)))
 
     def _input(self, parser: Parser, allow_variadic: bool) -> dict[str, Attribute]:
         if self.variadic:
@@ -89,9 +89,10 @@ class Signature:
 
 def show_signature(op: FunctionLike, printer: Printer, variadic: bool = False) -> str:
     type = op.function_type
-    inputs = [each.text for each in type.inputs]
-    if op.body.blocks:
-        inputs = [printer.arguments([argument]) for argument in op.body.entry.args[: len(inputs)]]
+    if blocks := op.regions[0].blocks:
+        inputs = [f"{printer.names[value]}: {each.text}" for value, each in zip(blocks[0].args, type.inputs)]
+    else:
+        inputs = [each.text for each in type.inputs]
     text = f"({', '.join(with_attributes(inputs, op.arg_attrs) + ['...'] * variadic)})"
     if op.res_attrs and any(op.res_attrs):
         return f"{text} -> ({', '.join(with_attributes([each.text for each in type.results], op.res_attrs))})"
@@ -99,7 +100,9 @@ def show_signature(op: FunctionLike, printer: Printer, variadic: bool = False) -
 
 
 def with_attributes(items: list[str], dictionaries: Sequence[dict[str, Any]] | None) -> list[str]:
-    pairs = zip(items, dictionaries or [{}] * len(items))
+    if not dictionaries:
+        return items
+    pairs = zip(items, dictionaries)
     return [f"{item} {spell_entries(attrs.items())}" if attrs else item for item, attrs in pairs]
 
 

@@ -21,18 +21,19 @@ class lazy(Generic[T]):
     """A property computed once. Unlike `cached_property` in Python 3.11, it takes no lock to outlive a fork."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
+        self.compute, self.name = compute, compute.__name__
 
     def __get__(self, instance: Any, owner: type) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        return instance.__dict__.setdefault(self.compute.__name__, self.compute(instance))
+        return instance.__dict__.setdefault(self.name, self.compute(instance))
 
 
 @lru_cache(maxsize=8192)  # The weak table decides identity; this only keeps the busy entries quick.
 def _intern(cls: Any, given: tuple[Any, ...]) -> Any:
-    parameters = (*given, *(getattr(cls, name) for name in cls.fields[len(given) :]))
-    made = object.__new__(cls)
+    made, parameters = object.__new__(cls), given
+    if len(given) < len(cls.fields):
+        parameters += tuple([getattr(cls, name) for name in cls.fields[len(given) :]])
     made.__dict__.update(zip(cls.fields, parameters, strict=True), parameters=parameters)
     with _lock:
         return _alive.setdefault((cls, parameters), made)

@@ -32,6 +32,9 @@ TOKEN = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+_KEYWORD_STARTS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_")
+_is_unclosed = re.compile(_OPEN_STRING).fullmatch
+_is_sizes = re.compile(r"(?:(?:[0-9]{1,18}|\?)x)++").fullmatch
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
 _NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
 
@@ -109,7 +112,7 @@ class TokenReader:
         self.tokens: list[str] = source.tokens()
         self.tokens += ["", ""]
         self.position = 0
-        self.depth = 0
+        self.depth = self.deepest = 0
         self._outer_token: int | None = None
 
     def peek(self, ahead: int = 0) -> str:
@@ -153,8 +156,13 @@ class TokenReader:
     def deeper(self) -> None:
         """Count one more level of nesting; the caller takes one off `depth` afterwards."""
         self.depth += 1
-        if self.depth > MAX_NESTING:
-            raise self.error(f"this nests more than {MAX_NESTING} levels deep, which is the limit")
+        if self.depth > self.deepest:
+            self.reach_depth(self.depth)
+
+    def reach_depth(self, depth: int, at: int | None = None) -> None:
+        self.deepest = depth
+        if depth > MAX_NESTING:
+            raise self.error(f"this nests more than {MAX_NESTING} levels deep, which is the limit", at)
 
     def inside_token(self, read: Callable[[], T]) -> T:
         """Apply `read` to the parts of the current token, if it is a whole `name<...>`."""
@@ -182,22 +190,34 @@ class TokenReader:
 
     def list_in(self, brackets: str, read: Callable[[], T]) -> list[T]:
         """Any number of items with commas between them, in brackets such as "()"."""
-        self.expect(brackets[0])
-        items = [] if self.tokens[self.position] == brackets[1] else self.separated(read)
-        if not self.accept(brackets[1]):
-            raise self.expected(f"',' or '{brackets[1]}'")
+        tokens, closer = self.tokens, brackets[1]
+        if tokens[self.position] != brackets[0]:
+            raise self.expected(f"'{brackets[0]}'")
+        self.position += 1
+        items = [] if tokens[self.position] == closer else [read()]
+        while tokens[self.position] == ",":
+            self.position += 1
+            items.append(read())
+        if tokens[self.position] != closer:
+            raise self.expected(f"',' or '{closer}'")
+        self.position += 1
         return items
 
     def at_keyword(self) -> bool:
-        first = self.tokens[self.position][:1]
-        return first.isascii() and (first.isalpha() or first == "_")
+        return self.tokens[self.position][:1] in _KEYWORD_STARTS
 
     def keyword(self) -> str:
-        if not self.at_keyword():
+        token = self.tokens[self.position]
+        if token[:1] not in _KEYWORD_STARTS:
             raise self.expected("a name")
-        return self.take()
+        self.position += 1
+        return token
 
     def integer(self) -> int:
+        token = self.tokens[self.position]
+        if token.isdigit() and token.isascii() and len(token) <= MAX_NUMBER_DIGITS:
+            self.position += 1
+            return int(token)
         sign = -1 if self.accept("-") else 1
         token = self.peek()
         is_hex = token.startswith("0x") and token[-1] != "x"
@@ -221,22 +241,22 @@ class TokenReader:
         return self._unquote(token[1:]) if token[1] == '"' else self.take()[1:]
 
     def _unquote(self, token: str) -> str:
-        def unescape(match: re.Match[bytes]) -> bytes:
-            if len(match[1]) == 1 and match[1] not in _NAMED_ESCAPES:
-                raise self.error(
-                    "this string has an unknown escape", help='use \\\\, \\", \\n, \\t or two hex digits'
-                )
-            return _NAMED_ESCAPES.get(match[1]) or bytes.fromhex(match[1].decode())
-
-        if re.fullmatch(_OPEN_STRING, token):
+        if _is_unclosed(token):
             raise self.error("this string is never closed")
         text = token[1:-1]
         if "\\" in text:
-            text = _ESCAPE.sub(unescape, text.encode("utf-8", "surrogateescape")).decode(
+            text = _ESCAPE.sub(self._unescape, text.encode("utf-8", "surrogateescape")).decode(
                 "utf-8", "surrogateescape"
             )
         self.position += 1
         return text
+
+    def _unescape(self, match: re.Match[bytes]) -> bytes:
+        if len(match[1]) == 1 and match[1] not in _NAMED_ESCAPES:
+            raise self.error(
+                "this string has an unknown escape", help='use \\\\, \\", \\n, \\t or two hex digits'
+            )
+        return _NAMED_ESCAPES.get(match[1]) or bytes.fromhex(match[1].decode())
 
     def dimensions(self) -> list[int | None]:
         """The sizes in `4x?x` or `4 x`, each followed by its x. What comes after the last x is left."""
@@ -252,9 +272,7 @@ class TokenReader:
             sizes += token[:-1].split("x", MAX_RANK)
             if len(sizes) > MAX_RANK:
                 raise self.error(f"this shape has more than {MAX_RANK} dimensions, which is the limit")
-            if not all(
-                size == "?" or (size.isascii() and size.isdigit() and len(size) < 19) for size in sizes
-            ):
+            if not _is_sizes(token):
                 raise self.expected("sizes such as 4x8x")
             self.position += 1
         return [None if size == "?" else int(size) for size in sizes]

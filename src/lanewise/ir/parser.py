@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from lanewise.ir.attributes import Attribute
+from lanewise.ir.attributes import Attribute, OpaqueAttr
 from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.diagnostics import CompileError, Error, counted, suggestion, unexpected
 from lanewise.ir.dialect import NAMES, find_dialect, find_op, op_class, unregistered_op
 from lanewise.ir.files import check_length
+from lanewise.ir.garbage import collector_paused
+from lanewise.ir.interned import lazy
 from lanewise.ir.lexer import Source, TokenLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 from lanewise.ir.location_parser import LocationParser
 from lanewise.ir.types import Type
 from lanewise.ir.verifier import verify
 
+_ALIAS_USE = re.compile(r"[#!](?<!fused<#)[\w$.-]++", re.ASCII)  # What a location is fused with is dropped.
+_SHORT_ALIAS = 64  # characters, which the limit on tokens keeps in check
 
+
+@collector_paused()
 def parse(text: str, file: str = "<string>", *, allow_unregistered: bool = False, first_line: int = 1) -> Op:
     """Read MLIR text, in custom or generic form, into a verified module."""
+    if not isinstance(text, str):
+        raise CompileError(
+            f"expected MLIR text as a str, but got a value of type {type(text).__name__}",
+            help="read the file first, or give its name to lw.compile or lw.simulate",
+        )
     check_length(text, file)
     parser = Parser(Source(text.removeprefix("\ufeff"), file, first_line), allow_unregistered)
     try:
@@ -41,6 +54,7 @@ class Parser(LocationParser):
         self._reading: type[Op] = op_class("builtin.module")
         self._default_dialect = "builtin"
         self._alias_text = 0
+        self._alias_depths: dict[str, int] = {}
 
     def module(self) -> Op:
         top = Block()
@@ -57,26 +71,34 @@ class Parser(LocationParser):
         return op_class("builtin.module").build(body=top, location=TokenLocation(self.source, 0))
 
     def _alias(self) -> None:
-        start, name = self.position, self.take()
+        start, name = self.position, self.tokens[self.position]
         known = self.known_types if name[0] == "!" else self.known_attributes
-        if name in known or "." in name or "<" in name:
-            raise self.error(
-                f"the alias {name} is defined twice" if name in known else "not a valid alias", start
+        if "." in name or "<" in name:
+            raise self.error("not a valid alias")
+        if name in self._alias_depths:
+            raise self.error(f"the alias {name} is defined twice")
+        self.position += 2
+        self._alias_depths[name] = self.deepest = 0
+        if self.tokens[self.position] == "loc":
+            return self.location_alias(name)
+        known[name] = found = self.type() if name[0] == "!" else self.attribute()
+        # A few lines of aliases can stand for something far deeper and longer than any text could spell.
+        if not isinstance(found, OpaqueAttr):
+            inner = _ALIAS_USE.findall(" ".join(self.tokens[start + 2 : self.position]))
+            self.reach_depth(
+                self.deepest + max([0, *(self._alias_depths.get(use, 0) for use in inner)]), start
             )
-        self.position += 1
-        if self.peek() == "loc":
-            self.trailing_location()
-            return
-        first = self.position
-        known[name] = self.type() if name[0] == "!" else self.attribute()
-        # Aliases of aliases can double in length at each step, so add up what this one will spell out.
-        for token in self.tokens[first : self.position]:
-            if token[0] in "#!" and (
-                inner := self.known_attributes.get(token) or self.known_types.get(token)
-            ):
-                self._alias_text += len(inner.text)
-        if self._alias_text > MAX_FILE_BYTES:
-            raise self.error(f"the aliases spell out more than {MAX_FILE_BYTES >> 20} MiB, the limit", start)
+            self._alias_depths[name] = self.deepest
+        if len(found.text) > _SHORT_ALIAS:
+            self._alias_text += len(found.text) * (self._alias_uses[name] - 1)
+            if self._alias_text > MAX_FILE_BYTES:
+                raise self.error(
+                    f"the aliases spell out more than {MAX_FILE_BYTES >> 20} MiB, the limit", start
+                )
+
+    @lazy
+    def _alias_uses(self) -> Counter[str]:
+        return Counter(_ALIAS_USE.findall(self.source.text))
 
     # Ops.
 
@@ -113,9 +135,10 @@ class Parser(LocationParser):
         return self._value_name(), self.integer() if self.accept(":") else 1
 
     def _value_name(self) -> str:
-        if len(token := self.peek()) < 2 or token[0] != "%" or "#" in token:
+        if len(token := self.tokens[self.position]) < 2 or token[0] != "%" or "#" in token:
             raise self.expected("a name that starts with '%'")
-        return self.take()
+        self.position += 1
+        return token
 
     def _find_op(self) -> type[Op]:
         token = self.peek()
@@ -124,9 +147,9 @@ class Parser(LocationParser):
             raise self.expected("an op")
         name = token[1:-1] if generic else token
         if not generic and "." not in name:
-            prefixes = (self._default_dialect, "builtin", "func")
-            if cls := next(filter(None, (find_op(f"{prefix}.{name}") for prefix in prefixes)), None):
-                return cls
+            for prefix in (self._default_dialect, "builtin", "func"):
+                if cls := find_op(f"{prefix}.{name}"):
+                    return cls
         cls = find_op(name)
         if cls is None and generic and name:
             dialect = find_dialect(name.partition(".")[0])
@@ -259,7 +282,7 @@ class Parser(LocationParser):
         if len(name := self.peek()) < 2 or name[0] != "^":
             raise self.expected("a block such as ^bb1")
         self.position += 1
-        return self._blocks.setdefault(name, (Block(), self.position - 1))[0]
+        return (self._blocks.get(name) or self._blocks.setdefault(name, (Block(), self.position - 1)))[0]
 
     def successor_and_operands(self) -> tuple[Block, list[Value]]:
         block, values = self.successor(), []
@@ -287,11 +310,11 @@ class Parser(LocationParser):
         self._check_blocks_defined()
         if owner.isolated:
             self._check_defined()
-        while len(self.values) > visible:
+        while not owner.isolated and len(self.values) > visible:
             self.values.popitem()
         self.values, self._awaited, self._blocks, self._default_dialect = outer
         self._reading = owner
-        if ends_with and not any(last.terminator for last in region.blocks[-1].ops[-1:]):
+        if ends_with and not ((ops := region.blocks[-1].ops) and ops[-1].terminator):
             region.blocks[-1].append(op_class(ends_with)([], location=self.here(opening)))
         self.depth -= 1
         return region

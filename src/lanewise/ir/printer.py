@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from lanewise.ir.attributes import quote, spell_entries
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.diagnostics import UNKNOWN, Location
 from lanewise.ir.fields import SEGMENTS
+from lanewise.ir.garbage import collector_paused
 from lanewise.ir.types import spell_results
 
 # Attributes that MLIR prints once at the top and names below, by the stem of their alias.
@@ -21,14 +23,18 @@ _ALIASED = {
     "mmra_tag": r'#llvm\.mmra_tag<"[^"]*":"[^"]*">',
 }
 _ALIAS_HINTS = ("affine_", "mmra_tag")
+_type_text = attrgetter("type.text")
 
 
+@collector_paused()
 def print_op(op: Op, generic: bool = False, locations: bool = False, aliases: bool = True) -> str:
     """The text of an op and all inside it. Values from outside it are shown as `%outer`."""
     printer = Printer(generic, locations)
     if op.parent:
         printer.names = _WithOuterValues()
-    printer.name_values([op], [], (0, 0, 0), set())
+    around = Block()
+    around.ops = [op]
+    printer.name_values([around], (0, 0, 0), set())
     text = printer.lines([op])
     return _with_aliases(text) if aliases and any(hint in text for hint in _ALIAS_HINTS) else text
 
@@ -46,13 +52,17 @@ def _with_aliases(text: str) -> str:
             return match[0]
         return aliases[kind].setdefault(match[0], f"#{kind}{len(aliases[kind]) or ''}")
 
-    choices = "|".join(f"(?P<{stem}>{pattern})" for stem, pattern in _ALIASED.items())
-    text = re.sub(
-        rf'"(?:[^"\\]++|\\.)*+"|{choices}', alias, text
-    )  # Strings match first, and stay as they are.
+    # Strings match first, and stay as they are. A group at the end lets the search skip to a first letter.
+    choices = "|".join(f"{pattern}(?P<{stem}>)" for stem, pattern in _ALIASED.items())
+    text = re.sub(rf'"(?:[^"\\]++|\\.)*+"|{choices}', alias, text)
     return (
         "".join(f"{name} = {value}\n" for group in aliases.values() for value, name in group.items()) + text
     )
+
+
+def _by_hint(hints: Iterable[str], results: list[Value]) -> list[tuple[str, list[Value]]]:
+    unnamed = iter(results)
+    return [(hint, [next(unnamed) for _ in run]) for hint, run in groupby(hints)]
 
 
 def spell_location(location: Location) -> str:
@@ -72,43 +82,42 @@ class Printer:
         self._default_prefix = "builtin."
         self._heads: dict[type[Op], str | None] = {}
 
-    def name_values(
-        self, ops: list[Op], blocks: list[Block], start: tuple[int, int, int], taken: set[str]
-    ) -> None:
+    def name_values(self, blocks: list[Block], start: tuple[int, int, int], taken: set[Any]) -> None:
         """Number a region's own values, then each nested region's from where those end."""
         number, argument, clashes = start
         names, claimed, nested = self.names, [], list[Region]()
-        for position, (block, members) in enumerate(
-            [(block, block.ops) for block in blocks] or [(None, ops)]
-        ):
+        for position, block in enumerate(blocks):
             names[block] = f"^bb{position}"
-            for value in block.args if block else ():
-                names[value] = f"%{number}" if position else f"%arg{argument}"
-                number, argument = (number + 1, argument) if position else (number, argument + 1)
-            for op in members:
+            for value in block.args:
+                if position:
+                    names[value], number = f"%{number}", number + 1
+                else:
+                    names[value], argument = f"%arg{argument}", argument + 1
+            for op in block.ops:
                 results = op.results
                 if op.regions:
                     nested += op.regions
                 if not results:
                     continue
-                if not self.generic and (hints := op.result_names()):
-                    unnamed = iter(results)
-                    for hint, group in groupby(hints):
-                        name, count = hint, len(list(group))
+                if self.generic or not (hints := op.result_names()):
+                    groups: Any = ((None, results),)
+                else:
+                    groups = ((hints[0], results),) if len(results) == 1 else _by_hint(hints, results)
+                for hint, group in groups:
+                    if hint is None:
+                        name, number = str(number), number + 1
+                    else:
+                        name = hint
                         while name in taken:
                             name, clashes = f"{hint}_{clashes}", clashes + 1
-                        for n in range(count):
-                            names[next(unnamed)] = f"%{name}#{n}" if count > 1 else f"%{name}"
                         taken.add(name)
                         claimed.append(name)
-                    continue
-                if len(results) == 1:
-                    names[results[0]] = f"%{number}"
-                else:
-                    names.update((result, f"%{number}#{n}") for n, result in enumerate(results))
-                number += 1
+                    if len(group) == 1:
+                        names[group[0]] = f"%{name}"
+                    else:
+                        names.update((result, f"%{name}#{n}") for n, result in enumerate(group))
         for region in nested:
-            self.name_values([], region.blocks, (number, argument, clashes), taken)
+            self.name_values(region.blocks, (number, argument, clashes), taken)
         taken.difference_update(claimed)
 
     def lines(self, ops: list[Op]) -> str:
@@ -172,17 +181,16 @@ class Printer:
         return "".join(parts) + self.indent + "}"
 
     def values(self, values: Iterable[Value | Block]) -> str:
-        names = self.names
-        return ", ".join([names[value] for value in values])
+        return ", ".join(map(self.names.__getitem__, values))
 
     def types(self, values: Iterable[Value]) -> str:
-        return ", ".join([value.type.text for value in values])
+        return ", ".join(map(_type_text, values))
 
     def typed_values(self, values: list[Value]) -> str:
         return f"{self.values(values)} : {self.types(values)}" if values else ""
 
     def arguments(self, values: Iterable[Value]) -> str:
-        return ", ".join([f"{self.names[value]}: {value.type}" for value in values])
+        return ", ".join([f"{self.names[value]}: {value.type.text}" for value in values])
 
     def assignments(self, arguments: Iterable[Value], values: Iterable[Value]) -> str:
         return ", ".join(

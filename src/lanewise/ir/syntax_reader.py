@@ -46,7 +46,7 @@ def make_reader(declaration: Declaration) -> Callable[[Parser], Op]:
     ]
     result_keys = [":results"] if "results" in written else list(map(type_key, declaration.results))
     rules = [key or declaration.result_rule(field) for key, field in zip(result_keys, declaration.results)]
-    check_all, has_parts = "operands" in written, bool(declaration.regions or declaration.successors)
+    check_all, has_parts = "operands" in written, declaration.has_parts
 
     def read(parser: Parser) -> Op:
         start = parser.position - 1
@@ -80,10 +80,12 @@ def _refuse(parser: Parser) -> Op:
 
 
 def _attach_parts(op: Op, found: Found) -> None:
-    op.successors = [block for field in op.declaration.successors for block in found.get(field.key, ())]
-    op.regions = [region for field in op.declaration.regions for region in found.get(field.key, [Region()])]
-    for region in op.regions:
-        region.parent = op
+    if fields := op.declaration.successors:
+        op.successors = [block for field in fields for block in found.get(field.key, ())]
+    if bodies := op.declaration.regions:
+        op.regions = [region for field in bodies for region in found.get(field.key, [Region()])]
+        for region in op.regions:
+            region.parent = op
 
 
 def _infer(parser: Parser, start: int, op: Op, rule: Callable[[Op], Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 from lanewise.ir.cfg import dominator_tree
@@ -12,6 +13,7 @@ from lanewise.ir.symbols import Symbols, symbol_name
 from lanewise.ir.types import spell_types
 
 _MAX_ERRORS = 20
+_type_of = attrgetter("type")
 
 
 def verify(root: Op) -> None:
@@ -45,26 +47,22 @@ class _Verifier:
                 position = next(n for n, operand in enumerate(operands) if operand not in visible)
                 raise op.error(f"uses operand {position}, which is not defined on every path that leads here")
             if op.registered:
-                signature = (
-                    cls,
-                    len(operands),
-                    *[value.type for value in operands + op.results],
-                    *op.attrs.items(),
-                )
+                declaration = cls.declaration
+                signature = (cls, len(operands), *map(_type_of, operands + op.results), *op.attrs.items())
                 if signature not in sound:
-                    op.declaration.check(op)
-                    op.declaration.check_structure(op)
+                    declaration.check(op)
                     _check_dialect_attributes(op)
                     sound.add(signature)
-                elif op.regions or op.successors or op.declaration.regions or op.terminator:
-                    op.declaration.check_structure(op)
+                if declaration.has_parts or op.regions or op.successors:
+                    declaration.check_structure(op)
                 if op.terminator or op.parents or "sym_name" in op.attrs:
                     _check_place(op)
                 if cls.verify_symbols is not Op.verify_symbols:
                     self.symbol_users.append(op)
                 op.verify()
             for region in op.regions:
-                self._check_region(op, region, set() if op.isolated else visible)
+                if region.blocks:
+                    self._check_region(op, region, set() if op.isolated else visible)
             visible.update(op.results)
 
     def _check_region(self, owner: Op, region: Region, visible: set[Value]) -> None:
@@ -72,15 +70,21 @@ class _Verifier:
             _check_ending(owner, region, block)
         if owner.symbol_table:
             _check_unique_symbols(region)
+        if len(region.blocks) > 1:
+            return self._check_graph(region, visible)
+        self._check_block(block, visible)
+        if not owner.isolated:
+            visible.difference_update(_defined_in(block))
+
+    def _check_graph(self, region: Region, visible: set[Value]) -> None:
         tree = dominator_tree(region)
-        pending: list[tuple[Block, bool]] = [(block, False) for block in region.blocks[:1]]
+        pending: list[Block | list[Value]] = [region.entry]  # A list holds values that go out of sight.
         while pending:
-            block, leaving = pending.pop()
-            if leaving:
-                visible.difference_update(_defined_in(block))
-            else:
+            if isinstance(block := pending.pop(), Block):
                 self._check_block(block, visible)
-                pending += [(block, True), *((child, False) for child in tree[block])]
+                pending += _defined_in(block), *tree[block]
+            else:
+                visible.difference_update(block)
         if len(tree) < len(region.blocks):  # A block that nothing reaches may use any earlier value.
             visible.update(*map(_defined_in, tree))
             for block in region.blocks:
@@ -94,8 +98,8 @@ class _Verifier:
             self._check_each(block.ops, visible)
         else:
             self.check_ops(block.ops, visible)
-        if block.successors and block.ops[-1].registered:
-            _check_branch(block.ops[-1])
+        if block.ops and (last := block.ops[-1]).successors and last.registered:
+            _check_branch(last)
 
     def _check_each(self, ops: list[Op], visible: set[Value]) -> None:
         """A fault in one function does not hide those in the next."""
@@ -119,37 +123,42 @@ def _defined_in(block: Block) -> list[Value]:
 
 def _check_dialect_attributes(op: Op) -> None:
     for name in op.attrs:
-        prefix, dot, _ = name.partition(".")
-        if dot and (dialect := find_dialect(prefix)) and name in dialect.attribute_checks:
+        if (
+            "." in name
+            and (dialect := find_dialect(name.partition(".")[0]))
+            and name in dialect.attribute_checks
+        ):
             dialect.attribute_checks[name](op)
 
 
 def _check_place(op: Op) -> None:
     if op.terminator and op.parent and op.parent.ops[-1] is not op:
         raise op.error("ends a block, but other ops follow it")
-    if op.parents and op.parent_op and op.parent_op.name not in op.parents:
-        raise op.error(f"belongs directly in {listed(op.parents, 'or')}, not in {op.parent_op.name}")
     around = op.parent_op
+    if op.parents and around and around.name not in op.parents:
+        raise op.error(f"belongs directly in {listed(op.parents, 'or')}, not in {around.name}")
     if "sym_name" in op.declaration.fields and around and around.registered and not around.symbol_table:
         raise op.error(f"defines a symbol, so it belongs directly in a module, not in {around.name}")
 
 
 def _check_ending(owner: Op, region: Region, block: Block) -> None:
-    for successor in block.successors:
-        if successor.parent is not region or successor is region.entry:
-            raise block.ops[-1].error("may branch only to a block of its own region, other than the first")
-    if owner.symbol_table or not owner.registered:
-        return
+    needs_end = owner.registered and not owner.symbol_table
     if not block.ops:
-        raise owner.error("has an empty block; each block ends with a branch, return or yield")
-    if block.ops[-1].registered and not block.ops[-1].terminator:
-        raise block.ops[-1].error("is the last of its block, which must end with a branch, return or yield")
+        if needs_end:
+            raise owner.error("has an empty block; each block ends with a branch, return or yield")
+        return
+    last = block.ops[-1]
+    for successor in last.successors:
+        if successor.parent is not region or successor is region.blocks[0]:
+            raise last.error("may branch only to a block of its own region, other than the first")
+    if needs_end and last.registered and not last.terminator:
+        raise last.error("is the last of its block, which must end with a branch, return or yield")
 
 
 def _check_branch(op: Op) -> None:
     for position, successor in enumerate(op.successors):
-        passed = [value.type for value in op.operands[op.successor_slice(position)]]
-        if passed != (wanted := [argument.type for argument in successor.args]):
+        passed = [*map(_type_of, op.operands[op.successor_slice(position)])]
+        if passed != (wanted := [*map(_type_of, successor.args)]):
             raise op.error(f"passes ({spell_types(passed)}) to a block that takes ({spell_types(wanted)})")
 
 
