@@ -3,6 +3,7 @@
 import os
 import re
 import zlib
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -11,13 +12,20 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 
 EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
-TARGETS = [(chip.name, wave) for chip in CHIPS.values() for wave in chip.waves]
+# Chips with the same features run the same instructions, so the first stands for the others.
+_DISTINCT = {chip.has: chip for chip in reversed(CHIPS.values())}.values()
+TARGETS = sorted((chip.name, wave) for chip in _DISTINCT for wave in chip.waves)
 
 
 def cases(quick, every):
     """All of `every` in CI, and otherwise the few of `quick`."""
     assert set(quick) <= set(every)
     return [pytest.param(*case, id="-".join(map(str, case))) for case in (every if EVERYTHING else quick)]
+
+
+def in_turn(kinds, targets=TARGETS):
+    """Each target with one of the kinds, so that every kind has its turn."""
+    return [(*target, kind) for target, kind in zip(targets, cycle(kinds))]
 
 
 def seeded(*case):

@@ -13,8 +13,8 @@ from kernel_targets import (
 import lanewise as lw
 from lanewise.kernels import flash_attention, flash_attention_kernel
 
-# Each size, with each type and mask, on some chip; the size that needs most registers on all.
-KINDS = [(lw.f16, 128, True), (lw.bf16, 100, False)]
+# Each size, with each type and mask, on some chip; the sizes that need most registers on all.
+KINDS = [(lw.f16, 128, True), (lw.bf16, 150, False)]
 QUICK = [
     ("gfx942", 64, lw.f16, 64, True),
     ("gfx950", 64, lw.bf16, 200, False),

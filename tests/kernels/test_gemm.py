@@ -30,7 +30,7 @@ QUICK = [
     ("gfx942", 64, lw.f16),
     ("gfx950", 64, lw.f8e4m3fn),
     ("gfx1100", 32, lw.i8),
-    ("gfx1201", 64, lw.f8e5m2),
+    ("gfx1200", 64, lw.f8e5m2),
 ]
 
 

@@ -2,10 +2,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernel_targets import (
-    TARGETS,
     assert_wide_loads,
     cases,
     compiled_without_spills,
+    in_turn,
     matrix_loop,
     seeded,
     wide,
@@ -15,8 +15,8 @@ import lanewise as lw
 from lanewise import kernels
 from lanewise.kernels import dequantize_mxfp4, matmul_mxfp4, quantize_mxfp4
 
-EVERY = [(chip, wave, dtype) for chip, wave in TARGETS for dtype in (lw.f32, lw.f16, lw.bf16)]
 QUICK = [("gfx950", 64, lw.f32), ("gfx942", 64, lw.f16), ("gfx1100", 32, lw.bf16), ("gfx1250", 32, lw.f32)]
+EVERY = list(dict.fromkeys(QUICK + in_turn((lw.f32, lw.f16, lw.bf16))))
 
 
 def expected_quantized(x):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from kernel_targets import TARGETS, cases, compiled_without_spills, seeded, wide
+from kernel_targets import cases, compiled_without_spills, in_turn, seeded, wide
 
 import lanewise as lw
 from lanewise.kernels import rms_norm, rms_norm_kernel, softmax, softmax_kernel
 
 TOLERANCE = {lw.f32: 1e-5, lw.f16: 1e-3, lw.bf16: 8e-3}
-EVERY = [(chip, wave, dtype) for chip, wave in TARGETS for dtype in TOLERANCE]
 QUICK = [("gfx942", 64, lw.f32), ("gfx1030", 64, lw.f16), ("gfx1201", 32, lw.bf16)]
+EVERY = list(dict.fromkeys(QUICK + in_turn(TOLERANCE)))
 
 
 def expected_softmax(x, axis=-1):

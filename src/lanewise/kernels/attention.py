@@ -8,7 +8,7 @@ from typing import Any
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
-from lanewise.kernels.tiles import fetch, stash
+from lanewise.kernels.tiles import fetch, has_large_fragments, multiply_tiles, stash
 
 WAVES, WAVE_QUERIES = 4, 16
 QUERIES = WAVES * WAVE_QUERIES  # for one workgroup
@@ -38,48 +38,47 @@ def _kernel(dtype: lw.DType, width: int, wide: bool, causal: bool) -> lw.Kernel:
         batch, head = divmod(lw.block_id.y, Q.shape[1])
         shared = head // (Q.shape[1] // K.shape[1])
         q, k, v = Q[batch, head], K[batch, shared], V[batch, shared].T
-        first_query, first_column, wave_row = (
-            lw.block_id.x * QUERIES,
-            lw.block_id.z * WIDEST,
-            lw.wave_id() * WAVE_QUERIES,
-        )
+        first_query, first_column = lw.block_id.x * QUERIES, lw.block_id.z * WIDEST
+        wave_row = lw.wave_id() * WAVE_QUERIES
 
-        keys = lw.wave_size()  # in one step
-        qk, pv = lw.matrix(WAVE_QUERIES, keys, width, a=dtype), lw.matrix(WAVE_QUERIES, width, keys, a=dtype)
-        tile_k = lw.lds((keys, width), dtype, swizzle=True)
-        tile_v = lw.lds((width, keys), dtype, swizzle=True)
-        tile_p = lw.lds((QUERIES, keys), dtype, swizzle=True)
-        queries = None if wide else qk.load_a(q, first_query + wave_row)
+        keys, depth = lw.wave_size(), 16 if has_large_fragments() else 32  # in one step, and in one product
+        qk, pv = (lw.matrix(WAVE_QUERIES, columns, depth, a=dtype) for columns in (keys, width))
+        # Swizzling four tiles would take too many registers for addresses.
+        shapes = (QUERIES, width), (keys, width), (width, keys), (QUERIES, keys)
+        tile_q, tile_k, tile_v, tile_p = (lw.lds(shape, dtype, pad=8) for shape in shapes)
+        if not wide:
+            stash(fetch(tile_q, q, first_query, 0))
 
         def scores_of(first_key: Any) -> Any:
             scores = qk.zeros()
             for column in range(0, q.shape[1], width) if wide else [0]:
+                if wide:
+                    stash(fetch(tile_q, q, first_query, column))
                 stash(fetch(tile_k, k, first_key, column))
                 lw.lds_barrier()
-                part = qk.load_a(q, first_query + wave_row, column) if wide else queries
-                scores = qk(part, qk.load_b(tile_k), scores)
+                scores = multiply_tiles(qk, tile_q, wave_row, tile_k, 0, scores)
                 if wide:
                     lw.lds_barrier()
-            last_key = (
-                lw.minimum(qk.rows(first_query + wave_row), k.shape[0] - 1) if causal else k.shape[0] - 1
-            )
+            last_key = k.shape[0] - 1
+            if causal:
+                last_key = lw.minimum(qk.rows(first_query + wave_row), last_key)
             return lw.where(qk.columns(first_key) <= last_key, scores * (scale * log2(e)), -inf)
 
         # Sums are kept relative to each row's highest score so far. That starts finite, as -inf - -inf is NaN.
         highest, total, acc = qk.per_row(lw.f32.min), qk.zeros(), pv.zeros()
         for first_key in range(0, min(k.shape[0], first_query + QUERIES) if causal else k.shape[0], keys):
-            values = fetch(tile_v, v, first_column, first_key)  # in flight until the weights are ready
+            # The values are in flight until the weights are ready, if there are registers for them.
+            values = None if wide else fetch(tile_v, v, first_column, first_key)
             scores = scores_of(first_key)
             higher = lw.maximum(highest, qk.row_max(scores))
             weights, shrink = lw.fast_exp2(scores - higher), lw.fast_exp2(highest - higher)
             highest, total = higher, total * shrink + weights
             qk.store(tile_p, wave_row, 0, dtype(weights))
-            stash(values)
+            stash(values or fetch(tile_v, v, first_column, first_key))
             lw.lds_barrier()
-            acc = pv(pv.load_a(tile_p, wave_row), pv.load_b(tile_v), acc * shrink)
-        pv.store(
-            Out[batch, head], first_query + wave_row, first_column, dtype(acc * (1.0 / qk.row_sum(total)))
-        )
+            acc = multiply_tiles(pv, tile_p, wave_row, tile_v, 0, acc * shrink)
+        inverse = 1.0 / qk.row_sum(total) if k.shape[0] else qk.per_row(0)
+        pv.store(Out[batch, head], first_query + wave_row, first_column, dtype(acc * inverse))
 
     return flash_attention
 
@@ -109,8 +108,6 @@ def flash_attention(
     kernel = flash_attention_kernel(dtype, max(q.shape[-1], min(v.shape[-1], WIDEST)), causal=causal)
     grid = host.ceil_div(Q.shape[2], QUERIES), prod(Q.shape[:2]), host.ceil_div(V.shape[3], WIDEST)
     host.launch(kernel, *arrays, scale, chip=chip, grid=grid, options=options)
-    if not k.shape[-2]:
-        out[...] = 0  # A sum of no values, where the kernel divides zero by zero.
     return out
 
 

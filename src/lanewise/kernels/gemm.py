@@ -1,6 +1,6 @@
 """Matrix products, on tiles that a workgroup shares through LDS."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -8,7 +8,7 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.kernels import host
-from lanewise.kernels.tiles import fetch, stash
+from lanewise.kernels.tiles import fetch, has_large_fragments, multiply_tiles, stash
 from lanewise.target import find_chip
 
 TILE = 128  # rows and columns of the result for one workgroup
@@ -60,14 +60,11 @@ def _kernel(dtype: lw.DType, out: lw.DType, transposed_a: bool, transposed_b: bo
     @lw.kernel(block=THREADS)
     def matmul(A: lw.Array[dtype, 2], B: lw.Array[dtype, 2], C: lw.Array[out, 2]) -> None:
         rows, columns, wave_m, wave_n = wave_tile()
-        mma = lw.matrix(rows, columns, depth // 2, a=dtype)
+        mma = lw.matrix(rows, columns, 16 if has_large_fragments() else depth // 2, a=dtype)
         tile_a = lw.lds((TILE, depth), dtype, swizzle=True)
         tile_b = lw.lds((TILE, depth), dtype, swizzle=True)
 
-        def multiply(acc: Any) -> Any:
-            for k in lw.unroll(0, depth, mma.k):
-                acc = mma(mma.load_a(tile_a, wave_m, k), mma.load_b(tile_b, wave_n, k), acc)
-            return acc
+        multiply = partial(multiply_tiles, mma, tile_a, wave_m, tile_b, wave_n)
 
         m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
         sources = A.T if transposed_a else A, B if transposed_b else B.T

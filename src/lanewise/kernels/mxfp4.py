@@ -15,6 +15,8 @@ PER_WORKGROUP = THREADS * PER_LANE
 _NAN_SCALE = 255
 _TOP_EXPONENT = 2  # of fp4's largest value, 6
 
+Bytes = lw.Array[lw.u8, 2]
+
 
 def _place() -> Any:
     return lw.block_id.x, lw.block_id.y * PER_WORKGROUP + lw.thread_id.x * PER_LANE
@@ -26,7 +28,7 @@ def quantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
     dtype = host.element_type(dtype, host.FLOATS, "the input's type")
 
     @lw.kernel(block=THREADS)
-    def quantize_mxfp4(X: lw.Array[dtype, 2], packed: lw.Array[lw.u8, 2], scales: lw.Array[lw.u8, 2]) -> None:
+    def quantize_mxfp4(X: lw.Array[dtype, 2], packed: Bytes, scales: Bytes) -> None:
         row, column = _place()
         values = lw.f32(X.load(row, column, count=PER_LANE))
         # As integers, sizes keep their order, and infinities and NaNs have the highest exponent.
@@ -49,9 +51,7 @@ def dequantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
     dtype = host.element_type(dtype, host.FLOATS, "the result's type")
 
     @lw.kernel(block=THREADS)
-    def dequantize_mxfp4(
-        packed: lw.Array[lw.u8, 2], scales: lw.Array[lw.u8, 2], X: lw.Array[dtype, 2]
-    ) -> None:
+    def dequantize_mxfp4(packed: Bytes, scales: Bytes, X: lw.Array[dtype, 2]) -> None:
         row, column = _place()
         values = lw.bitcast(packed.load(row, column // 2, count=PER_LANE // 2), lw.f4e2m1fn)
         X.store(row, column, lw.dequantize(values, scales.load(row, column // GROUP), dtype))
@@ -62,7 +62,7 @@ def dequantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
 @cache
 def matmul_mxfp4_kernel(out: Any = None) -> lw.Kernel:
     """`C = A @ B.T` for A of [M, K] and B of [N, K] values, on a grid of (N / 128, M / 128), rounded up."""
-    out, depth, Bytes = gemm.result_type(lw.f4e2m1fn, out), STEP_BYTES * 2, lw.Array[lw.u8, 2]
+    out, depth = gemm.result_type(lw.f4e2m1fn, out), STEP_BYTES * 2
 
     @lw.kernel(block=THREADS)
     def matmul_mxfp4(A: Bytes, A_scales: Bytes, B: Bytes, B_scales: Bytes, C: lw.Array[out, 2]) -> None:

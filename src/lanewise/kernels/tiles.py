@@ -1,11 +1,12 @@
-"""Copying a tile from global memory to LDS with the whole workgroup, through registers.
+"""Tiles in LDS: the whole workgroup copies one from global memory, and each wave multiplies its part.
 
-The copy has two halves, so that a kernel can compute while the loads are in flight.
+The copy goes through registers and has two halves, so that a kernel can compute while the loads are in flight.
 """
 
 from typing import Any, NamedTuple
 
 import lanewise as lw
+from lanewise.hardware.chips import Feature
 
 _LINE = 8  # lanes whose 16-byte loads make up one cache line
 
@@ -49,6 +50,20 @@ def stash(fetched: Any) -> None:
         for step in range(remaining):
             for row, value in zip(rows, [source.load(top + row, left + column + step) for row in rows]):
                 tile[row, column + step] = value
+
+
+def has_large_fragments() -> bool:
+    """RDNA3 holds a copy of A and B in each 16 lanes."""
+    return Feature.WMMA_REPEATED in lw.chip().has
+
+
+def multiply_tiles(mma: Any, tile_a: Any, row: Any, tile_b: Any, column: Any, acc: Any) -> Any:
+    """Adds the product of some rows of each tile, along their whole length."""
+    for k in lw.unroll(0, tile_a.shape[1], mma.k):
+        acc = mma(mma.load_a(tile_a, row, k), mma.load_b(tile_b, column, k), acc)
+        if has_large_fragments():
+            lw.rocdl.sched_barrier(mask=0)  # LLVM would load all fragments first, and run out of registers.
+    return acc
 
 
 def _share(tile: Any, turned: bool) -> Share:

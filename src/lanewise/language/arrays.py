@@ -9,12 +9,13 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from lanewise.ir.attributes import StridedLayout
-from lanewise.ir.core import Value
+from lanewise.ir.core import Argument, Value
 from lanewise.ir.diagnostics import counted
 from lanewise.ir.types import MemRefType
 from lanewise.language.arithmetic import maximum, where
+from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, inlined, refuse
-from lanewise.language.conversion import bitcast, common_length, convert, fitted, integer, number, to_type
+from lanewise.language.conversion import common_length, convert, fitted, integer, number, to_type
 from lanewise.language.dtypes import DType, ValueType, i32, u32, unsigned
 from lanewise.language.slices import distance
 from lanewise.language.values import Composite, Fragment, LaneValue, describe, elementwise, span_of
@@ -60,6 +61,13 @@ class Array(Composite):
         self.memref, self.dtype, self.name, self._sizes = memref, dtype, name, tuple(sizes)
         self.axes, self.parts = tuple(range(len(sizes))), ()  # the memref's dimensions, fixed ones first
         self.is_buffer = False
+        self.unnamed: Argument | None = None  # new memory, until a variable holds it
+
+    def christen(self, name: str) -> None:
+        """Errors and faults call new memory by the first variable that holds it."""
+        if self.unnamed:
+            self.name = self.unnamed.name = name
+            self.unnamed = None
 
     @property
     def frame(self) -> Any:

@@ -20,7 +20,7 @@ from lanewise.language.values import FixedList, elementwise, is_runtime
 
 # These only hold, count or hand on their arguments, or apply an operator to them.
 PASS_THROUGH = (
-    *(zip, tuple, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
+    *(zip, tuple, partial, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
     *(getattr(operator, name) for name in operator.__all__),
 )
 

@@ -167,19 +167,3 @@ def integer(value: Any, what: str) -> Any:
             f"{what} is an integer, not {describe(value)}", help="divide with //, or write lw.i32(x)"
         )
     return value
-
-
-@elementwise
-def bitcast(value: Any, dtype: DType) -> Any:
-    """The same bits as another type. The length changes to suit, lowest bits first; one element is a scalar."""
-    (value,) = promoted(value, arithmetic=False)
-    count, spare = divmod(value.ir.type.bits, dtype.bits)
-    if spare or not count:
-        raise refuse(
-            f"the {value.ir.type.bits} bits of {describe(value)} are no whole number of {dtype.name}"
-        )
-    b = builder()
-    if value.dtype.bits == dtype.bits:
-        return LaneValue(value.ir, dtype) if value.dtype.ir is dtype.ir else _emit("bitcast", value, dtype)
-    ir = b.vector.bitcast(to_type(value, value.dtype[value.length or 1]).ir, type=dtype[count].ir)
-    return LaneValue(ir, dtype) if count > 1 else LaneValue(ir, dtype)[0]

@@ -7,8 +7,9 @@ from typing import Any
 
 from lanewise.ir.dialect import op_class
 from lanewise.language.arithmetic import emit
+from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, refuse
-from lanewise.language.conversion import as_floats, bitcast, common_length, convert, fitted, promoted, to_type
+from lanewise.language.conversion import as_floats, common_length, convert, fitted, promoted, to_type
 from lanewise.language.dtypes import DType, ValueType, f8e8m0fnu, f32, i32, u8
 from lanewise.language.values import LaneValue, describe, elementwise
 from lanewise.language.vectors import vector

@@ -227,6 +227,8 @@ class Interpreter(Evaluator):
             raise refuse(
                 f"{name} belongs to the Python outside the kernel", help="copy it to a new name first"
             )
+        if isinstance(value, Array):
+            value.christen(name)
         self.trace.variables[variable] = value
 
     def _place(self, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:

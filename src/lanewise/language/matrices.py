@@ -10,11 +10,12 @@ from typing import Any
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, fields
 from lanewise.language.arrays import Array
+from lanewise.language.bitcasts import bitcast, reinterpreted
 from lanewise.language.context import builder, current, inlined, refuse
-from lanewise.language.conversion import bitcast, convert, fitted, integer, to_type
+from lanewise.language.conversion import convert, fitted, integer, to_type
 from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
+from lanewise.language.known_bits import alignment
 from lanewise.language.lanes import COMBINERS, wave_reduce
-from lanewise.language.slices import alignment
 from lanewise.language.threads import lane_id
 from lanewise.language.tiling import (
     SCALE_BLOCK,
@@ -204,7 +205,7 @@ class Matrix:
         dtype = {"a": self.a, "b": self.b}.get(role, f8e8m0fnu)
         parts = self._checked(fragment, role).parts
         if fragment.dtype is u8 and (dtype.bits < 8 or dtype is f8e8m0fnu):
-            wholes = [bitcast(part, dtype) for part in parts]
+            wholes = [reinterpreted(part, dtype) for part in parts]
         else:
             wholes = [fitted(part, dtype, f"the matrix's {role}") for part in parts]
         if role.startswith("scale"):

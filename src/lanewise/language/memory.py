@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from lanewise.dialects.gpu.base import ADDRESS_SPACE, WORKGROUP
-from lanewise.ir.attributes import TypeAttr
-from lanewise.ir.core import Argument, Block
+from lanewise.ir.attributes import StridedLayout, TypeAttr
+from lanewise.ir.core import Argument, Block, Value
 from lanewise.ir.types import MemRefType
 from lanewise.language.arrays import Array, for_each, is_several
+from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, current, refuse
-from lanewise.language.conversion import bitcast, integer
+from lanewise.language.conversion import integer
 from lanewise.language.dtypes import DType, ValueType, unsigned
 from lanewise.language.swizzling import SwizzledArray, unswizzled
 from lanewise.language.values import FixedList, LaneValue, describe
@@ -29,23 +30,41 @@ def _sizes(shape: Any) -> tuple[Any, ...]:
     return sizes
 
 
-def _allocate(space: str, title: str, shape: Any, dtype: DType, kind: type[Array] = Array) -> Array:
+def _allocate(
+    space: str, title: str, shape: Any, dtype: DType, kind: type[Array] = Array, pad: int = 0
+) -> Array:
     if not isinstance(dtype, DType):
         raise refuse(
             f"expected an element type, but got {describe(dtype)}", help=f"write {title}((16, 16), lw.f32)"
         )
     sizes = tuple(size.__index__() for size in _sizes(shape))
-    memref = Argument(MemRefType(sizes, dtype.ir, None, ADDRESS_SPACE.wrap(space)), None)
-    current().memories[space].append(memref)
-    return kind(memref, dtype, f"from {title}", sizes)
+    type = MemRefType((*sizes[:-1], sizes[-1] + pad), dtype.ir, None, ADDRESS_SPACE.wrap(space))
+    current().memories[space].append(whole := Argument(type, None))
+    array = kind(_corner(whole, sizes) if pad else whole, dtype, f"from {title}", sizes)
+    array.unnamed = whole
+    return array
 
 
-def lds(shape: Any, dtype: DType, *, swizzle: bool = False) -> Array:
+def _corner(whole: Value, sizes: tuple[int, ...]) -> Value:
+    layout = StridedLayout(tuple(whole.type.strides_and_offset[0]))
+    return builder().memref.subview(
+        whole,
+        static_offsets=[0] * len(sizes),
+        static_sizes=sizes,
+        static_strides=[1] * len(sizes),
+        type=MemRefType(sizes, whole.type.element, layout, whole.type.space),
+    )
+
+
+def lds(shape: Any, dtype: DType, *, pad: int = 0, swizzle: bool = False) -> Array:
     """An array in LDS, shared by the workgroup, and not initialised. Each call in the text makes one.
 
-    `swizzle` lays each row out in an order of its own, so that reading down a column meets every bank.
+    So that reading down a column meets every bank, `pad` leaves unused elements after each row, and `swizzle`
+    lays each row out in an order of its own.
     """
-    return _allocate("workgroup", "lw.lds", shape, dtype, SwizzledArray if swizzle else Array)
+    if pad.__index__() < 0 or (pad and swizzle):
+        raise refuse("pad is a count of elements, given in place of swizzle=True")
+    return _allocate("workgroup", "lw.lds", shape, dtype, SwizzledArray if swizzle else Array, int(pad))
 
 
 def private(shape: Any, dtype: DType) -> Array:

@@ -4,7 +4,7 @@
 
 from lanewise.language.arithmetic import maximum, minimum, where
 from lanewise.language.arrays import Array, Strided
-from lanewise.language.conversion import bitcast
+from lanewise.language.bitcasts import bitcast
 from lanewise.language.dtypes import (
     DType,
     bf16,

@@ -9,7 +9,7 @@ from lanewise.language.arithmetic import emit, where
 from lanewise.language.context import current, refuse
 from lanewise.language.conversion import common_type, convert, integer, to_type
 from lanewise.language.dtypes import ValueType, i32, promote, unsigned
-from lanewise.language.slices import alignment
+from lanewise.language.known_bits import alignment
 from lanewise.language.values import LaneValue, Runtime, is_runtime, span_of
 
 

@@ -1,17 +1,14 @@
-"""The length and alignment of a slice such as `k : k + 8`, whose ends are known only when the kernel runs."""
+"""The length of a slice such as `k : k + 8`, whose ends are known only when the kernel runs."""
 
 from __future__ import annotations
 
 from collections import Counter
-from math import gcd, prod
 from typing import Any
 
 from lanewise.ir.core import Op, Value
-from lanewise.language.context import current
 from lanewise.language.values import LaneValue
 
 _DEEPEST = 8
-_MOST_ALIGNED = 256
 _SIGNS = {"arith.addi": (1, 1), "arith.subi": (1, -1), "arith.extsi": (1,), "arith.extui": (1,)}
 
 
@@ -22,22 +19,6 @@ def distance(start: Any, stop: Any) -> int | None:
         _add_terms(end.ir if isinstance(end, LaneValue) else end, sign, terms, _DEEPEST)
     constant = terms.pop(None, 0)
     return None if any(terms.values()) else constant
-
-
-def alignment(number: Any, depth: int = _DEEPEST) -> int:
-    """A power of two that an integer is sure to be a multiple of."""
-    value = number.ir if isinstance(number, LaneValue) else number
-    if isinstance(value, int) or value.constant:
-        return gcd(value if isinstance(value, int) else value.constant.value, _MOST_ALIGNED)
-    op = value.owner
-    if not depth or not isinstance(op, Op):
-        return current().alignments.get(value, 1)
-    if op.name == "arith.shli" and op.rhs.constant:
-        return alignment(op.lhs, depth - 1) << op.rhs.constant.value
-    if op.name in ("arith.shrui", "arith.shrsi") and op.rhs.constant:
-        return alignment(op.lhs, depth - 1) >> op.rhs.constant.value or 1
-    combine = min if op.name in _SIGNS else {"arith.muli": prod, "arith.andi": max}.get(op.name)
-    return combine([alignment(operand, depth - 1) for operand in op.operands]) if combine else 1
 
 
 def _add_terms(value: Value | int, factor: int, terms: Counter[Any], depth: int) -> None:

@@ -61,9 +61,8 @@ def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
         return found
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            found.setdefault(
-                (node.name, min(each.lineno for each in (*node.decorator_list, node))), []
-            ).append(node)
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            found.setdefault((node.name, first), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
     return found

@@ -10,7 +10,7 @@ from lanewise.ir.core import Value
 from lanewise.language.arrays import Array
 from lanewise.language.context import current, refuse
 from lanewise.language.dtypes import DType
-from lanewise.language.slices import alignment
+from lanewise.language.known_bits import alignment, known_bits
 
 _CHUNK_BITS = 128  # the widest access, which covers four banks
 
@@ -29,12 +29,19 @@ class SwizzledArray(Array):
 
     def _in_memory(self, index: list[Any]) -> list[Any]:
         *outer, row, column = index
+        # With the constant bits apart, the accesses of a fragment share a few address registers.
+        row_ones, column_ones = (known_bits(each).ones for each in (row, column))
+        varying = (column - column_ones) ^ self._turn(row - row_ones)
+        return [*outer, row, varying ^ (column_ones ^ self._turn(row_ones))]
+
+    def _turn(self, row: Any) -> Any:
+        """What the columns of a row are XORed with. The turn of `a ^ b` is that of `a` XOR that of `b`."""
         across_banks = current().chip.lds.banks * 32 // _CHUNK_BITS
         chunks = gcd(self._sizes[-1] // self._chunk, across_banks)
         # Neighbouring rows differ, for reads of a fragment; so do rows a chunk apart, for a transposing copy.
         near = across_banks // chunks
         turn = row // near ^ row // self._chunk if self._chunk > near else row // near
-        return [*outer, row, column ^ turn % chunks * self._chunk]
+        return turn % chunks * self._chunk
 
     def _longest_access(self, start: Any, count: int) -> int:
         return gcd(super()._longest_access(start, count), alignment(start), self._chunk)
