@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 
+os.environ["TRITON_INTERPRET"] = "1"  # Triton chooses its interpreter on import.
+
 import ml_dtypes
 import numpy as np
 import torch
@@ -15,7 +17,6 @@ import triton
 import triton.language as tl
 from harness import ROOT, SHARED, best_time, command_time, row
 from threadpoolctl import threadpool_limits
-from triton.runtime.interpreter import InterpretedFunction
 
 import lanewise as lw
 
@@ -50,7 +51,7 @@ def simulated(name, *args, threads=1, repeats=7, **options):
 
 def interpreted(kernel, grid, *args):
     tensors = [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-    return best_time(lambda: InterpretedFunction(kernel.fn)[grid](*tensors), repeats=2)
+    return best_time(lambda: kernel[grid](*tensors), repeats=2)
 
 
 def compare(work, seconds, peer, **target):

@@ -23,6 +23,7 @@ class Buffer(NamedTuple):
     end: int
     writable: bool
     owner: object
+    gaps: tuple[int, int]
 
 
 class Packed(NamedTuple):
@@ -46,9 +47,8 @@ def pack(signature: KernelSignature, args: Sequence[Any], stream: int | None = N
                 _check_sizes(array, signature.size_bits)
                 slot = len(fields) + (parameter.kind == Kind.DESCRIPTOR)
                 fields += _array_fields(parameter, array)
-                buffers.append(
-                    Buffer(position, parameter.name, slot, *array.bounds(), array.writable, array.owner)
-                )
+                facts = *array.bounds(), array.writable, array.owner, array.gaps()
+                buffers.append(Buffer(position, parameter.name, slot, *facts))
         except Mismatch as mismatch:
             raise Error(
                 f"argument {position} of '{signature.name}' ({parameter}) {mismatch.problem}",

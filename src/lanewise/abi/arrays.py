@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,17 @@ class Array(NamedTuple):
             else:
                 end += (size - 1) * stride
         return start, end
+
+    def gaps(self) -> tuple[int, int]:
+        """A pitch and a width: only the first `width` bytes of each `pitch` can be the array's. Or zeros."""
+        axes = sorted([(abs(stride), size) for stride, size in zip(self.strides, self.shape) if size > 1])
+        width = self.item_bytes
+        for position, (stride, size) in enumerate(axes):
+            if stride > width:
+                pitch = gcd(*[stride for stride, _ in axes[position:]])
+                return (pitch, width) if pitch > width else (0, 0)
+            width += (size - 1) * stride
+        return 0, 0
 
 
 def dense_strides(shape: tuple[int, ...], item_bytes: int) -> tuple[int, ...]:

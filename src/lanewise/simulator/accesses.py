@@ -35,6 +35,7 @@ from lanewise.simulator.state import (
 # their neighbour by that step, and each lane's distance from the lowest.
 FOOTPRINT = raw(6)
 LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
+WIDEST_SPAN = 1 << 31
 _RUN_BYTES = 32
 _TOO_FAR = 1 << 62
 
@@ -102,7 +103,7 @@ def measure(f: Function, r: Registers) -> None:
     span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
     steps = distances - distances.shuffle([0, *range(r.lanes - 1)])
     (result + LOWEST).store(lowest.to("i64"))
-    (result + SPAN).store(span.cmp("ult", 1 << 31).select(span, _TOO_FAR))
+    (result + SPAN).store(span.cmp("ult", WIDEST_SPAN).select(span, _TOO_FAR))
     (result + _STEP).store(steps[1].to("i64"))
     (result + _BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
     (result + _DISTANCES).store(distances)
@@ -212,9 +213,8 @@ class _AccessWriter:
         breaks = (self.footprint + _BREAKS).load("i64")
         if not checked:
             with f.when(~breaks.any()):
-                copy_slot(data._replace(address=start), data.address) if self.writes else copy_slot(
-                    data, start
-                )
+                target, source = (start, data.address) if self.writes else (data.address, start)
+                copy_slot(data._replace(address=target), source)
                 f.jump(end)
         if size < _RUN_BYTES and _RUN_BYTES % size == 0:
             together = _RUN_BYTES // size

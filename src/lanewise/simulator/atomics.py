@@ -29,6 +29,7 @@ NAMES = frozenset(_ELEMENTWISE | _ON_BITS)
 class Update(NamedTuple):
     name: str  # as in llvm.atomicrmw, or "cmpxchg"
     shape: Shape
+    is_used: bool = False  # its result
 
     def applied(self, old: Val, operands: list[Val]) -> Val:
         if self.name in _ON_BITS:
@@ -45,7 +46,7 @@ def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, 
     with f.each_bit(lanes) as lane:
         address = (addresses + lane * 8).load("i64")
         target = place.service(
-            "atomic_target", lane, address, size, how.name == "xchg", spaces, returns="ptr"
+            "atomic_target", lane, address, size, how.name == "xchg", how.is_used, spaces, returns="ptr"
         )
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
         with f.forever() as done:

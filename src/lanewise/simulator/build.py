@@ -29,7 +29,6 @@ def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cache
     reader.read_kernel(function, signature)
     blocks, reducible = order_blocks(reader.prologue)
     has_transfers = mode.checks and bool(synchronisation.accesses(blocks, Intent.DEFERRED))
-    has_atomics = bool(synchronisation.accesses(blocks, Intent.ATOMIC))
     synchronisation.count_for_waits(blocks, target.chip, has_transfers)
     polling = _optimise(blocks, reducible, reader)
     writer = KernelWriter(blocks, polling, mode)
@@ -48,7 +47,7 @@ def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cache
         [(plain_location(place), *rest) for place, *rest in reader.sites],
         reader.allocations,
         has_transfers,
-        has_atomics,
+        bool(polling),
         any(site.label == "print" for site in reader.sites),
     )
 
@@ -64,6 +63,7 @@ def _optimise(blocks: list[Block], reducible: bool, reader: Reader) -> set[Loop]
     phis.remove_trivial_phis(blocks)
     phis.merge_split_vectors(blocks)
     remove_dead_nodes(blocks)
+    synchronisation.note_used_results(blocks)
     polling = synchronisation.follow_atomics(blocks, reader.mode.checks)
     phis.keep_escaping_values(blocks)
     uniformity.analyse(blocks, reducible, reads_lds)

@@ -9,7 +9,7 @@ from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.memory import find_region
 from lanewise.simulator.plan import Plan
 from lanewise.simulator.state import Mode, Place, Record, Space, Tally, as_mask, element, lowest_bit
-from lanewise.simulator.workspace import Thread
+from lanewise.simulator.workspace import Seat
 
 LINE_BYTES = 128
 BANK_BYTES = 4
@@ -41,11 +41,11 @@ class Count(NamedTuple):
         return not (self.lds_cycles or self.transactions)
 
 
-def counts_of(plan: Plan, threads: list[Thread]) -> list[Count]:
-    """What the threads of a finished launch counted, for the sites that ran."""
+def counts_of(plan: Plan, seats: list[Seat]) -> list[Count]:
+    """What the seats of a finished launch counted, for the sites that ran."""
     counts = []
     for number in range(len(plan.sites)):
-        tallies = [thread.tally(number) for thread in threads]
+        tallies = [seat.tally(number) for seat in seats]
         totals = [sum(getattr(tally, field[0]) for tally in tallies) for field in Tally._fields_]
         if totals[0]:
             counts.append(Count(*plan.site(number)[:2], *totals))

@@ -38,6 +38,11 @@ def _shift(opcode: str) -> Rule:
     return shift
 
 
+def _without_library(bits: int) -> str:
+    """Up to 128 bits, LLVM leaves division and conversion to routines that the process may lack."""
+    return f"i{192 if 64 < bits <= 128 else bits}"
+
+
 def _division(signed: bool, remainder: bool) -> Rule:
     def divide(a: Val, b: Val) -> Val:
         traps = b.cmp("eq", 0)
@@ -49,7 +54,8 @@ def _division(signed: bool, remainder: bool) -> Rule:
                 f"fpto{'us'[signed]}i", a.element
             )
             return a - quotient * b if remainder else quotient
-        return a.f.binary("us"[signed] + ("rem" if remainder else "div"), a, b)
+        x, y = (operand.to(_without_library(a.bits), signed) for operand in (a, b))
+        return a.f.binary("us"[signed] + ("rem" if remainder else "div"), x, y).to(a.element)
 
     return divide
 
@@ -68,13 +74,17 @@ def _extreme(largest: bool, spreads_nan: bool) -> Rule:
 
 def _to_integer(a: Val, result: Shape, signed: bool) -> Val:
     """Saturates, and gives 0 for NaN."""
-    element, magnitude = f"i{result.bits}", min(result.bits - signed, 127)
+    a, magnitude = a.to("double") if result.bits > 64 else a, min(result.bits - signed, 1023)
     low = -(1 << magnitude) * signed
     inside = a.cmp("ogt", float(low)) & a.cmp("olt", float(1 << magnitude))
-    value = inside.select(a, 0).cast(f"fpto{'us'[signed]}i", element)
+    value = inside.select(a, 0).cast(f"fpto{'us'[signed]}i", _without_library(result.bits))
     return a.cmp("oge", float(1 << magnitude)).select(
         (1 << magnitude) - 1, a.cmp("ole", float(low)).select(low, value)
     )
+
+
+def _to_float(a: Val, result: Shape, signed: bool) -> Val:
+    return a.to(_without_library(a.bits), signed).to("double" if result.bits == 64 else "float", signed)
 
 
 def _three_way(sign: str) -> Rule:
@@ -114,8 +124,8 @@ CONVERSIONS: dict[str, Callable[[Val, Shape], Val]] = {
     "sext": lambda a, result: a.to(f"i{result.bits}", signed=True),
     "fpext": lambda a, result: a,
     "fptrunc": lambda a, result: a,
-    "sitofp": lambda a, result: a.to("double" if result.bits == 64 else "float", signed=True),
-    "uitofp": lambda a, result: a.to("double" if result.bits == 64 else "float"),
+    "sitofp": lambda a, result: _to_float(a, result, signed=True),
+    "uitofp": lambda a, result: _to_float(a, result, signed=False),
     "fptosi": lambda a, result: _to_integer(a, result, signed=True),
     "fptoui": lambda a, result: _to_integer(a, result, signed=False),
 }

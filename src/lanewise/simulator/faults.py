@@ -17,13 +17,14 @@ from lanewise.simulator.state import (
     Space,
     split_address,
 )
-from lanewise.simulator.workspace import Area, Thread, Workspace
+from lanewise.simulator.workspace import Area, Seat, Workspace
 
 _BARRIER_HELP = "put a barrier between the two accesses"
 _SINKS = {
     Sink.STORE: "is stored",
     Sink.BRANCH: "decides a branch or a mask",
     Sink.ADDRESS: "is used in an address",
+    Sink.ATOMIC: "is what this atomic returns",
 }
 
 
@@ -33,52 +34,48 @@ class _Account(NamedTuple):
     related: tuple[tuple[Location, str], ...] = ()
 
 
-def _located(thread: Thread, location: Location, account: _Account, wave: int, lane: int) -> KernelFault:
-    group = thread.worker.group_x, thread.worker.group_y, thread.worker.group_z
+def _located(seat: Seat, location: Location, account: _Account, wave: int, lane: int) -> KernelFault:
+    group = seat.worker.group_x, seat.worker.group_y, seat.worker.group_z
     note = f"in workgroup {group}, wave {wave}, lane {lane}"
     fault = KernelFault(account.message, location, note, account.help, account.related)
     fault.workgroup, fault.wave, fault.lane = group, wave, lane
     return fault
 
 
-def recorded_fault(space: Workspace, thread: Thread) -> KernelFault:
-    worker = thread.worker
-    account = getattr(_Describer(space, thread), Fault(worker.fault).name.lower())(*worker.details)
+def recorded_fault(space: Workspace, seat: Seat) -> KernelFault:
+    worker = seat.worker
+    account = getattr(_Describer(space, seat), Fault(worker.fault).name.lower())(*worker.details)
     return _located(
-        thread, space.plan.site(worker.fault_site).location, account, worker.wave, worker.fault_lane
+        seat, space.plan.site(worker.fault_site).location, account, worker.wave, worker.fault_lane
     )
 
 
-def _stopped(space: Workspace, thread: Thread, index: int, account: _Account) -> KernelFault:
-    wave = thread.wave(index)
+def _stopped(space: Workspace, seat: Seat, index: int, account: _Account) -> KernelFault:
+    wave = seat.wave(index)
     lanes = wave.exec or wave.lanes
     return _located(
-        thread, space.plan.site(wave.site).location, account, index, (lanes & -lanes).bit_length() - 1
+        seat, space.plan.site(wave.site).location, account, index, (lanes & -lanes).bit_length() - 1
     )
 
 
-def timed_out(space: Workspace, thread: Thread, seconds: float) -> KernelFault:
+def timed_out(space: Workspace, seat: Seat, seconds: float) -> KernelFault:
     help = "look for a loop that never ends, or allow more time"
     message = f"the kernel was still running at its timeout of {seconds:g} s"
-    return _stopped(space, thread, thread.worker.wave, _Account(message, help))
+    return _stopped(space, seat, seat.worker.wave, _Account(message, help))
 
 
-def deadlock(space: Workspace, thread: Thread) -> KernelFault:
-    worker = thread.worker
+def deadlock(space: Workspace, seat: Seat) -> KernelFault:
+    worker = seat.worker
     waves = [index for index in range(worker.waves) if worker.live >> index & 1]
     waiting = [index for index in waves if worker.waiting >> index & 1]
     related = tuple(
-        (space.plan.site(thread.wave(n).site).location, f"wave {n} waits here") for n in waiting[:1]
+        (space.plan.site(seat.wave(n).site).location, f"wave {n} waits here") for n in waiting[:1]
     )
     help = "make sure that another wave changes it, before any barrier that it has to pass"
-    if space.queue.value < worker.groups or worker.group + 1 < worker.batch_end:
-        help += "; later workgroups start only when earlier ones end, as on a full GPU"
-    account = _Account(
-        "deadlock: this loop waits for a change in memory that nothing can make", help, related
-    )
-    return _stopped(
-        space, thread, next((index for index in waves if index not in waiting), waves[0]), account
-    )
+    if space.queue.value < worker.groups:
+        help += f"; no GPU holds more than {seat.most_resident} of these workgroups, so the rest cannot start"
+    account = _Account("deadlock: this wave waits for a change that nothing can make", help, related)
+    return _stopped(space, seat, next((index for index in waves if index not in waiting), waves[0]), account)
 
 
 def _lane_list(mask: int, lanes: int) -> str:
@@ -102,8 +99,8 @@ def _element(area: Area, offset: int) -> str:
 class _Describer:
     """One method for each kind of `Fault`, which takes the details that the generated code recorded."""
 
-    def __init__(self, space: Workspace, thread: Thread) -> None:
-        self.space, self.worker, self.site = space, thread.worker, space.plan.site(thread.worker.fault_site)
+    def __init__(self, space: Workspace, seat: Seat) -> None:
+        self.space, self.worker, self.site = space, seat.worker, space.plan.site(seat.worker.fault_site)
 
     def area(self, address: int) -> tuple[Area | None, int]:
         number, offset = split_address(address)
@@ -142,6 +139,12 @@ class _Describer:
         shape = "x".join(map(str, sizes))
         message = f"out-of-bounds access: index {list(indices)} is outside {self.site.label}, whose shape is {shape}"
         return _Account(message, "guard the access, or launch fewer threads")
+
+    def in_gap(self, address: int, *_: int) -> _Account:
+        return _Account(
+            f"out-of-bounds store: {self.byte(address, Space.GLOBAL)} lies between the elements of that strided view",
+            "guard or mask the access, or pass the whole array",
+        )
 
     def read_only(self, address: int, *_: int) -> _Account:
         area = self.area(address)[0]
@@ -202,6 +205,9 @@ class _Describer:
 
     def unsignalled_barrier(self, *_: int) -> _Account:
         return _Account("deadlock: this wave waits at a barrier that it has not signalled", "signal it first")
+
+    def unknown_barrier(self, *_: int) -> _Account:
+        return _Account("this named barrier has no members", "initialise it first, and then pass a barrier")
 
     def partial_matrix(self, mask: int, *_: int) -> _Account:
         lanes = self.space.mode.lanes

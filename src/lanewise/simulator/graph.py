@@ -111,6 +111,7 @@ class Block:
         self.site = 0
         self.index = 0
         self.loop: Loop | None = None
+        self.polls = False  # It is a loop that waits for other waves.
         self.joins = False  # Lanes of one wave may arrive by different edges.
 
     def add(self, node: Node) -> Node:

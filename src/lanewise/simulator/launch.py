@@ -11,10 +11,11 @@ from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.ir.diagnostics import Error
 from lanewise.program import Program, load
+from lanewise.progress import Progress, reporter
 from lanewise.simulator import native
 from lanewise.simulator.plan import Plan
 from lanewise.simulator.recent import Recent
-from lanewise.simulator.running import Progress, Run
+from lanewise.simulator.running import Run
 from lanewise.simulator.state import Mode
 from lanewise.simulator.workspace import Workspace
 from lanewise.target import Target, make_target
@@ -28,6 +29,7 @@ class _Loaded(NamedTuple):
     library: native.Library
 
 
+_MOST_WORKGROUPS = 1 << 62
 _loaded: Recent[_Loaded] = Recent(64)
 
 
@@ -46,7 +48,7 @@ def simulate(
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
     cache: bool = True,
-    progress: Progress | None = None,
+    progress: bool | Progress = False,
 ) -> None:
     """Run a kernel on the CPU as `chip` would, reading and writing the arrays in `args` in place.
 
@@ -55,8 +57,8 @@ def simulate(
     kernel's own, and `threads` to all of the host's cores. `lds_bytes` is the size of dynamic LDS.
 
     A bug in the kernel raises `KernelFault`, and so does running for more than `timeout` seconds. With
-    `fast`, only bounds are checked and matrix instructions sum in plain FMA order. `progress` is called now
-    and then with the number of workgroups that have ended, and the number there are.
+    `fast`, only bounds are checked and matrix instructions sum in plain FMA order. `progress=True` draws a
+    bar; a function is called now and then with the number of workgroups that have ended, and their total.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     mode = Mode(target.wave, checks=not fast)
@@ -78,7 +80,7 @@ def count(
 
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     run = _launch(source, args, target, Mode(target.wave, checks=not fast, counting=True), **options)
-    return counts_of(run.space.plan, run.threads)
+    return counts_of(run.space.plan, run.seats)
 
 
 def _launch(
@@ -93,7 +95,7 @@ def _launch(
     lds_bytes: int = 0,
     timeout: float | None = None,
     cache: bool = True,
-    progress: Progress | None = None,
+    progress: bool | Progress = False,
 ) -> Run:
     _check_options(threads, lds_bytes, timeout, kernel)
     program = load(source, target)
@@ -106,8 +108,11 @@ def _launch(
 
     space = Workspace(plan, mode, target.chip, packed, grid, block, int(lds_bytes))
     run = Run(space, library, tracking, int(threads or worker.core_count()))
+    if run.groups > _MOST_WORKGROUPS:
+        raise Error(f"the grid has {run.groups:,} workgroups, and the simulator takes {_MOST_WORKGROUPS:,}")
     if run.groups:
-        run.complete(timeout, progress)
+        with reporter(progress or False, "Workgroups") as report:
+            run.complete(timeout, report)
     return run
 
 

@@ -32,6 +32,8 @@ from lanewise.simulator.state import (
 LAST_EPOCH = (1 << (32 - EPOCH_SHIFT)) - 1
 WRITTEN, UNDER_WAY, UNWRITTEN = 0, 1, 0xFF
 _NEVER = 1 << 62
+# Atomics leave no reader's stamp. So there this bit can mark an earlier wave that stored the same value.
+_TWIN = ATOMIC_STAMP
 
 
 class Run(NamedTuple):
@@ -69,12 +71,16 @@ class LdsChecker:
     def by_another(self, stamps: Val) -> Val:
         return ((stamps ^ self.now) - (1 << WAVE_SHIFT)).cmp("ult", (1 << EPOCH_SHIFT) - (1 << WAVE_SHIFT))
 
-    def report(self, run: Run, flags: Val, kind: Fault, stamps: Val, other_wrote: bool) -> None:
+    def report(
+        self, run: Run, flags: Val, kind: Fault, stamps: Val, other_wrote: bool, kept: int = -1
+    ) -> None:
         mask = as_mask(flags)
         with self.f.when(mask.any()):
             byte = lowest_bit(mask)
             address = run.memory.cast("ptrtoint", "i64") + byte
-            self.place.fault(kind, run.lane_of(byte), address, (stamps + byte * 4).load("i32"), other_wrote)
+            self.place.fault(
+                kind, run.lane_of(byte), address, (stamps + byte * 4).load("i32") & kept, other_wrote
+            )
 
     def racing_writers(self, writers: Val, intent: Val) -> Val:
         excused = has(intent, Intent.ATOMIC).select(writers & ATOMIC_STAMP, 0)
@@ -102,10 +108,12 @@ class LdsChecker:
         writers, readers = (at.load(vec("i32", run.size)) for at in (writers_at, readers_at))
         racing, read = self.racing_writers(writers, intent), self.by_another(readers)
         with self.f.when(as_mask(racing | read).any()):
-            self.report(
-                run, racing & run.differs() if overwrites else racing, Fault.LDS_RACE, writers_at, True
-            )
-            self.report(run, read, Fault.LDS_RACE, readers_at, False)
+            differs = run.differs() if overwrites else racing | read
+            twin = (readers & _TWIN).cmp("ne", 0)
+            self.report(run, racing & differs, Fault.LDS_RACE, writers_at, True)
+            self.report(run, read & twin & differs, Fault.LDS_RACE, readers_at, True, ~_TWIN)
+            self.report(run, read & ~twin, Fault.LDS_RACE, readers_at, False)
+            readers_at.store((racing & ~self.in_epoch(readers)).select(writers | _TWIN, readers))
         if_atomic = self.by_another(writers).select(writers, self.stamp | ATOMIC_STAMP)
         writers_at.store(has(intent, Intent.ATOMIC).select(if_atomic, self.stamp))
         if overwrites:

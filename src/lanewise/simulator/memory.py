@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise.simulator.emitter import Val, vec
-from lanewise.simulator.lds_checks import LdsChecker, Run, has
+from lanewise.simulator.lds_checks import UNWRITTEN, WRITTEN, LdsChecker, Run, has
 from lanewise.simulator.moves import copy_bytes
 from lanewise.simulator.state import (
     OWNER_BYTES,
@@ -53,9 +53,14 @@ class OwnerChecker:
     def __init__(self, place: Place, region: Record) -> None:
         self.place, self.owner = place, place.worker.owner.to("i16")
         self.start, self.owners = region.host, region.pointer("owners")
+        self.pitch, self.width = region.pitch, region.width
 
     def store(self, run: Run) -> None:
         f, address = self.place.f, run.memory.cast("ptrtoint", "i64")
+        with f.when(self.pitch.any()):
+            inside = f.math("usub.sat", self.width, (address - self.start) % self.pitch)
+            with f.when(inside.cmp("ult", run.size)):
+                self.place.fault(Fault.IN_GAP, run.lane_of(inside), address + inside)
         owners_at = self.owners + (address - self.start) * OWNER_BYTES
         owners = owners_at.load(vec("i16", run.size))
         foreign = owners.cmp("ne", 0) & owners.cmp("ne", self.owner)
@@ -129,7 +134,7 @@ def _check_lds(checker: LdsChecker, run: Run, size: Val, intent: Val) -> None:
 
 
 def atomic_target(
-    place: Place, mode: Mode, lane: Val, address: Val, size: Val, overwrites: Val, spaces: Val
+    place: Place, mode: Mode, lane: Val, address: Val, size: Val, overwrites: Val, is_used: Val, spaces: Val
 ) -> Val:
     """The host address for one lane's read-modify-write."""
     f, intent = place.f, place.f.const("i64", Intent.WRITE | Intent.ATOMIC)
@@ -141,8 +146,13 @@ def atomic_target(
             checker = LdsChecker(place, mode)
             whole = Run(memory, memory, memory, 0, lambda _: lane)
             _in_runs(whole, size, lambda run: checker.write(run, intent, overwrites=False))
+            states = checker.addresses(memory)[0]
+            with f.when(is_used.any()), f.loop(size) as byte:
+                with f.when((states + byte).load("i8").cmp("eq", UNWRITTEN)):
+                    place.worker.uninitialised_site = place.site.to("i64")
+                    place.fault(Fault.UNINITIALISED, lane, Sink.ATOMIC)
             with f.when(overwrites.any()):
-                f.fill(checker.addresses(memory)[0], 0, size)
+                f.fill(states, WRITTEN, size)
     return memory
 
 

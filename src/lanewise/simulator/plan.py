@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     sites: list[tuple[Any, ...]]
     allocations: list[Allocation]
     has_transfers: bool
-    has_atomics: bool
+    polls: bool
     prints: bool
 
     def site(self, number: int) -> Site:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from lanewise.simulator.folding import signed
 from lanewise.simulator.state import Space, split_address
-from lanewise.simulator.workspace import Area, Thread, Workspace
+from lanewise.simulator.workspace import Area, Seat, Workspace
 
 _CONVERSION = re.compile(
     r"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|j|z|t|L)?([diuoxXcspfFeEgGaA%])"
@@ -19,9 +19,9 @@ _LONGEST_STRING = 1 << 16
 _WIDEST_FIELD = 9999
 
 
-def printed_text(space: Workspace, thread: Thread) -> str:
+def printed_text(space: Workspace, seat: Seat) -> str:
     """The messages of the wave that has stopped to print, lowest lane first."""
-    wave = thread.wave(thread.worker.wave)
+    wave = seat.wave(seat.worker.wave)
     count = space.plan.site(wave.site).words
     data = ctypes.string_at(ctypes.addressof(wave) + wave.message, 8 * count * space.mode.lanes)
     messages = enumerate(struct.iter_unpack(f"{count}Q", data))

@@ -13,6 +13,7 @@ from lanewise.simulator import counting, lds_checks, memory
 from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.state import OWNERS, SCHEDULER, Mode, Place, Status, lowest_bit
 
+_FENV_BYTES = 64
 _POINTERS = ("addresses", "data", "shadow", "record")
 
 
@@ -38,9 +39,13 @@ def _write_entry(f: Function, mode: Mode) -> None:
     """Its parameter is the first wave's frame."""
     worker = Place(f).worker
     f.module.items["_setjmp"] = "declare i32 @_setjmp(ptr) returns_twice"
-    with f.when(f.call("_setjmp", "i32", worker.at("jump_buffer")).any()):
-        f.ret(worker.status)
-    f.ret(f.outline(_schedule, *f.parameters, static=(mode,)))
+    # The caller's thread may flush subnormals, as PyTorch can make it, or round another way.
+    f.call("fegetenv", "i32", environment := f.scratch(_FENV_BYTES))
+    f.call("llvm.reset.fpenv", "void")
+    with f.when(~f.call("_setjmp", "i32", worker.at("jump_buffer")).any()):
+        worker.status = f.outline(_schedule, *f.parameters, static=(mode,))
+    f.call("fesetenv", "i32", environment)
+    f.ret(worker.status)
     f.finish()
 
 
@@ -98,6 +103,7 @@ def _run_wave(place: Place, mode: Mode, frames: Val) -> None:
     with f.when(status.cmp("uge", Status.PAUSED)):
         f.ret(status)
     worker.turn &= ~bit
+    worker.polled |= status.cmp("eq", Status.POLLING).to("i64")
     worker.waiting |= status.cmp("eq", Status.AT_BARRIER).select(bit, 0)
     with f.when(status.cmp("eq", Status.ENDED)):
         worker.live &= ~bit

@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise.simulator import checks, moves
-from lanewise.simulator.accesses import FOOTPRINT, LOWEST, SPAN, Access, access_call, measure
+from lanewise.simulator.accesses import FOOTPRINT, LOWEST, SPAN, WIDEST_SPAN, Access, access_call, measure
 from lanewise.simulator.folding import fold
 from lanewise.simulator.graph import (
     I1,
     I8,
+    I32,
     I64,
     SCALAR_SIZES,
     Block,
@@ -33,6 +34,12 @@ from lanewise.simulator.uniformity import varies_by_itself
 _LINEAR = ("add", "sub", "mul", "shl", "trunc")
 _DIVISIONS = ("udiv", "urem", "sdiv", "srem")
 _MOST_RUNS = 32
+# The predicate, whether the operands change places, and whether the result is negated.
+_AS_LESS_THAN = {
+    f"icmp.{sign}{name}": (f"{sign}lt", name in ("gt", "le"), name in ("ge", "le"))
+    for sign in "su"
+    for name in ("lt", "gt", "ge", "le")
+}
 
 
 def simplify(blocks: list[Block]) -> None:
@@ -66,8 +73,46 @@ class _Simplifier:
         block.condition = condition = block.condition and self.value(block.condition)
         if condition and condition.varying:
             self.require_defined(condition, Sink.BRANCH, block.site)
-            mask = self.call(Call(Helper(moves.lanes_where), (I8,), (I64,)), [condition])
-            block.lanes_taken = self.pure("first", [mask], 8, 0)
+            block.lanes_taken = self.lanes_where(condition)
+
+    def lanes_where(self, condition: Node) -> Node:
+        """A flag of each lane as one mask."""
+        if not condition.varying:
+            return self.compute("sext", [condition], I1, I64)
+        if condition.op in ("and", "or") and condition.info[0] == I1:
+            return self.compute(condition.op, [self.lanes_where(flag) for flag in condition.args], I64)
+        if condition.op in _AS_LESS_THAN and condition.info[0] in (I32, I64) and not condition.tainted:
+            less, swapped, negated = _AS_LESS_THAN[condition.op]
+            if mask := self.lanes_below(less, *(condition.args[::-1] if swapped else condition.args)):
+                return self.compute("xor", [mask, self.constant(-negated, 8)], I64)
+        mask = self.call(Call(Helper(moves.lanes_where), (I8,), (I64,)), [condition])
+        return self.pure("first", [mask], 8, 0)
+
+    def lanes_below(self, less: str, value: Node, limit: Node) -> Node | None:
+        """Most guards hold for the whole wave, which a scalar test can tell."""
+        inside = self.all_below(less, value, limit)
+        if inside.op == "const":
+            return None
+        helper, shapes = Helper(moves.lanes_below, (less,)), (raw(value.size),) * 3
+        call = Call(helper, shapes, (I64,), scalars=(1, 2), guarded=True)
+        mask = self.pure("first", [self.call(call, [*self.split(value), limit, inside])], 8, 0)
+        return self.compute("select", [inside, self.constant(-1, 8), mask], I64)
+
+    def all_below(self, less: str, value: Node, limit: Node) -> Node:
+        """A uniform flag that is set only if every lane is. It needs the lanes' spread to be known ahead."""
+        (lanes, low), shape = self.split(value), raw(value.size)
+        if limit.varying or not self.is_rarer(lanes.block):
+            return self.constant(0, 1)
+        if not lanes.varying:
+            return self.compute(f"icmp.{less}", [low, limit], shape, I1)
+        footprint = self.footprint(lanes)
+        low = self.compute("add", [low, self.pure("first", [footprint], value.size, LOWEST)], shape)
+        room = self.compute(
+            "umin", [self.compute("sub", [limit, low], shape), self.constant(WIDEST_SPAN, value.size)], shape
+        )
+        room = room if shape == I64 else self.compute("zext", [room], shape, I64)
+        fits = self.compute("icmp.ult", [self.pure("first", [footprint], 8, SPAN), room], I64, I1)
+        return self.compute("and", [self.compute(f"icmp.{less}", [low, limit], shape, I1), fits], I1)
 
     def rebuild(self, node: Node, args: list[Node]) -> Node:
         match node.op:
@@ -272,28 +317,13 @@ class _Simplifier:
             self.call(checks.require_defined_call(raw(value.size), sink), [value], site)
 
     def check(self, node: Node, args: list[Node]) -> Node:
-        """Where the lanes' spread is known ahead, scalar tests of the two extremes stand in for the check."""
         rank = len(args) // 2
         operands: list[Node] = []
         inside = self.constant(1, 1)
         for index, size in zip(args[:rank], args[rank:]):
             self.require_defined(index, Sink.ADDRESS, node.site)
-            lanes, uniform = self.split(index)
-            operands += lanes, uniform, size
-            extremes = [uniform]
-            if size.varying or not self.is_rarer(lanes.block):
-                inside = self.constant(0, 1)
-                continue
-            if lanes.varying:
-                lowest, span = (
-                    self.pure("first", [self.footprint(lanes)], 8, offset) for offset in (LOWEST, SPAN)
-                )
-                extremes = [
-                    low := self.compute("add", [uniform, lowest], I64),
-                    self.compute("add", [low, span], I64),
-                ]
-            for extreme in extremes:
-                inside = self.compute("and", [inside, self.compute("icmp.ult", [extreme, size], I64, I1)], I1)
+            operands += *self.split(index), size
+            inside = self.compute("and", [inside, self.all_below("ult", index, size)], I1)
         if inside.constant == 1:
             return inside
         return self.call(checks.check_indices_call(rank), [*operands, inside], node.site)

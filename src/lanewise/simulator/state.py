@@ -15,6 +15,7 @@ KERNEL, SCHEDULER = "lanewise.kernel", "lanewise.run"
 OWNERS = 0xFFFF  # Bytes of global memory know the workgroup that stored them, modulo this.
 MAX_REGIONS = 1024
 MAX_TRANSFERS = 64  # The counters that hardware waits on have six bits.
+NAMED_BARRIERS = 16
 ALIGNMENT = 64
 OWNER_BYTES = 2
 LDS_STAMP_BYTES = 8  # for each byte, who wrote it and who read it
@@ -54,6 +55,7 @@ class Status(IntEnum):
 class Fault(IntEnum):
     OUT_OF_BOUNDS = auto()
     BAD_INDEX = auto()
+    IN_GAP = auto()
     READ_ONLY = auto()
     MISALIGNED = auto()
     UNCERTAIN_BOUNDS = auto()
@@ -63,6 +65,7 @@ class Fault(IntEnum):
     UNINITIALISED = auto()
     DIVERGENT_BARRIER = auto()
     UNSIGNALLED_BARRIER = auto()
+    UNKNOWN_BARRIER = auto()
     PARTIAL_MATRIX = auto()
     STATED = auto()  # Its site says what went wrong.
 
@@ -73,6 +76,7 @@ class Sink(IntEnum):
     STORE = 0
     BRANCH = auto()
     ADDRESS = auto()
+    ATOMIC = auto()
 
 
 class Space(IntEnum):
@@ -105,16 +109,19 @@ def _words(names: str, **arrays: int) -> list[tuple[str, Any]]:
 
 
 class Region(ctypes.Structure):
-    """One allocation. Each of the last four is its size if it may be used so, and else 0."""
+    """One allocation. Each of `readable` to `in_private` is its size if it may be used so, and else 0.
 
-    _fields_ = _words("host size space owners readable writable in_lds in_private")
+    In a strided view, the bytes after the first `width` of every `pitch` are not the array's.
+    """
+
+    _fields_ = _words("host size space owners readable writable in_lds in_private pitch width")
 
 
 class Wave(ctypes.Structure):
     """The head of a wave's frame. The slots of its values follow."""
 
     _fields_ = _words(
-        "worker index lanes exec resume site private transfers transfer_count message",
+        "worker index lanes exec resume site private transfers transfer_count message joined released",
         issued=len(Counter),
     )
 
@@ -125,19 +132,24 @@ class Transfer(ctypes.Structure):
     _fields_ = _words("lanes size", issued=len(Counter), offsets=32)
 
 
+class NamedBarrier(ctypes.Structure):
+    _fields_ = _words("address members signals")
+
+
 class Tally(ctypes.Structure):
     _fields_ = _words("executions lds_cycles ideal_lds_cycles lines ideal_lines")
 
 
 class Worker(ctypes.Structure):
-    """One host thread, and the workgroup that it is running. The kernel's arguments follow."""
+    """A seat, and the workgroup that is running in it. The kernel's arguments follow."""
 
     _fields_ = _words(
         "kernel weight fuel status queue batch groups group batch_end finished "
         "grid_x grid_y grid_z block_x block_y block_z group_x group_y group_z "
         "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region "
-        "lds lds_size stamps epoch stamp owner changed_memory private private_size transfers "
+        "lds lds_size stamps epoch stamp owner changed_memory polled private private_size transfers "
         "tallies banks uninitialised_site fault fault_site fault_lane",
+        named_barriers=NAMED_BARRIERS * ctypes.sizeof(NamedBarrier) // 8,
         details=20,
         jump_buffer=64,
     )

@@ -28,24 +28,50 @@ def _sources(roots: Iterable[Node]) -> set[Node]:
     return found
 
 
+def note_used_results(blocks: list[Block]) -> None:
+    if updates := [node for node in accesses(blocks, Intent.ATOMIC) if node.info.update]:
+        used = {
+            argument for block in blocks for node in (*block.phis, *block.nodes) for argument in node.args
+        }
+        for node in (used | {block.condition for block in blocks}).intersection(updates):
+            assert node
+            node.info = node.info._replace(update=node.info.update._replace(is_used=True))
+
+
+def _choosers(node: Node) -> list[Node]:
+    """The arguments that may decide what is stored later, other than by a branch."""
+    if node.op != "access":
+        return node.args[:1] * (node.op == "select")
+    end = 1 + node.info.values
+    # What goes to LDS may reach a branch in another wave, as the results of Triton's atomics do.
+    return node.args[end if node.info.space is Space.GLOBAL else 1 : end + bool(node.info.mask)]
+
+
+def _retrying(atomics: set[Node]) -> set[Node]:
+    """A compare-exchange that expects what it last saw stands in for an update that the chip lacks."""
+    loops = [(node, node.args[2]) for node in atomics if node.info.values == 2]
+    return _sources(expected for node, expected in loops if expected.op == "phi" and node in expected.args)
+
+
 def follow_atomics(blocks: list[Block], checking: bool) -> set[Loop]:
     """The loops that may wait for another wave, and so must let it run."""
+    waits = {block.loop for block in blocks if block.polls and block.loop}
     if not (atomics := set(accesses(blocks, Intent.ATOMIC))):
-        return set()
+        return waits
     deciding = atomics & _sources(block.condition for block in blocks if block.condition)
-    effects = [node for block in blocks for node in block.nodes if node.has_effect]
-    used = deciding | atomics & _sources(argument for node in effects for argument in node.args)
+    choosing = _sources(chooser for block in blocks for node in block.nodes for chooser in _choosers(node))
+    locks = atomics & (deciding | choosing) - _retrying(atomics)
 
     def followed(node: Node) -> Iterator[Node]:
         yield node
-        if node in deciding:
+        if node in locks and node in deciding:
             yield Node("call", (), 0, checks.effect(checks.trust_waves))
-        if node in used and node.info.space is Space.GLOBAL:
+        if node in locks and node.info.space is Space.GLOBAL:
             yield Node("call", (), 0, checks.effect(checks.trust_workgroup))
 
     for block in blocks * checking:
         block.nodes = [each for node in block.nodes for each in followed(node)]
-    return {loop for node in deciding for loop in node.block.loops()}
+    return waits | {loop for node in deciding for loop in node.block.loops()}
 
 
 def count_for_waits(blocks: list[Block], chip: Chip, needed: bool) -> None:

@@ -1,4 +1,4 @@
-"""Lays out the memory of one launch: what its threads share, and what each has to itself."""
+"""Lays out the memory of one launch: what its workgroups share, and what each has to itself."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.abi.arguments import Packed
+from lanewise.abi.arguments import Buffer, Packed
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import Chip
 from lanewise.ir.diagnostics import Error
@@ -33,6 +33,8 @@ from lanewise.simulator.state import (
 )
 
 _LDS_ALIGNMENT = 16
+_COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
+_MOST_SEAT_BYTES = 4 << 30
 _LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
 _TRANSFERS_SIZE = MAX_TRANSFERS * ctypes.sizeof(Transfer)
 
@@ -47,6 +49,7 @@ class Area(NamedTuple):
     writable: bool
     owners: int = 0
     array: Any = None
+    gaps: tuple[int, int] = (0, 0)
 
 
 def _zeros(size: int) -> tuple[np.ndarray, int]:
@@ -63,14 +66,8 @@ class Workspace:
     def __init__(
         self, plan: Plan, mode: Mode, chip: Chip, packed: Packed, grid: Extent, block: Extent, lds_bytes: int
     ) -> None:
-        self.plan, self.mode, self.chip, self.packed, self.grid, self.block = (
-            plan,
-            mode,
-            chip,
-            packed,
-            grid,
-            block,
-        )
+        self.plan, self.mode, self.chip = plan, mode, chip
+        self.packed, self.grid, self.block = packed, grid, block
         self.queue = ctypes.c_int64()
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
@@ -90,16 +87,27 @@ class Workspace:
         self._kept.append(memory)
         return address
 
-    def _share(self, name: str, start: int, size: int, writable: bool, array: Any = None) -> None:
-        owners = self._allocate(size * OWNER_BYTES) if writable and self.mode.checks else 0
-        self.areas.append(Area(name, Space.GLOBAL, start, size, writable, owners, array))
+    def _owners(self, size: int, writable: bool = True) -> int:
+        return self._allocate(size * OWNER_BYTES) if writable and self.mode.checks else 0
+
+    def _owners_of_arrays(self, buffers: list[Buffer]) -> dict[int, int]:
+        """By the arguments' positions. Arrays that overlap share them, so that a race through two is seen."""
+        groups: list[tuple[int, list[Buffer]]] = []
+        for buffer in sorted(buffers, key=lambda buffer: buffer.start):
+            end, members = groups.pop() if groups and buffer.start < groups[-1][0] else (0, [])
+            groups.append((max(end, buffer.end), [*members, buffer]))
+        owners = {}
+        for end, members in groups:
+            first = self._owners(end - (start := members[0].start))
+            owners |= {each.position: first + (each.start - start) * OWNER_BYTES for each in members}
+        return owners
 
     def _declare(self, allocation: Allocation) -> None:
         name, space, size, data, writable, filled = allocation
         if space == Space.GLOBAL:
             data = self._launch_data(filled) if filled else data
             ctypes.memmove(start := self._allocate(size), data, len(data))
-            return self._share(name, start, size, writable)
+            return self.areas.append(Area(name, space, start, size, writable, self._owners(size, writable)))
         self.areas.append(Area(name, space, self.sizes[Space(space)], size, True))
         self.sizes[Space(space)] += size + -size % _LDS_ALIGNMENT
 
@@ -114,6 +122,9 @@ class Workspace:
     def _pass_arrays(self) -> bytes:
         """The arguments, with each array's host address replaced by that of its region."""
         data, signature = bytearray(self.packed.data), self.plan.signature
+        owners = self._owners_of_arrays(
+            [each for each in self.packed.buffers if each.writable and self.mode.checks]
+        )
         for buffer in self.packed.buffers:
             size, name = buffer.end - buffer.start, f"argument {buffer.position} ('{buffer.name}')"
             if size >= _LARGEST_ARRAY or len(self.areas) >= MAX_REGIONS - 1:
@@ -125,12 +136,13 @@ class Workspace:
             struct.pack_into("<Q", data, offset, moved)
             if buffer.slot and data[offset - 8 : offset] == pointer.to_bytes(8, "little"):
                 struct.pack_into("<Q", data, offset - 8, moved)  # a descriptor's allocated pointer
-            self._share(name, buffer.start, size, buffer.writable, buffer.owner)
+            facts = buffer.writable, owners.get(buffer.position, 0), buffer.owner, buffer.gaps
+            self.areas.append(Area(name, Space.GLOBAL, buffer.start, size, *facts))
         return bytes(data)
 
 
-class Thread:
-    """One host thread's worker, frames, LDS and private memory."""
+class Seat:
+    """Room for one workgroup at a time: a worker, frames, LDS and private memory."""
 
     def __init__(self, space: Workspace, kernel: int, batch: int) -> None:
         plan, mode, threads = space.plan, space.mode, prod(space.block)
@@ -167,6 +179,9 @@ class Thread:
         worker.waves, worker.frame_size, worker.banks = waves, frame_size, space.chip.lds.banks
         worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
         self._describe_regions(space.areas)
+        per_unit = min(_WAVES_PER_UNIT // waves, space.chip.lds_bytes // max(lds_size, 1))
+        self.most_resident = min(_COMPUTE_UNITS * max(per_unit, 1), _MOST_SEAT_BYTES // self.memory.size)
+        self.states: set[int] = set()  # the fingerprints that it has had while waiting
         self._wave_state = worker.lds, end - worker.lds
         for index in range(waves):
             wave = self.wave(index)
@@ -177,19 +192,10 @@ class Thread:
     def _describe_regions(self, areas: list[Area]) -> None:
         bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
         table = bytearray()
-        for _, space, start, size, writable, owners, _ in areas:
+        for _, space, start, size, writable, owners, _, gaps in areas:
             shared, in_lds, in_private = (size * (space == each) for each in bases)
-            fields = (
-                bases[Space(space)] + start,
-                size,
-                space,
-                owners,
-                shared,
-                shared * writable,
-                in_lds,
-                in_private,
-            )
-            table += struct.pack("8q", *fields)
+            limits = shared, shared * writable, in_lds, in_private
+            table += struct.pack("10q", bases[Space(space)] + start, size, space, owners, *limits, *gaps)
         ctypes.memmove(self.worker.regions, bytes(table), len(table))
 
     def wave(self, index: int) -> Wave:
@@ -198,7 +204,14 @@ class Thread:
     def tally(self, site: int) -> Tally:
         return Tally.from_address(self.worker.tallies + site * ctypes.sizeof(Tally))
 
+    def only_polled(self) -> bool:
+        """Whether, since it was last asked, a wave has polled and no atomic has changed anything."""
+        worker = self.worker
+        polled, worker.polled, worker.changed_memory = worker.polled and not worker.changed_memory, 0, 0
+        return bool(polled)
+
     def fingerprint(self) -> int:
         """Changes whenever anything changes that the workgroup's next steps depend on, global memory aside."""
         worker = self.worker
-        return hash((worker.group, worker.turn, worker.waiting, ctypes.string_at(*self._wave_state)))
+        memory = bytes(worker.named_barriers), ctypes.string_at(*self._wave_state)
+        return hash((worker.group, worker.turn, worker.waiting, *memory))

@@ -16,6 +16,8 @@ def spread_shadows(f: Function, r: Registers, variant: Variant) -> None:
     blocks, m, n = form.d.shape
     flags = f.scratch(blocks * (m + n))  # one for each row, then one for each column
     f.fill(flags, 0, blocks * (m + n))
+    c, d = shadows["c"], r.results[0]
+    is_tainted = c.read("i64").any()
     for source in variant.sources().values():
         first, outer = (0, m) if source.has_rows else (blocks * m, n)
         slot = shadows[source.name]
@@ -23,11 +25,17 @@ def spread_shadows(f: Function, r: Registers, variant: Variant) -> None:
         for block, line, k in product(range(blocks), range(outer), range(source.depth)):
             lane, item = source.place(block, line, k)
             reads.append((lane * slot.shape.size * 8 + item * source.width, first + block * outer + line))
-        with _each_row(f, reads) as (bit, flag):
+        used = sum((1 << source.width) - 1 << bit for bit in {bit for bit, _ in reads})
+        words = slot.read("i64")
+        matters = (words & f.const("i64", [used >> 64 * word for word in range(words.count)])).any()
+        is_tainted |= matters
+        with f.when(matters), _each_row(f, reads) as (bit, flag):
             element = ((slot.address + (bit >> 3)).load("i64") >> (bit & 7)) << 64 - source.width
             (flags + flag).store((flags + flag).load("i8") | element.cmp("ne", 0).to("i8"))
 
-    c, d = shadows["c"], r.results[0]
+    with f.when(~is_tainted):
+        f.fill(d.address, 0, r.lanes * d.shape.size)
+        f.ret()
     if c.shape.size == d.shape.size:
         d.write(c.read())
     writes = []
