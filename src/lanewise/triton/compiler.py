@@ -3,79 +3,79 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import triton
+from triton import knobs
 from triton._C.libtriton import get_cache_invalidating_env_vars, ir
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, CompilationError, make_backend
-from triton.experimental.gluon._runtime import GluonASTSource
+from triton.backends.amd.compiler import HIPBackend
+from triton.backends.compiler import BaseBackend, GPUTarget
+from triton.compiler import ASTSource, CompilationError
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.jit import compute_cache_key, create_function_from_signature
 
 from lanewise import cache
-from lanewise.abi.signature import kernel_functions
-from lanewise.hardware.chips import Chip
-from lanewise.ir.attributes import ArrayAttr, StringAttr, TypeAttr
-from lanewise.ir.core import Op
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Chip
 from lanewise.ir.diagnostics import CompileError, Error, Location, listed, suggestion
-from lanewise.ir.types import FunctionType
-from lanewise.program import TextProgram
-from lanewise.triton.arguments import for_triton, runtime_arguments
+from lanewise.triton.arguments import Tensor, for_triton, from_triton, runtime_arguments
 
 # Triton ends every kernel's arguments with these two pointers.
 _SCRATCH = ("global_scratch", "profile_scratch")
 
 
-class _NamedProgram(TextProgram):
-    """Triton's LLVM IR, with the names of the Python arguments put back for faults to use."""
-
-    def __init__(self, text: str, name: str, argument_names: list[str]) -> None:
-        super().__init__(text, f"{name}.llir", cache.digest(f"{text}{argument_names}"), is_llvm=True)
-        self.argument_names = argument_names
-
-    def module(self) -> Op:
-        module = super().module()
-        for kernel in kernel_functions(module).values():
-            kernel.attrs["lanewise.signature"] = TypeAttr(FunctionType(kernel.function_type.inputs, ()))
-            kernel.attrs["lanewise.arg_names"] = ArrayAttr(tuple(map(StringAttr, self.argument_names)))
-        return module
+class UnfitError(CompileError):
+    """What makes Triton's autotuner pass over a configuration: a static assertion, or too few resources."""
 
 
-class _Kernel(NamedTuple):
-    program: _NamedProgram
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
     signature: dict[str, Any]
+    argument_names: list[str]
+    text: str  # LLVM IR
     block: int
     lds_bytes: int
     scratch_bytes: list[int]  # per workgroup
+
+
+class _Backend(HIPBackend):
+    @staticmethod
+    def get_tensor_specialization(tensor: Any, **options: Any) -> str:
+        """As Triton's own, which spends a second on importing PyTorch to measure an array."""
+        as_buffer = knobs.amd.use_buffer_ops and isinstance(tensor, Tensor) and tensor.fits_a_buffer()
+        return BaseBackend.get_tensor_specialization(tensor, **options) + "S" * as_buffer
 
 
 class _Specialisations:
     """What Triton has compiled of one function for one chip."""
 
     def __init__(self, function: Any, chip: Chip) -> None:
-        self.function = function
+        self.function, self.chip = function, chip
         self.location = Location(function.file_name, function.def_file_line_number, 1)
         self.target = GPUTarget("hip", chip.name, chip.wave)
-        self.backend = make_backend(self.target)
+        self.backend = _Backend(self.target)
         self.bind = create_function_from_signature(function.signature, function.params, self.backend)
         self.keys: dict[Any, str] = {}
-        self.kernels: dict[str, _Kernel] = {}
+        self.kernels: dict[str, Kernel] = {}
 
-    def select(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[_Kernel, dict[str, Any]]:
+    def select(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Kernel, dict[str, Any]]:
         """The kernel for these arguments, and the arguments by name."""
         try:
             keywords = {name: for_triton(value) for name, value in keywords.items()}
             bound, specialisation, options = self.bind(*map(for_triton, args), **keywords)
+            options["debug"] = options.get("debug", self.function.debug) or knobs.runtime.debug
             key = compute_cache_key(self.keys, specialisation, options)
         except (TypeError, OverflowError, BufferError, RuntimeError, ValueError) as problem:
             reason = str(problem).removeprefix("dynamic_func() ")
             note = f"its parameters are {listed(self.function.arg_names)}"
             raise Error(f"cannot launch '{self.function.__name__}': {reason}", self.location, note) from None
-        self._check_globals()
         if key not in self.kernels:
-            self.kernels[key] = self._compile(bound, specialisation, options)
-        return self.kernels[key], bound
+            self.kernels[key] = self._compile(key, bound, specialisation, options)
+        self._check_globals()
+        self._check_resources(kernel := self.kernels[key])
+        return kernel, {name: from_triton(value) for name, value in bound.items()}
 
     def _check_globals(self) -> None:
         for (name, _), (value, scope) in self.function.used_global_vals.items():
@@ -83,25 +83,40 @@ class _Specialisations:
                 problem = f"the global '{name}' has changed since Triton read '{self.function.__name__}'"
                 raise Error(problem, self.location, help="pass it as a tl.constexpr argument")
 
-    def _compile(self, bound: dict[str, Any], specialisation: list[Any], given: dict[str, Any]) -> _Kernel:
+    def _check_resources(self, kernel: Kernel) -> None:
+        if kernel.block > MAX_WORKGROUP_SIZE:
+            help = f"use num_warps={MAX_WORKGROUP_SIZE // self.chip.wave} at most"
+            raise UnfitError(
+                f"'{kernel.name}' has {kernel.block} threads a workgroup", self.location, help=help
+            )
+        if kernel.lds_bytes > self.chip.lds_bytes:
+            raise UnfitError(
+                f"'{kernel.name}' needs {kernel.lds_bytes} bytes of LDS, and {self.chip} has {self.chip.lds_bytes}",
+                self.location,
+                help="use smaller tiles, or a lower num_stages",
+            )
+
+    def _compile(self, key: str, bound: dict[str, Any], specialisation: Any, given: dict[str, Any]) -> Kernel:
         function, backend = self.function, self.backend
-        given = {"debug": function.debug} | given
         try:
             self._check_options(given)
             options, signature, *rest = function._pack_args(backend, given, bound, specialisation, given)
-            source = (GluonASTSource if function.is_gluon() else ASTSource)(function, signature, *rest)
+            source = _source_class(function)(function, signature, *rest)
             # Triton's own hash leaves the file out, so a copied kernel would get the original's locations.
-            hashes = source.hash(), function.file_name, backend.hash(), options.hash()
-            key = cache.key(
-                "triton", triton.__version__, hashes, sorted(get_cache_invalidating_env_vars().items())
+            hashes = key, source.hash(), function.file_name, options.hash()
+            toolchain = (
+                cache.file_identity(triton.__file__),
+                sorted(get_cache_invalidating_env_vars().items()),
             )
-            text, *sizes = cache.remembered(key, lambda: self._run_stages(source, options))
+            compiled = cache.remembered(
+                cache.key("triton", toolchain, hashes), lambda: self._run_stages(source, options)
+            )
         except Error:
             raise
         except Exception as problem:  # Triton reports with asserts and exceptions of many kinds.
             raise self._refusal(problem) from problem
         names = [*(name for name, _ in runtime_arguments(signature, bound)), *_SCRATCH]
-        return _Kernel(_NamedProgram(text, function.__name__, names), signature, *sizes)
+        return Kernel(function.__name__, signature, names, *compiled)
 
     def _run_stages(self, source: Any, options: Any) -> tuple[str, int, int, list[int]]:
         """What `triton.compile` does, up to LLVM IR. Gives that, and the sizes that a launch needs."""
@@ -137,7 +152,16 @@ class _Specialisations:
         while problem.__cause__:
             problem = problem.__cause__
         reason = getattr(problem, "error_message", None) or problem
-        return CompileError(f"Triton cannot compile this for {self.target.arch}: {reason}", location)
+        kind = UnfitError if isinstance(problem, CompileTimeAssertionFailure) else CompileError
+        return kind(f"Triton cannot compile this for {self.chip}: {reason}", location)
+
+
+def _source_class(function: Any) -> Any:
+    if not function.is_gluon():
+        return ASTSource
+    from triton.experimental.gluon._runtime import GluonASTSource
+
+    return GluonASTSource
 
 
 specialisations = lru_cache(maxsize=256)(_Specialisations)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 from triton.runtime import Autotuner, Heuristics, JITFunction
 
+from lanewise.hardware.chips import Chip
 from lanewise.ir.diagnostics import Error
+from lanewise.progress import Progress
 from lanewise.simulator import launch
 from lanewise.target import find_chip
-from lanewise.triton.arguments import from_triton, runtime_arguments
-from lanewise.triton.compiler import specialisations
+from lanewise.triton.arguments import runtime_arguments
+from lanewise.triton.compiler import Kernel, UnfitError, specialisations
+from lanewise.triton.program import kernel_program, pointee_arguments
 
 Grid = int | Sequence[int]
+_Selected = tuple[Kernel, dict[str, Any]]
 
 
 def simulate(
@@ -23,25 +28,25 @@ def simulate(
     *args: Any,
     chip: str,
     grid: Grid | Callable[[dict[str, Any]], Grid],
+    pointees: Sequence[Any] = (),
     fast: bool = False,
     threads: int | None = None,
     timeout: float | None = None,
+    progress: bool | Progress = False,
     **keywords: Any,
 ) -> None:
     """Run `jit_function[grid](*args, **keywords)` as `chip` would, on NumPy arrays or CPU tensors.
 
-    `keywords` are the kernel's own arguments, and Triton's options such as `num_warps`.
+    `keywords` are the kernel's own arguments, and Triton's options such as `num_warps`. `pointees` are the
+    arrays that the kernel reaches through addresses held as integers, as in a table of `data_ptr()` values.
     """
-    function = _unwrap(jit_function, args, keywords)
-    kernel, bound = specialisations(function, find_chip(chip)).select(args, keywords)
-    named = {name: from_triton(value) for name, value in bound.items()}
+    kernel, named = _select(jit_function, find_chip(chip), args, keywords)
     sizes = grid(named) if callable(grid) else grid
-    values = [value for _, value in runtime_arguments(kernel.signature, named)]
-    scratch = [np.empty(size * np.prod(sizes), np.uint8) if size else None for size in kernel.scratch_bytes]
     launch.simulate(
-        kernel.program,
-        *values,
-        *scratch,
+        kernel_program(kernel, len(pointees)),
+        *(value for _, value in runtime_arguments(kernel.signature, named)),
+        *(np.empty(size * np.prod(sizes), np.uint8) if size else None for size in kernel.scratch_bytes),
+        *pointee_arguments(pointees),
         chip=chip,
         grid=sizes,
         block=kernel.block,
@@ -49,22 +54,37 @@ def simulate(
         fast=fast,
         threads=threads,
         timeout=timeout,
+        progress=progress,
     )
 
 
-def _unwrap(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """The JIT function under Triton's decorators, whose choices are added to `keywords`."""
-    while isinstance(function, Autotuner | Heuristics):
-        if isinstance(function, Autotuner):  # Simulated time says nothing about the chip's, so none is tuned.
-            for name, value in function.configs[0].all_kwargs().items():
-                keywords.setdefault(name, value)
-        else:
-            for name, choose in function.values.items():
-                keywords[name] = choose(dict(zip(function.arg_names, args)) | keywords)
-        function = function.fn
-    if not isinstance(function, JITFunction):
+def _select(function: Any, chip: Chip, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Selected:
+    """The compiled kernel under Triton's decorators, and its arguments by name with the decorators' choices."""
+    if isinstance(function, JITFunction):
+        for hook in function.pre_run_hooks:
+            hook(*args, **keywords)
+        return specialisations(function, chip).select(args, keywords)
+    if isinstance(function, Autotuner):
+        return _first_that_fits(copy(function), chip, args, keywords)
+    if not isinstance(function, Heuristics):
         raise Error(
             f"expected a @triton.jit function, but got a value of type {type(function).__name__}",
             help="decorate the kernel with @triton.jit, and leave TRITON_INTERPRET unset",
         )
-    return function
+    for name, choose in function.values.items():
+        keywords = keywords | {name: choose(dict(zip(function.arg_names, args)) | keywords)}
+    return _select(function.fn, chip, args, keywords)
+
+
+def _first_that_fits(tuner: Any, chip: Chip, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Selected:
+    """Simulated time says nothing about the chip's, so no configuration is timed."""
+    tuner.nargs, refusals = dict(zip(tuner.arg_names, args)), []
+    for config in tuner.prune_configs(keywords) if len(tuner.configs) > 1 else tuner.configs:
+        chosen = config.all_kwargs() | keywords
+        if config.pre_hook:
+            config.pre_hook(tuner.nargs | chosen)
+        try:
+            return _select(tuner.fn, chip, args, chosen)
+        except UnfitError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]

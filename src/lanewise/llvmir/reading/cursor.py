@@ -30,7 +30,8 @@ _match_integer = re.compile(r"[-+]?\d+", re.ASCII).fullmatch
 class LLVMSource(Source):
     # A label or a field's name keeps its colon.
     pattern = re.compile(
-        r"""\s*+(?:;[^\n]*+\s*+)*+( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | \S | \Z )""",
+        r"""\s*+(?: (?: ;[^\n]*+ | /\*(?s:.*?)(?:\*/|\Z) ) \s*+ )*+
+        ( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | \S | \Z )""",
         re.VERBOSE | re.ASCII,
     )
 
