@@ -16,14 +16,6 @@ from lanewise.target import make_target
 FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.name != "gfx1250"}
 TARGETS = [make_target(chip.name, wave) for chip in FAMILIES.values() for wave in chip.waves]
 
-# LLVM selects these for gfx120x too, but only gfx1250 has the named barriers that they work on.
-NAMED_BARRIERS = [
-    "s.barrier.init",
-    "s.barrier.join",
-    "s.barrier.leave",
-    "s.barrier.signal.var",
-    "s.get.named.barrier.state",
-]
 WORKGROUP_BARRIER = {"id": -1}
 
 
@@ -35,9 +27,7 @@ def accepts(module, target):
     return True
 
 
-@pytest.mark.parametrize(
-    "name", dict.fromkeys(name for name, _, _ in samples() if name not in NAMED_BARRIERS)
-)
+@pytest.mark.parametrize("name", dict.fromkeys(name for name, _, _ in samples()))
 def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
     if name in BY_NAME or name.startswith("cvt."):
         # Each of these runs, and has its values checked, in the tests of its family.
@@ -52,11 +42,3 @@ def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
                 lw.simulate(
                     module, memory, chip=target.chip.name, wave=target.wave, grid=1, block=target.wave
                 )
-
-
-@pytest.mark.parametrize("name", NAMED_BARRIERS)
-def test_named_barriers_are_refused_by_name(name):
-    with pytest.raises(lw.CompileError, match=name):
-        lw.simulate(
-            lw.parse(kernel(name, {})), np.zeros((32, 32), np.int32), chip="gfx1201", grid=1, block=32
-        )

@@ -247,3 +247,33 @@ def test_mbcnt_counts_the_masks_bits_below_each_lane(chip, size, half, shift):
     wave = Wave(chip, size)
     found = wave.call(f"mbcnt.{half}", [("i32", wave.src), "$100:i32"])
     wave.check(found, lambda n, lane: 100 + ((int(wave.src[n, lane]) << shift) % 2**lane).bit_count())
+
+
+@pytest.mark.parametrize(("chip", "size"), TARGETS[:2])
+def test_wave_reductions_take_the_active_lanes(chip, size):
+    w = Wave(chip, size)
+    numbers = (w.src % 1000).astype(np.float32)
+    cases = {name: (w.src, getattr(np, f"bitwise_{name}")) for name in ("and", "or", "xor")}
+    cases |= {"add": (w.src, np.add), "fadd": (numbers, np.add), "fmin": (numbers, np.minimum)}
+    cases |= {"umax": (w.src, np.maximum), "min": (w.src.view(np.int32), np.minimum), "sub": (w.src, np.add)}
+    for name, (values, rule) in cases.items():
+        type = "f32" if name[0] == "f" else "i32"
+        found = w.call(f"wave.reduce.{name}", [(type, values), "$0:i32"], type, values.dtype)
+        totals = np.array([rule.reduce(row[on], dtype=row.dtype) for row, on in zip(values, w.on)])
+        w.check(found, lambda wave, lane, totals=-totals if name == "sub" else totals: totals[wave])
+
+
+@pytest.mark.parametrize("other_row", [0, 1])
+def test_permlane16_with_a_selector_in_each_lane(other_row):
+    w = Wave("gfx1201")
+    picks = w.rng.integers(0, 2**32, w.src.shape, np.uint32)
+    arguments = [("i32", w.old), ("i32", w.src), ("i32", picks), "$0:i1", "$0:i1"]
+    found = w.call(f"permlane{'x' * other_row}16.var", arguments)
+    w.check_reads(found, lambda wave, lane: (lane // 16 ^ other_row) * 16 + picks[wave, lane] % 16, w.old)
+
+
+def test_bpermute_can_fetch_from_lanes_that_are_off():
+    w = Wave("gfx1201", 32)
+    addresses = w.rng.integers(0, 1024, w.src.shape, np.uint32)
+    found = w.call("ds.bpermute.fi.b32", [("i32", addresses), ("i32", w.src)])
+    w.check_reads(found, lambda wave, lane: addresses[wave, lane] // 4 % 32, fetch_inactive=True)

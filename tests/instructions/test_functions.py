@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from instruction_kernels import assert_same_bits, codes_of, run
+from support import optional
 
 import lanewise as lw
 
@@ -37,14 +38,14 @@ def assert_within(found, exact, places):
     assert found.itemsize == 8 or np.count_nonzero(difference) <= len(found) // 500
 
 
-def ocml(name, type, *arguments):
+def ocml(name, type, *arguments, result=None):
+    result = result or type
     function, types = f"@__ocml_{name}_{type}", ", ".join(each for each, _ in arguments)
     inputs = {f"x{i}": each for i, each in enumerate(arguments)}
-    body = f"%r = llvm.call {function}({', '.join('%' + name for name in inputs)}) : ({types}) -> {type}"
-    declaration = f"llvm.func {function}({types}) -> {type}"
-    return (
-        run(body, inputs, {"r": type}, chip="gfx942", declarations=declaration)[0].view(TYPES[type]).ravel()
-    )
+    body = f"%r = llvm.call {function}({', '.join('%' + name for name in inputs)}) : ({types}) -> {result}"
+    declaration = f"llvm.func {function}({types}) -> {result}"
+    [found] = run(body, inputs, {"r": result}, chip="gfx942", declarations=declaration)
+    return found.view(TYPES.get(result, np.int32)).ravel()
 
 
 @pytest.mark.parametrize("type", ["f16", "f32", "f64"])
@@ -95,10 +96,51 @@ def test_ldexp_and_frexp_are_exact(type):
 
 
 def test_an_ocml_function_without_a_meaning_is_refused_by_name():
-    with pytest.raises(lw.Error, match="__ocml_j0_f32"):
-        ocml("j0", "f32", ("f32", samples("f32")))
+    with pytest.raises(lw.Error, match="__ocml_scalb_f32"):
+        ocml("scalb", "f32", ("f32", samples("f32")))
 
 
 def test_an_ocml_function_declared_with_the_wrong_type_is_refused():
     with pytest.raises(lw.Error, match="__ocml_pow_f32"):
         ocml("pow", "f32", ("f32", samples("f32")))
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+@pytest.mark.parametrize(
+    "name", ["erfinv", "erfcinv", "erfcx", "ncdf", "ncdfinv", "i0", "i1", "j0", "j1", "y0", "y1"]
+)
+def test_special_functions_agree_with_torch(name, type):
+    torch, rng = optional("torch"), np.random.default_rng(0)
+    names = {
+        "ncdf": "ndtr",
+        "ncdfinv": "ndtri",
+        **{each: f"bessel_{each}" for each in ("j0", "j1", "y0", "y1")},
+    }
+    x = np.concatenate([rng.uniform(-1, 2, 186), 10 ** rng.uniform(-30, 1.8, 64), [0, 1, -1, 2, 27, np.nan]])
+    wide = torch.from_numpy((x := x.astype(TYPES[type])).astype(float))
+    if name == "erfcinv":
+        exact = torch.special.ndtri(wide / 2) * -math.sqrt(0.5)
+    else:
+        exact = getattr(torch.special, names.get(name, name))(wide)
+    # PyTorch's Bessel functions of the first and second kind have only about six digits.
+    tolerances = {"rtol": 2e-7 if type == "f32" else 1e-13, "atol": 1e-6 * (name[0] in "jy")}
+    np.testing.assert_allclose(ocml(name, type, (type, x)), exact.numpy(), **tolerances)
+
+
+@pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+def test_ocml_functions_with_exact_results(type):
+    x, y = samples(type), samples(type, 1)
+    for name in ("nextafter", "copysign", "fmax", "fmin"):
+        np.testing.assert_array_equal(ocml(name, type, (type, x), (type, y)), getattr(np, name)(x, y))
+    exponents = np.where(x == 0, -(2**31), np.where(np.isfinite(x), np.frexp(x)[1] - 1, 2**31 - 1))
+    tests = {name: getattr(np, name)(x) for name in ("isnan", "isinf", "isfinite", "signbit")}
+    for name, expected in (tests | {"ilogb": exponents}).items():
+        np.testing.assert_array_equal(ocml(name, type, (type, x), result="i32"), expected)
+
+
+def test_angles_in_half_turns():
+    x = np.concatenate([np.arange(-8, 8) / 2, np.random.default_rng(0).normal(0, 2, 112)]).astype(np.float32)
+    for name in ("sin", "cos", "asin", "acos", "atan"):
+        function, wide = getattr(np, name), x.astype(float)
+        exact = function(wide) / np.pi if name[0] == "a" else function(wide * np.pi).round(14)
+        np.testing.assert_allclose(ocml(f"{name}pi", "f32", ("f32", x)), exact, rtol=1e-7)

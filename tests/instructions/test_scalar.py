@@ -172,3 +172,52 @@ def test_float_dot_products_round_as_one_step_of_the_chips_wmma(chip, name, dtyp
 def test_an_intrinsic_without_a_meaning_is_refused_by_name():
     with pytest.raises(lw.Error, match="llvm.amdgcn.cubeid"):
         floats("cubeid", [1], [2], [3])
+
+
+def test_byte_sums_means_and_saturating_packs():
+    a, b, c = words = np.random.default_rng(0).integers(0, 2**32, (3, 256), np.uint32)
+    b[::3] &= 0x00FF00FF
+    x, y, up = words.view(np.uint8).reshape(3, 256, 4).astype(int)
+    halves = words.view(np.uint16).reshape(3, 256, 2).astype(int)
+    low, high = words[:2].view(np.int32) >> (c & 31)
+    cases = {
+        "sad.u8": abs(x - y).sum(1) + c,
+        "sad.hi.u8": (abs(x - y).sum(1) << 16) + c,
+        "msad.u8": (abs(x - y) * (y != 0)).sum(1) + c,
+        "sad.u16": abs(halves[0] - halves[1]).sum(1) + c,
+        "lerp": (x + y + up % 2) // 2 @ 256 ** np.arange(4),
+        "ashr.pk.i8.i32": low.clip(-128, 127) % 256 + high.clip(-128, 127) % 256 * 256,
+        "ashr.pk.u8.i32": low.clip(0, 255) + high.clip(0, 255) * 256,
+    }
+    for name, expected in cases.items():
+        type, dtype = ("i16", np.uint16) if "pk" in name else ("i32", np.uint32)
+        found = run_intrinsic(name, [("i32", word) for word in words], type, dtype, chip="gfx950")
+        assert found.tolist() == (expected % 2**32).tolist(), name
+    for table, expected in {0x96: a ^ b ^ c, 0xCA: a & b | ~a & c}.items():
+        arguments = [*(("i32", word) for word in words), f"${table}:i32"]
+        assert (run_intrinsic("bitop3", arguments, "i32", np.uint32, chip="gfx950") == expected).all()
+    for sign, dtype, narrow in ("i", np.int32, np.int16), ("u", np.uint32, np.uint16):
+        pair = words[:2].view(dtype) >> (c & 31).astype(dtype)
+        found = run_intrinsic(
+            f"cvt.pk.{sign}16", [("i32", row) for row in pair], "vector<2xi16>", narrow, chip="gfx942"
+        )
+        assert (pair.clip(np.iinfo(narrow).min, np.iinfo(narrow).max) == found.reshape(-1, 2).T).all()
+
+
+def test_the_legacy_multiply_add_rounds_twice_and_flushes():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 1024)).astype(np.float32)
+    a[0], b[0], c[0] = 2.0**-100, 2.0**-30, 2.0**-126
+    assert floats("fmad.ftz", a, b, c, chip="gfx90a").tolist() == [2.0**-126, *(a * b + c)[1:]]
+
+
+@pytest.mark.parametrize(
+    ("type", "dtype", "lost"), [("f16", np.float16, 13), ("bf16", ml_dtypes.bfloat16, 16)]
+)
+def test_stochastic_rounding_to_16_bits_replaces_one_half(type, dtype, lost):
+    rng = np.random.default_rng(0)
+    x = (rng.choice([-1, 1], 256) * 2 ** rng.uniform(-13, 15, 256)).astype(np.float32)
+    old, seed = rng.integers(0, 2**32, (2, 256), np.uint32)
+    arguments = [(f"vector<2x{type}>", old), ("f32", x), ("i32", seed), "$1:i1"]
+    found = run_intrinsic(f"cvt.sr.{type}.f32", arguments, f"vector<2x{type}>", np.uint16, chip="gfx950")
+    expected = (x.view(np.uint32) + (seed >> 32 - lost) >> lost << lost).view(np.float32).astype(dtype)
+    assert (found[1::2] == expected.view(np.uint16)).all() and (found[::2] == old & 0xFFFF).all()

@@ -356,3 +356,66 @@ def test_a_matrix_instruction_needs_every_lane():
       }}"""
     assert fault(body.format(48), match="partial exec mask.*0-47", at="amdgpu.mfma").lane == 48
     assert output(body.format(64)).tolist() == [16] * 64 + [-1] * 64
+
+
+# Faults that hide behind something harmless
+
+
+def test_a_store_still_races_after_an_identical_one():
+    body = f"""{WAVE}{OWN}%zero = arith.constant 0 : i32
+      memref.store %zero, %tile[%c0] : memref<128xi32, LDS>
+      BARRIER
+      scf.if %first {{}} else {{
+        memref.store %own, %tile[%c0] : memref<128xi32, LDS>
+      }}"""
+    found = fault_of(mlir("", body.replace("BARRIER", ""), TILE), block=128, match="LDS race", at="%own")
+    assert "store %zero" in found.related[0][0].source_line()
+    run(mlir("", body.replace("BARRIER", "gpu.barrier"), TILE), block=128)
+    run(mlir("", body.replace("BARRIER", "").replace("store %own", "store %zero"), TILE), block=192)
+
+
+def test_an_atomic_may_not_return_uninitialised_lds():
+    body = f"""{OWN}%old = memref.atomic_rmw addi %own, %tile[%t] : (i32, memref<128xi32, LDS>) -> i32
+      memref.store %old, %out[%t] : memref<?xi32>"""
+    out = np.zeros(64, np.int32)
+    fault_of(mlir(OUT, body, TILE), out, match="uninitialised LDS", at="atomic_rmw")
+    run(mlir(OUT, body.replace("store %old", "store %own"), TILE), out)
+    assert output(FILL + body.removeprefix(OWN)).tolist() == THREADS.tolist()
+
+
+@pytest.mark.parametrize("update", ["addf", "mulf"], ids=["native", "retried"])
+def test_an_atomic_that_is_no_lock_excuses_no_race(update):
+    body = f"""%two = arith.constant 2.0 : f32
+      %old = memref.atomic_rmw {update} %two, %total[%c0] : (f32, memref<1xf32>) -> f32
+      memref.store %old, %out[%INDEX] : memref<2xf32>"""
+    racy, mended = (
+        mlir("%total: memref<1xf32>, %out: memref<2xf32>", body.replace("INDEX", i)) for i in "tg"
+    )
+    total, out = np.ones(1, np.float32), np.zeros(2, np.float32)
+    run(mended, total, out, grid=2, block=1, threads=1)
+    assert out.tolist() == [1, 3 if update == "addf" else 2]
+    fault_of(racy, total, out, grid=2, block=1, threads=1, match="race between workgroups")
+
+
+def test_workgroups_race_through_arguments_that_overlap():
+    body = """%second = trunc i32 %g to i1
+      %array = select i1 %second, ptr %b, ptr %a
+      %own = getelementptr i32, ptr %array, i32 %t
+      store i32 %g, ptr %own"""
+    kernel, whole = llvm("ptr %a, ptr %b", body), np.zeros(128, np.int32)
+    run(kernel, whole, whole[64:], grid=2)
+    assert (whole == THREADS // 64).all()
+    fault_of(kernel, whole, whole[63:], grid=2, threads=1, match="race between workgroups")
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+def test_a_vector_may_not_run_over_the_edge_of_a_view(flip):
+    view = "memref<?x?xi32, strided<[?, 1], offset: ?>>"
+    body = f"""%ones = arith.constant dense<1> : vector<4xi32>
+      vector.store %ones, %view[%t, %start] : {view}, vector<4xi32>"""
+    kernel, whole = mlir(f"%view: {view}, %start: index", body), np.zeros((4, 16), np.int32)
+    run(kernel, whole[::flip, 2:10], 4, block=4)
+    fault_of(
+        kernel, whole[::flip, 2:10], 5, block=3, match="between the elements" if flip > 0 else "out-of-bounds"
+    )
+    assert whole.tolist() == [[0] * 6 + [1] * 4 + [0] * 6] * 4

@@ -1,5 +1,6 @@
 """Control flow, against a plain interpreter that runs one thread at a time."""
 
+import itertools
 import operator
 import random
 from typing import NamedTuple
@@ -183,7 +184,22 @@ def test_a_call_returns_from_different_places_in_different_lanes():
     assert results_of(body, callee) == [99 if t % 4 else t // 4 for t in range(64)]
 
 
-def test_recursion_is_refused():
-    callee = "define i64 @f(i32 %x) {\n%y = call i64 @f(i32 %x)\nret i64 %y\n}"
-    with pytest.raises(lw.CompileError, match="'f' is recursive"):
-        results_of("%result = call i64 @f(i32 %t)", callee)
+@pytest.mark.parametrize("bits", [32, 64])
+def test_guards_hold_lane_by_lane_where_sums_wrap(bits):
+    """A guard on a thread's number plus a uniform value is first tried for the whole wave."""
+    type, modulus, predicates = f"i{bits}", 2**bits, [s + p for s in "su" for p in ("lt", "le", "gt", "ge")]
+    body = f"%wide = zext i32 %t to i128\n%own = trunc i128 %wide to {type}\n%x = add {type} %own, %start\n"
+    for n, predicate in enumerate(predicates):
+        body += f"""%holds{n} = icmp {predicate} {type} %x, %limit
+          br i1 %holds{n}, label %then{n}, label %next{n}
+          then{n}: %p{n} = getelementptr [8 x i8], ptr %out, i32 %t, i32 {n}
+          store i8 1, ptr %p{n}
+          br label %next{n}
+          next{n}:\n"""
+    kernel = llvm(f"ptr %out, {type} %start, {type} %limit", body)
+    edges = [(edge + step) % modulus for edge in (0, modulus // 2) for step in (-64, -63, -1, 0, 63, 64)]
+    for start, limit in itertools.product(edges, repeat=2):
+        run(kernel, out := np.zeros((64, 8), np.int8), start, limit)
+        for n, predicate in enumerate(predicates):
+            flip, test = modulus // 2 * (predicate[0] == "s"), getattr(operator, predicate[1:])
+            assert out[:, n].tolist() == [test((start + t) % modulus ^ flip, limit ^ flip) for t in range(64)]

@@ -117,7 +117,7 @@ def test_a_kernel_from_the_disk_cache_needs_no_compiler(monkeypatch):
 
 
 def test_an_abort_in_llvm_is_an_error():
-    text = "declare i32 @llvm.amdgcn.workitem.id.x()\ndefine i32 @f() {\n%x = call i32 @llvm.amdgcn.workitem.id.x()\nret i32 %x\n}"
+    text = "define i32 @f() {\n%x = call i32 @llvm.amdgcn.workitem.id.x()\nret i32 %x\n}"
     with pytest.raises(lw.CompileError, match="LLVM could not"):
         native.compile_objects(text, True, {}, False, None)
 
@@ -223,3 +223,56 @@ def test_a_failed_run_leaves_its_files_alone(command, capsys, words, message):
     assert command(*words.split()) == 1
     assert message in capsys.readouterr().err
     assert (np.load("a.npy").view(ml_dtypes.bfloat16) == 1).all()
+
+
+# The host
+
+
+def test_progress_can_be_a_bar(capsys):
+    run(llvm("", ""), grid=7, progress=True)
+    assert "7/7" in capsys.readouterr().err
+
+
+def test_a_grid_too_large_to_count_is_refused():
+    with pytest.raises(lw.Error, match="the grid has"):
+        run(llvm("", ""), grid=(2**25, 2**31, 2**31))
+
+
+def test_the_callers_flushing_of_subnormals_neither_matters_nor_changes():
+    torch, tiny = optional("torch"), np.arange(64, dtype=np.int32).reshape(1, 64)
+    torch.set_flush_denormal(True)
+    try:
+        run(scaler(), 2.0, tiny.view(np.float32))
+        assert not (tiny.view(np.float32) * np.float32(2)).view(np.int32).any()
+    finally:
+        torch.set_flush_denormal(False)
+    assert tiny.ravel().tolist() == [*range(0, 128, 2)]
+
+
+def test_a_launch_leaves_the_hosts_long_doubles_working():
+    assert scales() and np.longdouble(3) / 4 == 0.75
+
+
+def test_a_launch_compiles_after_the_workers_are_killed():
+    assert scales(cache=False)
+    for process in worker.process_ids():
+        os.kill(process, signal.SIGKILL)
+    assert scales(cache=False)
+
+
+def test_damaged_cache_entries_are_never_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    for _ in range(2):
+        monkeypatch.setattr(launch, "_loaded", Recent(1))
+        monkeypatch.setattr(native, "_objects", Recent(1))
+        assert scales() and (entries := list(tmp_path.glob("*/*")))
+        for entry in entries:
+            entry.write_bytes(entry.read_bytes()[:100] + bytes(200) + entry.read_bytes()[300:])
+
+
+def test_offsets_beyond_4_gib_reach_their_bytes():
+    body = """%i = arith.muli %t, %c83886080 : index
+      %v = arith.index_cast %t : index to i8
+      memref.store %v, %a[%i] : memref<?xi8>"""
+    run(mlir("%a: memref<?xi8>", body), array := np.zeros(5 << 30, np.int8), fast=True)
+    assert array[::83886080].tolist() == [*range(64)]

@@ -103,12 +103,6 @@ def test_each_lane_has_its_own_private_memory(space):
     assert fault_of(kernel, out, 5, match="out-of-bounds load.*private array").lane == 4
 
 
-@pytest.mark.parametrize("count", ["i32 1000000000", "i32 %t"])
-def test_huge_and_unknown_private_arrays_are_refused(count):
-    with pytest.raises(lw.CompileError, match="private memory|not a constant"):
-        run(llvm("", f"%p = alloca i64, {count}, addrspace(5)\nstore i64 1, ptr addrspace(5) %p"))
-
-
 def test_dynamic_lds_has_the_size_that_the_launch_gives_it():
     body = """%own = getelementptr i32, ptr addrspace(3) @lds, i32 %t
       store i32 %t, ptr addrspace(3) %own
@@ -240,3 +234,57 @@ def test_ids_and_sizes_in_three_dimensions(chip):
     out = np.zeros((*shape, 12), np.int64)
     run(mlir(f"%out: {type}", body), out, chip=chip, grid=(4, 3, 2), block=(7, 3, 5))
     assert (out[..., :6] == np.moveaxis(np.indices(shape), 0, -1)).all() and (out[..., 6:] == shape).all()
+
+
+@pytest.mark.parametrize(
+    ("chip", "rule", "offset", "is_read"),
+    [
+        ("gfx942", 0, 4, True),
+        ("gfx942", 0, 12, True),
+        ("gfx1100", 1, 12, True),
+        ("gfx1100", 0, 8, True),
+        ("gfx1100", 0, 12, False),
+    ],
+)
+def test_a_structured_buffer_is_checked_by_its_index(chip, rule, offset, is_read):
+    """Ten records of three words."""
+    load = "i32 @llvm.amdgcn.struct.ptr.buffer.load.i32(ptr addrspace(8)"
+    body = f"""%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %in, i16 12, i64 10, i32 {rule << 28})
+      %v = call {load} %r, i32 %t, i32 {offset}, i32 4, i32 0)
+      %p = getelementptr i32, ptr %out, i32 %t
+      store i32 %v, ptr %p"""
+    data, out = np.arange(100, 140, dtype=np.int32), np.ones(64, np.int32)
+    run(
+        llvm("ptr %in, ptr %out", body, f"{RESOURCE}declare {load}, i32, i32, i32, i32)"),
+        data,
+        out,
+        chip=chip,
+    )
+    assert out.tolist() == [data[3 * t + offset // 4 + 1] if t < 10 and is_read else 0 for t in range(64)]
+
+
+def test_a_swizzled_buffer_is_refused():
+    body = "%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %in, i16 -32764, i64 8, i32 0)"
+    kernel = llvm("ptr %in", body + "\nstore ptr addrspace(8) %r, ptr %in", RESOURCE)
+    with pytest.raises(lw.CompileError, match="swizzled"):
+        run(kernel, np.zeros(4, np.int32))
+
+
+def test_a_flat_pointer_knows_its_space():
+    body = """%own = alloca i32, addrspace(5)
+      %private = addrspacecast ptr addrspace(5) %own to ptr
+      %lds = addrspacecast ptr addrspace(3) @lds to ptr
+      %odd = trunc i32 %t to i1
+      %low = icmp ult i32 %t, 2
+      %local = select i1 %odd, ptr %lds, ptr %private
+      %p = select i1 %low, ptr %local, ptr %out
+      %shared = call i1 @llvm.amdgcn.is.shared(ptr %p)
+      %scratch = call i1 @llvm.amdgcn.is.private(ptr %p)
+      %other = zext i1 %scratch to i8
+      %kind = select i1 %shared, i8 2, i8 %other
+      %target = getelementptr i8, ptr %out, i32 %t
+      store i8 %kind, ptr %target"""
+    declared = "".join(f"declare i1 @llvm.amdgcn.is.{space}(ptr)\n" for space in ("shared", "private"))
+    kernel = llvm("ptr %out", body, declared + "@lds = addrspace(3) global i32 undef")
+    run(kernel, out := np.full(3, 9, np.int8), block=3)
+    assert out.tolist() == [1, 2, 0]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from simulator_kernels import llvm, run
 
+from lanewise.llvmir.reader import read_llvm
 from lanewise.simulator.folding import signed
 
 
@@ -113,11 +114,17 @@ def test_float_operations(type):
     with np.errstate(all="ignore"):
         cases = {
             f"{name} {type} %a, %b": value
-            for name, value in dict(fadd=a + b, fmul=a * b, fdiv=a / b, frem=np.fmod(a, b)).items()
+            for name, value in {"fadd": a + b, "fmul": a * b, "fdiv": a / b, "frem": np.fmod(a, b)}.items()
         }
         cases[f"fneg {type} %a"] = -a
-        unary = dict(sqrt=np.sqrt(a), fabs=abs(a), floor=np.floor(a), trunc=np.trunc(a), roundeven=np.rint(a))
-        binary = dict(maxnum=np.fmax(a, b), minimum=np.minimum(a, b), copysign=np.copysign(a, b))
+        unary = {
+            "sqrt": np.sqrt(a),
+            "fabs": abs(a),
+            "floor": np.floor(a),
+            "trunc": np.trunc(a),
+            "roundeven": np.rint(a),
+        }
+        binary = {"maxnum": np.fmax(a, b), "minimum": np.minimum(a, b), "copysign": np.copysign(a, b)}
         before = ""
         for name, value in (unary | binary).items():
             operands = f"{type} %a, {type} %b" if name in binary else f"{type} %a"
@@ -166,13 +173,13 @@ def test_random_shuffles_inserts_and_bitcasts(seed):
         viewed, source, target = f"<{count} x {item}>", rng.randrange(count), rng.randrange(count)
         picks = [rng.randrange(2 * count) for _ in range(rng.randint(1, min(12, 32 // size)))]
         by_lane = rng.random() < 0.3
-        changed = items.copy()
+        changed, mask = items.copy(), ", ".join(f"i32 {pick}" for pick in picks)
         changed[np.arange(64), np.arange(64) % count if by_lane else target] = items[:, source]
         body += f"""%w{n} = bitcast {type} %v{n} to {viewed}
           %e{n} = extractelement {viewed} %w{n}, i32 {source}
           %at{n} = urem i32 %t, {count}
           %i{n} = insertelement {viewed} %w{n}, {item} %e{n}, i32 {f"%at{n}" if by_lane else target}
-          %v{n + 1} = shufflevector {viewed} %w{n}, {viewed} %i{n}, <{len(picks)} x i32> <{", ".join(f"i32 {p}" for p in picks)}>
+          %v{n + 1} = shufflevector {viewed} %w{n}, {viewed} %i{n}, <{len(picks)} x i32> <{mask}>
         """
         value = np.ascontiguousarray(np.hstack([items, changed])[:, picks]).view(np.uint8)
         type = f"<{len(picks)} x {item}>"
@@ -191,3 +198,59 @@ def test_elements_of_odd_widths_are_packed_and_wrap(bits, count):
     expected = sum((((data >> bits * n) - 1) & mask) << bits * n for n in range(count))
     run(llvm("ptr %data", body), data)
     np.testing.assert_array_equal(data, expected)
+
+
+def test_128_bit_division_and_conversion():
+    rng = random.Random(0)
+    rows = [[rng.getrandbits(128), rng.getrandbits(rng.randint(1, 128)) | 1] for _ in range(64)]
+    cases = {
+        "udiv i128 %a, %b": lambda a, b: a // b,
+        "urem i128 %a, %b": lambda a, b: a % b,
+        "sdiv i128 %a, %b": lambda a, b: toward_zero(signed(a, 128), signed(b, 128)) % 2**128,
+        "uitofp i128 %a to double\n%R = fptoui double %r to i128": lambda a, b: int(float(a)),
+    }
+    data = np.frombuffer(b"".join(n.to_bytes(16, "little") for row in rows for n in row), np.uint8)
+    for expression, rule in cases.items():
+        body = f"""%pa = getelementptr [2 x i128], ptr %in, i32 %t, i32 0
+          %pb = getelementptr i128, ptr %pa, i32 1
+          %a = load i128, ptr %pa
+          %b = load i128, ptr %pb
+          %r = {expression}
+          %o = getelementptr i128, ptr %out, i32 %t
+          store i128 {"%R" if "%R" in expression else "%r"}, ptr %o"""
+        run(llvm("ptr %in, ptr %out", body), data, out := np.zeros((64, 16), np.uint8))
+        assert [int.from_bytes(row.tobytes(), "little") for row in out] == [rule(a, b) for a, b in rows]
+
+
+@pytest.mark.parametrize("mode", ["ieee", "preserve-sign"])
+def test_a_kernel_can_ask_for_subnormals_to_count_as_zero(mode):
+    text = f"""define amdgpu_kernel void @k(ptr %p) #0 {{
+      %v = load <4 x float>, ptr %p
+      %w = fmul <4 x float> %v, <float 4.0, float 4.0, float 0.25, float 0.25>
+      store <4 x float> %w, ptr %p
+      ret void
+    }}
+    attributes #0 = {{ "denormal-fp-math-f32"="{mode},{mode}" }}"""
+    x = np.array([2.0**-127, -(2.0**-127), -(2.0**-125), 2.0**-124], np.float32)
+    expected = x * np.array([4, 4, 0.25, 0.25], np.float32) * np.array([mode == "ieee"] * 3 + [1], np.float32)
+    run(read_llvm(text, "kernel.ll"), x, block=1)
+    assert x.tobytes() == expected.tobytes()
+
+
+def test_intrinsics_that_rearrange_vectors_and_assembly_that_only_picks_registers():
+    six, three = "<6 x i32>", "<3 x i32>"
+    calls = {
+        "back": (six, "llvm.vector.reverse.v6i32", (six, "%v")),
+        "pair": (f"{{{three}, {three}}}", "llvm.vector.deinterleave2.v6i32", (six, "%back")),
+        "part": (three, "llvm.vector.extract.v3i32.v6i32", (six, "%v"), ("i64", 3)),
+        "mixed": (six, "llvm.vector.interleave2.v6i32", (three, "%part"), (three, "%odd")),
+        "last": (six, "llvm.vector.insert.v6i32.v3i32", (six, "%mixed"), (three, "%odd"), ("i64", 3)),
+    }
+    body, declared = f"%p = getelementptr [6 x i32], ptr %data, i32 %t\n%v = load {six}, ptr %p\n", ""
+    for name, (type, callee, *arguments) in calls.items():
+        declared += f"declare {type} @{callee}({', '.join(each for each, _ in arguments)})\n"
+        body += f"%{name} = call {type} @{callee}({', '.join(f'{of} {value}' for of, value in arguments)})\n"
+        body += f"%odd = extractvalue {type} %pair, 1\n" * (name == "pair")
+    body += f'%same = call {six} asm "", "=v,0"({six} %last)\nstore {six} %same, ptr %p'
+    run(llvm("ptr %data", body, declared), data := np.arange(384, dtype=np.int32).reshape(64, 6))
+    assert (data == np.arange(384).reshape(64, 6)[:, [3, 4, 4, 4, 2, 0]]).all()

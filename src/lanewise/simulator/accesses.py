@@ -93,7 +93,7 @@ def access_call(access: Access) -> Call:
         scalars=(2, *range(len(operands), len(operands) + len(descriptor))),
         effect=True,
         takes_mode=True,
-        weight=20,
+        weight=400 if Intent.ATOMIC in access.intent else 20,
     )
 
 
@@ -107,6 +107,12 @@ def measure(f: Function, r: Registers) -> None:
     (result + _STEP).store(steps[1].to("i64"))
     (result + _BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
     (result + _DISTANCES).store(distances)
+
+
+def points_into(f: Function, r: Registers, space: Space) -> None:
+    with f.loop(r.lanes) as lane:
+        region, _ = find_region(Place(f), r.operands[0].at(lane).load("i64"))
+        r.results[0].at(lane).store(region.space.cmp("eq", space).to("i8"))
 
 
 def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:

@@ -43,6 +43,7 @@ def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, 
     """Lanes take their turns lowest first."""
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"
+    place.worker.polled = 1
     with f.each_bit(lanes) as lane:
         address = (addresses + lane * 8).load("i64")
         target = place.service(

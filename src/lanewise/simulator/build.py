@@ -8,7 +8,7 @@ from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
 from lanewise.simulator import native, phis, synchronisation, uniformity
-from lanewise.simulator.graph import Block, Loop, Node, remove_dead_nodes
+from lanewise.simulator.graph import Block, Node, remove_dead_nodes
 from lanewise.simulator.kernel_writer import KernelWriter, weight_of
 from lanewise.simulator.ordering import order_blocks
 from lanewise.simulator.plan import Plan, plain_location
@@ -31,7 +31,7 @@ def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cache
     has_transfers = mode.checks and bool(synchronisation.accesses(blocks, Intent.DEFERRED))
     synchronisation.count_for_waits(blocks, target.chip, has_transfers)
     polling = _optimise(blocks, reducible, reader)
-    writer = KernelWriter(blocks, polling, mode)
+    writer = KernelWriter(blocks, polling.loops, mode)
     if writer.size > _MAX_FRAME_BYTES:
         problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
         raise CompileError(f"{problem}, and the simulator takes {_MAX_FRAME_BYTES}", signature.location)
@@ -47,14 +47,12 @@ def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cache
         [(plain_location(place), *rest) for place, *rest in reader.sites],
         reader.allocations,
         has_transfers,
-        bool(polling),
+        polling.is_possible,
         any(site.label == "print" for site in reader.sites),
     )
 
 
-def _optimise(blocks: list[Block], reducible: bool, reader: Reader) -> set[Loop]:
-    """Returns the loops that poll."""
-
+def _optimise(blocks: list[Block], reducible: bool, reader: Reader) -> synchronisation.Polling:
     def reads_lds(node: Node) -> bool:
         if not reader.mode.checks or node.op != "access" or Intent.WRITE in node.info.intent:
             return False

@@ -8,6 +8,7 @@ from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph import I64, Call
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.moves import lane_value, lane_values, lanes_with_bits, scalar
+from lanewise.simulator.named_barriers import state_word
 from lanewise.simulator.state import (
     Counter,
     Fault,
@@ -70,10 +71,8 @@ def signal_barrier(f: Function, r: Registers) -> None:
 
 
 def barrier_state(f: Function, r: Registers) -> None:
-    """As in RDNA4's manual: the signals so far from bit 16, the members from bit 4, and a valid bit."""
     worker = Place(f).worker
-    state = f.math("ctpop", worker.signalled) << 16 | f.math("ctpop", worker.live) << 4 | 1
-    r.results[0].address.store(state.to("i32"))
+    r.results[0].address.store(state_word(f.math("ctpop", worker.signalled), f.math("ctpop", worker.live)))
 
 
 def require_signalled(f: Function, r: Registers) -> None:
@@ -84,6 +83,10 @@ def require_signalled(f: Function, r: Registers) -> None:
 
 def trap(f: Function, r: Registers) -> None:
     r.fail(r.exec)
+
+
+def trap_if(f: Function, r: Registers) -> None:
+    r.fail(as_mask(r.operands[0].read().cmp("ne", 0)) & r.exec)
 
 
 def count_execution(f: Function, r: Registers) -> None:

@@ -43,6 +43,12 @@ def _without_library(bits: int) -> str:
     return f"i{192 if 64 < bits <= 128 else bits}"
 
 
+def _widened(value: Val, signed: bool) -> Val:
+    """The freeze keeps LLVM from narrowing it again."""
+    wide = value.to(_without_library(value.bits), signed)
+    return value if wide is value else value.f.emit(wide.type, f"freeze {wide}")
+
+
 def _division(signed: bool, remainder: bool) -> Rule:
     def divide(a: Val, b: Val) -> Val:
         traps = b.cmp("eq", 0)
@@ -54,7 +60,7 @@ def _division(signed: bool, remainder: bool) -> Rule:
                 f"fpto{'us'[signed]}i", a.element
             )
             return a - quotient * b if remainder else quotient
-        x, y = (operand.to(_without_library(a.bits), signed) for operand in (a, b))
+        x, y = (_widened(operand, signed) for operand in (a, b))
         return a.f.binary("us"[signed] + ("rem" if remainder else "div"), x, y).to(a.element)
 
     return divide
@@ -84,7 +90,7 @@ def _to_integer(a: Val, result: Shape, signed: bool) -> Val:
 
 
 def _to_float(a: Val, result: Shape, signed: bool) -> Val:
-    return a.to(_without_library(a.bits), signed).to("double" if result.bits == 64 else "float", signed)
+    return _widened(a, signed).to("double" if result.bits == 64 else "float", signed)
 
 
 def _three_way(sign: str) -> Rule:

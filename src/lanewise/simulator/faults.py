@@ -206,7 +206,7 @@ class _Describer:
     def unsignalled_barrier(self, *_: int) -> _Account:
         return _Account("deadlock: this wave waits at a barrier that it has not signalled", "signal it first")
 
-    def unknown_barrier(self, *_: int) -> _Account:
+    def empty_barrier(self, *_: int) -> _Account:
         return _Account("this named barrier has no members", "initialise it first, and then pass a barrier")
 
     def partial_matrix(self, mask: int, *_: int) -> _Account:

@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 
     kind: str
     bits: int
-    count: int = 1
+    count: int = 1  # type: ignore[assignment]
 
     @property
     def element_size(self) -> int:

@@ -112,6 +112,7 @@ def access(
     f, writes, atomic = place.f, has(intent, Intent.WRITE), has(intent, Intent.ATOMIC)
     with f.when(atomic):
         f.line("fence seq_cst")
+        place.worker.polled = 1
         place.worker.changed_memory |= writes.to("i64")
     with f.each_bit(lanes) as lane:
         region, memory = _locate(place, lane, (addresses + lane * 8).load("i64"), size, intent, spaces)
@@ -148,7 +149,8 @@ def atomic_target(
             _in_runs(whole, size, lambda run: checker.write(run, intent, overwrites=False))
             states = checker.addresses(memory)[0]
             with f.when(is_used.any()), f.loop(size) as byte:
-                with f.when((states + byte).load("i8").cmp("eq", UNWRITTEN)):
+                state = (states + byte).load("i8")
+                with f.when(state.cmp("eq", UNWRITTEN)):
                     place.worker.uninitialised_site = place.site.to("i64")
                     place.fault(Fault.UNINITIALISED, lane, Sink.ATOMIC)
             with f.when(overwrites.any()):

@@ -23,9 +23,8 @@ _objects: Recent[bytes] = Recent(4096)
 
 # A fork while another thread is inside LLVM would leave the child with locks that nobody releases.
 _llvm_lock = threading.RLock()
-os.register_at_fork(
-    before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_llvm_lock._at_fork_reinit
-)  # type: ignore[attr-defined]
+_renew_lock = _llvm_lock._at_fork_reinit  # type: ignore[attr-defined]
+os.register_at_fork(before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_renew_lock)
 
 
 @cache

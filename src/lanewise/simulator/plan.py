@@ -47,12 +47,9 @@ class Plan(NamedTuple):
         return Site(_location(place), *rest)
 
     def to_plain(self) -> tuple[Any, ...]:
-        return tuple(
-            self._replace(
-                signature=self.signature.to_plain(),
-                allocations=[(name, int(space), *rest) for name, space, *rest in self.allocations],
-            )
-        )  # type: ignore[arg-type]
+        allocations = [(name, int(space), *rest) for name, space, *rest in self.allocations]
+        fields = self._asdict() | {"signature": self.signature.to_plain(), "allocations": allocations}
+        return tuple(fields.values())
 
     @classmethod
     def from_plain(cls, plain: tuple[Any, ...]) -> Plan:

@@ -101,7 +101,7 @@ class Run:
             if leads:
                 self.report()
                 self.start_helpers()
-            if seat.only_polled() and seat.worker.finished == finished:
+            if self.space.plan.polls and seat.only_polled() and seat.worker.finished == finished:
                 turns += self.seats_to_relieve(seat, changes)
                 fuel = _FIRST_FUEL
             else:

@@ -6,14 +6,15 @@ so sees signals and deadlines; all state is in the worker and the frames, so it 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from inspect import signature
 
 from lanewise.simulator import counting, lds_checks, memory
 from lanewise.simulator.emitter import Function, Module, Val
-from lanewise.simulator.state import OWNERS, SCHEDULER, Mode, Place, Status, lowest_bit
+from lanewise.simulator.state import OWNERS, SCHEDULER, Mode, Place, Record, Status, Wave, Worker, lowest_bit
 
-_FENV_BYTES = 64
+_FENV_BYTES, _DEFAULT_FENV = 64, -1
 _POINTERS = ("addresses", "data", "shadow", "record")
 
 
@@ -41,7 +42,10 @@ def _write_entry(f: Function, mode: Mode) -> None:
     f.module.items["_setjmp"] = "declare i32 @_setjmp(ptr) returns_twice"
     # The caller's thread may flush subnormals, as PyTorch can make it, or round another way.
     f.call("fegetenv", "i32", environment := f.scratch(_FENV_BYTES))
-    f.call("llvm.reset.fpenv", "void")
+    if (
+        sys.platform == "linux"
+    ):  # llvm.reset.fpenv would be portable, but leaves the x87 stack marked as full.
+        f.call("fesetenv", "i32", f.const("i64", _DEFAULT_FENV).cast("inttoptr", "ptr"))
     with f.when(~f.call("_setjmp", "i32", worker.at("jump_buffer")).any()):
         worker.status = f.outline(_schedule, *f.parameters, static=(mode,))
     f.call("fesetenv", "i32", environment)
@@ -87,6 +91,8 @@ def _start_workgroup(place: Place, mode: Mode) -> None:
         group // width // height,
     )
     worker.live = worker.turn = (1 << worker.waves) - 1
+    with f.when(worker.at("named_barriers").load("i64").any()):
+        f.fill(worker.at("named_barriers"), 0, Worker.named_barriers.size)
     if mode.checks:
         worker.owner = group % OWNERS + 1
         f.fill(worker.pointer("lds") + worker.lds_size, lds_checks.UNWRITTEN, worker.lds_size)
@@ -107,5 +113,6 @@ def _run_wave(place: Place, mode: Mode, frames: Val) -> None:
     worker.waiting |= status.cmp("eq", Status.AT_BARRIER).select(bit, 0)
     with f.when(status.cmp("eq", Status.ENDED)):
         worker.live &= ~bit
+        Record(frame, Wave).joined = 0
         if mode.checks:
             lds_checks.land_all(Place(f, frame))

@@ -107,9 +107,8 @@ class _Simplifier:
             return self.compute(f"icmp.{less}", [low, limit], shape, I1)
         footprint = self.footprint(lanes)
         low = self.compute("add", [low, self.pure("first", [footprint], value.size, LOWEST)], shape)
-        room = self.compute(
-            "umin", [self.compute("sub", [limit, low], shape), self.constant(WIDEST_SPAN, value.size)], shape
-        )
+        room = self.compute("sub", [limit, low], shape)
+        room = self.compute("umin", [room, self.constant(WIDEST_SPAN, value.size)], shape)
         room = room if shape == I64 else self.compute("zext", [room], shape, I64)
         fits = self.compute("icmp.ult", [self.pure("first", [footprint], 8, SPAN), room], I64, I1)
         return self.compute("and", [self.compute(f"icmp.{less}", [low, limit], shape, I1), fits], I1)
@@ -119,7 +118,7 @@ class _Simplifier:
             case "call":
                 return self.call(node.info, args, node.site)
             case "assemble":
-                return self.assembled([(source, *run) for source, run in zip(args, node.info)])
+                return self.assembled([(source, at, size) for source, (at, size) in zip(args, node.info)])
             case "access":
                 return self.access(node, args)
             case "check":

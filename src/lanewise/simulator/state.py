@@ -65,7 +65,7 @@ class Fault(IntEnum):
     UNINITIALISED = auto()
     DIVERGENT_BARRIER = auto()
     UNSIGNALLED_BARRIER = auto()
-    UNKNOWN_BARRIER = auto()
+    EMPTY_BARRIER = auto()
     PARTIAL_MATRIX = auto()
     STATED = auto()  # Its site says what went wrong.
 
@@ -133,7 +133,7 @@ class Transfer(ctypes.Structure):
 
 
 class NamedBarrier(ctypes.Structure):
-    _fields_ = _words("address members signals")
+    _fields_ = _words("key members signals")
 
 
 class Tally(ctypes.Structure):
@@ -148,7 +148,7 @@ class Worker(ctypes.Structure):
         "grid_x grid_y grid_z block_x block_y block_z group_x group_y group_z "
         "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region "
         "lds lds_size stamps epoch stamp owner changed_memory polled private private_size transfers "
-        "tallies banks uninitialised_site fault fault_site fault_lane",
+        "clock tallies banks uninitialised_site fault fault_site fault_lane",
         named_barriers=NAMED_BARRIERS * ctypes.sizeof(NamedBarrier) // 8,
         details=20,
         jump_buffer=64,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.simulator import checks
@@ -10,6 +11,13 @@ from lanewise.simulator.graph import Block, Loop, Node, const
 from lanewise.simulator.state import Counter, Intent, Space
 
 _WIDEST_INSTRUCTION = 16
+
+
+class Polling(NamedTuple):
+    loops: set[Loop]
+    """Those that may wait for another wave, and so must let it run."""
+    is_possible: bool
+    """A loop may also wait by way of LDS and barriers, at which other waves run anyway."""
 
 
 def accesses(blocks: list[Block], intent: Intent) -> list[Node]:
@@ -53,11 +61,10 @@ def _retrying(atomics: set[Node]) -> set[Node]:
     return _sources(expected for node, expected in loops if expected.op == "phi" and node in expected.args)
 
 
-def follow_atomics(blocks: list[Block], checking: bool) -> set[Loop]:
-    """The loops that may wait for another wave, and so must let it run."""
+def follow_atomics(blocks: list[Block], checking: bool) -> Polling:
     waits = {block.loop for block in blocks if block.polls and block.loop}
     if not (atomics := set(accesses(blocks, Intent.ATOMIC))):
-        return waits
+        return Polling(waits, bool(waits))
     deciding = atomics & _sources(block.condition for block in blocks if block.condition)
     choosing = _sources(chooser for block in blocks for node in block.nodes for chooser in _choosers(node))
     locks = atomics & (deciding | choosing) - _retrying(atomics)
@@ -71,7 +78,8 @@ def follow_atomics(blocks: list[Block], checking: bool) -> set[Loop]:
 
     for block in blocks * checking:
         block.nodes = [each for node in block.nodes for each in followed(node)]
-    return waits | {loop for node in deciding for loop in node.block.loops()}
+    waits |= {loop for node in deciding for loop in node.block.loops()}
+    return Polling(waits, bool(waits) or any(node.block.loop for node in locks))
 
 
 def count_for_waits(blocks: list[Block], chip: Chip, needed: bool) -> None:

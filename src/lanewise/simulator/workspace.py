@@ -96,7 +96,7 @@ class Workspace:
         for buffer in sorted(buffers, key=lambda buffer: buffer.start):
             end, members = groups.pop() if groups and buffer.start < groups[-1][0] else (0, [])
             groups.append((max(end, buffer.end), [*members, buffer]))
-        owners = {}
+        owners: dict[int, int] = {}
         for end, members in groups:
             first = self._owners(end - (start := members[0].start))
             owners |= {each.position: first + (each.start - start) * OWNER_BYTES for each in members}
@@ -205,7 +205,7 @@ class Seat:
         return Tally.from_address(self.worker.tallies + site * ctypes.sizeof(Tally))
 
     def only_polled(self) -> bool:
-        """Whether, since it was last asked, a wave has polled and no atomic has changed anything."""
+        """Whether, since it was last asked, there have been polls or atomics, and none changed anything."""
         worker = self.worker
         polled, worker.polled, worker.changed_memory = worker.polled and not worker.changed_memory, 0, 0
         return bool(polled)

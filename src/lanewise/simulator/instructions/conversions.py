@@ -21,7 +21,7 @@ from lanewise.simulator.instructions.formats import (
     shape_of,
     unpack,
 )
-from lanewise.simulator.instructions.uses import Describe, immediate
+from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
 
 _SMALL_TYPES = {"fp6": "f6E2M3FN", "bf6": "f6E3M2FN", "fp4": "f4E2M1FN"}
@@ -204,5 +204,33 @@ def _pack_toward_zero(f: Function, r: Registers, shadows: bool) -> None:
     r.results[0].write(low | high << 16)
 
 
+def _describe_integer_pair(signed: bool, use: Use) -> Meaning:
+    expect_sizes(use, [4, 4], [4])
+    return Meaning(Helper(_pack_integers, (signed,)))
+
+
+def _pack_integers(f: Function, r: Registers, signed: bool) -> None:
+    def clamped(value: Val) -> Val:
+        if signed:
+            return f.math("smin", f.math("smax", value, -(2**15)), 2**15 - 1) & 0xFFFF
+        return f.math("umin", value, 0xFFFF)
+
+    low, high = (clamped(slot.read("i32")) for slot in r.operands)
+    r.results[0].write(low | high << 16)
+
+
+def _describe_stochastic_half(type: str, use: Use) -> Meaning:
+    expect_sizes(use, [4, 4, 4, 1], [4])
+    return Meaning(Helper(_round_to_half, (FORMATS[type], use.constant(3), use.saturates)), (0, 1, 2))
+
+
+def _round_to_half(f: Function, r: Registers, format: FloatFormat, part: int, saturates: bool) -> None:
+    old, value, seed = (slot.read(type) for slot, type in zip(r.operands, ("i32", "float", "i32")))
+    code = is_finite(value).select(encode(value, format, seed, saturates), encode(value, format))
+    r.results[0].write(_replace_part(old, code.to("i16"), part))
+
+
 MEANINGS: dict[str, Describe] = {name: partial(_describe, name) for name in OPS}
 MEANINGS["cvt.pkrtz"] = _describe_toward_zero
+MEANINGS |= {f"cvt.pk.{sign}16": partial(_describe_integer_pair, sign == "i") for sign in "iu"}
+MEANINGS |= {f"cvt.sr.{type}.f32": partial(_describe_stochastic_half, type) for type in ("f16", "bf16")}

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
+from lanewise.simulator.elementwise import evaluate
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
+from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, wrong_types
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use
+from lanewise.simulator.moves import lanes_with_bits
 
 
 class _Rule(NamedTuple):
@@ -153,6 +155,10 @@ def _pull(f: Function, r: Registers, span: int) -> None:
     _gather(f, r, _without_inactive(f, r, r.operands[0]), _addressed_lanes(f, r, span))
 
 
+def _pull_from_any(f: Function, r: Registers, span: int) -> None:
+    _gather(f, r, r.operands[0], _addressed_lanes(f, r, span))
+
+
 def _push(f: Function, r: Registers, span: int) -> None:
     """Where several lanes write to one, the highest wins. A lane that none writes to gets 0."""
     targets = _addressed_lanes(f, r, span)
@@ -180,11 +186,25 @@ def _permlane16(other_row: bool, use: Use) -> Meaning:
 
 
 def _select_in_row(f: Function, r: Registers, other_row: bool, rule: _Rule) -> None:
-    old, data, low, high = r.operands
+    low, high = r.operands[2:]
     selectors = _uniform(f, r, high) << 32 | _uniform(f, r, low)
     # The table's formula is plain bit arithmetic, so it runs on vectors as well as on numbers.
     formula: Callable[..., Any] = lanes.permlane16_source
-    sources = formula(_lane_numbers(f, r, "i64"), selectors, other_row)
+    _fetch(f, r, formula(_lane_numbers(f, r, "i64"), selectors, other_row), rule)
+
+
+def _permlane16_by_lane(other_row: bool, use: Use) -> Meaning:
+    expect_sizes(use, [4, 4, 4], [4])
+    return _moving(_select_by_lane, (0, 1, 2), 2, other_row, _rule(use, 3))
+
+
+def _select_by_lane(f: Function, r: Registers, other_row: bool, rule: _Rule) -> None:
+    rows = _lane_numbers(f, r, "i64") & ~15 ^ 16 * other_row
+    _fetch(f, r, rows | r.operands[2].read("i32").to("i64") & 15, rule)
+
+
+def _fetch(f: Function, r: Registers, sources: Val, rule: _Rule) -> None:
+    old, data = r.operands[:2]
     _gather(f, r, data, sources)
     if not rule.fetch_inactive:
         valid = (r.exec >> sources).to("i1")
@@ -231,6 +251,32 @@ def _collect_bits(f: Function, r: Registers, shadows: bool) -> None:
     r.results[0].write((bits.to("i64") & r.exec).to(r.results[0].shape.element))
 
 
+def _reduction(name: str, use: Use) -> Meaning:
+    expect_sizes(use, [_size(use), 4], [_size(use)])
+    if use.results[0].count > 1 or (use.results[0].kind == "int") == name.startswith("f"):
+        raise wrong_types(use, "one float" if name.startswith("f") else "one integer")
+    return Meaning(
+        Helper(_reduce, (_REDUCTIONS[name],)), (0,), True, uniform=True, shadow=Helper(_reduce_shadows)
+    )
+
+
+def _reduce(f: Function, r: Registers, name: str) -> None:
+    """Lowest lane first, as LLVM's loop goes. A difference starts from zero."""
+    data, shape = r.operands[0], r.operands[0].shape
+    first = data.at(_first_active(f, r)).load(shape.element)
+    total = f.variable(
+        evaluate(name, [f.const(first.type, 0), first], shape, shape) if "sub" in name else first
+    )
+    with f.each_bit(r.exec & r.exec - 1) as lane:
+        total.set(evaluate(name, [total.get(), data.at(lane).load(first.type)], shape, shape))
+    r.results[0].address.store(total.get())
+
+
+def _reduce_shadows(f: Function, r: Registers) -> None:
+    tainted = (lanes_with_bits(r.shadows[0]) & r.exec).any()
+    r.results[0].address.store(tainted.to(f"i{8 * r.results[0].shape.size}", signed=True))
+
+
 def _inverse_ballot(use: Use) -> Meaning:
     expect_sizes(use, [use.target.wave // 8], [1])
     return Meaning(Helper(_deal_bits), crosses_lanes=True)
@@ -251,6 +297,8 @@ def _count_lower_lanes(f: Function, r: Registers, first: int) -> None:
     r.results[0].write(f.math("ctpop", mask & lower) + base)
 
 
+_REDUCTIONS = {name: name for name in ("add", "sub", "and", "or", "xor", "umin", "umax", "fadd", "fsub")}
+_REDUCTIONS |= {"min": "smin", "max": "smax", "fmin": "minnum", "fmax": "maxnum"}
 MEANINGS: dict[str, Describe] = {
     "update.dpp": partial(_dpp, 2),
     "mov.dpp": partial(_dpp, 1),
@@ -261,6 +309,10 @@ MEANINGS: dict[str, Describe] = {
     "wave.shuffle": _wave_shuffle,
     "permlane16": partial(_permlane16, False),
     "permlanex16": partial(_permlane16, True),
+    "permlane16.var": partial(_permlane16_by_lane, False),
+    "permlanex16.var": partial(_permlane16_by_lane, True),
+    "ds.bpermute.fi.b32": partial(_through_lds, _pull_from_any),
+    **{f"wave.reduce.{name}": partial(_reduction, name) for name in _REDUCTIONS},
     "permlane64": _permlane64,
     "permlane16.swap": partial(_swap, 16),
     "permlane32.swap": partial(_swap, 32),

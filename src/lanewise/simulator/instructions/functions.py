@@ -6,10 +6,12 @@ The chip's results differ from these by the few units in the last place that its
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import partial
 
+from lanewise.simulator import elementwise
 from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.instructions import special_functions as special
 from lanewise.simulator.instructions.elementwise import Formula
 from lanewise.simulator.instructions.formats import (
     F64,
@@ -19,6 +21,7 @@ from lanewise.simulator.instructions.formats import (
     is_finite,
     power_of_two,
 )
+from lanewise.simulator.instructions.special_functions import host_function, polynomial
 from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Use
 
@@ -26,28 +29,9 @@ _LN2 = math.log(2)
 _BEYOND_F32 = 400  # 2 to this power, or to its negative, takes any f32 out of range
 
 
-def host_function(name: str, *operands: Val) -> Val:
-    """The host C library's f64 function, element by element."""
-    f, count = operands[0].f, operands[0].count
-    values = [value.to("double") if value.is_float else value for value in operands]
-    arrays = [f.scratch(count * 8) for _ in values]
-    for array, value in zip(arrays, values):
-        array.store(value)
-    with f.loop(count) as index:
-        arguments = [(array + index * (v.bits // 8)).load(v.element) for array, v in zip(arrays, values)]
-        (arrays[0] + index * 8).store(f.call(name, "double", *arguments))
-    return arrays[0].load(values[0].type)
-
-
 def _vectorised(name: str, formula: Callable[[Val], Val]) -> Callable[[Val], Val]:
     """`formula` has about 40 correct bits, which is plenty for f32 but not for f64."""
     return lambda x: host_function(name, x) if x.element == "double" else formula(x.to("double"))
-
-
-def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
-    """Lowest power first."""
-    highest = x.f.const(x.type, coefficients[-1])
-    return reduce(lambda total, c: x.f.math("fmuladd", total, x, c), reversed(coefficients[:-1]), highest)
 
 
 def _exp2_less(x: Val, less: float = 0.0) -> Val:
@@ -57,7 +41,7 @@ def _exp2_less(x: Val, less: float = 0.0) -> Val:
     anchor = 1.5 * 2.0**F64.mantissa_bits  # adding it leaves the nearest integer in the low bits
     anchored = x + anchor
     scale, rest = power_of_two(as_bits(anchored), "double"), x - (anchored - anchor)
-    growth = rest * _polynomial(rest, [_LN2**n / math.factorial(n) for n in range(1, 11)])
+    growth = rest * polynomial(rest, [_LN2**n / math.factorial(n) for n in range(1, 11)])
     return x.f.math("fmuladd", scale, growth, scale - less)
 
 
@@ -74,7 +58,7 @@ def _log2(x: Val) -> Val:
     exponent = exponent_of(x * math.sqrt(2)).to("i32")
     near_one = x * power_of_two(-exponent, "double")
     ratio = (near_one - 1.0) / (near_one + 1.0)
-    series = _polynomial(ratio * ratio, [2 / _LN2 / n for n in range(1, 16, 2)])  # that of atanh
+    series = polynomial(ratio * ratio, [2 / _LN2 / n for n in range(1, 16, 2)])  # that of atanh
     value = x.f.math("fmuladd", ratio, series, exponent.to("double", signed=True))
     special = x.cmp("oeq", 0.0).select(-math.inf, x.cmp("olt", 0.0).select(math.nan, x))
     return (x.cmp("ogt", 0.0) & is_finite(x)).select(value, special)
@@ -121,10 +105,29 @@ def _exact(name: str, *operands: Val) -> Val:
     return operands[0].f.math(name, *operands)
 
 
-_FROM_THE_HOST = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc lgamma log1p sin sinh tan tgamma"
+def _in_f64(compute: Callable[..., Val], operands: int = 1) -> Formula:
+    return Formula("f" * operands + ">f", lambda *values: compute(*(value.to("double") for value in values)))
+
+
+def _in_half_turns(name: str, *operands: Val) -> Val:
+    return host_function(name, *operands) / math.pi
+
+
+def _ilogb(x: Val) -> Val:
+    special = x.cmp("oeq", 0.0).select(x.f.const("i64", -(2**31)), 2**31 - 1)
+    return (is_finite(x) & x.cmp("one", 0.0)).select(frexp(x)[1] - 1, special)
+
+
+def _modf(x: Val) -> tuple[Val, Val]:
+    whole = x.f.math("trunc", x)
+    return x.f.math("copysign", absolute(x).cmp("oeq", math.inf).select(0.0, x - whole), x), whole
+
+
+_FROM_THE_HOST = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc j0 j1 lgamma log1p logb sin sinh tan tgamma y0 y1"
+_OF_TWO_FROM_THE_HOST = "atan2 fdim fmod hypot pow remainder"
 FORMULAS: dict[str, Formula] = {
     **{name: Formula("f>f", partial(host_function, name)) for name in _FROM_THE_HOST.split()},
-    **{name: Formula("ff>f", partial(host_function, name)) for name in ("atan2", "fmod", "hypot", "pow")},
+    **{name: Formula("ff>f", partial(host_function, name)) for name in _OF_TWO_FROM_THE_HOST.split()},
     **{
         name: Formula("f>f", partial(_exact, name))
         for name in ("ceil", "fabs", "floor", "nearbyint", "rint", "round", "sqrt", "trunc")
@@ -142,8 +145,34 @@ FORMULAS: dict[str, Formula] = {
     "powi": Formula("fi>f", _integer_power),
     "pown": Formula("fi>f", _integer_power),
     "ldexp": Formula("fi>f", ldexp),
+    "scalbn": Formula("fi>f", ldexp),
     "frexp": Formula("f>fi", frexp),
+    "modf": Formula("f>ff", _modf),
+    "ilogb": Formula("f>w", _ilogb),
+    "isnan": Formula("f>w", lambda x: x.cmp("uno", x)),
+    "isinf": Formula("f>w", lambda x: absolute(x).cmp("oeq", math.inf)),
+    "isfinite": Formula("f>w", is_finite),
+    "signbit": Formula("b>w", lambda bits: bits.cmp("slt", 0)),
+    "copysign": Formula("ff>f", partial(_exact, "copysign")),
+    "fmax": Formula("ff>f", elementwise.RULES["maxnum"]),
+    "fmin": Formula("ff>f", elementwise.RULES["minnum"]),
+    "rcbrt": _in_f64(lambda x: 1.0 / host_function("cbrt", x)),
+    "rhypot": _in_f64(lambda x, y: 1.0 / host_function("hypot", x, y), 2),
+    "sinpi": _in_f64(special.sinpi),
+    "cospi": _in_f64(special.cospi),
+    "tanpi": _in_f64(lambda x: special.sinpi(x) / special.cospi(x)),
+    **{f"{name}pi": _in_f64(partial(_in_half_turns, name)) for name in ("acos", "asin", "atan")},
+    "atan2pi": _in_f64(partial(_in_half_turns, "atan2"), 2),
+    "erfcx": _in_f64(special.erfcx),
+    "erfinv": _in_f64(special.erfinv),
+    "erfcinv": _in_f64(special.erfcinv),
+    "ncdf": _in_f64(lambda x: host_function("erfc", x * -math.sqrt(0.5)) * 0.5),
+    "ncdfinv": _in_f64(lambda x: special.erfcinv(x * 2.0) * -math.sqrt(2)),
+    "i0": _in_f64(partial(special.modified_bessel, 0)),
+    "i1": _in_f64(partial(special.modified_bessel, 1)),
 }
+_NATIVE = "cos exp exp2 exp10 log log2 log10 rsqrt sin sqrt"
+FORMULAS |= {f"native_{name}": FORMULAS[name] for name in _NATIVE.split()}
 
 
 def _describe(name: str, use: Use) -> Meaning:

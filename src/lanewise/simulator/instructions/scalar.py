@@ -11,9 +11,10 @@ from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions import functions
 from lanewise.simulator.instructions.conversions import next_random
 from lanewise.simulator.instructions.elementwise import Formula
-from lanewise.simulator.instructions.formats import F64, exponent_of, field, flush, format_held
+from lanewise.simulator.instructions.formats import F64, exponent_of, field, flush, format_held, shape_of
+from lanewise.simulator.instructions.special_functions import host_function
 from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Use
+from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen
 
 # Every formula here is given the format of the op's first operand, and then the operands.
 
@@ -34,7 +35,7 @@ def _transcendental(compute: Callable[[Val], Val]) -> Formula:
 def _of_turns(name: str, x: Val) -> Val:
     """Sine and cosine take their angle in whole turns."""
     x = x.to("double")
-    return functions.host_function(name, (x - x.f.math("trunc", x)) * math.tau)
+    return host_function(name, (x - x.f.math("trunc", x)) * math.tau)
 
 
 def _median(a: Val, b: Val, c: Val) -> Val:
@@ -124,6 +125,47 @@ def _legacy_factors(a: Val, b: Val) -> tuple[Val, Val]:
     return zero.select(0.0, a), zero.select(0.0, b)
 
 
+def _multiply_then_add(format: FloatFormat, a: Val, b: Val, c: Val) -> Val:
+    def settled(value: Val) -> Val:
+        return flush(widen(narrow(value, shape_of(format)), shape_of(format)), format)
+
+    return settled(settled(settled(a) * settled(b)) + settled(c))
+
+
+def _by_truth_table(a: Val, b: Val, c: Val, table: Val) -> Val:
+    """Each bit of the result is bit 4a + 2b + c of the table."""
+    result = a.f.const(a.type, 0)
+    for row in range(8):
+        x, y, z = (value if row & weight else ~value for value, weight in ((a, 4), (b, 2), (c, 1)))
+        result |= x & y & z & (table >> row).to("i1").to(a.element, signed=True)
+    return result
+
+
+def _clamped(value: Val, bits: int, signed: bool) -> Val:
+    lowest = -(1 << bits - 1) * signed
+    return (
+        value.f.math("smin", value.f.math("smax", value, lowest), lowest + (1 << bits) - 1) & (1 << bits) - 1
+    )
+
+
+def _shift_and_pack(signed: bool, low: Val, high: Val, amount: Val) -> Val:
+    return _clamped(low.ashr(amount & 31), 8, signed) | _clamped(high.ashr(amount & 31), 8, signed) << 8
+
+
+def _differences(bits: int, shift: int, skips_zero: bool, a: Val, b: Val, total: Val) -> Val:
+    """Adds the absolute differences of the fields."""
+    for position in range(32 // bits):
+        x, y = field([a], position, bits), field([b], position, bits)
+        difference = a.f.math("umax", x, y) - a.f.math("umin", x, y)
+        total += (y.cmp("eq", 0).select(0, difference) if skips_zero else difference) << shift
+    return total
+
+
+def _byte_means(a: Val, b: Val, rounding: Val) -> Val:
+    x, y, up = (value.view("i8").to("i16") for value in (a, b, rounding))
+    return (x + y + (up & 1) >> 1).to("i8").view("i32")
+
+
 FORMULAS: dict[str, Formula] = {
     "rcp": _transcendental(lambda x: 1.0 / x),
     "rsq": _transcendental(functions.rsqrt),
@@ -151,6 +193,15 @@ FORMULAS: dict[str, Formula] = {
     "mul.i24": _any_format("ww>i", partial(_multiply_24, True, 0)),
     "mulhi.u24": _any_format("ww>w", partial(_multiply_24, False, 32)),
     "mulhi.i24": _any_format("ww>w", partial(_multiply_24, True, 32)),
+    "bitop3": _any_format("iiiw>i", _by_truth_table),
+    "ashr.pk.i8.i32": _any_format("www>i", partial(_shift_and_pack, True)),
+    "ashr.pk.u8.i32": _any_format("www>i", partial(_shift_and_pack, False)),
+    "sad.u8": _any_format("www>w", partial(_differences, 8, 0, False)),
+    "sad.hi.u8": _any_format("www>w", partial(_differences, 8, 16, False)),
+    "sad.u16": _any_format("www>w", partial(_differences, 16, 0, False)),
+    "msad.u8": _any_format("www>w", partial(_differences, 8, 0, True)),
+    "lerp": _any_format("www>w", _byte_means),
+    "fmad.ftz": Formula("fff>f", _multiply_then_add),
     "prng.b32": _any_format("w>w", next_random),
 }
 

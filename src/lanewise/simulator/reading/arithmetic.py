@@ -10,7 +10,7 @@ from lanewise.dialects.llvm.types import ArrayType, StructType
 from lanewise.ir.attributes import ArrayAttr, DenseElementsAttr, FloatAttr, StringAttr
 from lanewise.ir.types import Type
 from lanewise.simulator import elementwise
-from lanewise.simulator.graph import Node, const
+from lanewise.simulator.graph import I1, Node, const
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.reading.builder import (
     Builder,
@@ -24,7 +24,7 @@ from lanewise.simulator.reading.builder import (
     shapes_of,
     splat,
 )
-from lanewise.simulator.reading.overflow_mode import saturated
+from lanewise.simulator.reading.float_modes import flushed, in_modes
 
 _MANTISSA_BITS = {("float", 16): 10, ("bfloat", 16): 7, ("float", 32): 23, ("float", 64): 52}
 
@@ -95,24 +95,44 @@ def read_zero(b: Builder, i: Instruction) -> Tree:
     return grow(shapes_of(i.op.results[0].type), lambda shape: const(0, shape.size))
 
 
-@rule("freeze expect canonicalize ssa.copy arithmetic.fence amdgcn.wwm amdgcn.strict.wwm amdgcn.wqm")
+@rule("canonicalize")
+def read_canonical_form(b: Builder, i: Instruction) -> Node:
+    return flushed(b, i.args[0], i.result)
+
+
+@rule("freeze expect expect.with.probability ssa.copy arithmetic.fence threadlocal.address")
+@rule("launder.invariant.group strip.invariant.group amdgcn.wwm amdgcn.strict.wwm amdgcn.wqm amdgcn.softwqm")
 def read_identity(b: Builder, i: Instruction) -> Tree:
     return i.args[0]
 
 
 @rule(*(name for name in elementwise.RULES | elementwise.CONVERSIONS if "cmp." not in name))
 def read_elementwise(b: Builder, i: Instruction) -> Node:
-    name, shape = i.name, i.shape()
-    if name == "or" and "isDisjoint" in i.op.attrs:
-        name = "disjoint"
-    args = i.args[:1] if name in ("abs", "ctlz", "cttz") else i.args
-    return saturated(b, i, b.compute(name, shape, *args, result=i.result))
+    name = "disjoint" if i.name == "or" and "isDisjoint" in i.op.attrs else i.name
+    return in_modes(b, i, name, i.args[:1] if name in ("abs", "ctlz", "cttz") else i.args)
 
 
 @rule("fmuladd fptosi.sat fptoui.sat")
 def read_synonym(b: Builder, i: Instruction) -> Node:
-    name = "fma" if i.name == "fmuladd" else i.name[:-4]
-    return saturated(b, i, b.compute(name, i.shape(), *i.args, result=i.result))
+    return in_modes(b, i, "fma" if i.name == "fmuladd" else i.name[:-4], i.args)
+
+
+@rule(*(f"__ocml_{name}_f{bits}" for name in ("fma", "fmuladd", "mad") for bits in (16, 32, 64)))
+def read_library_fma(b: Builder, i: Instruction) -> Node:
+    return in_modes(b, i._replace(name="fma"), "fma", i.args)
+
+
+@rule(*(f"__ocml_nextafter_f{bits}" for bits in (16, 32, 64)))
+def read_next_float(b: Builder, i: Instruction) -> Node:
+    """Floats of one sign are in the order of their bits."""
+    (x, goal), shape, bits = i.args, i.result, as_integer(i.result)
+    sign = 1 << (shape.bits - 1)
+    inwards = b.compute("xor", I1, b.compare("ogt", shape, x, goal), b.compare("slt", bits, x, 0))
+    moved = b.compute("add", bits, x, b.select(inwards, splat(-1, bits), splat(1, bits)))
+    smallest = b.compute("or", bits, b.compute("and", bits, goal, sign), 1)
+    moved = b.select(b.compare("oeq", shape, x, 0), smallest, moved)
+    moved = b.select(b.compare("oeq", shape, x, goal), goal, moved)
+    return b.select(b.compare("uno", shape, x, goal), b.compute("fadd", shape, x, goal), moved)
 
 
 @rule("lround llround lrint llrint")
@@ -123,7 +143,7 @@ def read_rounding_to_integer(b: Builder, i: Instruction) -> Node:
 
 @rule("icmp fcmp")
 def read_comparison(b: Builder, i: Instruction) -> Node:
-    return b.compare(i.op.predicate.strip("_"), i.shape(), *i.args)
+    return b.compare(i.op.predicate.strip("_"), i.shape(), *(flushed(b, arg, i.shape()) for arg in i.args))
 
 
 @rule("select")

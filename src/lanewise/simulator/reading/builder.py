@@ -11,7 +11,7 @@ from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.types import FloatType, IntegerType, Type
-from lanewise.simulator import moves
+from lanewise.simulator import checks, moves
 from lanewise.simulator.folding import fold
 from lanewise.simulator.graph import I8, I32, I64, SCALAR_SIZES, Block, Call, Edge, Node, assemble, const, raw
 from lanewise.simulator.meaning import Helper, Shape
@@ -22,7 +22,7 @@ from lanewise.target import Target
 # A struct, an array or a buffer pointer is a tuple of its members.
 Tree: TypeAlias = Any
 SPACES = {0: Space.GLOBAL, 1: Space.GLOBAL, 4: Space.GLOBAL, 3: Space.LDS, 5: Space.PRIVATE}
-FAT_POINTER, BUFFER = 7, 8
+LDS, PRIVATE, FAT_POINTER, BUFFER = 3, 5, 7, 8
 _DESCRIPTOR = (I64, I64, I32)  # base, number of records, flags
 _MAX_MEMBERS = 1 << 14
 _MAX_VALUE_BYTES = 1 << 14
@@ -145,6 +145,7 @@ class Builder:
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
         self.saturates = False  # MODE.FP16_OVFL
+        self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 
     def site(self, label: str = "", words: int = 0) -> int:
         place = self.op.location
@@ -214,6 +215,11 @@ class Builder:
             [self.block.add(Node("first", [value], step, at)) for at in range(0, value.size, step)]
         )
 
+    def first_active(self, word: Node) -> Node:
+        """What the chip reads for an operand that it takes from a scalar register."""
+        call = Call(Helper(moves.first_active), (I32,), (I32,), scalars=(0,), pinned=True, moves=(0,))
+        return word if word.op == "const" else self.first(self.call(call, word))
+
     def select(self, condition: Node, chosen: Tree, otherwise: Tree) -> Tree:
         if type(chosen) is tuple:
             return tuple([self.select(condition, *pair) for pair in zip(chosen, otherwise)])
@@ -265,6 +271,13 @@ class Builder:
         """End the block, and give the new blocks for lanes where the condition holds and where not."""
         self.block.condition, self.block.site = condition, self.site()
         return Edge(self.block, Block()).target, Edge(self.block, Block()).target
+
+    def fail(self, message: str) -> None:
+        self.effect(checks.effect(checks.trap), label=message)
+
+    def fail_if(self, condition: Node, message: str) -> None:
+        if condition.constant != 0:
+            self.call(Call(Helper(checks.trap_if), (I8,), effect=True), condition, site=self.site(message))
 
     def jump(self, target: Block, values: Tree = ()) -> None:
         Edge(self.block, target)

@@ -1,4 +1,7 @@
-"""Buffer descriptors as bits. Elsewhere one is its base, number of records and flags, and then any offset."""
+"""Buffer descriptors as bits. Elsewhere one is its base, number of records and flags, and then any offset.
+
+Except on gfx1250, the base holds the stride in its top 16 bits.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from lanewise.ir.types import Type
 from lanewise.simulator.graph import I32, I64, Node
 from lanewise.simulator.reading.builder import BUFFER, FAT_POINTER, Builder, Tree
 
+BASE_BITS = 48
 _SIZE = 16
 
 
@@ -17,7 +21,7 @@ def is_descriptor(type: Type) -> bool:
 
 def _layout(b: Builder) -> tuple[int, int]:
     """The width of the base, and the bit at which the number of records starts."""
-    return (57, 57) if Feature.BUFFER_45_BIT_SIZE in b.target.chip.has else (48, 64)
+    return (57, 57) if Feature.BUFFER_45_BIT_SIZE in b.target.chip.has else (64, 64)
 
 
 def unpack_descriptor(b: Builder, data: Node) -> Tree:

@@ -1,21 +1,18 @@
-"""Reads a kernel's control flow, inlining every call, and hands each other op to its rule."""
+"""Reads a kernel, inlining its calls, and hands each other op to its rule."""
 
 from __future__ import annotations
 
 import ctypes
-from collections import Counter
 from functools import cache
-from typing import Any
 
 from lanewise.abi.signature import KernelSignature
 from lanewise.dialects.llvm.intrinsic_call import stems
-from lanewise.ir.cfg import reverse_postorder
-from lanewise.ir.core import Op, Region, Value
-from lanewise.ir.diagnostics import CompileError, Error, unexpected
+from lanewise.ir.core import Op, Region
+from lanewise.ir.diagnostics import CompileError, Error
 from lanewise.ir.symbols import Symbols
-from lanewise.simulator import checks
 from lanewise.simulator.graph import Block, Node, const, raw
-from lanewise.simulator.reading import arithmetic, buffers, memory, system, vectors  # noqa: F401
+from lanewise.simulator.reading import arithmetic, barriers, buffers, memory, system, vectors  # noqa: F401
+from lanewise.simulator.reading.body import Body
 from lanewise.simulator.reading.builder import (
     RULES,
     Builder,
@@ -26,26 +23,31 @@ from lanewise.simulator.reading.builder import (
     shape_of,
     shapes_of,
 )
+from lanewise.simulator.reading.call_graph import MAX_CALL_DEPTH, TOO_DEEP, CallGraph
+from lanewise.simulator.reading.float_modes import flushed_widths
 from lanewise.simulator.reading.meanings import read_meaning
+from lanewise.simulator.reading.recursion import Recursion
+from lanewise.simulator.reading.stack import Stack, stacked_arrays
 from lanewise.simulator.state import Mode, Worker
 from lanewise.target import Target
 
 _MAX_OPS = 300_000
-_MAX_CALL_DEPTH = 100
-_TOO_DEEP = f"calls are nested more than {_MAX_CALL_DEPTH} deep"
 
 
 class Reader(Builder):
     def __init__(self, target: Target, mode: Mode) -> None:
         super().__init__(target, mode)
         self.symbols = Symbols()
-        self.inlined_sizes: dict[Op, int] = {}
+        self.stacked: set[Op] = set()
+        self.stack: Stack | None = None
+        self.recursion: Recursion | None = None
 
     def read_kernel(self, kernel: Op, signature: KernelSignature) -> None:
         self.op = kernel
         self.site()
         try:
-            if self.inlined_size(kernel, ()) > _MAX_OPS:
+            self.calls = calls = CallGraph(kernel, self.symbols)
+            if calls.size > _MAX_OPS:
                 raise Refusal(f"with its calls inlined, it has more than {_MAX_OPS:,} ops")
             shapes = [shape_of(argument.type) for argument in kernel.regions[0].entry.args]
         except Refusal as refusal:
@@ -58,22 +60,10 @@ class Reader(Builder):
                 self.prologue.add(Node("state", (), step, start + at)) for at in range(0, words.size, step)
             ]
             arguments.append(self.from_bytes(self.join(parts), shape))
+        self.stacked = {op for each in calls.callees for op in stacked_arrays(each, each in calls.recursive)}
+        self.stack = Stack(self) if self.stacked or calls.recursive else None
+        self.flushed = flushed_widths(kernel)
         self.read_region(kernel.regions[0], arguments)
-
-    def inlined_size(self, function: Op, callers: tuple[Op, ...]) -> int:
-        if function not in self.inlined_sizes:
-            ops = [op for block in function.regions[0].blocks for op in block.ops]
-            size, path = len(ops), (*callers, function)
-            for call in (op for op in ops if op.name == "llvm.call" and op.callee):
-                callee = self.symbols.lookup(call, call.callee)
-                if callee in path:
-                    self.op = call
-                    raise Refusal(f"'{call.callee}' is recursive", "write the recursion as a loop")
-                if len(path) > _MAX_CALL_DEPTH:
-                    raise Refusal(_TOO_DEEP)
-                size += self.inlined_size(callee, path)
-            self.inlined_sizes[function] = size
-        return self.inlined_sizes[function]
 
     def refused(self, name: str, refusal: Refusal) -> Error:
         reason, help, *_ = *refusal.args, None
@@ -81,14 +71,40 @@ class Reader(Builder):
 
     def read_region(self, region: Region, arguments: list[Tree]) -> list[tuple[Block, Tree]]:
         """Go on from the current block. Returns the blocks that return, each with its value."""
-        return _Body(self, region, arguments).read()
+        return Body(self, region, arguments, self.block).read()
 
-    def inline(self, call: Op, callee: Op, arguments: list[Tree]) -> Tree:
-        if len(self.callers) > _MAX_CALL_DEPTH:
-            raise Refusal(_TOO_DEEP)
+    def call_function(self, call: Op, callee: Op, arguments: list[Tree]) -> Tree:
+        if len(self.callers) > MAX_CALL_DEPTH:
+            raise Refusal(TOO_DEEP)
+        if self.recursion and callee in self.calls.recursive:
+            return self.recursion.call(callee, arguments)
+        outer, self.recursion = self.recursion, None
         self.callers.append(call)
-        returns = self.read_region(callee.regions[0], arguments)
-        self.op = self.callers.pop()
+        if self.stack and callee in self.calls.recursive:
+            self.recursion = recursion = Recursion(self, self.stack)
+            result = recursion.call(callee, arguments)
+            recursion.finish()
+        else:
+            top = self.stack.top.get() if self.stack else None
+            result = self.merged(call, self.read_region(callee.regions[0], arguments))
+            if self.stack and top:
+                self.stack.top.set(top)
+        self.op, self.recursion = self.callers.pop(), outer
+        return result
+
+    def call_pointer(self, call: Op, address: Node, arguments: list[Tree]) -> Tree:
+        returns = []
+        for callee in self.calls.targets(call):
+            number = self.calls.addressed.index(callee) + 1
+            self.block, otherwise = self.branch(self.compare("eq", raw(address.size), address, number))
+            result = self.call_function(call, callee, arguments)
+            returns.append((self.block, result))
+            self.block = otherwise
+        self.fail("the kernel calls through a pointer that names no function of this type")
+        return self.merged(call, returns)
+
+    def merged(self, call: Op, returns: list[tuple[Block, Tree]]) -> Tree:
+        """Go on where these blocks meet."""
         if len(returns) == 1:
             self.block, value = returns[0]
             return value
@@ -102,10 +118,10 @@ class Reader(Builder):
         name = op.name
         if name == "llvm.call":
             if op.callee is None:
-                raise Refusal("it calls through a pointer", "call the function by name")
+                return self.call_pointer(op, args[0], args[1:])
             name, callee = op.callee, self.symbols.lookup(op, op.callee)
             if callee.regions[0].blocks:
-                return self.inline(op, callee, args)
+                return self.call_function(op, callee, args)
         elif name == "llvm.call_intrinsic":
             name = op.intrin
         key = name if op.name == "llvm.call" else _rule_name(name)
@@ -124,68 +140,3 @@ def _rule_name(name: str) -> str:
     if name in ("intr.trunc", "trunc") or name.startswith("trunc."):
         return "trunc" if name == "trunc" else "ftrunc"
     return next((stem for stem in stems(name.removeprefix("intr.")) if stem in RULES), name)
-
-
-class _Body:
-    """One inlined copy of a region."""
-
-    def __init__(self, reader: Reader, region: Region, arguments: list[Tree]) -> None:
-        self.b, self.order = reader, reverse_postorder(region)
-        self.values: dict[Value, Tree] = dict(zip(region.entry.args, arguments))
-        self.blocks: dict[Any, Block] = {region.entry: reader.block}
-        self.entries = Counter(successor for block in self.order for successor in block.successors)
-        self.returns: list[tuple[Block, Tree]] = []
-
-    def read(self) -> list[tuple[Block, Tree]]:
-        b, values = self.b, self.values
-        for block in self.order:
-            b.block = self.blocks[block]
-            for op in block.ops:
-                b.op = op
-                try:
-                    args = [values[operand] for operand in op.operands]
-                    value = self.terminate(op, args) if op.terminator else b.read_op(op, args)
-                except Refusal as refusal:
-                    callee = op.attrs.get("callee") or op.attrs.get("intrin")
-                    raise b.refused(callee.value if callee else op.name, refusal) from None
-                except Error:
-                    raise
-                except Exception as failure:
-                    raise unexpected(
-                        failure, op.location, f"preparing '{op.name}' for the simulator"
-                    ) from failure
-                if op.results:
-                    values[op.results[0]] = value
-        return self.returns
-
-    def terminate(self, op: Op, args: list[Tree]) -> None:
-        b = self.b
-        passed = [args[op.successor_slice(position)] for position in range(len(op.successors))]
-        if op.name == "llvm.return":
-            self.returns.append((b.block, args[0] if args else ()))
-        elif op.name == "llvm.unreachable":
-            b.effect(checks.effect(checks.trap), label="the kernel reached code that is marked unreachable")
-        elif op.name == "llvm.cond_br":
-            b.block.condition, b.block.site = args[0], b.site()
-            for successor, values in zip(op.successors, passed):
-                self.jump(successor, values)
-        else:
-            numbers = op.numbers if op.name == "llvm.switch" else ()
-            for number, successor, values in zip(numbers, op.successors[1:], passed[1:]):
-                b.block, otherwise = b.branch(b.compare("eq", shape_of(op.operands[0].type), args[0], number))
-                self.jump(successor, values)
-                b.block = otherwise
-            self.jump(op.successors[0], passed[0])
-
-    def jump(self, successor: Any, values: list[Tree]) -> None:
-        b = self.b
-        if self.entries[successor] == 1:
-            self.values.update(zip(successor.args, values))
-            self.blocks[successor] = Block() if b.block.condition else b.block
-            if b.block.condition:
-                b.jump(self.blocks[successor])
-            return
-        if successor not in self.blocks:
-            self.blocks[successor], phis = b.block_taking([shapes_of(arg.type) for arg in successor.args])
-            self.values.update(zip(successor.args, phis))
-        b.jump(self.blocks[successor], values)

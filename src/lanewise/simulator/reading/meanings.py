@@ -16,6 +16,7 @@ from lanewise.simulator.reading.builder import (
     shape_of,
     shapes_of,
 )
+from lanewise.simulator.reading.float_modes import flushed
 
 _MATRIX_WEIGHT = 200
 
@@ -47,6 +48,10 @@ def read_meaning(b: Builder, instruction: Instruction) -> Tree:
         weight=_MATRIX_WEIGHT if meaning.matrix else 8,
     )
     site = b.site(meaning.fault) if meaning.fault else 0
+    if not name.startswith(("rocdl.", "llvm.amdgcn.")):  # The libraries' functions follow the kernel's mode.
+        args = [flushed(b, argument, shape) for argument, shape in zip(args, operands)]
+        if len(results) == 1:
+            return flushed(b, b.call(call, *args), results[0])
     value = b.call(call, *(args[position] for position in taken), site=site)
     if len(results) == 1:
         return b.first(value) if meaning.uniform else value

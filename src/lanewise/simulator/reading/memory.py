@@ -11,9 +11,9 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.types import Type
 from lanewise.passes.mark_accesses import ARRAY_NAME, CHECK_FUNCTIONS
 from lanewise.simulator import atomics
-from lanewise.simulator.accesses import Access, Bounds
-from lanewise.simulator.graph import I1, I8, I32, I64, SCALAR_SIZES, Node, const
-from lanewise.simulator.meaning import Shape
+from lanewise.simulator.accesses import Access, Bounds, points_into
+from lanewise.simulator.graph import I1, I8, I32, I64, SCALAR_SIZES, Call, Node, const
+from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation
 from lanewise.simulator.reading.arithmetic import constant_bytes, value_bytes
 from lanewise.simulator.reading.builder import (
@@ -31,13 +31,17 @@ from lanewise.simulator.reading.builder import (
     shapes_of,
     splat,
 )
-from lanewise.simulator.reading.descriptors import is_descriptor, pack_descriptor, unpack_descriptor
+from lanewise.simulator.reading.descriptors import (
+    BASE_BITS,
+    is_descriptor,
+    pack_descriptor,
+    unpack_descriptor,
+)
 from lanewise.simulator.state import REGION_SHIFT, Counter, Intent, Space
 
 if TYPE_CHECKING:
     from lanewise.simulator.reading.functions import Reader
 
-MAX_PRIVATE_BYTES = 256 << 10  # More than a lane has on any of the chips.
 _MAX_GLOBAL_BYTES = 1 << 30
 _WIDEST_COPY = 256
 
@@ -84,7 +88,9 @@ class Pointer:
             size, 8 * self.address.size, space, intent, mask.size if mask else 0, bounds, update, counters
         )
         label = "atomic" if update else "store" if values else "load"
-        args = [self.address, *values, *[mask] * bool(mask), *self.descriptor]
+        args = [self.address, *values, *[mask] * bool(mask)]
+        if self.descriptor:
+            args += b.compute("and", I64, self.descriptor[0], (1 << BASE_BITS) - 1), *self.descriptor[1:]
         return b.block.add(Node("access", args, size * access.has_result, access, b.site(label)))  # type: ignore[arg-type]
 
     def load(self, type: Type, intent: Intent = Intent.READ, mask: Node | None = None) -> Tree:
@@ -168,17 +174,21 @@ def read_masked_pointer(b: Builder, i: Instruction) -> Node:
     return b.compute("and", i.result, i.args[0], b.resize(i.args[1], i.shape(1), i.result.bits, signed=True))
 
 
-@rule("addrspacecast")
+@rule("addrspacecast amdgcn.addrspacecast.nonnull")
 def read_space_cast(b: Builder, i: Instruction) -> Tree:
     spaces = i.op.operands[0].type.element.space, i.op.results[0].type.element.space
     if spaces == (BUFFER, FAT_POINTER):
         return (*i.args[0], const(0, 4))
     b.has_flat_lds |= SPACES.get(spaces[0]) is Space.LDS
-    before, after, wide = i.shape(), i.result, I64._replace(count=i.result.count)
+    return moved_to_space(b, i.args[0], i.shape(), i.result)
+
+
+def moved_to_space(b: Builder, address: Node, before: Shape, after: Shape) -> Node:
     if before.bits == after.bits:
-        return i.args[0]
+        return address
+    wide = I64._replace(count=after.count)
     old, new = REGION_SHIFT[before.bits], REGION_SHIFT[after.bits]
-    address = b.resize(i.args[0], before, 64)
+    address = b.resize(address, before, 64)
     region = b.compute("shl", wide, b.compute("lshr", wide, address, old), new)
     offset = b.compute(
         "add", wide, b.compute("and", wide, address, (1 << old) - 1), ((1 << new) - (1 << old)) // 2
@@ -189,29 +199,22 @@ def read_space_cast(b: Builder, i: Instruction) -> Tree:
     return b.resize(moved, wide, after.bits)
 
 
+@rule("amdgcn.is.shared amdgcn.is.private")
+def read_space_test(b: Builder, i: Instruction) -> Node:
+    space = Space.LDS if "shared" in i.name else Space.PRIVATE
+    return b.call(Call(Helper(points_into, (space,)), (I64,), (I1,)), i.args[0])
+
+
 # Variables.
-
-
-@rule("alloca")
-def read_private_variable(b: Builder, i: Instruction) -> Node:
-    if (count := i.args[0].constant) is None:
-        raise Refusal("its size is not a constant", "allocate the most that it can need")
-    size = count * size_of(i.op.elem_type)
-    if size + sum(each.size for each in b.allocations if each.space == Space.PRIVATE) > MAX_PRIVATE_BYTES:
-        raise Refusal(
-            f"a lane has at most {MAX_PRIVATE_BYTES} bytes of private memory, and this takes {size}"
-        )
-    place = i.op.location
-    return b.allocate(
-        i.op, i.result.bits, lambda: Allocation(f"the private array at {place}", Space.PRIVATE, size)
-    )
 
 
 @rule("mlir.addressof")
 def read_variable(b: Reader, i: Instruction) -> Node:
     variable = b.symbols.lookup(i.op, i.op.global_name)
     if variable.name != "llvm.mlir.global":
-        raise Refusal("it takes the address of a function", "call the function by name")
+        if variable not in b.calls.addressed:
+            raise Refusal(f"it takes the address of '{variable.sym_name}', which has no body")
+        return const(b.calls.addressed.index(variable) + 1, i.result.size)
     size, name = size_of(variable.global_type), variable.sym_name
     if SPACES[variable.addr_space] is not Space.LDS:
         return b.allocate(variable, i.result.bits, lambda: _global_variable(b, variable))
@@ -259,6 +262,11 @@ def read_store(b: Builder, i: Instruction) -> None:
 @rule("atomicrmw")
 def read_atomic(b: Builder, i: Instruction) -> Node:
     return pointer(b, i, 0).update(i.op.bin_op.strip("_"), i.result, i.args[1])
+
+
+@rule(*(f"amdgcn.{space}.atomic.{name}.num" for space in ("flat", "global") for name in ("fmax", "fmin")))
+def read_float_extreme(b: Builder, i: Instruction) -> Node:
+    return pointer(b, i, 0).update(i.name.split(".")[-2], i.result, i.args[1])
 
 
 @rule("cmpxchg")

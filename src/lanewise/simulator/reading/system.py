@@ -1,21 +1,17 @@
-"""Rules for ids and sizes, barriers, waits, hints, printing and traps."""
+"""Rules for ids and sizes, hints, clocks, printing and traps."""
 
 from __future__ import annotations
 
-import re
-
-from lanewise.hardware.chips import Feature
-from lanewise.hardware.counters import waitcnt_layout
 from lanewise.simulator import checks
 from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph import I32, I64, Block, Call, Node, const
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
 from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
-from lanewise.simulator.state import Counter, Place, Space, Status
+from lanewise.simulator.state import Place, Space, Status
 
 _AXES = "xyz"
-_WORKGROUP_BARRIER = 0xFFFF  # -1, in 16 bits or in 32
+_TICKS_PER_READING = 1000
 _DOUBLE = Shape("float", 64)
 
 
@@ -105,105 +101,38 @@ def read_launch_block(b: Builder, i: Instruction) -> Node:
     )
 
 
-# Barriers and waits.
-
-
-def _wait(b: Builder, counter: Counter, outstanding: int) -> None:
-    if b.mode.checks:
-        b.effect(checks.effect(checks.wait, counter, scalars=1), outstanding)
-
-
-def _meet(b: Builder) -> None:
-    if b.mode.checks:
-        b.effect(checks.effect(checks.require_converged))
-    b.block.add(Node("pause", (), 0, Status.AT_BARRIER, b.site()))
-
-
-@rule("amdgcn.s.barrier amdgcn.barrier")
-def read_barrier(b: Builder, i: Instruction) -> None:
-    if i.name == "amdgcn.barrier" or Feature.BACKOFF_BARRIER not in b.target.chip.has:
-        _wait(b, Counter.FENCE, 0)
-    _meet(b)
-
-
-def _require_workgroup_barrier(i: Instruction) -> None:
-    if i.constant(0) & 0xFFFF != _WORKGROUP_BARRIER:
-        raise Refusal("it has no model of named and cluster barriers", "use the workgroup's barrier, -1")
-
-
-@rule("amdgcn.s.barrier.signal amdgcn.s.barrier.signal.isfirst amdgcn.s.get.barrier.state")
-def read_barrier_signal(b: Builder, i: Instruction) -> Node | None:
-    _require_workgroup_barrier(i)
-    call = checks.effect(checks.barrier_state if "state" in i.name else checks.signal_barrier)
-    if not i.op.results:
-        return b.effect(call)
-    return b.first(b.call(call._replace(results=(i.result,))))
-
-
-@rule("amdgcn.s.barrier.wait")
-def read_barrier_wait(b: Builder, i: Instruction) -> None:
-    """Waves meet at the wait, which is one of the orders that the hardware allows."""
-    _require_workgroup_barrier(i)
-    b.effect(checks.effect(checks.require_signalled))
-    _meet(b)
-
-
-@rule("fence")
-def read_fence(b: Builder, i: Instruction) -> None:
-    _wait(b, Counter.FENCE, 0)
-
-
-@rule("amdgcn.s.waitcnt")
-def read_packed_wait(b: Builder, i: Instruction) -> None:
-    layout = waitcnt_layout(b.target.chip)["vm"]
-    _wait(b, Counter.MEMORY, sum((i.constant(0) >> bit & 1) << place for place, bit in enumerate(layout)))
-
-
-_WAITS = {"s.wait.loadcnt": Counter.MEMORY, "s.wait.asynccnt": Counter.ASYNC, "wait.asyncmark": Counter.MARKS}
-
-
-@rule(*(f"amdgcn.{name}" for name in _WAITS))
-def read_wait(b: Builder, i: Instruction) -> None:
-    _wait(b, _WAITS[i.name.removeprefix("amdgcn.")], i.constant(0))
-
-
-@rule("amdgcn.asyncmark")
-def read_mark(b: Builder, i: Instruction) -> None:
-    b.effect(checks.effect(checks.count_issued, Counter.MARKS, scalars=1), 1)
-
-
-@rule("inline.asm")
-def read_assembly(b: Builder, i: Instruction) -> None:
-    """Only waits, barriers and traps, which MLIR and hand-written kernels spell this way."""
-    lines = [line.partition(";")[0].strip() for line in i.op.asm_string.splitlines()]
-    for line in filter(None, lines):
-        if i.op.results or not re.match(r"s_(barrier$|waitcnt |nop |setprio |trap )", line):
-            raise Refusal(f"it has no assembler for {line!r}", "use the rocdl op or the intrinsic")
-        if count := re.search(r"vmcnt\((\d+)\)", line):
-            _wait(b, Counter.MEMORY, int(count[1]))
-        if line == "s_barrier":
-            _meet(b)
-        if line.startswith("s_trap"):
-            read_trap(b, i)
-    if i.op.results:
-        raise Refusal("it has no assembler", "use the rocdl op or the intrinsic")
-
+# Hints.
 
 _HINTS = (
     "s.nop s.sleep s.setprio sched.barrier sched.group.barrier iglp.opt wave.barrier flat.prefetch "
     "global.prefetch s.wait.dscnt s.wait.expcnt s.wait.storecnt s.wait.tensorcnt s.wait.kmcnt s.wait.samplecnt "
-    "s.wait.bvhcnt"
+    "s.wait.bvhcnt s.sleep.var s.wakeup.barrier s.setprio.inc.wg s.prefetch.data s.buffer.prefetch.data "
+    "s.dcache.inv s.dcache.inv.vol s.dcache.wb s.dcache.wb.vol buffer.wbinvl1 buffer.wbinvl1.vol "
+    "s.incperflevel s.decperflevel s.ttracedata s.ttracedata.imm"
 )
 
 
-@rule("assume lifetime.start lifetime.end stackrestore prefetch donothing sideeffect")
+@rule("assume lifetime.start lifetime.end invariant.end prefetch donothing sideeffect")
 @rule("experimental.noalias.scope.decl", *(f"amdgcn.{name}" for name in _HINTS.split()))
 def read_hint(b: Builder, i: Instruction) -> None:
     """Each access is complete before the next instruction, so these change nothing."""
 
 
-@rule("stacksave")
-def read_stack_pointer(b: Builder, i: Instruction) -> Node:
+def _tick(f: Function, r: Registers) -> None:
+    worker = Place(f).worker
+    worker.clock += _TICKS_PER_READING
+    r.results[0].address.store(worker.clock)
+
+
+@rule("readcyclecounter readsteadycounter amdgcn.s.memtime amdgcn.s.memrealtime __ockl_cyclectr_u64")
+@rule("__ockl_steadyctr_u64")
+def read_clock(b: Builder, i: Instruction) -> Node:
+    """It measures nothing, and only goes up, so that a loop that waits for it ends."""
+    return b.first(b.call(checks.effect(_tick)._replace(results=(I64,))))
+
+
+@rule("invariant.start is.constant")
+def read_nothing_known(b: Builder, i: Instruction) -> Node:
     return const(0, i.result.size)
 
 
@@ -223,7 +152,7 @@ def read_trap(b: Builder, i: Instruction) -> None:
         variable = b.allocation_at(i.args[0])
         text = variable.data.partition(b"\0")[0] if variable else b""
         message = f"an assertion failed: {text.decode(errors='replace')}"
-    b.effect(checks.effect(checks.trap), label=message)
+    b.fail(message)
 
 
 def _print(b: Builder, words: list[Node]) -> None:

@@ -8,7 +8,7 @@ from functools import reduce
 from lanewise.simulator import moves
 from lanewise.simulator.graph import I64, Call, Node, assemble, const
 from lanewise.simulator.meaning import Helper
-from lanewise.simulator.reading.builder import Builder, Instruction, Tree, rule
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, Tree, rule
 
 _REDUCTIONS = {
     name: name for name in ["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin", "fadd", "fmul"]
@@ -43,13 +43,16 @@ def read_element(b: Builder, i: Instruction) -> Node:
     return b.call(call, vector, b.resize(index, i.shape(1), 64))
 
 
+def _replaced(b: Builder, vector: Node, part: Node, start: int) -> Node:
+    end = start + part.size
+    return b.add(assemble([(vector, 0, start), (part, 0, part.size), (vector, end, vector.size - end)]))
+
+
 @rule("insertelement")
 def read_new_element(b: Builder, i: Instruction) -> Node:
     (vector, value, index), shape = i.args, i.shape()
     if index.constant is not None or shape.count == 1:
-        start = min(index.constant or 0, shape.count - 1) * value.size
-        end = start + value.size
-        return b.add(assemble([(vector, 0, start), (value, 0, value.size), (vector, end, vector.size - end)]))
+        return _replaced(b, vector, value, min(index.constant or 0, shape.count - 1) * value.size)
     call = Call(Helper(moves.insert_element), (shape, i.shape(1), I64), (shape,), scalars=(2,), moves=(0, 1))
     return b.call(call, vector, value, b.resize(index, i.shape(2), 64))
 
@@ -61,6 +64,38 @@ def read_shuffle(b: Builder, i: Instruction) -> Node:
     return b.add(
         assemble([(i.args[n // count], n % count * size, size) if n >= 0 else anything for n in i.op.mask])
     )
+
+
+@rule("vector.extract")
+def read_subvector(b: Builder, i: Instruction) -> Node:
+    return b.slice(i.args[0], _start_of_part(i, 1, i.result.size), i.result.size)
+
+
+@rule("vector.insert")
+def read_new_subvector(b: Builder, i: Instruction) -> Node:
+    return _replaced(b, i.args[0], i.args[1], _start_of_part(i, 2, i.args[1].size))
+
+
+def _start_of_part(i: Instruction, position: int, size: int) -> int:
+    if (start := i.constant(position) * i.result.element_size) + size > i.args[0].size:
+        raise Refusal("the part reaches past the end of the vector")
+    return start
+
+
+@rule("vector.reverse")
+def read_reversal(b: Builder, i: Instruction) -> Node:
+    return b.join(b.elements(i.args[0], i.shape())[::-1])
+
+
+@rule(*(f"vector.interleave{ways}" for ways in range(2, 9)))
+def read_interleaving(b: Builder, i: Instruction) -> Node:
+    return b.join([each for group in zip(*(b.elements(arg, i.shape()) for arg in i.args)) for each in group])
+
+
+@rule(*(f"vector.deinterleave{ways}" for ways in range(2, 9)))
+def read_deinterleaving(b: Builder, i: Instruction) -> Tree:
+    elements, ways = b.elements(i.args[0], i.shape()), int(i.name[-1])
+    return tuple([b.join(elements[way::ways]) for way in range(ways)])
 
 
 @rule("stepvector")

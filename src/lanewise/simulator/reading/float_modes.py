@@ -1,14 +1,48 @@
-"""MODE.FP16_OVFL, with which results too large for f16 or fp8 become the largest number. Triton sets it."""
+"""The modes in which a kernel can ask for other than IEEE arithmetic.
+
+With MODE.FP16_OVFL, which Triton sets, results too large for f16 or fp8 become the largest number. A kernel's
+`denormal-fp-math` attributes can make subnormal operands and results count as zero.
+"""
 
 from __future__ import annotations
 
 from lanewise.hardware.floats import FORMATS
+from lanewise.ir.core import Op
+from lanewise.passes.isolate_device_code import passed_through
 from lanewise.simulator.graph import Node
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
 
 _FP16_OVFL = 1 | 23 << 6  # register 1 (MODE), from bit 23, one bit wide
 _CAN_OVERFLOW = ("fadd", "fsub", "fmul", "fdiv", "fma", "fmuladd", "fptrunc", "sitofp", "uitofp")
+
+
+def flushed_widths(kernel: Op) -> set[int]:
+    def mode(name: str) -> str | None:
+        return getattr(kernel.attrs.get(name.replace("-", "_")), "value", None) or passed_through(
+            kernel, name
+        )
+
+    others = mode("denormal-fp-math") or "ieee"
+    single = mode("denormal-fp-math-f32") or others
+    modes = {16: others, 32: single, 64: others}
+    return {bits for bits, words in modes.items() if set(words.split(",")) == {"preserve-sign"}}
+
+
+def flushed(b: Builder, value: Node, shape: Shape) -> Node:
+    """Hardware that lacks bf16 arithmetic does it in f32."""
+    if shape.kind == "int" or (32 if shape.kind == "bfloat" else shape.bits) not in b.flushed:
+        return value
+    format, bits = FORMATS[str(shape._replace(count=1))], shape._replace(kind="int")
+    size = b.compute("and", bits, value, format.sign_bit - 1)
+    is_tiny = b.compare("ult", bits, size, 1 << format.mantissa_bits)
+    return b.compute("select", bits, is_tiny, b.compute("xor", bits, value, size), value)
+
+
+def in_modes(b: Builder, i: Instruction, name: str, args: list[Node]) -> Node:
+    """An elementwise operation, as the kernel's modes have it."""
+    value = b.compute(name, i.shape(), *(flushed(b, arg, i.shape()) for arg in args), result=i.result)
+    return flushed(b, _saturated(b, i, value), i.result)
 
 
 @rule("amdgcn.s.setreg")
@@ -19,7 +53,7 @@ def read_mode_change(b: Builder, i: Instruction) -> None:
     b.saturates = bool(i.constant(1) & 1)
 
 
-def saturated(b: Builder, i: Instruction, value: Node) -> Node:
+def _saturated(b: Builder, i: Instruction, value: Node) -> Node:
     """An f16 infinity that comes of overflow steps back to the largest number. A true one stays."""
     if not b.saturates or i.name not in _CAN_OVERFLOW or i.result.element != "half":
         return value
