@@ -3,7 +3,9 @@
 Each name is imported on first use, so that a command loads only what it needs.
 """
 
+import sys
 from importlib import import_module
+from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,18 +38,25 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    from importlib.util import find_spec
-
     if name.isidentifier() and not name.startswith("_"):
-        if name not in _HOMES and find_spec(f"lanewise.{name}"):
+        if name not in _HOMES and PathFinder.find_spec(name, __path__):
             return import_module(f"lanewise.{name}")
-        home = import_module(f"lanewise.{_HOMES.get(name, 'language.public')}")
+        home = import_module(f"lanewise.{_HOMES[name]}") if name in _HOMES else _language()
         if hasattr(home, name):
             return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'lanewise' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return sorted(
-        {*_HOMES, *(name for name in vars(import_module("lanewise.language.public")) if name[0] != "_")}
-    )
+    return sorted({*_HOMES, *(name for name in vars(_language()) if name[0] != "_")})
+
+
+def _language() -> object:
+    from lanewise import worker
+    from lanewise.ir.garbage import collector_paused
+
+    # Whoever writes a kernel will need LLVM, which takes as long to load as the language does.
+    if "lanewise.language.public" not in sys.modules:
+        worker.prepare("lanewise.codegen.backend")
+    with collector_paused():
+        return import_module("lanewise.language.public")

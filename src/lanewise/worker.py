@@ -34,7 +34,7 @@ def core_count() -> int:
 
 def prepare(module: str) -> None:
     """Have a worker start up and import `module`, while the caller gets on with something else."""
-    with _pool.lock:
+    with _pool.lock, suppress(CompileError):  # The call that needs it will report a failure.
         if not _pool.workers:
             _pool.idle.append(_pool.start(module))
 
