@@ -3,14 +3,15 @@
 import collections
 import random
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 import lanewise as lw
 from lanewise.ir import attributes
 from lanewise.ir.core import Block, Region, Value
-from lanewise.ir.dialect import find_dialect, op_class
-from lanewise.ir.kinds import EnumAttr
+from lanewise.ir.dialect import NAMES, find_dialect, op_class
+from lanewise.ir.kinds import EnumAttr, IntArray
 from lanewise.ir.printer import print_op
+from lanewise.ir.types import i32
 
 TOKEN = re.compile(r'\s+|"[^"\n]*"|[%@!#^]?[\w.$]+|.', re.S)
 SMALL = [0, 1, 2, 3, 4, 5, 7, 8, 16, 31, 32, 64, 255]
@@ -18,22 +19,9 @@ EXTREME = [-1, -2, 2**16, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63), 2**64
 NUMBERS = [*map(str, SMALL + EXTREME), "0x", "0.5"]
 NOISE = [*'()[]{}<>,:=*"\\%@!#^;-?x', "...", "\0", "\n", "é", "٣", "9" * 5000]
 
-INTEGERS = ["i1", "i2", "i4", "i7", "i8", "i16", "i24", "i32", "i48", "i64", "i128", "index", "si32", "ui8"]
-FLOATS = [
-    "f16",
-    "bf16",
-    "f32",
-    "f64",
-    "f80",
-    "f128",
-    "tf32",
-    "f8E4M3FN",
-    "f8E5M2",
-    "f8E4M3FNUZ",
-    "f8E8M0FNU",
-    "f6E2M3FN",
-    "f4E2M1FN",
-]
+INTEGERS = [*(f"i{bits}" for bits in (1, 2, 4, 7, 8, 16, 24, 32, 48, 64, 128)), "index", "si32", "ui8"]
+FLOATS = ["f16", "bf16", "f32", "f64", "f80", "f128", "tf32"]
+FLOATS += ["f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E8M0FNU", "f6E2M3FN", "f4E2M1FN"]
 SPACES = [f"#gpu.address_space<{name}>" for name in ("global", "workgroup", "private")]
 SPACES += ["#amdgpu.address_space<fat_raw_buffer>", "1", "3", "4", "5", "7", "99", '"far"']
 ODD_TYPES = """vector<f32>; vector<1xi1>; vector<2x2xf16>; vector<4xindex>; vector<[4]xf32>; memref<f32>; none;
@@ -111,7 +99,7 @@ class MlirMutator(Mutator):
 
     def mutant(self, seed):
         rng = random.Random(f"mlir {seed}")
-        level, text = rng.choices(["tokens", "words", "ops"], [2, 5, 4])[0], self.text
+        level, text = rng.choices(["tokens", "words", "ops"], [2, 5, 6])[0], self.text
         if level == "ops" and self.module:
             module = self.module.clone()
             if ops := list(module.walk())[1:]:
@@ -238,6 +226,8 @@ def _change_attribute(rng, op, ops):
 def _first_of_kind(kind):
     if hasattr(kind, "cases"):
         return kind.wrap(next(iter(kind.cases)))
+    if hasattr(kind, "element") or hasattr(kind, "item"):
+        return kind.wrap([0] if hasattr(kind, "element") else [_first_of_kind(kind.item)])
     return kind.wrap(0) if hasattr(kind, "type") else attributes.UNIT
 
 
@@ -317,7 +307,57 @@ def _copy_op(rng, op, ops):
             other.parent.insert(other.parent.ops.index(other), copy)
 
 
+def _invent_op(rng, op, ops):
+    """Any op of any dialect, on poison of types that its declaration allows."""
+    dialect = find_dialect(rng.choice(_INVENTED_DIALECTS))
+    declaration = op_class(f"{dialect.name}.{rng.choice(sorted(dialect.op_makers))}").declaration
+    if declaration.has_parts or declaration.op_class.terminator or op not in op.parent.ops:
+        return
+    element, shape = (
+        rng.choice(["f32", "i32", *FLOATS, *INTEGERS]),
+        rng.choice(["", "1x", "2x", "4x", "8x", "2x4x"]),
+    )
+    texts = [
+        element,
+        *(f"{kind}<{shape}{each}>" for kind in ("vector", "memref") for each in (element, "i1")),
+    ]
+    usual = [_read_attribute(text).value for text in (*texts, texts[1], "index")]
+    chosen = {}
+
+    def type_for(field):
+        if field.like:
+            return type_for(declaration.fields[field.like.key])
+        others = usual if rng.random() < 0.9 else []
+        allowed = [*filter(field.constraint.accepts, others)] or [
+            *filter(field.constraint.accepts, _many_types())
+        ]
+        return chosen.setdefault(field.key, field.fixed or rng.choice(allowed or usual))
+
+    counts = [1 if field.single else rng.choice([0, shape.count("x")]) for field in declaration.operands]
+    types = [type_for(field) for field, count in zip(declaration.operands, counts) for _ in range(count)]
+    sources = [op_class("ub.poison").build(type=type) for type in types]
+    made = declaration.op_class([each.results[0] for each in sources], map(type_for, declaration.results))
+    for field in declaration.attrs:
+        if field.required or rng.random() < 0.2:
+            first = _first_of_kind(field.kind)
+            made.attrs[field.name] = rng.choice([first, _other_attribute(rng, first)])
+    if declaration.segmented:
+        made.attrs["operandSegmentSizes"] = IntArray(i32).wrap(counts)
+    for each in (*sources, made):
+        op.parent.insert(op.parent.ops.index(op), each)
+
+
+@cache
+def _many_types():
+    forms = ["{}", "memref<?x{}>", *(f"vector<{count}x{{}}>" for count in (1, 2, 3, 4, 8, 16, 32))]
+    texts = [form.format(element) for form in forms for element in INTEGERS + FLOATS]
+    return [_read_attribute(text).value for text in texts + ODD_TYPES]
+
+
+_INVENTED_DIALECTS = [*NAMES, *["amdgpu", "arith", "llvm", "math", "memref", "vector"] * 2]
+_INVENTED_DIALECTS = [name for name in _INVENTED_DIALECTS if name != "test"]
 _OP_CHANGES = [
+    *[_invent_op] * 6,
     *[_change_attribute] * 5,
     *[_change_operand] * 3,
     *[_change_value] * 2,

@@ -75,7 +75,7 @@ def test_an_intrinsic_leads_to_its_op():
         ("%r = rocdl.cvt.pkrtz %f, %f : vector<2xf16>", "%f, %f", "%f, %i", "'src_b' to be f32"),
         ("%r = rocdl.cvt.scalef32.pk.f32.fp4 %i[0], %f : vector<2xf32>", "2xf32", "2xf16", "vector<2xf32>"),
         ("%r = rocdl.update.dpp %f, %f with 1, 15, 15, true : f32", "%f, %f", "%i, %f", "i32"),
-        ("%r = rocdl.rcp %f f32 -> f32", "%f f32", "%i i32", "a float"),
+        ("%r = rocdl.rcp %f f32 -> f32", "%f f32", "%i i32", "an LLVM float"),
         ('"rocdl.s.nop"() {count = 1 : i16} : () -> ()', "i16", "i32", "'count' to be an i16"),
         ("%r = rocdl.workitem.id.x range <i32, 0, 64> : i32", "<i32, 0, 64>", "unit", "a range"),
     ],

@@ -10,6 +10,7 @@ from lanewise.codegen.job import Job, Outcome
 from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.types import spell_types
 from lanewise.passes.math_to_rocdl import OCML_FUNCTIONS
 
 
@@ -22,10 +23,25 @@ def emit(module: Op, job: Job, format: str) -> Any:
     except CompileError as error:
         if unknown := re.search(r"unknown intrinsic '(.*)'", error.message):
             raise _unknown_intrinsic(*_first_use(module, unknown.groups())) from None
-        raise
+        raise _at_its_cause(module, job, format, error) from None
     if outcome.undefined:
         raise _undefined_symbol(module, outcome)
     return outcome.output
+
+
+def _at_its_cause(module: Op, job: Job, format: str, failure: CompileError) -> CompileError:
+    from lanewise.codegen.culprit import find_culprit
+    from lanewise.ir.verifier import verify
+
+    verify(
+        module
+    )  # Lowering is not checked on the way, but an op that it left invalid says best what is wrong.
+    if found := find_culprit(module, lambda text: job._replace(llvm_ir=text).run(format)):
+        op, failure = found
+        types = (spell_types(value.type for value in values) for values in (op.operands, op.results))
+        typed = " with the types ({}) -> ({})".format(*types) if op.operands else ""
+        return op.error(f"cannot be compiled for {job.chip}{typed}", note=failure.message)
+    return failure
 
 
 def _undefined_symbol(module: Op, outcome: Outcome) -> CompileError:

@@ -10,6 +10,7 @@ from lanewise.ir.core import Op, Region
 from lanewise.ir.dialect import Dialect
 from lanewise.ir.fields import Attr
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike, Signature, show_signature
+from lanewise.ir.types import FunctionType
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -43,6 +44,8 @@ class Func(FunctionLike):
         return f" {spell_symbol(self.sym_name)}{show_signature(self, printer)} {control}{attrs}{body}"
 
     def verify(self) -> None:
+        if not isinstance(self.function_type, FunctionType):
+            raise self.error(f"needs a function type, not {self.function_type}")
         self.verify_signature()
 
 
@@ -50,4 +53,5 @@ spirv.table(
     FunctionReturn,
     {"Return": "Leaves the function.", "ReturnValue": "Leaves it with a result."},
     parents=("spirv.func",),
+    syntax="($values^)? attr-dict (`:` type($values)^)?",
 )

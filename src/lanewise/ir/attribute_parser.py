@@ -150,7 +150,7 @@ class AttributeParser(TokenReader):
     def _tensor(self) -> Type:
         shape, element = self._shape_and_element()
         self.expect(">")
-        return types.TensorType(shape, element)
+        return types.OpaqueType(f"tensor<*x{element}>") if shape is None else types.TensorType(shape, element)
 
     def _memref(self) -> Type:
         start = self.position - 1

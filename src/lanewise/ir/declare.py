@@ -52,6 +52,9 @@ class Declaration:
         self.successors: list[Successor] = self._number(Successor)
         varying = sum(not field.single for field in self.operands)
         self.segmented = varying > 1
+        self.inherent = {field.name for field in self.attrs if field.inherent}.union(
+            [SEGMENTS] * self.segmented
+        )
         self._plain_operands = -1 if varying or self.regions else len(self.operands)
         self.has_one_result = [field.single for field in self.results] == [True]
         self.has_parts = bool(self.regions or self.successors)

@@ -154,9 +154,7 @@ class Printer:
         attrs = op.attrs
         if op.registered:
             attrs = op.declaration.defaults | attrs
-            own = sorted(
-                {SEGMENTS, *(field.name for field in op.declaration.attrs if field.inherent)} & attrs.keys()
-            )
+            own = sorted(op.declaration.inherent & attrs.keys())
             text += f" <{spell_entries([(name, attrs.pop(name)) for name in own])}>" if own else ""
         if op.regions:
             text += f" ({', '.join(map(self.region, op.regions))})"
@@ -202,5 +200,9 @@ class Printer:
 
     def attr_dict(self, op: Op, shown: Collection[str] = (), keyword: bool = False) -> str:
         """` {...}` with the attributes that are not `shown` elsewhere, or nothing."""
-        entries = [entry for entry in op.attrs.items() if entry[0] not in shown and entry[0] != SEGMENTS]
+        entries = [
+            (name, attribute)
+            for name, attribute in op.attrs.items()
+            if name not in shown and not (name == SEGMENTS and op.declaration.segmented)
+        ]
         return f"{' attributes' * keyword} {spell_entries(sorted(entries))}" if entries else ""

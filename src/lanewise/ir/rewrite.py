@@ -194,6 +194,8 @@ class Rewriter(Builder):
         else:
             return False
         self.changed = True
+        if blocks:
+            _check_room_for_blocks(op)
         values = (
             [outcome]
             if isinstance(outcome, Value)
@@ -239,6 +241,15 @@ class Rewriter(Builder):
         for block in {owner if isinstance(owner, Block) else owner.parent for owner in following} - {None}:
             ops, block.ops = block.ops, []
             place(block, following.get(block, []) + ops)
+
+
+def _check_room_for_blocks(op: Op) -> None:
+    owner = op.parent_op
+    if owner.registered and any(field.single_block for field in owner.declaration.regions):
+        raise op.error(
+            f"is lowered to branches, which cannot stand in '{owner.name}'",
+            help="run lower-affine and convert-scf-to-cf first",
+        )
 
 
 def rewrite(root: Op, rules: RuleSet, context: Any = None) -> bool:

@@ -105,11 +105,10 @@ class ShapedType(Type):
 
     @lazy
     def is_static(self) -> bool:
-        return self.shape is not None and None not in self.shape
+        return None not in self.shape
 
     def _spell_shape(self) -> str:
-        sizes = "*x" if self.shape is None else "".join(f"{spell_size(size)}x" for size in self.shape)
-        return sizes + self.element.text
+        return "".join([f"{spell_size(size)}x" for size in self.shape]) + self.element.text
 
 
 class VectorType(ShapedType):
@@ -125,9 +124,9 @@ class VectorType(ShapedType):
 
 
 class TensorType(ShapedType):
-    """Only as the type of a constant's data. The shape of an unranked tensor is None."""
+    """Only as the type of a constant's data."""
 
-    shape: Any
+    shape: tuple[Any, ...]
     element: Any
 
     def spell(self) -> str:
@@ -162,7 +161,7 @@ class UnrankedMemRefType(Type):
 
 
 class OpaqueType(Type):
-    """A type of a dialect that Lanewise does not have."""
+    """A type that Lanewise carries along without looking into it."""
 
     spelling: str
 

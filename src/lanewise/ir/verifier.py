@@ -69,6 +69,8 @@ class _Verifier:
         for block in region.blocks:
             _check_ending(owner, region, block)
         if owner.symbol_table:
+            if block.args:
+                raise owner.error("takes no block arguments")
             _check_unique_symbols(region)
         if len(region.blocks) > 1:
             return self._check_graph(region, visible)

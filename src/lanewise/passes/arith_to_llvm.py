@@ -47,7 +47,7 @@ def _carried_fields(op: Op, twin: type[Op]) -> dict[str, Any]:
         for name, key in _FLAGS.items()
         if name in op.attrs and key in twin.declaration.fields
     }
-    if "predicate" in op.attrs:
+    if "predicate" in op.declaration.fields:
         fields["predicate"] = _FLOAT_CONSTANT_PREDICATES.get(op.predicate, op.predicate)
     return fields
 

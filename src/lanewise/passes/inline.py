@@ -73,7 +73,7 @@ def _callees_first(root: Op, plan: _Plan) -> list[Op]:
 
 def _can_be_copied(function: Op, plan: _Plan) -> bool:
     if (
-        function.name == "gpu.func"
+        function.name not in ("func.func", "llvm.func")
         or function.no_inline
         or getattr(function.function_type, "variadic", False)
     ):

@@ -11,6 +11,7 @@ from lanewise.ir.diagnostics import CompileError, Error, unexpected
 from lanewise.ir.garbage import collector_paused
 from lanewise.passes.check_instructions import check_instructions
 from lanewise.passes.check_types import check_types
+from lanewise.passes.check_values import check_global_sizes, check_lowered_types, check_value_sizes
 from lanewise.passes.exact.rewrite import rewrite_exactly
 from lanewise.passes.isolate_device_code import isolate_device_code, members, passed_through
 from lanewise.passes.lower_kernels import lower_kernels, spell_out_accesses
@@ -66,12 +67,15 @@ STEPS = (
     Step("checking the chips that functions name", _check_function_targets),
     # Both fp8 families lower to the same text, so types are checked before lowering.
     Step("checking types against the chip", check_types),
+    Step("checking the sizes of values", check_value_sizes),
     Step("spelling out accesses", spell_out_accesses),
     # Indices are marked while the accesses are still those that the user wrote.
     Step("marking memory accesses", _mark_accesses, for_compiler=False),
     Step("rewriting what the chip lacks", rewrite_exactly),
     Step("lowering", lower_kernels),
+    Step("checking lowered types", check_lowered_types),
     Step("checking instructions", check_instructions, for_simulator=False),
+    Step("checking the sizes of globals", check_global_sizes, for_simulator=False),
     Step(
         "checking instructions",
         lambda *given: check_instructions(*given, for_simulator=True),

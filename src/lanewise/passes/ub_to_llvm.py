@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.llvm.types import is_llvm_type
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.conversion.rewriter import LlvmRewriter
@@ -14,8 +15,9 @@ def run(op: Op, *, index_bitwidth: int = 0) -> None:
 
 
 @rules.rule("ub.poison")
-def lower_poison(op: Op, b: LlvmRewriter) -> Value:
-    return b.poison(b.types[op.result.type])
+def lower_poison(op: Op, b: LlvmRewriter) -> Value | None:
+    type = b.types[op.result.type]
+    return b.poison(type) if is_llvm_type(type) else None
 
 
 @rules.rule("ub.unreachable")

@@ -19,13 +19,21 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 
+class _Handler(Whole):
+    def accepts(self, attribute: Any) -> bool:
+        return super().accepts(attribute) and attribute.text.startswith("#")
+
+
+_HANDLER = _Handler("an attribute such as #gpu.select_object", OpaqueAttr)
+
+
 @gpu.op("module", isolated=True, symbol_table=True)
 class GpuModule(Op):
     """The kernels, functions and globals that are compiled into one code object."""
 
     sym_name = Attr(SYMBOL_NAME)
     targets = Attr(ListOf(ANY), optional=True)
-    offloading_handler = Attr(optional=True, name="offloadingHandler")
+    offloading_handler = Attr(_HANDLER, optional=True, name="offloadingHandler")
     body = Body(single_block=True, optional=True)
     syntax = "$sym_name (`<` $offloading_handler^ `>`)? ($targets^)? attr-dict-with-keyword $body"
 
@@ -154,6 +162,6 @@ class Binary(Op):
     """A module, compiled for one or more targets."""
 
     sym_name = Attr(SYMBOL_NAME)
-    offloading_handler = Attr(default=OpaqueAttr("#gpu.select_object"), name="offloadingHandler")
+    offloading_handler = Attr(_HANDLER, default=OpaqueAttr("#gpu.select_object"), name="offloadingHandler")
     objects = Attr(ListOf(Whole("a #gpu.object", ObjectAttr)))
     syntax = "$sym_name (`<` $offloading_handler^ `>`)? attr-dict $objects"

@@ -9,18 +9,18 @@ from typing import Any
 from lanewise.dialects.builtin import FLOATS
 from lanewise.dialects.llvm.attributes import ConstantRange
 from lanewise.dialects.llvm.intrinsic_call import RESULT, Intrinsic
-from lanewise.dialects.llvm.types import LLVMValue, Pointer, PointerType, StructType
+from lanewise.dialects.llvm.types import Float, Floats, Integers, LLVMValue, Pointer, PointerType, StructType
 from lanewise.dialects.rocdl import conversions, memory, waiting, wave
 from lanewise.dialects.rocdl.matrix import matrix_signature
 from lanewise.dialects.rocdl.signature import Argument, Signature, Table, snake_case
 from lanewise.dialects.rocdl.target import TargetAttr
 from lanewise.hardware.matrix import BY_NAME
 from lanewise.ir.attributes import Attribute
-from lanewise.ir.constraints import AnyFloat, AnyInteger, Constraint, scalar_or_vector
+from lanewise.ir.constraints import Constraint, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.dialect import Dialect, op_class
 from lanewise.ir.fields import Attr, Operand, Operands, Result
-from lanewise.ir.kinds import DICTIONARY, ListOf, Whole
+from lanewise.ir.kinds import ANY, DICTIONARY, ListOf, Whole
 from lanewise.ir.syntax import DIRECTIVES
 from lanewise.ir.types import IntegerType, Type, i32, vector
 
@@ -34,11 +34,11 @@ _WITHOUT_INTRINSIC = re.compile(r"barrier|(workgroup|grid)\.dim\..")
 
 _TYPE_CLASSES: dict[str, Constraint | Type] = {
     "any": LLVMValue,
-    "float": AnyFloat,
+    "float": Float,
     "pointer": Pointer,
-    "floats": scalar_or_vector(AnyFloat),
-    "integers": scalar_or_vector(AnyInteger),
-    **{f"{name}s": scalar_or_vector(FLOATS[name]) for name in ("f16", "bf16", "f32")},
+    "floats": Floats,
+    "integers": Integers,
+    **{f"{name}s": vector_of(FLOATS[name], rank=1) | FLOATS[name] for name in ("f16", "bf16", "f32")},
 }
 
 
@@ -142,7 +142,7 @@ def _field(sort: Any, argument: Argument, earlier: dict[str, Any]) -> Any:
 
 def _optional_attributes(traits: list[str]) -> dict[str, Attr]:
     if "memory" in traits:
-        return {name: Attr(optional=True) for name in ("alias_scopes", "noalias_scopes", "tbaa")}
+        return {name: Attr(ListOf(ANY), optional=True) for name in ("alias_scopes", "noalias_scopes", "tbaa")}
     if "attributes" in traits:
         return {name: Attr(ListOf(DICTIONARY), optional=True) for name in ("arg_attrs", "res_attrs")}
     return {"range": Attr(_RANGE, optional=True)} if "range" in traits else {}

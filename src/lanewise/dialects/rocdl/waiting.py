@@ -97,13 +97,13 @@ OPS: Table = {
     ),
     "sched.barrier": Signature(
         "Lets the compiler move only the kinds of instruction in `mask` across this point.",
-        "#mask:i32",
+        "#mask:i32<2048",
         "",
         "$mask attr-dict",
     ),
     "sched.group.barrier": Signature(
         "Asks the compiler to place here `size` instructions of the kinds in `mask`, as part of `groupId`.",
-        "#mask:i32 #size:i32 #groupId:i32",
+        "#mask:i32<2048 #size:i32 #groupId:i32",
         "",
         "$mask `,` $size `,` $groupId attr-dict",
     ),

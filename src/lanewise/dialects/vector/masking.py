@@ -74,6 +74,8 @@ class Mask(Op):
 
     def verify(self) -> None:
         *inside, last = self.body.entry.ops
+        if self.body.entry.args:
+            raise self.error("takes no block arguments")
         if [value.type for value in last.operands] != [result.type for result in self.results]:
             raise self.error("must give what its region yields")
         if self.passthru and [self.passthru.type] != [result.type for result in self.results]:

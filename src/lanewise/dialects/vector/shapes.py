@@ -76,7 +76,10 @@ class Insert(_Positioned):
     syntax = f"$value_to_store `,` $dest {_POSITION} `:` type($value_to_store) `into` type($dest)"
 
     def verify(self) -> None:
-        self.check_part(self.dest.type, self.value_to_store.type)
+        whole, part = self.dest.type, self.value_to_store.type
+        self.check_part(whole, part)
+        if len(self.static_position) + part.rank > whole.rank:
+            raise self.error(f"has {whole.element} at this position of {whole}, not {part}")
 
 
 def _slice_type(op: Op) -> Type:

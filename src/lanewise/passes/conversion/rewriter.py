@@ -204,7 +204,13 @@ class LlvmRewriter(Rewriter):
         return f"{prefix}{number}"
 
     def declare_function(self, name: str, type: Type, at_start: bool = False) -> None:
-        self.declare(name, lambda: op_class("llvm.func").build(sym_name=name, function_type=type), at_start)
+        build = op_class("llvm.func").build
+        found = self.declare(name, lambda: build(sym_name=name, function_type=type), at_start)
+        if found.name != "func.func" and getattr(found, "function_type", None) is not type:
+            raise CompileError(
+                f"this needs @{name} to be {type}, but the module already has it as something else",
+                related=((found.location, "it comes from here"),),
+            )
 
     def call(self, name: str, result: Type | None, *arguments: Value) -> Any:
         """Call a library function, and declare it if it is new."""
