@@ -106,6 +106,16 @@ def test_nan_compares_as_in_python():
     assert run(relations, lw.i32, x, y, types=(lw.f32, lw.f32)).tolist() == expected
 
 
+def test_more_of_pythons_math():
+    x, y = RNG.uniform(1.5, 9, (2, 64))
+    x[:2] = 1e200, np.inf
+
+    def formula(a, b):
+        return math.hypot(a, b) + math.log(a, b) + math.log(b, 2) + math.fmod(-b, 1.25) + math.degrees(b)
+
+    np.testing.assert_allclose(run(formula, lw.f64, x, y, types=(lw.f64, lw.f64)), list(map(formula, x, y)))
+
+
 def test_math_functions():
     x, y = RNG.uniform(0.1, 3, (2, 64)).astype(np.float32)
 
@@ -161,3 +171,24 @@ def test_vectors():
         v[0:4:2] = v[6:]
         assert out[i, :8].tolist() == np.where(v > 50, v[::-1], [*v[:6], v.sum(), v.max()]).tolist()
         assert out[i, 8:].tolist() == list(v[i % 4].tobytes())
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950"])
+@pytest.mark.parametrize("dtype", [lw.f4e2m1fn, lw.f6e3m2fn, lw.i4], ids=repr)
+def test_narrow_elements_pack_lowest_bits_first(dtype, chip):
+    @lw.kernel(block=64)
+    def repack(packed: lw.Array[lw.u8, 2], values: lw.Array[lw.f32, 2], turned: lw.Array[lw.u8, 2]):
+        i = lw.thread_id.x
+        narrow = lw.bitcast(packed[i, 0 : dtype.bits], dtype)
+        values[i, 0:8] = lw.f32(narrow)
+        turned[i, 0 : dtype.bits] = lw.bitcast(narrow[::-1], lw.u8)
+
+    def pack(codes):
+        bits = np.unpackbits(codes[..., None], axis=-1, count=dtype.bits, bitorder="little")
+        return np.packbits(bits.reshape(64, -1), axis=-1, bitorder="little")
+
+    codes = RNG.integers(0, 2**dtype.bits, (64, 8), dtype=np.uint8)
+    values, turned = np.zeros((64, 8), np.float32), np.zeros((64, dtype.bits), np.uint8)
+    lw.simulate(repack, pack(codes), values, turned, chip=chip, grid=1)
+    assert np.array_equal(values, codes.view(dtype.numpy).astype(np.float32))
+    assert np.array_equal(turned, pack(codes[:, ::-1]))

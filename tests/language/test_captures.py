@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 import linecache
+import runpy
 import subprocess
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from support import tool
 
 import lanewise as lw
@@ -65,12 +67,24 @@ def test_a_notebook_cell(monkeypatch):
     assert result_of(names["cell"]) == 7
 
 
+@pytest.mark.parametrize("start, newline, indent", [("", "\r\n", "    "), ("\ufeff", "\n", "\t")])
+def test_line_ends_byte_order_marks_and_tabs(start, newline, indent, tmp_path):
+    lines = [
+        "import lanewise as lw",
+        "@lw.kernel(block=1)",
+        "def k(out: lw.Array[lw.f32]):",
+        "\tout[0] = é = 7",
+    ]
+    (path := tmp_path / "a b.py").write_bytes((start + newline.join(lines)).replace("\t", indent).encode())
+    assert result_of(runpy.run_path(str(path))["k"]) == 7
+
+
 def test_mlir_22_reads_the_text():
     mma = lw.matrix(32, 32, 16, a=lw.f16)
 
     @lw.kernel(block=64)
     def everything(a: lw.Array[lw.f16, 2], c: lw.Strided[lw.f32, 2], n: lw.Array[lw.i32]):
-        tile, acc = lw.lds((32, 16), lw.f16), mma.zeros()
+        tile, acc = lw.lds((32, 16), lw.f16, pad=8), mma.zeros()
         for k in range(0, a.shape[1], 16):
             tile[lw.lane_id() % 32, 0:16] = lw.buffer(a)[lw.lane_id(), k : k + 16]
             lw.barrier()

@@ -1,5 +1,6 @@
 """A kernel means what Python means: each function here also runs as plain Python, for the expected values."""
 
+import functools
 import importlib.util
 import random
 
@@ -137,6 +138,39 @@ def unrolled_with_exits(x, y):
     return found + 10 * (y in (1, 2, 3, x))
 
 
+def lists_swapped_in_a_loop(x, y):
+    def zeros(count):
+        return [0] * count
+
+    now, later = [x, y], zeros(2)
+    for _ in range(x % 5):
+        later[0], later[1] = now[1], now[0] + now[1]
+        now, later = later, now
+    return now[0] - 3 * later[1]
+
+
+def fresh_rows(count):
+    return [[0, 1] for _ in range(count)]
+
+
+def lists_from_a_plain_function(x, y):
+    rows = fresh_rows(2)
+    rows[1][0] += x
+    return sum(rows[0] + rows[1]) + (rows[0] == [0, 1]) + (rows[0] == (0, 1)) + [4, 5].index(5)
+
+
+def membership_of_ranges(x, y):
+    return (x in range(10**9)) + 2 * (x in range(30, -30, -4)) + 4 * (y not in range(x, 20, y % 5 + 1))
+
+
+def functions_as_values(x, y):
+    def adders(amount):
+        return [lambda value, step=step: value * amount + step for step in (1, 2)]
+
+    doubled = [last := each * 2 for each in map(lambda add: add(x), adders(y))]  # noqa: C417
+    return functools.reduce(lambda a, b: a * 3 + b, doubled) + last
+
+
 def builtins(x, y):
     quotient, rest = divmod(x, abs(y) + 1)
     return max(x, y, 3) - min([x, y]) + quotient * rest + any([x > 30, y > 30]) + pow(x, 2) + int(x / 4)
@@ -147,7 +181,8 @@ def builtins(x, y):
     [
         *(branches, collatz, breaks_and_continues, any_step, return_from_nested_loops, and_or_give_operands),
         *(short_circuit_guards_division, lists_alias, lists_rebuilt_in_a_loop, swaps, closures),
-        *(unrolled_with_exits, builtins),
+        *(unrolled_with_exits, builtins, lists_swapped_in_a_loop, lists_from_a_plain_function),
+        *(membership_of_ranges, functions_as_values),
     ],
 )
 def test_control_flow_means_what_python_means(function):
@@ -172,6 +207,7 @@ def random_function(rng):
         forms = [f"{left} {op} {right}" for op in ("+", "-", "&", "^", "|", "and", "or")]
         forms += [f"{left} // ({right} | 1)", f"{left} % ({right} | 1)", f"{left} >> ({right} & 63)"]
         forms += [f"{left} * {right} % 97", f"{left} if {condition()} else {right}", f"min({left}, {right})"]
+        forms += [f"blend({left}, {right})"]
         return f"({rng.choice(forms)})"
 
     def condition():
@@ -180,24 +216,36 @@ def random_function(rng):
     def block(depth, in_loop):
         lines = []
         for _ in range(rng.randint(1, 3)):
-            kind = rng.choice(["set", "set", "if", "for", "exit"] if depth else ["set"])
+            kind = rng.choice(["set", "set", "if", "for", "while", "exit"] if depth else ["set"])
             if kind == "set":
                 lines.append(f"{rng.choice(['x', 'y', 'z', 'row[0]', 'row[1]'])} = {expression()} % 101 - 50")
             elif kind == "exit":
                 exits = [f"return {expression(1)}"] + ["break", "continue"] * in_loop
                 lines += [f"if {condition()}:", f"    {rng.choice(exits)}"]
             else:
-                heads = (
-                    [f"if {condition()}:", "else:"]
-                    if kind == "if"
-                    else [f"for z in range({expression(1)} % 5):"]
-                )
-                for head in heads:
-                    lines += [head, *(f"    {line}" for line in block(depth - 1, in_loop or kind == "for"))]
+                bound, counter = f"{expression(1)} % 5", f"count{depth}"
+                numbers = [f"range({bound})", f"range(4, {bound}, -2)", f"range({bound}, 7, 3)", "(x, 3)"]
+                *setup, head = {
+                    "if": [f"if {condition()}:"],
+                    "for": [f"for z in {rng.choice(numbers)}:"],
+                    "while": [f"{counter} = 0", f"while ({counter} := {counter} + 1) < 4 and {condition()}:"],
+                }[kind]
+                lines += [
+                    *setup,
+                    head,
+                    *(f"    {line}" for line in block(depth - 1, in_loop or kind != "if")),
+                ]
+                if rng.random() < 0.5:
+                    lines += ["else:", *(f"    {line}" for line in block(depth - 1, in_loop))]
         return lines
 
     body = [
         "z, row = 1, [2, y]",
+        "def blend(a, b):",
+        "    if a < b:",
+        "        return a",
+        "    row[1] = (row[1] + b) % 53",
+        "    return b - z",
         *block(3, False),
         *block(3, False),
         "return x + y * 3 + z * 5 + row[0] - row[1]",
@@ -212,6 +260,30 @@ def test_random_programs_agree_with_python(seed, tmp_path):
     spec = importlib.util.spec_from_file_location("program", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     agrees_with_python(module.function, ("gfx942", "gfx1100")[seed % 2], seed=seed)
+
+
+def test_unroll_is_a_range_that_can_be_used_twice():
+    @lw.kernel(block=1)
+    def digits(out: lw.Array[lw.i32]):
+        steps, number = lw.unroll(1, 4), 0
+        for step in (*steps, *reversed(steps), len(steps), len(out)):
+            number = number * 10 + step
+        out[0] = number
+
+    lw.simulate(digits, out := np.zeros(5, np.int32), chip="gfx942", grid=1)
+    assert out[0] == 12332135
+
+
+def test_no_unroll_keeps_a_short_loop():
+    def stores(numbers):
+        @lw.kernel(block=64)
+        def fill(out: lw.Array[lw.i32, 2]):
+            for row in numbers(5):
+                out[row, lw.thread_id.x] = row
+
+        return lw.compile(fill, chip="gfx942").asm.count("global_store")
+
+    assert (stores(range), stores(lw.no_unroll)) == (5, 1)
 
 
 def test_early_return_ends_only_its_own_thread():

@@ -102,6 +102,64 @@ def shifts_by_zero_lanes(x, n):
     x[0] = lw.dpp(x[0], "row_shl", 0)  # here
 
 
+def compares_an_array(x, n):
+    if n == 0:  # here
+        x[0] = 0
+
+
+def forgets_the_axis(x, n):
+    if lw.thread_id == 0:  # here
+        x[0] = 0
+
+
+def compares_a_function(x, n):
+    if lw.lane_id == 0:  # here
+        x[0] = 0
+
+
+def forgets_to_call(x, n):
+    lw.barrier  # here  # noqa: B018
+
+
+def formats_with_percent(x, n):
+    print("%s" % x[0])  # here  # noqa: UP031
+
+
+def picks_by_a_mask(x, n):
+    x[0] = sum(x[x[0:4] > 0])  # here
+
+
+def uses_a_numpy_type(x, n):
+    lw.zeros(4, np.float32)  # here
+
+
+def changes_a_list_under_another_name(x, n):
+    first, second = [1], [2]
+    chosen = first if n[0] else second
+    chosen[0] = 3
+    x[0] = first[0]  # here
+
+
+def shares_an_iterator_between_paths(x, n):
+    pairs = zip((0, 1), (2, 3))
+    if n[0]:
+        x[0] = sum(a * b for a, b in pairs)
+    else:
+        x[0] = sum(a + b for a, b in pairs)  # here
+
+
+def chooses_an_array(x, n):
+    (x if n[0] else n)[0] = 1  # here
+
+
+def starts_inside_a_group(x, n):
+    lw.matrix(16, 16, 128, a=lw.f4e2m1fn, scaled=True).load_scale_a(lw.lds((16, 8), lw.u8), 0, 16)  # here
+
+
+def leaves_out_operands(x, n):
+    lw.amdgpu.mfma(x[0])  # here
+
+
 @pytest.mark.parametrize(
     ("helper", "advice"),
     [
@@ -125,6 +183,18 @@ def shifts_by_zero_lanes(x, n):
         (adds_arrays, "index it"),
         (unrolls_for_ever, "range"),
         (shifts_by_zero_lanes, "row_shl"),
+        (compares_an_array, "index it"),
+        (forgets_the_axis, "write lw.thread_id.x"),
+        (compares_a_function, "call it"),
+        (forgets_to_call, "call it"),
+        (formats_with_percent, r'print\(f"'),
+        (picks_by_a_mask, "lw.where"),
+        (uses_a_numpy_type, "such as lw.f32"),
+        (changes_a_list_under_another_name, "copy it"),
+        (shares_an_iterator_between_paths, "only once"),
+        (chooses_an_array, "parts of one array"),
+        (starts_inside_a_group, "multiple of 32"),
+        (leaves_out_operands, "needs source_b"),
     ],
 )
 def test_unsupported_python_is_refused_at_its_line(helper, advice):

@@ -119,3 +119,27 @@ def test_the_other_fp8_family_is_refused_at_its_line_with_what_works():
     with pytest.raises(lw.CompileError, match=r"(?s)acc = mma.zeros\(\).*gfx942.*lw.f8e4m3fn and lw.f8e5m2"):
         lw.compile(gemm, chip="gfx950")
     assert mma.instruction("gfx950") is None
+
+
+@pytest.mark.parametrize(("chip", "acc"), [("gfx942", lw.f32), ("gfx1100", lw.f16)])
+def test_waves_add_their_parts_of_k_atomically(chip, acc):
+    product = lw.matrix(16, 16, 16, a=lw.f16, acc=acc)
+
+    @lw.kernel(waves=2)
+    def split(A: lw.Array[lw.f16, 2], B: lw.Array[lw.f16, 2], C: lw.Array[lw.f32, 2]):
+        k = lw.wave_id() * 16
+        part = product(product.load_a(A, 0, k), product.load_b(B, 0, k), product.zeros())
+        lw.atomic_add(C, (product.rows(), product.columns()), part)
+
+    a, b, c = numbers((16, 32), lw.f16), numbers((16, 32), lw.f16), np.zeros((16, 16), np.float32)
+    lw.simulate(split, a, b, c, chip=chip, grid=1)
+    np.testing.assert_allclose(c, a.astype(float) @ b.astype(float).T, atol=0.2)
+
+
+def test_half_a_wave_is_refused():
+    @lw.kernel(block=32)
+    def narrow(A: lw.Array[lw.f8e4m3fnuz, 2]):
+        mma(mma.load_a(A), mma.load_b(A), mma.zeros())
+
+    with pytest.raises(lw.CompileError, match="waves=1"):
+        lw.compile(narrow, chip="gfx942")

@@ -140,3 +140,23 @@ def test_a_dimension_that_i32_cannot_count_is_refused():
     assert out[0] == 2**31 - 1
     with pytest.raises(lw.Error, match="dimension"):
         lw.simulate(length, np.broadcast_to(np.uint8(0), 2**31), out, chip="gfx942", grid=1)
+
+
+@pytest.mark.parametrize("layout", [{"pad": 3}, {"swizzle": True}], ids=str)
+def test_a_padded_or_swizzled_tile_is_indexed_like_any_other(layout):
+    @lw.kernel(block=64)
+    def transpose(x: lw.Array[lw.f16, 2], y: lw.Array[lw.f16, 2], column: lw.i32):
+        tile, i = lw.lds((64, 64), lw.f16, **layout), lw.thread_id.x
+        for top in (0, 16, 32, 48):
+            for left in (0, 8):
+                at = i // 16 * 16 + left
+                tile[i % 16 + top, at : at + 8] = x[i % 16 + top, at : at + 8]
+        lw.barrier()
+        y[i, 0:64] = tile.T[i, 0:64]
+        y[i, 0] = tile[0, i + column]
+
+    x, y = np.random.default_rng(0).normal(size=(2, 64, 64)).astype(np.float16)
+    lw.simulate(transpose, x, y, 0, chip="gfx942", grid=1)
+    assert np.array_equal(y, x.T)
+    with pytest.raises(lw.KernelFault, match="'tile'"):
+        lw.simulate(transpose, x, y, 1, chip="gfx942", grid=1)

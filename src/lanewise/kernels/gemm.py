@@ -67,9 +67,11 @@ def _kernel(dtype: lw.DType, out: lw.DType, transposed_a: bool, transposed_b: bo
         multiply = partial(multiply_tiles, mma, tile_a, wave_m, tile_b, wave_n)
 
         m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
-        sources = A.T if transposed_a else A, B if transposed_b else B.T
-        acc = pipeline((tile_a, tile_b), sources, (m, n), mma.zeros(), multiply)
-        mma.store(C, m + wave_m, n + wave_n, out(acc))
+        a, b, c = A.T if transposed_a else A, B if transposed_b else B.T, C
+        if not has_large_fragments():  # A lane has runs down a column, so C.T = B.T @ A.T has wide stores.
+            a, b, c, m, n = b, a, c.T, n, m
+        acc = pipeline((tile_a, tile_b), (a, b), (m, n), mma.zeros(), multiply)
+        mma.store(c, m + wave_m, n + wave_n, out(acc))
 
     return matmul
 

@@ -46,10 +46,11 @@ def stash(fetched: Any) -> None:
                 [piece[step] for piece in pieces]
             )
     # Pieces that the end of a row cuts short were loaded as zeros.
-    if (remaining := source.shape[1] - (left + column)) < width:
-        for step in range(remaining):
-            for row, value in zip(rows, [source.load(top + row, left + column + step) for row in rows]):
-                tile[row, column + step] = value
+    last_row, remaining = source.shape[0] - 1, source.shape[1] - (left + column)
+    for step in lw.no_unroll(lw.where((remaining < width) & (last_row >= 0), remaining, 0)):
+        values = [source[min(top + row, last_row), left + column + step] for row in rows]
+        for row, value in zip(rows, values):
+            tile[row, column + step] = lw.where(top + row <= last_row, value, 0)
 
 
 def has_large_fragments() -> bool:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from lanewise.language.context import builder, refuse
+from lanewise.language.context import builder, current, refuse
 from lanewise.language.conversion import (
     as_floats,
     common_length,
@@ -144,6 +144,8 @@ def _integers(symbol: str, *values: Any, arithmetic: bool = True) -> list[LaneVa
 def _bitwise(stem: str) -> Callable[[Any, Any], Any]:
     def apply(left: Any, right: Any) -> Any:
         left, right = _integers({"and": "&", "or": "|", "xor": "^"}[stem], left, right, arithmetic=False)
+        if stem != "and" and span_of(right) == (0, 0):
+            return left
         highs = [high for low, high in (span_of(left), span_of(right)) if low >= 0]
         if stem == "and":
             span = (0, min(highs)) if highs else None
@@ -234,6 +236,21 @@ def _extreme(stem: str, choose: Callable[[int, int], int]) -> Callable[[Any, Any
 
 maximum, minimum = _extreme("max", max), _extreme("min", min)
 
+
+def _shared(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Gives the same result again for the same operands, whose own repeats are then found too."""
+
+    def apply(left: Any, right: Any) -> Any:
+        key = function, *(_identity(number(each)) for each in (left, right))
+        return current().once_here(key, lambda: function(left, right))
+
+    return apply
+
+
+def _identity(value: Any) -> Any:
+    return (value.ir, value.dtype, value.span) if isinstance(value, LaneValue) else repr(value)
+
+
 _BINARY = {
     **{stem: _ring(stem) for stem in ("add", "sub", "mul")},
     **{stem: _bitwise(stem) for stem in ("and", "or", "xor")},
@@ -257,6 +274,7 @@ def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     return lambda right, left: function(left, right)
 
 
+_BINARY = {name: _shared(function) for name, function in _BINARY.items()}
 for _name, _function in (_BINARY | _OTHERS).items():
     setattr(Numeric, f"__{_name}__", elementwise(_function))
 for _name, _function in _BINARY.items():

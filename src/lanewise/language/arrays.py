@@ -16,7 +16,8 @@ from lanewise.language.arithmetic import maximum, where
 from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, inlined, refuse
 from lanewise.language.conversion import common_length, convert, fitted, integer, number, to_type
-from lanewise.language.dtypes import DType, ValueType, i32, u32, unsigned
+from lanewise.language.dtypes import DType, ValueType, boolean, i32, u32, unsigned
+from lanewise.language.ranges import no_unroll
 from lanewise.language.slices import distance
 from lanewise.language.values import Composite, Fragment, LaneValue, describe, elementwise, span_of
 from lanewise.language.vectors import arange, as_index, checked_length, vector
@@ -122,6 +123,8 @@ class Array(Composite):
         index, count = list(key) if isinstance(key, tuple) else [key], None
         if len(index) > self.ndim or any(isinstance(each, slice) for each in index[: self.ndim - 1]):
             raise refuse(f"{self} takes {counted(self.ndim, 'subscript')}, and only the last can be a slice")
+        if any(is_several(each) and each.dtype is boolean for each in index):
+            raise refuse("a mask cannot pick elements, as their number would vary", help="use lw.where")
         if index and isinstance(last := index[-1], slice):
             start, stop = (self._from_end(end, self.shape[-1]) for end in (last.start, last.stop))
             index[-1] = start = 0 if start is None else integer(start, "an index")
@@ -221,7 +224,7 @@ class Array(Composite):
 
     def load(self, *index: Any, count: int | None = None, fill: Any = 0) -> Any:
         """An element, or a vector of `count` along the last dimension. What lies outside the array is `fill`."""
-        filling = self.storable(fill, count and checked_length(count))
+        filling = self.storable(fill, None if count is None else checked_length(count))
         return for_each(lambda *at: _load_at_edge(self, at, filling), *index)
 
     def store(self, *index_and_value: Any) -> None:
@@ -297,6 +300,6 @@ def _steps_inside(array: Array, index: tuple[Any, ...], count: int) -> Any:
     """Which elements of a run lie inside. A loop over them keeps this rare path short."""
     start, size = index[-1], array.shape[-1]
     first = 0 if span_of(start)[0] >= 0 else max(0, -start)
-    return range(
+    return no_unroll(
         i32(first), i32(where(array.contains(*index[:-1], start + first), min(count, size - start), 0))
     )

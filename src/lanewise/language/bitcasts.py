@@ -8,7 +8,7 @@ from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Value
 from lanewise.ir.types import IntegerType, vector
 from lanewise.language.context import builder, current, refuse
-from lanewise.language.conversion import promoted, to_type
+from lanewise.language.conversion import element_type, promoted, to_type
 from lanewise.language.dtypes import DType, u8, u32
 from lanewise.language.values import LaneValue, describe, elementwise
 
@@ -17,11 +17,7 @@ from lanewise.language.values import LaneValue, describe, elementwise
 def bitcast(value: Any, dtype: DType) -> Any:
     """The same bits as another type. The length changes to suit, lowest bits first; one element is a scalar."""
     (value,) = promoted(value, arithmetic=False)
-    if not isinstance(dtype, DType):
-        raise refuse(
-            f"expected an element type, but got {describe(dtype)}", help="write lw.bitcast(x, lw.u32)"
-        )
-    bits = value.ir.type.bits
+    bits, dtype = value.ir.type.bits, element_type(dtype)
     if bits % dtype.bits:
         raise refuse(f"the {bits} bits of {describe(value)} are no whole number of {dtype.name}")
     # LLVM takes a vector of 4- or 6-bit elements apart on the stack, unless an instruction takes it whole.

@@ -20,7 +20,7 @@ from lanewise.language.values import FixedList, elementwise, is_runtime
 
 # These only hold, count or hand on their arguments, or apply an operator to them.
 PASS_THROUGH = (
-    *(zip, tuple, partial, enumerate, reversed, isinstance, slice, dict, abs, pow, sum, math.prod),
+    *(zip, tuple, partial, map, reduce, enumerate, reversed, isinstance, slice, dict, abs, sum, math.prod),
     *(getattr(operator, name) for name in operator.__all__),
 )
 
@@ -50,6 +50,22 @@ def _round(value: Any, ndigits: Any = None) -> Any:
     return _whole(functions.rint)(value)
 
 
+def _hypot(*sides: Any) -> Any:
+    """Relative to the longest side, so that no square overflows."""
+    lengths = [abs(side) for side in as_floats(*sides)]
+    longest = reduce(maximum, lengths)
+    unit = where((longest > 0) & functions.isfinite(longest), longest, 1.0)
+    return where(
+        functions.isinf(longest), longest, unit * functions.sqrt(sum((each / unit) ** 2 for each in lengths))
+    )
+
+
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        raise refuse("in a kernel, pow takes no modulus", help="multiply in a loop, with % at each step")
+    return base**exp
+
+
 def _log(value: Any) -> Any:
     return functions.log(value) if is_runtime(value) else math.log(value)
 
@@ -67,6 +83,7 @@ _VERSIONS: dict[Any, Callable[..., Any]] = {
     any: lambda values: reduce(operator.or_, [convert(value, boolean) for value in values]),
     all: lambda values: reduce(operator.and_, [convert(value, boolean) for value in values]),
     divmod: lambda left, right: (left // right, left % right),
+    pow: _pow,
     bool: boolean,
     float: elementwise(lambda value: as_floats(value)[0]),
     int: _whole(lambda value: value),
@@ -76,6 +93,7 @@ _VERSIONS: dict[Any, Callable[..., Any]] = {
     math.trunc: _whole(lambda value: value),
     math.log: lambda value, base=None: functions.log(value) if base is None else _log(value) / _log(base),
     math.fmod: elementwise(lambda left, right: emit("arith.remf", *as_floats(left, right))),
+    math.hypot: _hypot,
     math.degrees: lambda value: value * math.degrees(1),
     math.radians: lambda value: value * math.radians(1),
     math.fabs: elementwise(lambda value: abs(as_floats(value)[0])),

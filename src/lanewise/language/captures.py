@@ -18,8 +18,9 @@ def _snapshot(value: Any) -> Any:
         return type(value), repr(value)
     if isinstance(value, (list, tuple, set, dict)):
         return type(value), list(map(_snapshot, value.items() if isinstance(value, dict) else value))
-    if hasattr(type(value), "__array__"):
-        return type(value), _snapshot(value.tolist()), str(value.dtype)
+    if hasattr(type(value), "__array__") and hasattr(value, "dtype"):
+        contents = value.tobytes() if hasattr(value, "tobytes") else _snapshot(value.tolist())
+        return type(value), value.shape, str(value.dtype), contents
     return value
 
 

@@ -39,9 +39,15 @@ class Trace:
             self._once[key] = build(self.prologue)
         return self._once[key]
 
+    def once_here(self, key: Any, build: Callable[[], Any]) -> Any:
+        """For pure ops: a tile's addresses repeat the same few sums many times in one block."""
+        if (key := (self.b.block, key)) not in self._once:
+            self._once[key] = build()
+        return self._once[key]
+
     def constant(self, value: Any, type: Type) -> Value:
-        attribute = constant(value, type)
-        return self.once(attribute, lambda b: b.constant(attribute, type))
+        key = (value, type) if isinstance(value, int) else constant(value, type)  # 0.0 == -0.0
+        return self.once(key, lambda b: b.constant(constant(value, type), type))
 
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import isfinite
+from types import FunctionType
 from typing import Any
 
 from lanewise.dialects.arith import ROUNDING
@@ -21,7 +22,7 @@ from lanewise.language.dtypes import (
     holds,
     takes_literal,
 )
-from lanewise.language.values import LaneValue, Runtime, describe, elementwise, span_of
+from lanewise.language.values import FixedList, LaneValue, Runtime, describe, elementwise, span_of
 
 
 def number(value: Any) -> Any:
@@ -36,8 +37,20 @@ def number(value: Any) -> Any:
 
 
 def not_a_number(value: Any) -> Exception:
-    advice = value.advice if isinstance(value, Runtime) else "call it, with ()" if callable(value) else None
+    advice = value.advice if isinstance(value, Runtime) else None
+    if isinstance(value, FunctionType):
+        advice = "call it, with ()"
+    elif isinstance(value, (tuple, list, FixedList)) or hasattr(value, "__array__"):
+        advice = "lw.vector(...) makes a vector of its items"
     return refuse(f"expected a number, but got {describe(value)}", help=advice)
+
+
+def element_type(dtype: Any) -> DType:
+    if not isinstance(dtype, DType):
+        raise refuse(
+            f"expected an element type, but got {describe(dtype)}", help="write one such as lw.f32 or lw.i32"
+        )
+    return dtype
 
 
 def literal(value: Literal, type: ValueType) -> LaneValue:
@@ -52,7 +65,7 @@ def literal(value: Literal, type: ValueType) -> LaneValue:
 
 @elementwise
 def convert(value: Any, dtype: DType, rounding: str | None = None) -> Any:
-    value = number(value)
+    value, dtype = number(value), element_type(dtype)
     if rounding is not None and rounding not in ROUNDING.cases:
         raise refuse(f"{rounding!r} is no rounding mode", help=f"use {listed(ROUNDING.cases, 'or')}")
     if not isinstance(value, LaneValue):

@@ -71,7 +71,11 @@ def _equal(left: Any, right: Any) -> Any:
 def _check_operands(left: Any, right: Any) -> None:
     """Python would find `lw.thread_id == 0` or `lw.lane_id == 0` simply false."""
     for operand, other in ((left, right), (right, left)):
-        uncalled = isinstance(operand, FunctionType) and is_ours(operand) and not callable(other)
+        uncalled = (
+            isinstance(operand, FunctionType)
+            and is_ours(operand)
+            and isinstance(other, (Numeric, int, float))
+        )
         if uncalled or (isinstance(operand, Runtime) and not isinstance(operand, Numeric)):
             raise not_a_number(operand)
 
@@ -88,6 +92,10 @@ def _contains(items: Any, item: Any) -> Any:
     if is_runtime(item) or is_runtime(items) or isinstance(item, FixedList):
         return reduce(operator.or_, [_equal(item, each) for each in items], False)
     return item in items
+
+
+def _public(owner: Any) -> list[str]:
+    return [name for name in dir(owner) if not name.startswith("_")]
 
 
 class Evaluator:
@@ -111,7 +119,7 @@ class Evaluator:
         except Exception as failure:
             advice = None
             if isinstance(failure, AttributeError) and failure.name:
-                advice = suggestion(failure.name, dir(failure.obj))
+                advice = suggestion(failure.name, _public(failure.obj))
             raise refuse(f"{type(failure).__name__}: {failure}", help=advice) from failure
         finally:
             b.location = outer
@@ -159,7 +167,10 @@ class Evaluator:
             )
         if is_ours(owner) or isinstance(owner, tuple):
             if not hasattr(type(owner), node.attr) and not hasattr(owner, node.attr):
-                raise refuse(f"{describe(owner)} has no .{node.attr}", help=_INSTEAD_OF_METHOD.get(node.attr))
+                raise refuse(
+                    f"{describe(owner)} has no .{node.attr}",
+                    help=_INSTEAD_OF_METHOD.get(node.attr) or suggestion(node.attr, _public(owner)),
+                )
             return getattr(owner, node.attr)
         return self.captures.attribute(owner, node.attr)
 
@@ -206,6 +217,8 @@ class Evaluator:
         found: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values):
             found |= {self.visit(key): self.visit(value)} if key else self.visit(value)
+        if is_runtime(tuple(found)):
+            raise refuse("the keys of a dict must be known at compile time", help="use an array, or lw.where")
         return found
 
     def _ListComp(self, node: ast.ListComp) -> FixedList:

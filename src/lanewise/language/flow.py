@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from lanewise.dialects.llvm.attributes import Record
+from lanewise.ir.attributes import TRUE
 from lanewise.ir.core import Block, Value
 from lanewise.ir.diagnostics import listed
 from lanewise.language.context import Trace, refuse
@@ -15,6 +17,7 @@ from lanewise.language.values import Composite, FixedList, Fragment, LaneValue, 
 Variables = dict[Any, Any]
 Sample = tuple[Any, Variables]  # what a variable holds on one path, with that path's other variables
 _MOST_ATTEMPTS = 8
+_NO_UNROLLING = Record("loop_annotation", (("unroll", Record("loop_unroll", (("disable", TRUE),))),))
 
 
 class Variable(NamedTuple):
@@ -76,7 +79,9 @@ def branch(trace: Trace, condition: LaneValue | bool, yes: Join, no: Join) -> No
         join.jump()
 
 
-def loop(trace: Trace, iterate: Callable[[Join], None], assigned: Collection[Any]) -> None:
+def loop(
+    trace: Trace, iterate: Callable[[Join], None], assigned: Collection[Any], stays_a_loop: bool = False
+) -> None:
     """Trace a loop whose body jumps to the join it is given in order to go round again.
 
     What the loop carries, and in which type, shows only at its end. So the body is traced on a guess, that it
@@ -98,6 +103,8 @@ def loop(trace: Trace, iterate: Callable[[Join], None], assigned: Collection[Any
         if not misfits:
             for path in (start, *again.paths):
                 header.connect(path)
+            for path in again.paths if stays_a_loop else ():
+                path.block.ops[-1].attrs["loop_annotation"] = _NO_UNROLLING
             trace.reachable = False
             return
         for key, path in misfits:

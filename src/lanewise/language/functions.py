@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lanewise.ir.diagnostics import counted
 from lanewise.ir.dialect import op_class
 from lanewise.language.arithmetic import emit
 from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, refuse
-from lanewise.language.conversion import as_floats, common_length, convert, fitted, promoted, to_type
+from lanewise.language.conversion import (
+    as_floats,
+    common_length,
+    convert,
+    element_type,
+    fitted,
+    number,
+    promoted,
+    to_type,
+)
 from lanewise.language.dtypes import DType, ValueType, f8e8m0fnu, f32, i32, u8
 from lanewise.language.values import LaneValue, describe, elementwise
 from lanewise.language.vectors import vector
@@ -20,7 +30,9 @@ def _math(name: str, integers: bool = False) -> Callable[..., Any]:
 
     def apply(*values: Any) -> Any:
         if len(values) != len(op.declaration.operands):
-            raise refuse(f"this function takes {len(op.declaration.operands)} values, but has {len(values)}")
+            raise refuse(
+                f"this function takes {counted(len(op.declaration.operands), 'value')}, but has {len(values)}"
+            )
         return emit(op.name, *(promoted if integers else as_floats)(*values))
 
     apply.__doc__ = op.__doc__
@@ -52,7 +64,8 @@ def fast_exp2(value: Any) -> Any:
 
 
 def _scaled(name: str, value: Any, scale: Any, dtype: DType, **fields: Any) -> Any:
-    (scale,) = promoted(scale, arithmetic=False)
+    scale = number(scale)
+    (scale,) = promoted(scale if isinstance(scale, LaneValue) else float(scale), arithmetic=False)
     if scale.dtype is u8:
         scale = bitcast(scale, f8e8m0fnu)
     if not (value.dtype.is_float and scale.dtype.is_float):
@@ -62,7 +75,9 @@ def _scaled(name: str, value: Any, scale: Any, dtype: DType, **fields: Any) -> A
         )
     length = common_length([value, scale])
     operands = [to_type(each, ValueType(each.dtype, length)).ir for each in (value, scale)]
-    return LaneValue(builder().op(name, *operands, type=ValueType(dtype, length).ir, **fields), dtype)
+    return LaneValue(
+        builder().op(name, *operands, type=ValueType(element_type(dtype), length).ir, **fields), dtype
+    )
 
 
 @elementwise
@@ -87,6 +102,6 @@ def round_stochastic(value: Any, random: Any, dtype: DType) -> Any:
         pairs = zip(to_type(value, f32[length]), to_type(random, i32[length]))
         return vector([round_stochastic(*pair, dtype) for pair in pairs])
     ir = builder().amdgpu.packed_stoch_round_fp8(
-        value.ir, convert(random, i32).ir, store_index=0, type=dtype[4].ir
+        value.ir, convert(random, i32).ir, store_index=0, type=element_type(dtype)[4].ir
     )
     return LaneValue(ir, dtype)[0]

@@ -8,7 +8,7 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from lanewise.ir.diagnostics import counted
+from lanewise.ir.diagnostics import Location, counted
 from lanewise.language.arrays import Array
 from lanewise.language.builtins import PASS_THROUGH, kernel_version
 from lanewise.language.context import is_ours, refuse
@@ -17,16 +17,16 @@ from lanewise.language.expressions import Evaluator, truth
 from lanewise.language.flow import Join, Variable, branch, loop
 from lanewise.language.ranges import Range
 from lanewise.language.scopes import Closure, Scope, positional_defaults
-from lanewise.language.source import Source, bound_names, definition_of, source_of
+from lanewise.language.source import bound_names, definition_of, source_of
 from lanewise.language.values import FixedList, LaneValue, defined, describe, is_runtime
 from lanewise.language.vectors import with_part
 
 _DEEPEST_CALL = 16
 
 
-def closure_of(function: FunctionType, source: Source | None = None) -> Closure:
-    source = source or source_of(function)
-    node = definition_of(function.__code__, source)
+def closure_of(function: FunctionType, caller: Location | None = None) -> Closure:
+    source = source_of(function)
+    node = definition_of(function.__code__, source, caller)
     defaults = positional_defaults(node, function.__defaults__ or ()) | (function.__kwdefaults__ or {})
     return Closure(node, function, source, None, defaults)
 
@@ -74,7 +74,7 @@ class Interpreter(Evaluator):
             return self.call(function.func, function.args + arguments, function.keywords | named, for_effect)
         if not callable(function):
             raise refuse(f"{describe(function)} is no function", help="leave out the ()")
-        if is_ours(function):
+        if is_ours(function) or is_ours(getattr(function, "__self__", None)):
             return function(*arguments, **named)
         given = (*arguments, *named.values())
         if replacement := kernel_version(function, given):
@@ -114,9 +114,9 @@ class Interpreter(Evaluator):
 
     def inline(self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if not isinstance(function, Closure):
-            function = self._closures.get(function) or self._closures.setdefault(
-                function, closure_of(function)
-            )
+            if function not in self._closures:
+                self._closures[function] = closure_of(function, caller=self.trace.b.location)
+            function = self._closures[function]
         outer, trace = self.scope, self.trace
         scope = Scope(function.node, function.function, function.source, function.outer, trace.b.location)
         self.depth += not scope.hidden
@@ -164,9 +164,10 @@ class Interpreter(Evaluator):
     # Simple statements.
 
     def _Expr(self, node: ast.Expr) -> None:
-        self._Call(node.value, for_effect=True) if isinstance(node.value, ast.Call) else self.visit(
-            node.value
-        )
+        if isinstance(node.value, ast.Call):
+            self._Call(node.value, for_effect=True)
+        elif isinstance(self.visit(node.value), (FunctionType, Closure)):
+            raise refuse("this names a function, and does nothing", help="call it, with ()")
 
     def _Pass(self, node: ast.stmt) -> None:
         pass
@@ -302,8 +303,10 @@ class Interpreter(Evaluator):
 
     def _For(self, node: ast.For) -> None:
         iterable, exhausted, broken = self.visit(node.iter), Join(self.trace), Join(self.trace)
-        if isinstance(iterable, (range, Range)):
-            self._count(node, Range(iterable.start, iterable.stop, iterable.step), exhausted, broken)
+        if isinstance(iterable, range):
+            iterable = Range(iterable.start, iterable.stop, iterable.step)
+        if isinstance(iterable, Range):
+            self._count(node, iterable, exhausted, broken)
         else:
             for item in self.unrolled(iterable):
                 self.assign(node.target, item)
@@ -325,4 +328,4 @@ class Interpreter(Evaluator):
         branch(trace, numbers.has_any(), first := Join(trace), exhausted)
         if first.enter():
             trace.variables[counter] = numbers.first()
-            loop(trace, iterate, [counter, *self._assigned_in(node)])
+            loop(trace, iterate, [counter, *self._assigned_in(node)], numbers.stays_a_loop)

@@ -13,6 +13,7 @@ from typing import Any, overload
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Chip
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Error
+from lanewise.ir.garbage import collector_paused
 from lanewise.ir.limits import MAX_RANK
 from lanewise.ir.printer import print_op
 from lanewise.language.arrays import Array, ArrayType
@@ -21,7 +22,6 @@ from lanewise.language.captures import Captures
 from lanewise.language.context import Trace, refuse, tracing
 from lanewise.language.dtypes import DType, boolean, f32, i32
 from lanewise.language.interpreter import Interpreter, closure_of
-from lanewise.language.source import source_of
 from lanewise.language.values import LaneValue
 from lanewise.language.vectors import as_index
 from lanewise.target import make_target
@@ -63,7 +63,7 @@ class Kernel:
             )
         update_wrapper(self, function)
         self.name = name or function.__name__
-        self._closure = closure_of(function, source_of(function))
+        self._closure = closure_of(function)
         self._location = self._closure.source.location(self._closure.node)
         if waves is not None and (block is not None or not hasattr(waves, "__index__") or waves < 1):
             raise CompileError(
@@ -137,10 +137,10 @@ class Kernel:
         if module is None or captures is None or not captures.unchanged():
             block = self._checked_block(self.waves * wave) if self.waves else self.block
             trace, captures = Trace(chip, wave, block, self._location), Captures()
-            with tracing(trace):
+            with collector_paused(), tracing(trace):
                 arguments = [_argument(trace, name, type) for name, type in self._parameters.items()]
                 Interpreter(trace, captures).run_kernel(self._closure, arguments)
-            module = assemble(trace, self.name, self._location)
+                module = assemble(trace, self.name, self._location)
             self._traced[chip.name, wave] = module, captures
         return module
 

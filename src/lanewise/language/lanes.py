@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from lanewise.dialects.amdgpu.cross_lane import DPP_KIND
@@ -42,7 +42,7 @@ def dpp(
     value = _typed(value)
     old = value if old is None else to_type(fitted(old, value.dtype, "old"), value.type)
     argument: Any = None
-    if kind == "quad_perm" and amount is not None:
+    if kind == "quad_perm" and isinstance(amount, Iterable):
         argument = attributes.ArrayAttr(
             tuple(attributes.integer(lane.__index__(), i32.ir) for lane in amount)
         )

@@ -16,6 +16,7 @@ from lanewise.language.conversion import convert, fitted, integer, to_type
 from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
 from lanewise.language.known_bits import alignment
 from lanewise.language.lanes import COMBINERS, wave_reduce
+from lanewise.language.ranges import no_unroll
 from lanewise.language.threads import lane_id
 from lanewise.language.tiling import (
     SCALE_BLOCK,
@@ -297,14 +298,12 @@ def _scatter(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any,
     if array.contains(row, col, extent=(tiling.rows, tiling.cols)):
         _write_whole(array, tiling, row, col, parts)
         return
-    # A loop keeps the path at the edge short. Its second test also keeps LLVM from unrolling it.
-    layout, item = tiling.layout, 0
-    row, first = row + _of_lane(layout.row), col + _of_lane(layout.col)
-    while item < layout.items and col + _of_item(item, layout.col) < array.shape[1]:
-        step = _of_item(item, layout.col)
+    layout = tiling.layout
+    row, col = row + _of_lane(layout.row), col + _of_lane(layout.col)
+    for item in no_unroll(layout.items):
+        along = col + _of_item(item, layout.col)
         for part, (top, left) in zip(parts, tiling.origins()):
-            array.store(row + top, first + step + left, part[item])
-        item += 1
+            array.store(row + top, along + left, part[item])
 
 
 def _write_whole(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any, ...]) -> None:

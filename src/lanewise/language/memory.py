@@ -13,8 +13,9 @@ from lanewise.ir.types import MemRefType
 from lanewise.language.arrays import Array, for_each, is_several
 from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, current, refuse
-from lanewise.language.conversion import integer
+from lanewise.language.conversion import element_type, integer
 from lanewise.language.dtypes import DType, ValueType, unsigned
+from lanewise.language.raw_ops import amdgpu
 from lanewise.language.swizzling import SwizzledArray, unswizzled
 from lanewise.language.values import FixedList, LaneValue, describe
 from lanewise.language.vectors import as_index
@@ -33,10 +34,7 @@ def _sizes(shape: Any) -> tuple[Any, ...]:
 def _allocate(
     space: str, title: str, shape: Any, dtype: DType, kind: type[Array] = Array, pad: int = 0
 ) -> Array:
-    if not isinstance(dtype, DType):
-        raise refuse(
-            f"expected an element type, but got {describe(dtype)}", help=f"write {title}((16, 16), lw.f32)"
-        )
+    element_type(dtype)
     sizes = tuple(size.__index__() for size in _sizes(shape))
     type = MemRefType((*sizes[:-1], sizes[-1] + pad), dtype.ir, None, ADDRESS_SPACE.wrap(space))
     current().memories[space].append(whole := Argument(type, None))
@@ -74,7 +72,7 @@ def private(shape: Any, dtype: DType) -> Array:
 
 def dynamic_lds(shape: Any, dtype: DType, offset: Any = 0) -> Array:
     """An array at a byte offset in the LDS whose size is given at launch, as `lds_bytes=`."""
-    sizes, b = _sizes(shape), builder()
+    sizes, dtype, b = _sizes(shape), element_type(dtype), builder()
     type = MemRefType(
         tuple(size if isinstance(size, int) else None for size in sizes), dtype.ir, None, WORKGROUP
     )
@@ -170,4 +168,4 @@ def load_to_lds(source: Array, source_index: Any, target: Array, target_index: A
 
 def wait(**counters: int) -> None:
     """Waits until at most this many `load`, `store`, `ds`, `exp` or `tensor` operations are in flight."""
-    builder().amdgpu.memory_counter_wait(**counters)
+    amdgpu.memory_counter_wait(**counters)

@@ -2,6 +2,8 @@
 
 # ruff: noqa: F401
 
+from types import FunctionType as _FunctionType
+
 from lanewise.language.arithmetic import maximum, minimum, where
 from lanewise.language.arrays import Array, Strided
 from lanewise.language.bitcasts import bitcast
@@ -109,7 +111,7 @@ from lanewise.language.memory import (
     private,
     wait,
 )
-from lanewise.language.ranges import unroll
+from lanewise.language.ranges import no_unroll, unroll
 from lanewise.language.raw_ops import amdgpu, rocdl
 from lanewise.language.threads import (
     block_dim,
@@ -122,3 +124,9 @@ from lanewise.language.threads import (
     wave_size,
 )
 from lanewise.language.vectors import arange, full, vector, zeros
+
+# Many are made from tables. Python's own messages, and help(), should call them what users do.
+for _name, _value in list(globals().items()):
+    while isinstance(_value, _FunctionType):
+        _value.__name__ = _value.__qualname__ = _name
+        _value = getattr(_value, "__wrapped__", None)

@@ -14,7 +14,8 @@ from lanewise.language.values import LaneValue, Runtime, is_runtime, span_of
 
 
 class Range(Runtime):
-    def __init__(self, *bounds: Any) -> None:
+    def __init__(self, *bounds: Any, stays_a_loop: bool = False) -> None:
+        self.stays_a_loop = stays_a_loop
         if not 1 <= len(bounds) <= 3:
             raise refuse("range takes a stop, or a start, a stop and perhaps a step")
         bounds = tuple(integer(bound, "each bound of a range") for bound in bounds)
@@ -70,7 +71,9 @@ class Range(Runtime):
         return LaneValue(counter.ir, counter.dtype, span)
 
     def continues_after(self, counter: Any) -> Any:
-        """Compares the distance left with the step, since the next number could wrap around."""
+        """Compares the distance left with the step, if the next number could wrap around."""
+        if span_of(self.step)[0] > 0 and span_of(counter)[1] + span_of(self.step)[1] <= counter.dtype.max:
+            return counter + self.step < self.stop
         distance = self._by_direction(lambda: self.stop - counter, lambda: counter - self.stop)
         return convert(distance, unsigned(counter.dtype)) > convert(abs(self.step), unsigned(counter.dtype))
 
@@ -90,6 +93,11 @@ class Unrolled(Sequence[int]):
 
     def __getitem__(self, key: Any) -> Any:
         return Unrolled(self.numbers[key]) if isinstance(key, slice) else self.numbers[key]
+
+
+def no_unroll(*bounds: Any) -> Range:
+    """As `range`, but LLVM leaves it a loop, however short. That keeps rare paths small."""
+    return Range(*bounds, stays_a_loop=True)
 
 
 def unroll(*bounds: Any) -> Any:

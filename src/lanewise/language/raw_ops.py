@@ -10,11 +10,12 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed, suggestion
 from lanewise.ir.dialect import find_dialect, op_class
 from lanewise.ir.fields import Attr, OperandField
+from lanewise.ir.kinds import Enum
 from lanewise.ir.lexer import Source
 from lanewise.ir.types import MemRefType, Type, index
 from lanewise.language.arrays import Array
 from lanewise.language.context import builder, refuse
-from lanewise.language.conversion import convert, integer, promoted
+from lanewise.language.conversion import convert, element_type, integer, promoted
 from lanewise.language.dtypes import DType, ValueType, dtype_of_ir
 from lanewise.language.swizzling import unswizzled
 from lanewise.language.values import FixedList, LaneValue, Runtime
@@ -60,6 +61,10 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
         if not isinstance(field, (Attr, OperandField)):
             raise refuse(f"{cls.name} has no '{key}'", help=suggestion(key, list(declaration.fields)))
         if isinstance(field, Attr):
+            if isinstance(field.kind, Enum) and isinstance(value, str) and value not in field.kind.cases:
+                raise refuse(
+                    f"{value!r} is no {key} of {cls.name}", help=f"use {listed(field.kind.cases, 'or')}"
+                )
             fields[key] = value.ir if isinstance(value, (DType, ValueType)) else value
         elif field.single or field.optional:
             fields[key] = None if value is None else _operand(field, value)
@@ -68,6 +73,10 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
                 _operand(field, each)
                 for each in (value if isinstance(value, (tuple, FixedList)) else [value])
             ]
+    if missing := [
+        field.key for field in declaration.operands if field.single and fields.get(field.key) is None
+    ]:
+        raise refuse(f"{cls.name} needs {listed(missing)}", help="the op reference lists its operands")
     op = builder().insert(cls.build(type=type and _type(type), **fields))
     declaration.check(op)
     results = tuple(_result(result, [type, *given.values()]) for result in op.results)
@@ -75,7 +84,9 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
 
 
 def _type(type: Any) -> Type:
-    return AttributeParser(Source(type, "type=")).type() if isinstance(type, str) else type.ir
+    if isinstance(type, str):
+        return AttributeParser(Source(type, "type=")).type()
+    return (type if isinstance(type, ValueType) else element_type(type)).ir
 
 
 def _operand(field: OperandField, value: Any) -> Value:
@@ -85,7 +96,7 @@ def _operand(field: OperandField, value: Any) -> Value:
         return value.memref
     if field.fixed is index:
         return as_index(integer(value, field.key))
-    if not isinstance(value, Runtime):
+    if not isinstance(value, (LaneValue, Handle)):
         dtype = field.fixed and dtype_of_ir(field.fixed)
         if dtype is None and field.fixed and field.fixed.bits:
             return builder().constant(value, field.fixed)

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from lanewise.ir.diagnostics import Location
-from lanewise.language.context import is_ours
+from lanewise.language.context import current, is_ours
 from lanewise.language.flow import Join, Variable
 from lanewise.language.source import Definition, Source, bound_names
 
@@ -47,6 +47,10 @@ class Closure(NamedTuple):
     source: Source
     outer: Scope | None
     defaults: dict[str, Any]
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        """For builtins that take a function, such as `map`."""
+        return current().call(self, arguments, named)
 
     def bind(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each parameter's value. Raises TypeError as Python would."""

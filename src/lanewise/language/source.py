@@ -33,7 +33,7 @@ def source_of(function: FunctionType) -> Source:
     return Source(file, linecache.getlines(file, function.__globals__))
 
 
-def definition_of(code: CodeType, source: Source) -> Definition:
+def definition_of(code: CodeType, source: Source, caller: Location | None) -> Definition:
     found = _definitions("".join(source.lines)).get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:  # Lambdas on one line: the innermost that holds all of this code.
         spots = [(line, start) for line, _, start, end in code.co_positions() if end]
@@ -41,7 +41,7 @@ def definition_of(code: CodeType, source: Source) -> Definition:
     if not found:
         raise CompileError(
             f"the source of {code.co_name} cannot be found, and a kernel is compiled from its source",
-            Location(code.co_filename, code.co_firstlineno, 1),
+            caller or Location(code.co_filename, code.co_firstlineno, 1),
             help="define it with def in a file or a notebook cell; restart if the file has changed since",
         )
     return found[0]

@@ -31,6 +31,9 @@ class _Axes(Runtime):
     def __iter__(self) -> Iterator[Any]:
         return map(self._along, range(3))
 
+    def __getitem__(self, axis: int) -> Any:
+        return tuple(self)[axis]
+
     x, y, z = (property(lambda self, axis=axis: self._along(axis)) for axis in range(3))  # type: ignore[misc]
 
     def _along(self, axis: int) -> Any:

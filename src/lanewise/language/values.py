@@ -87,9 +87,14 @@ class Composite(Runtime):
 class Fragment(Composite, Numeric):
     """A lane's share of a matrix tile: one vector for each instruction-sized part. Operators act on each element."""
 
+    advice = "write it to an array with mma.store(C, row, column, acc)"
+
     def __init__(self, role: str, tiling: Any, parts: Iterable[LaneValue]) -> None:
         self.role, self.frame, self.parts = role, (role, tiling), tuple(parts)
         self.per_row = role == "per-row"  # one column of an accumulator's parts, which stands for all
+
+    def __getitem__(self, key: Any) -> Any:
+        raise refuse("a fragment is spread over the lanes, so it has no elements to pick", help=self.advice)
 
     def stretches_to(self, other: Fragment) -> bool:
         """Whether this has one value for each row of `other`, an accumulator of any width."""
@@ -175,9 +180,10 @@ def describe(value: Any) -> str:
         return repr(value)
     if isinstance(value, (Literal, DType, type(None))):
         return f"{value!r:.40}"
-    if isinstance(value, FunctionType):
-        return f"the function {value.__name__}"
-    return "a list" if isinstance(value, FixedList) else f"a {type(value).__name__}"
+    if isinstance(value, (FunctionType, type)):
+        return f"the {'class' if isinstance(value, type) else 'function'} {value.__name__}"
+    name = "list" if isinstance(value, FixedList) else type(value).__name__
+    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
 
 
 def span_of(value: Any) -> Span:

@@ -9,7 +9,7 @@ from lanewise.ir.core import Value
 from lanewise.ir.limits import MAX_VECTOR_ELEMENTS
 from lanewise.ir.types import index
 from lanewise.language.context import builder, current, refuse
-from lanewise.language.conversion import common_type, convert, fitted, integer, number, to_type
+from lanewise.language.conversion import common_type, convert, element_type, fitted, integer, number, to_type
 from lanewise.language.dtypes import DType, ValueType, f32, i32
 from lanewise.language.values import LaneValue, describe, span_of
 
@@ -19,12 +19,13 @@ def as_index(value: Any) -> Value:
     low, high = span_of(value)
     if low == high:
         return current().constant(low, index)
-    return builder().op("arith.index_cast" if low < 0 else "arith.index_castui", value.ir, type=index)
+    name = "arith.index_cast" if low < 0 else "arith.index_castui"
+    return current().once_here((name, value.ir), lambda: builder().op(name, value.ir, type=index))
 
 
 def checked_length(length: Any) -> int:
-    if not 0 < length.__index__() <= MAX_VECTOR_ELEMENTS:
-        raise refuse(f"a vector has 1 to {MAX_VECTOR_ELEMENTS} elements, not {length}")
+    if not hasattr(length, "__index__") or not 0 < length.__index__() <= MAX_VECTOR_ELEMENTS:
+        raise refuse(f"a vector has 1 to {MAX_VECTOR_ELEMENTS} elements, not {describe(length)}")
     return int(length)
 
 
@@ -38,12 +39,13 @@ def full(length: int, value: Any, dtype: DType | None = None) -> Any:
 
 def zeros(length: int, dtype: DType = f32) -> Any:
     """A vector of zeros."""
-    return to_type(0, dtype[checked_length(length)])
+    return to_type(0, element_type(dtype)[checked_length(length)])
 
 
 def arange(length: int, dtype: DType = i32) -> Any:
     """The vector 0, 1, 2 and so on."""
-    return LaneValue(current().constant(range(length), dtype[checked_length(length)].ir), dtype)
+    type = element_type(dtype)[checked_length(length)]
+    return LaneValue(current().constant(range(length), type.ir), dtype)
 
 
 def vector(*parts: Any) -> Any:
