@@ -419,3 +419,15 @@ def test_a_vector_may_not_run_over_the_edge_of_a_view(flip):
         kernel, whole[::flip, 2:10], 5, block=3, match="between the elements" if flip > 0 else "out-of-bounds"
     )
     assert whole.tolist() == [[0] * 6 + [1] * 4 + [0] * 6] * 4
+
+
+@pytest.mark.parametrize("order", ["{signal}{store}{wait}{load}", "{store}{signal}{load}{wait}"])
+def test_an_access_between_signal_and_wait_is_ordered_by_neither(order):
+    parts = {"signal": "rocdl.s.barrier.signal id = -1\n", "wait": "rocdl.s.barrier.wait id = -1\n"}
+    parts |= {"store": FILL, "load": read_partner(64)}
+    out, racy = np.zeros(128, np.int32), mlir(OUT, order.format(**parts), TILE)
+    fault_of(racy, out, chip="gfx1201", block=128, match="LDS race")
+    mended = "{store}{signal}{wait}{load}{signal}".format(**parts) + read_partner(1).replace("%partner", "%p")
+    mended = mended.replace("%value = memref.load %tile[%p]", "%unused = memref.load %tile[%p]")
+    run(mlir(OUT, mended, TILE), out, chip="gfx1201", block=128, grid=3000, threads=1)
+    assert (out == THREADS ^ 64).all()

@@ -263,6 +263,20 @@ def test_a_structured_buffer_is_checked_by_its_index(chip, rule, offset, is_read
     assert out.tolist() == [data[3 * t + offset // 4 + 1] if t < 10 and is_read else 0 for t in range(64)]
 
 
+def test_a_negative_offset_is_a_fault_where_a_buffer_stands_for_a_pointer():
+    """Triton gives all its buffers one huge size, and switches lanes off by the offset."""
+    body = """%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %data, i16 0, i64 {}, i32 0)
+      %v = call <4 x i32> @llvm.amdgcn.raw.ptr.buffer.load.v4i32(ptr addrspace(8) %r, i32 %at, i32 0, i32 0)
+      store <4 x i32> %v, ptr %data"""
+    huge, bounded = (
+        llvm("ptr %data, i32 %at", body.format(size), RESOURCE + LOAD) for size in (2**31 - 2, 16)
+    )
+    fault_of(huge, np.ones(4, np.int32), -16, match=r"index -4 \(byte -16\) of argument 0", at="buffer.load")
+    for kernel, offset in (huge, 2**31), (bounded, -16):
+        run(kernel, data := np.ones(4, np.int32), offset)
+        assert not data.any()
+
+
 def test_a_swizzled_buffer_is_refused():
     body = "%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %in, i16 -32764, i64 8, i32 0)"
     kernel = llvm("ptr %in", body + "\nstore ptr addrspace(8) %r, ptr %in", RESOURCE)

@@ -29,6 +29,7 @@ from lanewise.simulator.state import (
     Space,
     all_lanes,
     as_mask,
+    lowest_bit,
 )
 
 # The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
@@ -38,6 +39,7 @@ LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
 WIDEST_SPAN = 1 << 31
 _RUN_BYTES = 32
 _TOO_FAR = 1 << 62
+_LOWEST_NEGATIVE_OFFSET = 0xC0000000
 
 
 class Bounds(Enum):
@@ -65,6 +67,8 @@ class Access(NamedTuple):
     """The waits that can cover a load to LDS."""
     avoids_lds: bool = False
     """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
+    stands_for_pointer: bool = False
+    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A negative one is a bug."""
 
     @property
     def spaces(self) -> int:
@@ -273,6 +277,13 @@ class _AccessWriter:
         if self.mode.checks and self.access.buffer is Bounds.START:
             self.place.fault_in(by_manual & ~certain, Fault.UNCERTAIN_BOUNDS)
 
+    def check_not_negative(self, starts: Val, offsets: Val) -> None:
+        lanes = as_mask(offsets.cmp("uge", _LOWEST_NEGATIVE_OFFSET)) & self.lanes
+        with self.f.when(lanes.any()):
+            lane = lowest_bit(lanes)
+            address = starts[lane] + offsets[lane].to("i64", signed=True)
+            self.place.fault(Fault.NEGATIVE_OFFSET, lane, address, self.access.size)
+
     def flagged(self, first: Val | int, count: int) -> Val:
         """The lanes whose mask has all of these flags set."""
         f = self.f
@@ -289,6 +300,8 @@ class _AccessWriter:
         addresses, table = self.addresses(), f.scratch(8 * self.r.lanes)
         if access.buffer:
             base, _, _, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+            if access.stands_for_pointer:
+                self.check_not_negative(base + scalar_offset.to("i64"), addresses)
             addresses = base + addresses.to("i64") + scalar_offset.to("i64")
             if access.has_result:
                 f.fill(self.data.address, 0, self.r.lanes * size)

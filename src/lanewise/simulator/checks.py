@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph import I64, Call
+from lanewise.simulator.lds_checks import stamp_wave
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.moves import lane_value, lane_values, lanes_with_bits, scalar
 from lanewise.simulator.named_barriers import state_word
@@ -68,6 +69,7 @@ def signal_barrier(f: Function, r: Registers) -> None:
     for result in r.results:
         result.address.store((~place.worker.signalled.any()).to(result.shape.element))
     place.worker.signalled |= 1 << place.wave.index
+    stamp_wave(place)
 
 
 def barrier_state(f: Function, r: Registers) -> None:

@@ -44,9 +44,12 @@ def _without_library(bits: int) -> str:
 
 
 def _widened(value: Val, signed: bool) -> Val:
-    """The freeze keeps LLVM from narrowing it again."""
-    wide = value.to(_without_library(value.bits), signed)
-    return value if wide is value else value.f.emit(wide.type, f"freeze {wide}")
+    if (wide := value.to(_without_library(value.bits), signed)) is value:
+        return value
+    (hidden := value.f.scratch(wide.bits // 8 * max(wide.count, 1))).store(wide)
+    return value.f.emit(
+        wide.type, f"load volatile {wide.type}, {hidden}, align 1"
+    )  # Or LLVM narrows it again.
 
 
 def _division(signed: bool, remainder: bool) -> Rule:

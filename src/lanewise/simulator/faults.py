@@ -140,6 +140,15 @@ class _Describer:
         message = f"out-of-bounds access: index {list(indices)} is outside {self.site.label}, whose shape is {shape}"
         return _Account(message, "guard the access, or launch fewer threads")
 
+    def negative_offset(self, address: int, size: int, *_: int) -> _Account:
+        area, offset = self.area(address)
+        if area is None or offset < 0:
+            return self.out_of_bounds(address, size)
+        return _Account(
+            f"out-of-bounds {self.site.label}: its offset in the buffer is negative, so the chip drops it",
+            "mask the access, or add the offset to the pointer",
+        )
+
     def in_gap(self, address: int, *_: int) -> _Account:
         return _Account(
             f"out-of-bounds store: {self.byte(address, Space.GLOBAL)} lies between the elements of that strided view",

@@ -2,6 +2,7 @@
 
 Every byte has a state, and stamps of its last writer and first reader. A stamp is an epoch, a wave, whether
 the access was atomic, and its site. An epoch ends at a barrier, so two waves in one epoch are unordered.
+Between the signal and the wait of a split barrier a wave stamps the next epoch, which then counts in both.
 """
 
 from __future__ import annotations
@@ -29,7 +30,8 @@ from lanewise.simulator.state import (
     lowest_bit,
 )
 
-LAST_EPOCH = (1 << (32 - EPOCH_SHIFT)) - 1
+LAST_EPOCH = (1 << (32 - EPOCH_SHIFT)) - 2
+_WAVE_FIELD = (1 << EPOCH_SHIFT) - (1 << WAVE_SHIFT)
 WRITTEN, UNDER_WAY, UNWRITTEN = 0, 1, 0xFF
 _NEVER = 1 << 62
 # Atomics leave no reader's stamp. So there this bit can mark an earlier wave that stored the same value.
@@ -57,7 +59,7 @@ class LdsChecker:
     def __init__(self, place: Place, mode: Mode) -> None:
         self.place, self.mode, self.f, worker = place, mode, place.f, place.worker
         self.start, self.size, self.stamps = worker.lds, worker.lds_size, worker.pointer("stamps")
-        self.now = worker.stamp.to("i32")
+        self.now, self.epoch = worker.stamp.to("i32"), worker.epoch.to("i32") << EPOCH_SHIFT
         self.stamp = self.now | self.f.math("umin", place.site, SITE_MASK)
 
     def addresses(self, memory: Val) -> tuple[Val, Val, Val]:
@@ -66,10 +68,10 @@ class LdsChecker:
         return memory + self.size, writers, writers + self.size * 4
 
     def in_epoch(self, stamps: Val) -> Val:
-        return (stamps ^ self.now).cmp("ult", 1 << EPOCH_SHIFT)
+        return stamps.cmp("uge", self.epoch)
 
     def by_another(self, stamps: Val) -> Val:
-        return ((stamps ^ self.now) - (1 << WAVE_SHIFT)).cmp("ult", (1 << EPOCH_SHIFT) - (1 << WAVE_SHIFT))
+        return self.in_epoch(stamps) & ((stamps ^ self.now) & _WAVE_FIELD).cmp("ne", 0)
 
     def report(
         self, run: Run, flags: Val, kind: Fault, stamps: Val, other_wrote: bool, kept: int = -1
@@ -142,7 +144,10 @@ def advance_epoch(place: Place, mode: Mode) -> None:
 
 
 def stamp_wave(place: Place) -> None:
-    place.worker.stamp = place.worker.epoch << EPOCH_SHIFT | place.worker.wave << WAVE_SHIFT
+    worker = place.worker
+    worker.stamp = (
+        worker.epoch + (worker.signalled >> worker.wave & 1) << EPOCH_SHIFT | worker.wave << WAVE_SHIFT
+    )
 
 
 def start_transfer(

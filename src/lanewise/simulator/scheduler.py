@@ -63,6 +63,11 @@ def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
         with f.forever() as round_over:
             f.jump_if(~worker.turn.any(), round_over)
             _run_wave(place, mode, frames)
+        if mode.checks:
+            with f.when(
+                worker.signalled.any() & ~worker.live.any()
+            ):  # No stamp may reach the next workgroup.
+                place.service("advance_epoch")
         with f.when(worker.waiting.cmp("eq", worker.live)):
             worker.waiting = worker.signalled = 0
         worker.turn = worker.live & ~worker.waiting

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions.uses import wrong_types
-from lanewise.simulator.meaning import Registers, Use, narrow, widen
+from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen
 
 _ELEMENTS_AT_ONCE = 32
 
@@ -38,6 +38,10 @@ class Formula(NamedTuple):
             takes, gives = (", ".join(words[letter] for letter in side) for side in (operands, results))
             raise wrong_types(use, f"the type ({takes}) -> ({gives})")
 
+    def meaning(self, helper: Helper, use: Use) -> Meaning:
+        self.check(use)
+        return Meaning(helper, shadow=Helper(_spread_by_element))
+
     def write(self, f: Function, r: Registers, *before: object) -> None:
         """`compute` gets `before`, and then the operands."""
         count = r.results[0].shape.count
@@ -52,3 +56,17 @@ class Formula(NamedTuple):
                 signed = value.bits > 1
                 value = narrow(value, slot.shape) if value.is_float else value.to(slot.shape.element, signed)
                 slot.part(first, step).write(value)
+
+
+def _spread_by_element(f: Function, r: Registers) -> None:
+    count = r.results[0].shape.count
+    with f.loop(r.lanes) as lane, f.loop(count) as index:
+        tainted = f.const("i1", 0)
+        for slot in r.shadows:
+            size = slot.shape.element_size
+            tainted |= (slot.at(lane) + index * (size * (slot.shape.count > 1))).load(f"i{8 * size}").any()
+        for slot in r.results:
+            size = slot.shape.element_size
+            (slot.at(lane) + index * size).store(
+                tainted.to(f"i{slot.shape.bits}", signed=True).to(f"i{8 * size}")
+            )

@@ -123,7 +123,8 @@ def _modf(x: Val) -> tuple[Val, Val]:
     return x.f.math("copysign", absolute(x).cmp("oeq", math.inf).select(0.0, x - whole), x), whole
 
 
-_FROM_THE_HOST = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc j0 j1 lgamma log1p logb sin sinh tan tgamma y0 y1"
+_FROM_THE_HOST = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc j0 j1 lgamma log1p logb sin sinh tan
+tgamma y0 y1"""
 _OF_TWO_FROM_THE_HOST = "atan2 fdim fmod hypot pow remainder"
 FORMULAS: dict[str, Formula] = {
     **{name: Formula("f>f", partial(host_function, name)) for name in _FROM_THE_HOST.split()},
@@ -176,9 +177,8 @@ FORMULAS |= {f"native_{name}": FORMULAS[name] for name in _NATIVE.split()}
 
 
 def _describe(name: str, use: Use) -> Meaning:
-    FORMULAS[name].check(use)
     expect_default_overflow(use)
-    return Meaning(Helper(_evaluate, (name,)))
+    return FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:

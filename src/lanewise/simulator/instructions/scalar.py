@@ -207,12 +207,10 @@ FORMULAS: dict[str, Formula] = {
 
 
 def _describe(name: str, use: Use) -> Meaning:
-    FORMULAS[name].check(use)
+    meaning = FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
     if name in ("rcp", "exp2"):  # The others cannot overflow.
         expect_default_overflow(use)
-    if name == "perm":
-        return Meaning(Helper(_evaluate, (name,)), shadow=Helper(_permute_shadows))
-    return Meaning(Helper(_evaluate, (name,)))
+    return meaning._replace(shadow=Helper(_permute_shadows)) if name == "perm" else meaning
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:

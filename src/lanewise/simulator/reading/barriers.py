@@ -105,7 +105,8 @@ def _named(b: Builder, build: Callable[..., None], *words: Node, result: Shape |
 
 @rule("fence")
 def read_fence(b: Builder, i: Instruction) -> None:
-    _wait(b, Counter.FENCE, 0)
+    if not (i.op.syncscope or "").startswith(("wavefront", "singlethread")):  # Those are no instruction.
+        _wait(b, Counter.FENCE, 0)
 
 
 @rule("amdgcn.s.waitcnt")

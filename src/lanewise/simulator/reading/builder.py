@@ -10,6 +10,7 @@ from lanewise.dialects.llvm.layout import field_offsets, pointer_bits, size_of
 from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
+from lanewise.ir.limits import MAX_VALUE_BYTES
 from lanewise.ir.types import FloatType, IntegerType, Type
 from lanewise.simulator import checks, moves
 from lanewise.simulator.folding import fold
@@ -25,7 +26,6 @@ SPACES = {0: Space.GLOBAL, 1: Space.GLOBAL, 4: Space.GLOBAL, 3: Space.LDS, 5: Sp
 LDS, PRIVATE, FAT_POINTER, BUFFER = 3, 5, 7, 8
 _DESCRIPTOR = (I64, I64, I32)  # base, number of records, flags
 _MAX_MEMBERS = 1 << 14
-_MAX_VALUE_BYTES = 1 << 14
 _MAX_INTEGER_BITS = 1024
 
 
@@ -78,8 +78,8 @@ def shape_of(type: Type) -> Shape:
         shape = Shape("bfloat" if element.text == "bf16" else "float", element.bits, type.count)
     else:
         raise Refusal(f"it has no use for a value of type {type} here")
-    if not 0 < shape.size <= _MAX_VALUE_BYTES:
-        raise Refusal(f"a lane's value takes at most {_MAX_VALUE_BYTES} bytes, and {type} takes {shape.size}")
+    if not 0 < shape.size <= MAX_VALUE_BYTES:
+        raise Refusal(f"a lane's value takes at most {MAX_VALUE_BYTES} bytes, and {type} takes {shape.size}")
     return shape
 
 
@@ -144,6 +144,7 @@ class Builder:
         self.regions: dict[object, int] = {}
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
+        self.is_imported = False  # The kernel came as LLVM IR.
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 

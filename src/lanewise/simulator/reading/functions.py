@@ -43,7 +43,7 @@ class Reader(Builder):
         self.recursion: Recursion | None = None
 
     def read_kernel(self, kernel: Op, signature: KernelSignature) -> None:
-        self.op = kernel
+        self.op, self.is_imported = kernel, kernel.c_conv == "amdgpu_kernelcc"
         self.site()
         try:
             self.calls = calls = CallGraph(kernel, self.symbols)

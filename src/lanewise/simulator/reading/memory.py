@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from lanewise.simulator.reading.functions import Reader
 
 _MAX_GLOBAL_BYTES = 1 << 30
+_TRITON_BUFFER_BYTES = 0x7FFFFFFE
 _WIDEST_COPY = 256
 
 
@@ -87,6 +88,8 @@ class Pointer:
         access = Access(
             size, 8 * self.address.size, space, intent, mask.size if mask else 0, bounds, update, counters
         )
+        if self.descriptor and b.is_imported and self.descriptor[1].constant == _TRITON_BUFFER_BYTES:
+            access = access._replace(stands_for_pointer=True)
         label = "atomic" if update else "store" if values else "load"
         args = [self.address, *values, *[mask] * bool(mask)]
         if self.descriptor:
