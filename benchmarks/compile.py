@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from harness import SCRIPTS, SHARED, best_time, command_time, row
+from harness import SCRIPTS, SHARED, best_time, command_time, memory_row, row
 
 import lanewise as lw
 from lanewise import worker
@@ -113,26 +113,11 @@ def sweep(folder):
     row("lw.compile_many, 64 variants: speed-up over a loop", serial / parallel, at_least=1.7, detail=detail)
 
 
-def resident_megabytes():
-    pages = sum(
-        int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in ("self", *worker.process_ids())
-    )
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
-
-
 def memory(folder):
-    sizes = []
-    for number in range(2000):
+    def compile(number):
         lw.compile(variant(folder, "softmax", number), chip="gfx942", cache=False)
-        sizes.append(resident_megabytes())
-    first, second = max(sizes[:1000]), max(sizes[1000:])
-    detail = f"{second:.0f} MB against {first:.0f} MB, workers included"
-    row(
-        "2,000 different compiles: peak memory, second half / first",
-        second / first,
-        at_most=1.05,
-        detail=detail,
-    )
+
+    memory_row("2,000 different compiles", compile)
 
 
 def main():

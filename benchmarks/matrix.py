@@ -2,7 +2,7 @@
 
 import ml_dtypes
 import numpy as np
-from harness import SHARED, best_time, row
+from harness import HOST, SHARED, again_without_avx512, best_time, row
 from threadpoolctl import threadpool_limits
 
 import lanewise as lw
@@ -90,7 +90,7 @@ def measure(work, kernel, type, chip, tile, block, fast_target=None, exact_targe
         peer = best_time(lambda: wide_a @ wide_b.T, 9)
         mode = "fast=True" if fast else "default"
         row(
-            f"{work}, {chip}, {mode} / sgemm",
+            f"{work}, {chip}, {mode} / sgemm{HOST}",
             peer / seconds,
             at_least=target,
             detail=f"{2e-9 * SIZE**3 / seconds:.1f} GFLOP/s",
@@ -117,3 +117,4 @@ def main():
 if __name__ == "__main__":
     with threadpool_limits(1):
         main()
+    again_without_avx512()

@@ -7,6 +7,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import tracemalloc
+from pathlib import Path
 
 os.environ["TRITON_INTERPRET"] = "1"  # Triton chooses its interpreter on import.
 
@@ -15,7 +17,17 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
-from harness import ROOT, SHARED, best_time, command_time, row
+from harness import (
+    HOST,
+    ROOT,
+    SCRIPTS,
+    SHARED,
+    again_without_avx512,
+    best_time,
+    command_time,
+    memory_row,
+    row,
+)
 from threadpoolctl import threadpool_limits
 
 import lanewise as lw
@@ -24,8 +36,7 @@ sys.path.append(str(ROOT / "tests"))
 import triton_kernels
 
 LARGE_KERNEL = SHARED / "conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir"
-WITHOUT_AVX512 = {"LANEWISE_HOST_FEATURES": "-avx512f", "OPENBLAS_CORETYPE": "Haswell"}
-HOST = ", no AVX-512" if "LANEWISE_HOST_FEATURES" in os.environ else ""
+SAXPY = SHARED / "kernels/saxpy.mlir"
 rng = np.random.default_rng(0)
 
 # An empty grid does all that comes before the first workgroup.
@@ -49,9 +60,9 @@ def simulated(name, *args, threads=1, repeats=7, **options):
     return best_time(lambda: lw.simulate(kernel, *args, chip="gfx942", threads=threads, **options), repeats)
 
 
-def interpreted(kernel, grid, *args):
+def interpreted(kernel, grid, *args, repeats=2):
     tensors = [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-    return best_time(lambda: kernel[grid](*tensors), repeats=2)
+    return best_time(lambda: kernel[grid](*tensors), repeats=repeats)
 
 
 def compare(work, seconds, peer, **target):
@@ -70,14 +81,14 @@ def gemm(size=1024):
     compare("gemm_mfma 1024³, fast: share of sgemm", fast, sgemm, at_least=0.25)
     compare("gemm_mfma 1024³, all checks: share of sgemm", checked, sgemm, at_least=0.04)
     compare("gemm_mfma 1024³, two threads: times one", threaded, checked, at_least=1.7)
-    peer = interpreted(triton_kernels.matmul, grid, a, b.T.copy(), c, size, size, size, 64, 64, 32)
+    peer = interpreted(triton_kernels.matmul, grid, a, b.T.copy(), c, size, size, size, 64, 64, 32, repeats=1)
     compare("gemm_mfma 1024³, all checks: times Triton's interpreter", checked, peer, at_least=10)
 
 
 def saxpy(size=1 << 22):
     x, y = rng.random((2, size), np.float32)
-    add = best_time(lambda: np.add(x, y, out=y), 9)
-    fast = simulated("saxpy", 2.0, x, y, grid=size // 256, fast=True)
+    add = best_time(lambda: np.add(x, y, out=y), 25)
+    fast = simulated("saxpy", 2.0, x, y, grid=size // 256, fast=True, repeats=25)
     compare("saxpy 4M, fast: share of np.add", fast, add, at_least=0.2)
     compare("saxpy 4M, all checks: share of np.add", simulated("saxpy", 2.0, x, y, grid=size // 256), add)
     repeat = simulated("saxpy", 2.0, x[:256], y[:256], grid=1, threads=None, repeats=500)
@@ -113,9 +124,60 @@ def first_launch():
     row(work, ours / peer, at_most=3, detail=f"{ours:.2f} s against {peer:.2f} s")
 
 
+def command():
+    peer = command_time(SHARED / "kernels/upstream-compile", SAXPY, "gfx942")
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(array := Path(folder, "x.npy"), np.zeros(256, np.float32))
+        words = SCRIPTS / "lanewise", "run", SAXPY, "--chip", "gfx942", "--grid", "1", "2.0", array, array
+        for caches, flags in ("no cache", ["--no-cache"]), ("from the disk cache", []):
+            ours = command_time(*words, *flags)
+            work = f"lanewise run on saxpy, {caches}: times upstream-compile"
+            row(work, ours / peer, detail=f"{ours * 1e3:.0f} ms against {peer * 1e3:.0f} ms")
+
+
+def larger_grids():
+    def gemm_time(rows):
+        a, b, c = (
+            np.ones((rows, 256), np.float16),
+            np.ones((256, 256), np.float16),
+            np.zeros((rows, 256), np.float32),
+        )
+        return simulated("gemm_mfma", a, b, c, grid=(4, rows // 64))
+
+    def peak(grid):
+        """Most of these workgroups find nothing to do, so the arrays stay the same."""
+        tracemalloc.start()
+        simulated("saxpy", 2.0, *arrays, grid=grid, threads=2, repeats=1)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    row("ten times the grid: time", gemm_time(5120) / gemm_time(512), at_most=12)
+    arrays = np.zeros((2, 256), np.float32)
+    _, small, large = map(peak, (1, 10**5, 10**7))
+    row("a hundred times the grid: memory", large / small, at_most=1.2, detail=f"{large / 1024:.0f} KiB")
+
+
+def many_launches():
+    text = (SHARED / "kernels/softmax.mlir").read_text()
+
+    def new_kernel(number):
+        kernel = lw.parse(text.replace("constant 0.0", f"constant {number}.5"))
+        lw.simulate(kernel, *np.ones((2, 4, 100), np.float32), chip="gfx942", grid=4)
+
+    def new_shape(number):
+        rows, columns = 1 + number % 50, 1 + number * 7919 % 2000
+        simulated("softmax", *np.ones((2, rows, columns), np.float32), grid=rows, threads=None, repeats=1)
+
+    with tempfile.TemporaryDirectory() as os.environ["LANEWISE_CACHE_DIR"]:
+        memory_row("2,000 different kernels launched", new_kernel)
+        memory_row("2,000 different shapes launched", new_shape)
+    del os.environ["LANEWISE_CACHE_DIR"]
+
+
 if __name__ == "__main__":
     with threadpool_limits(1):
-        for benchmark in (gemm, saxpy, softmax, quantize_fp8, first_launch):
+        on_either_host = gemm, saxpy, softmax, quantize_fp8, first_launch
+        for benchmark in on_either_host + (() if HOST else (command, larger_grids, many_launches)):
             benchmark()
-    if not HOST:
-        subprocess.run([sys.executable, __file__], env=os.environ | WITHOUT_AVX512, check=True)
+    again_without_avx512()
