@@ -82,6 +82,18 @@ def test_an_intrinsic_becomes_its_op_only_if_that_fits():
     assert names == ["llvm.amdgcn.update.dpp.i32", "llvm.amdgcn.perm"]
 
 
+def test_a_matrix_intrinsic_without_llvm_22s_negation_flags_becomes_its_op():
+    module = read_llvm("""define void @f(<16 x half> %a, <16 x half> %b, <8 x float> %c) {
+      call <8 x float> @llvm.amdgcn.wmma.f32.16x16x32.f16.v8f32.v16f16(
+        <16 x half> %a, <16 x half> %b, i16 1, <8 x float> %c, i1 false, i1 true)
+      ret void
+    }""")
+    assert (
+        "(i1 false, <16 x half> %0, i1 false, <16 x half> %1, i16 1, <8 x float> %2, i1 false, i1 true)"
+        in (write_llvm(module))
+    )
+
+
 def test_dynamic_lds_and_raw_pointers_run():
     x = np.arange(256, dtype=np.float32)
     out = np.zeros_like(x)
@@ -142,6 +154,7 @@ def test_compile_refuses_by_name_an_intrinsic_that_llvm_22_lacks(tmp_path):
         ("call fastcc i32 @step", "call fastcc i32 @stop", "@stop"),
         ("{ i8, i32 }", "{ i8, %pair }", "nests more than"),
         ("{ i8, i32 }", "{ i8, <99999 x i8> }", "from 1 to 16384"),
+        ("%plus = add", "/* %plus = add", "never closed"),
         ("%pair = type", 'target triple = "x86_64-linux" %pair = type', "not for an AMD GPU"),
     ],
 )
@@ -162,17 +175,22 @@ def test_malformed_text_is_refused_at_its_line(good, bad, message):
         "@g = global ptr " + "getelementptr (i8, ptr " * 5000,
         "define void @f() { ret void, !dbg !0 }\n!0 = !DILocation(line: 1, inlinedAt: !0)",
         "@g = global i8 " + "9" * 5000,
+        "@g = global [2000000 x i8] [i8 1",
+        "@g = global [1 x [1000000 x i8]] [[1000000 x i8] poison]\n" * 5,
+        "define void @f() {\n"
+        + "shufflevector <1 x i8> poison, <1 x i8> poison, <16384 x i32> zeroinitializer\n" * 300,
     ],
-    ids=["nested type", "doubling type", "nested constant", "endless inlining", "long number"],
+    ids=lambda text: text[:40],
 )
 def test_input_past_the_limits_is_refused(text):
     with pytest.raises(lw.CompileError, match="limit"):
         read_llvm(text)
 
 
-def test_the_command_reads_a_file_with_a_bom_and_crlf(tmp_path, capsys):
+def test_the_command_reads_a_file_with_a_bom_crlf_tabs_and_comments(tmp_path, capsys):
     file = tmp_path / "from windows.ll"
-    file.write_bytes(("\ufeff; é\n" + TANGLE.read_text().rstrip()).replace("\n", "\r\n").encode())
+    text = "\ufeff; é\n/* two\nlines; */" + TANGLE.read_text().rstrip().replace("  ", "\t")
+    file.write_bytes(text.replace("\n", "\r\n").encode())
     assert main(["--import-llvm", str(file)]) == 0
     assert str(lw.parse(capsys.readouterr().out)) == str(read_llvm(TANGLE.read_text()))
 

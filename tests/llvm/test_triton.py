@@ -109,6 +109,20 @@ def test_a_missing_mask_is_reported_at_its_line(chip):
     assert caught.value.workgroup == (3, 0, 0)
 
 
+@triton.jit
+def differences(x, out, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    previous = tl.load(x + (lanes - 1))
+    tl.store(out + lanes, tl.load(x + lanes) - previous)
+
+
+@on_each_chip
+def test_a_missing_mask_at_the_start_of_an_array_is_reported_too(chip):
+    with pytest.raises(lw.KernelFault, match="out-of-bounds.*'x'") as caught:
+        simulate(differences, normal(5, 256), normal(6, 256), 256, chip=chip, grid=1)
+    assert (caught.value.location.line, caught.value.lane) == (line_of(differences, "previous = "), 0)
+
+
 def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     compiled, make_ir = [], triton.compiler.ASTSource.make_ir
@@ -142,6 +156,58 @@ def test_decorators_tuples_none_and_numpy_scalars():
     np.testing.assert_array_equal(out, 3 * x)
     simulate(scale, (x, out), bias=np.int32(-7), count=50, chip="gfx942", grid=1, SCALE=5)
     np.testing.assert_array_equal(out, 5 * x - 7)
+
+
+def test_autotuning_takes_the_first_configuration_that_is_not_pruned_and_fits():
+    def config(size, **options):
+        tiles = {"BM": size, "BN": size, "BK": 32}
+        return triton.Config(tiles, pre_hook=lambda named: tried.append(named["BM"]), **options)
+
+    configs, tried = [config(128), config(16, num_warps=32), config(32), config(64)], []
+    pruning = {"early_config_prune": lambda configs, named, **_: configs[1:]}
+    tuned = triton.autotune(configs, key=[], prune_configs_by=pruning)(kernels.matmul)
+    a, c = normal(0, 32, 32, dtype=np.float16), np.zeros((32, 32), np.float32)
+    simulate(tuned, a, a, c, 32, 32, 32, chip="gfx942", grid=1)
+    assert tried == [16, 32]
+    np.testing.assert_allclose(c, a.astype(np.float64) @ a, atol=1e-4)
+
+
+def test_tiles_that_overflow_lds_are_refused():
+    with pytest.raises(lw.CompileError, match="bytes of LDS, and gfx942 has 65536"):
+        check_matmul("gfx942", np.float16, (64, 64, 512), (64, 64, 256), num_stages=3, num_warps=16)
+
+
+@triton.jit
+def gather_arrays(table, out, BLOCK: tl.constexpr):
+    source = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    lanes = tl.arange(0, BLOCK)
+    tl.store(out + tl.program_id(0) * BLOCK + lanes, tl.load(source + lanes))
+
+
+def test_a_table_of_addresses_reaches_the_pointees_and_nothing_else():
+    arrays, out = [normal(seed, 70) for seed in range(3)], np.zeros((3, 64), np.float32)
+    table = np.array([arrays[2].ctypes.data, arrays[0][6:].ctypes.data, arrays[1].ctypes.data])
+    simulate(gather_arrays, table, out, 64, chip="gfx942", grid=3, pointees=arrays)
+    np.testing.assert_array_equal(out, [arrays[2][:64], arrays[0][6:], arrays[1][:64]])
+    with pytest.raises(lw.KernelFault, match=r"pointees\[0\]"):
+        simulate(gather_arrays, table + 4, out, 64, chip="gfx942", grid=3, pointees=arrays)
+    with pytest.raises(lw.KernelFault, match="help: .*pointees="):
+        simulate(gather_arrays, table, out, 64, chip="gfx942", grid=3)
+    with pytest.raises(lw.Error, match=r"pointees\[1\].*int"):
+        simulate(gather_arrays, table, out, 64, chip="gfx942", grid=3, pointees=[out, 7])
+
+
+@triton.jit
+def strided_copy(x, out, stride, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(out + lanes, tl.load(x + lanes * stride))
+
+
+@pytest.mark.parametrize("step", [3, -1, -2])
+def test_strided_and_reversed_views(step):
+    view, out = normal(0, 200)[1:][::step][:64], np.zeros(64, np.float32)
+    simulate(strided_copy, view, out, step, 64, chip="gfx942", grid=1)
+    np.testing.assert_array_equal(out, view)
 
 
 @triton.jit
@@ -198,11 +264,20 @@ def test_bf16_torch_tensors_are_used_in_place():
     assert torch.equal(out, x + y)
 
 
+def test_parameters_and_reinterpreted_tensors():
+    torch = optional("torch")
+    x, out = normal(1, 64, dtype=ml_dtypes.float8_e5m2), torch.nn.Parameter(torch.zeros(64))
+    codes = triton.reinterpret(torch.from_numpy(x.view(np.uint8)), tl.float8e5)
+    simulate(convert, codes, out, 64, chip="gfx942", grid=1)
+    assert out.tolist() == x.astype(float).tolist()
+
+
 @pytest.mark.parametrize(
     ("change", "message", "source"),
     [
         ({"BLOCK": 100}, "power of 2", "tl.arange"),
         ({"num_wraps": 2}, "did you mean num_warps", "def "),
+        ({"num_warps": 32}, "num_warps=16 at most", "def "),
         ({"num_warps": 3}, "power of 2", "def "),
         ({"x": np.zeros(8, np.complex64)}, "complex64", "def "),
         ({"x": [1.0]}, "list", "def "),

@@ -153,7 +153,8 @@ class _Specialisations:
             problem = problem.__cause__
         reason = getattr(problem, "error_message", None) or problem
         kind = UnfitError if isinstance(problem, CompileTimeAssertionFailure) else CompileError
-        return kind(f"Triton cannot compile this for {self.chip}: {reason}", location)
+        note = "Triton has printed the cause on standard error" if "PassManager" in str(reason) else None
+        return kind(f"Triton cannot compile this for {self.chip}: {reason}", location, note)
 
 
 def _source_class(function: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from triton.runtime import Autotuner, Heuristics, JITFunction
 
 from lanewise.hardware.chips import Chip
-from lanewise.ir.diagnostics import Error
+from lanewise.ir.diagnostics import Error, KernelFault
 from lanewise.progress import Progress
 from lanewise.simulator import launch
 from lanewise.target import find_chip
@@ -42,20 +42,27 @@ def simulate(
     """
     kernel, named = _select(jit_function, find_chip(chip), args, keywords)
     sizes = grid(named) if callable(grid) else grid
-    launch.simulate(
-        kernel_program(kernel, len(pointees)),
-        *(value for _, value in runtime_arguments(kernel.signature, named)),
-        *(np.empty(size * np.prod(sizes), np.uint8) if size else None for size in kernel.scratch_bytes),
-        *pointee_arguments(pointees),
-        chip=chip,
-        grid=sizes,
-        block=kernel.block,
-        lds_bytes=kernel.lds_bytes,
-        fast=fast,
-        threads=threads,
-        timeout=timeout,
-        progress=progress,
-    )
+    scratch = [np.empty(size * np.prod(sizes), np.uint8) if size else None for size in kernel.scratch_bytes]
+    values = [value for _, value in runtime_arguments(kernel.signature, named)]
+    try:
+        launch.simulate(
+            kernel_program(kernel, len(pointees)),
+            *values,
+            *scratch,
+            *pointee_arguments(pointees),
+            chip=chip,
+            grid=sizes,
+            block=kernel.block,
+            lds_bytes=kernel.lds_bytes,
+            fast=fast,
+            threads=threads,
+            timeout=timeout,
+            progress=progress,
+        )
+    except KernelFault as fault:
+        if "into no array" in fault.message and "inttoptr i64" in kernel.text:
+            fault.help = "if the pointer was made from an address, pass its array in pointees=[...]"
+        raise
 
 
 def _select(function: Any, chip: Chip, args: tuple[Any, ...], keywords: dict[str, Any]) -> _Selected:

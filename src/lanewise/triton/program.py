@@ -56,7 +56,7 @@ class _KernelProgram(TextProgram):
 kernel_program = lru_cache(maxsize=256)(_KernelProgram)
 
 
-def _add_pointees(kernel: Op, count: int) -> None:
+def _add_pointees(kernel: Any, count: int) -> None:
     """The simulator's pointers are no host addresses, so an integer is translated as it becomes a pointer."""
     pointees = [list(map(kernel.body.entry.add_argument, _POINTEE_TYPES)) for _ in range(count)]
     kernel.function_type = FuncType(tuple(argument.type for argument in kernel.body.entry.args), ())

@@ -8,11 +8,11 @@ from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.types import FuncType, ptr
-from lanewise.ir.attributes import Attribute, IntegerAttr
+from lanewise.ir.attributes import FALSE, Attribute, IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.dialect import find_op
-from lanewise.ir.types import Type, i64
+from lanewise.ir.types import Type, i1, i64
 from lanewise.llvmir.instructions import SIZE_FUNCTIONS
 from lanewise.llvmir.reading.attributes import (
     CONVENTIONS,
@@ -119,7 +119,7 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
     cls = _intrinsic_class(name) if name.startswith("llvm.") else None
     if cls is None:
         return None
-    arguments, attrs = dict(enumerate(site.arguments)), {}
+    arguments, attrs = dict(enumerate(_as_in_llvm_22(cls, site.arguments))), {}
     for position, key in cls.intrinsic.immediates:
         if position not in arguments or not isinstance(arguments[position].operand, IntegerAttr):
             return None
@@ -128,6 +128,16 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
         alignment = arguments[cls.aligned].attrs.get("llvm.align")
         attrs["alignment"] = cls.declaration.fields["alignment"].wrap(alignment.value if alignment else 1)
     return _fitted(r, cls, _values(r, list(arguments.values())), site, attrs)
+
+
+def _as_in_llvm_22(cls: Any, arguments: list[_Argument]) -> list[_Argument]:
+    """Later versions dropped the flags that negate A and B from gfx1250's float matrix instructions."""
+    signs = [position for position, key in cls.intrinsic.immediates if key in ("signA", "signB")]
+    arguments = list(arguments)
+    if arguments and arguments[0].type is not i1:
+        for position in sorted(signs):
+            arguments.insert(position, _Argument(FALSE, i1, {}))
+    return arguments
 
 
 def _intrinsic_class(name: str) -> Any:

@@ -174,6 +174,10 @@ class ConstantReader:
     def _compound(self, type: Any) -> Operand:
         cursor = self.cursor
         start = cursor.position
+        if scalars_in(type)[0] > MAX_CONSTANT_ELEMENTS:
+            raise cursor.error(
+                f"this constant has more than {MAX_CONSTANT_ELEMENTS} elements, which is the limit"
+            )
         if cursor.peek().startswith('c"'):
             text = StringAttr(cursor.name("c"))
             if type is not ArrayType(len(text.data), i8):
@@ -195,12 +199,13 @@ class ConstantReader:
         wanted = [member_type(type, position) or type.element for position in range(len(items))]
         if len(items) != length or [item_type for _, item_type in items] != wanted:
             raise cursor.error(f"these are not the members of a {spell_type(type)}", start)
-        return self._dense(items, type) or self._assembled(items, type)
+        return self._dense(items, type, start) or self._assembled(items, type)
 
-    def _dense(self, items: list[tuple[Operand, Type]], type: Type) -> Attribute | None:
+    def _dense(self, items: list[tuple[Operand, Type]], type: Type, at: int) -> Attribute | None:
         dense, codes = _dense_type(type), list[int]()
         if dense is None:
             return None
+        self.cursor.spell_out(scalars_in(type)[0] if isinstance(type, ArrayType) else len(items), at)
         for item, item_type in items:
             if isinstance(item, DenseElementsAttr):
                 codes += item.all_codes

@@ -28,10 +28,10 @@ _match_integer = re.compile(r"[-+]?\d+", re.ASCII).fullmatch
 
 
 class LLVMSource(Source):
-    # A label or a field's name keeps its colon.
+    # A label or a field's name keeps its colon. A comment that is never closed is one token.
     pattern = re.compile(
-        r"""\s*+(?: (?: ;[^\n]*+ | /\*(?s:.*?)(?:\*/|\Z) ) \s*+ )*+
-        ( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | \S | \Z )""",
+        r"""\s*+(?: (?: ;[^\n]*+ | /\*(?s:.*?)\*/ ) \s*+ )*+
+        ( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | /\*(?s:.*) | \S | \Z )""",
         re.VERBOSE | re.ASCII,
     )
 
@@ -40,6 +40,9 @@ class Cursor(TokenReader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         tokens = self.tokens
+        last = next((n for n in reversed(range(len(tokens))) if tokens[n]), 0)
+        if tokens[last].startswith("/*"):
+            raise self.error("this comment is never closed", last)
         # Where each metadata node, attribute group and named type starts: they may be used before that.
         self.definitions = {
             tokens[n - 1]: n + 1 + (tokens[n + 1] == "type")
@@ -49,6 +52,7 @@ class Cursor(TokenReader):
         self.attribute_groups: dict[str, dict[str, str | None]] = {}  # those read so far
         self._types: dict[str, Type] = {word: FLOATS[name] for name, word in FLOAT_NAMES.items()}
         self._nesting: dict[Type, int] = {}
+        self._spelt_out = 0
 
     @contextmanager
     def at(self, position: int) -> Iterator[None]:
@@ -92,6 +96,13 @@ class Cursor(TokenReader):
             self.position += 1
             if not closers:
                 return
+
+    def spell_out(self, count: int, at: int) -> None:
+        """Count the elements that a short form stands for, which could otherwise fill the memory."""
+        self._spelt_out += count
+        if self._spelt_out > limits.MAX_TOKENS:
+            problem = f"the masks and constants up to here spell out more than {limits.MAX_TOKENS} elements"
+            raise self.error(f"{problem}, which is the limit", at)
 
     def integer(self) -> int:
         token = self.peek()

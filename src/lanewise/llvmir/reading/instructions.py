@@ -74,30 +74,8 @@ def _keyword(cursor: Cursor, kind: Enum) -> str:
     return word
 
 
-@_reads(
-    *[
-        "add",
-        "sub",
-        "mul",
-        "shl",
-        "sdiv",
-        "udiv",
-        "ashr",
-        "lshr",
-        "srem",
-        "urem",
-        "and",
-        "or",
-        "xor",
-        "fadd",
-        "fsub",
-        "fmul",
-        "fdiv",
-        "frem",
-        "icmp",
-        "fcmp",
-    ]
-)
+@_reads("add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl", "ashr", "lshr", "and", "or", "xor")
+@_reads("fadd", "fsub", "fmul", "fdiv", "frem", "icmp", "fcmp")
 def _binary(r: BodyReader, opcode: str) -> Value:
     cls, fields = _class_and_flags(r, opcode)
     if opcode.endswith("cmp"):
@@ -140,6 +118,7 @@ def _shuffle(r: BodyReader, opcode: str) -> Value:
     if cursor.peek() == "<":
         mask = cursor.list_in("<>", index)
     else:
+        cursor.spell_out(type.count, at)
         mask = (cursor.list_in("()", index) if cursor.accept("splat") else [index(typed=False)]) * type.count
     if len(mask) != type.count:
         raise cursor.error(f"this mask needs {type.count} indices", at)
