@@ -10,7 +10,7 @@ from support import ROOT
 from lanewise.cli.main import main
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/language.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/language.md", "docs/kernels.md"])
 def test_a_pages_python_runs_as_one_program(page, tmp_path):
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"))
     assert blocks

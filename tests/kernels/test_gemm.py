@@ -103,7 +103,7 @@ def test_a_narrow_result_from_torch_tensors():
         torch.randint(-9, 9, shape, generator=torch.manual_seed(0)).bfloat16()
         for shape in [(20, 30), (30, 9)]
     )
-    got = lw.kernels.matmul(a, b, chip="gfx942", dtype=ml_dtypes.bfloat16, fast=True)
+    got = lw.kernels.matmul(a, b, chip="gfx942", dtype=torch.bfloat16, fast=True)
     assert np.array_equal(got, (a.double() @ b.double()).numpy().astype(ml_dtypes.bfloat16))
 
 

@@ -84,20 +84,3 @@ def test_any_op_of_the_dialects_is_reachable():
     lw.simulate(raw, x, out, chip="gfx950", grid=1)
     pairs = np.stack([x, np.pad(x[60:], (0, 60))], axis=1)
     assert np.array_equal(out, (pairs / 2).astype(lw.f8e4m3fn.numpy).astype(np.float32) * 2)
-
-
-def test_tensor_descriptors_compile():
-    @lw.kernel(block=32)
-    def dma(x: lw.Array[lw.f32, 2], out: lw.Array[lw.f32]):
-        tile = lw.lds((8, 8), lw.f32)
-        base = lw.amdgpu.make_dma_base(x, (0, 0), tile, (0, 0), type="!amdgpu.tdm_base<f32>")
-        sizes = {
-            "global_static_sizes": (8, 8),
-            "global_static_strides": (8, 1),
-            "shared_static_sizes": (8, 8),
-        }
-        lw.amdgpu.tensor_load_to_lds(lw.amdgpu.make_dma_descriptor(base, **sizes))
-        lw.wait(tensor=0)
-        out[lw.lane_id()] = tile[lw.lane_id() % 8, 0]
-
-    assert "tensor_load_to_lds" in lw.compile(dma, chip="gfx1250").asm

@@ -13,10 +13,10 @@ from lanewise.kernels.mxfp4 import (
 from lanewise.kernels.rows import rms_norm, rms_norm_kernel, softmax, softmax_kernel
 
 __all__ = [
-    "flash_attention_kernel",
     "dequantize_mxfp4",
     "dequantize_mxfp4_kernel",
     "flash_attention",
+    "flash_attention_kernel",
     "matmul",
     "matmul_kernel",
     "matmul_mxfp4",

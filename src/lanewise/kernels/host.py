@@ -17,16 +17,17 @@ def ceil_div(count: Any, size: int) -> Any:
 
 
 def element_type(given: Any, allowed: Sequence[DType], what: str) -> DType:
-    """The Lanewise type that `given` names, as a Lanewise or NumPy type."""
+    """The Lanewise type that `given` names, as a Lanewise, NumPy or torch type."""
+    name = given
     if not isinstance(given, DType):
         import numpy as np
 
         try:
-            given = np.dtype(given)
-        except TypeError:
-            given = repr(given)
+            name = given = str(np.dtype(given))
+        except (TypeError, ValueError):
+            name = str(given).removeprefix("torch.")
     for dtype in allowed:
-        if given is dtype or (not isinstance(given, (DType, str)) and given == dtype.numpy):
+        if given is dtype or (isinstance(name, str) and name == str(dtype.numpy)):
             return dtype
     raise Error(
         f"{what} must be {listed([dtype.numpy for dtype in allowed], 'or')}, not {given}",

@@ -91,6 +91,12 @@ class Kernel:
             help=f'write lw.simulate({self.name}, ..., chip="gfx942", grid=...); a helper needs no decorator',
         )
 
+    __getitem__ = __call__  # as in Triton's kernel[grid](...)
+
+    def __reduce__(self) -> str:
+        """By name, as a function is."""
+        return self._closure.function.__qualname__
+
     def _checked_block(self, block: Any) -> tuple[int, ...] | None:
         if block is None:
             return None

@@ -50,7 +50,8 @@ _RULES: dict[str, Callable[..., Bits]] = {
     "arith.andi": lambda a, b: Bits(a.ones & b.ones, a.possible & b.possible & ~(a.ones & b.ones)),
     "arith.shli": lambda a, b: _multiply(a, Bits(0, -1) if b.unknown else Bits(1 << b.ones, 0)),
     **dict.fromkeys(["arith.shrui", "arith.shrsi"], _shift_right),
-    **dict.fromkeys(["arith.extsi", "arith.extui"], lambda a: a),
+    "arith.extsi": lambda a: a,
+    "arith.extui": lambda a: a,
 }
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from lanewise.dialects.amdgpu.cross_lane import DPP_KIND
 from lanewise.dialects.gpu.threads import REDUCTION
-from lanewise.ir import attributes
 from lanewise.ir.diagnostics import listed
 from lanewise.language.arithmetic import emit, maximum, minimum, where
 from lanewise.language.context import builder, inlined, refuse
@@ -15,6 +14,7 @@ from lanewise.language.conversion import convert, fitted, integer, promoted, to_
 from lanewise.language.dtypes import DTYPES, boolean, i32, u64
 from lanewise.language.functions import trailing_zeros
 from lanewise.language.ranges import unroll
+from lanewise.language.raw_ops import plain_attribute
 from lanewise.language.threads import lane_id, wave_size
 from lanewise.language.values import LaneValue, describe, elementwise
 
@@ -41,13 +41,7 @@ def dpp(
         raise refuse(f"{kind!r} is no DPP control", help=f"use {listed(DPP_KIND.cases, 'or')}")
     value = _typed(value)
     old = value if old is None else to_type(fitted(old, value.dtype, "old"), value.type)
-    argument: Any = None
-    if kind == "quad_perm" and isinstance(amount, Iterable):
-        argument = attributes.ArrayAttr(
-            tuple(attributes.integer(lane.__index__(), i32.ir) for lane in amount)
-        )
-    elif amount is not None:
-        argument = attributes.integer(amount.__index__(), i32.ir)
+    argument = plain_attribute(amount)
     masks: dict[str, Any] = {"row_mask": row_mask, "bank_mask": bank_mask, "bound_ctrl": bound_ctrl}
     return emit("amdgpu.dpp", old, value, kind=kind, perm_argument=argument, **masks)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from lanewise.ir import attributes
 from lanewise.ir.attribute_parser import AttributeParser
+from lanewise.ir.attributes import ArrayAttr, Attribute
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed, suggestion
 from lanewise.ir.dialect import find_dialect, op_class
@@ -16,7 +18,7 @@ from lanewise.ir.types import MemRefType, Type, index
 from lanewise.language.arrays import Array
 from lanewise.language.context import builder, refuse
 from lanewise.language.conversion import convert, element_type, integer, promoted
-from lanewise.language.dtypes import DType, ValueType, dtype_of_ir
+from lanewise.language.dtypes import DType, ValueType, dtype_of_ir, i32
 from lanewise.language.swizzling import unswizzled
 from lanewise.language.values import FixedList, LaneValue, Runtime
 from lanewise.language.vectors import as_index
@@ -61,11 +63,7 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
         if not isinstance(field, (Attr, OperandField)):
             raise refuse(f"{cls.name} has no '{key}'", help=suggestion(key, list(declaration.fields)))
         if isinstance(field, Attr):
-            if isinstance(field.kind, Enum) and isinstance(value, str) and value not in field.kind.cases:
-                raise refuse(
-                    f"{value!r} is no {key} of {cls.name}", help=f"use {listed(field.kind.cases, 'or')}"
-                )
-            fields[key] = value.ir if isinstance(value, (DType, ValueType)) else value
+            fields[key] = _attribute(field, value)
         elif field.single or field.optional:
             fields[key] = None if value is None else _operand(field, value)
         else:
@@ -81,6 +79,24 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
     declaration.check(op)
     results = tuple(_result(result, [type, *given.values()]) for result in op.results)
     return results if len(results) > 1 else next(iter(results), None)
+
+
+def _attribute(field: Attr, value: Any) -> Any:
+    kind = field.kind
+    if isinstance(kind, Enum) and isinstance(value, str) and value not in kind.cases:
+        raise refuse(f"{value!r} is no choice for {field.key}", help=f"use {listed(kind.cases, 'or')}")
+    if isinstance(value, (DType, ValueType)):
+        return value.ir
+    return plain_attribute(value) if getattr(kind, "holder", None) is Attribute else value
+
+
+def plain_attribute(value: Any) -> Attribute | None:
+    """For a field that takes any attribute: an i32, or a list of them."""
+    if value is None:
+        return None
+    if isinstance(value, Iterable) and not isinstance(value, Runtime):
+        return ArrayAttr(tuple(attributes.integer(each.__index__(), i32.ir) for each in value))
+    return attributes.integer(value.__index__(), i32.ir)
 
 
 def _type(type: Any) -> Type:

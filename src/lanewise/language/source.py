@@ -42,7 +42,8 @@ def definition_of(code: CodeType, source: Source, caller: Location | None) -> De
         raise CompileError(
             f"the source of {code.co_name} cannot be found, and a kernel is compiled from its source",
             caller or Location(code.co_filename, code.co_firstlineno, 1),
-            help="define it with def in a file or a notebook cell; restart if the file has changed since",
+            note="python -c, standard input, exec and %%time keep no source",
+            help="define it in a file or a plain notebook cell; restart if the file has changed since",
         )
     return found[0]
 
