@@ -18,7 +18,7 @@ def toward_zero(a, b):
     return np.trunc(a / b).astype(a.dtype)
 
 
-@pytest.mark.parametrize(("shape", "dtype"), zip(SHAPES, [np.int32, np.int8, np.int16]))
+@pytest.mark.parametrize(("shape", "dtype"), list(zip(SHAPES, [np.int32, np.int8, np.int16])))
 def test_integer_arithmetic(shape, dtype):
     limits = np.iinfo(dtype)
     a = random((LANES, *shape), dtype, limits.min + 1, limits.max)
@@ -39,7 +39,7 @@ def test_integer_arithmetic(shape, dtype):
     check("\n".join(lines), {"a": a, "b": b, "s": s}, expected)
 
 
-@pytest.mark.parametrize(("shape", "bits"), zip(SHAPES, [64, 32, 8]))
+@pytest.mark.parametrize(("shape", "bits"), list(zip(SHAPES, [64, 32, 8])))
 def test_extended_arithmetic(shape, bits):
     dtype, half = np.dtype(f"i{bits // 8}"), 1 << (bits - 1)
     a, b = (random((LANES, *shape), dtype, -half, half - 1, seed) for seed in (0, 1))
@@ -57,7 +57,7 @@ def test_extended_arithmetic(shape, bits):
     check(body, {"a": a, "b": b}, expected)
 
 
-@pytest.mark.parametrize(("shape", "element"), zip(SHAPES, ["f64", "f16", "f32"]))
+@pytest.mark.parametrize(("shape", "element"), list(zip(SHAPES, ["f64", "f16", "f32"])))
 def test_float_arithmetic_and_comparisons(shape, element):
     rng = np.random.default_rng(0)
     a, b = (rng.uniform(-8, 8, (LANES, *shape)).astype(f"float{element[1:]}") for _ in "ab")
@@ -142,3 +142,13 @@ def test_index_dialect():
 def test_an_op_without_a_lowering_is_refused_at_its_line():
     message, line = refusal('%x = "test.mystery"(%t) : (index) -> f32')
     assert "cannot be lowered" in message and "test.mystery" in line
+
+
+@pytest.mark.parametrize("name", ["math.fma", "vector.fma"])
+def test_a_tiny_addend_breaks_the_tie_of_a_bf16_product(name):
+    """17 * 17 = 289 lies halfway between two bf16 values."""
+    scale = 2.0 ** np.arange(-32, 32)[:, None]
+    a, b = (np.broadcast_to(each, (LANES, 4)).astype(ml_dtypes.bfloat16) for each in (17 * scale, 17))
+    c = (scale * [2.0**-70, -(2.0**-70), 0, 2.0**-25]).astype(ml_dtypes.bfloat16)
+    z = (scale * [290, 288, 288, 290]).astype(ml_dtypes.bfloat16)
+    check(f"%z = {name} %a, %b, %c : vector<4xbf16>", {"a": a, "b": b, "c": c}, {"z": z})

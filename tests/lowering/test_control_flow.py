@@ -158,3 +158,57 @@ def test_a_kernel_cannot_be_called():
     callee = "func.func @other() attributes {gpu.kernel} { return }"
     message, line = refusal("func.call @other() : () -> ()", before=callee)
     assert "calls the kernel @other" in message and "func.call" in line
+
+
+def test_parallel_loops_run_in_one_thread():
+    x = random((LANES, 3, 4))
+    body = """
+        %start = arith.constant 7 : i32
+        %rows = arith.remui %t, %c4 : index
+        %sum, %most = scf.parallel (%i, %j) = (%c0, %c1) to (%rows, %c4) step (%c1, %c2)
+            init (%start, %start) -> (i32, i32) {
+          %e = memref.load %x_all[%t, %i, %j] : !x_all
+          scf.reduce(%e, %e : i32, i32) {
+          ^bb0(%a: i32, %b: i32):
+            %c = arith.addi %a, %b : i32
+            scf.reduce.return %c : i32
+          }, {
+          ^bb0(%a: i32, %b: i32):
+            %c = arith.maxsi %a, %b : i32
+            scf.reduce.return %c : i32
+          }
+        }
+        %least = affine.parallel (%i, %j) = (0, max(1, 2)) to (3, min(4, 9)) step (2, 1) reduce ("mins") -> i32 {
+          affine.prefetch %x_all[symbol(%t), %i, %j], read, locality<3>, data : !x_all
+          %e = affine.load %x_all[symbol(%t), %i, %j] : !x_all
+          affine.yield %e : i32
+        }
+        %turned = memref.alloca_scope -> vector<4x3xi32> {
+          %tile = memref.alloca() : memref<4x3xi32>
+          scf.forall (%i, %j) in (3, %c4) {
+            %e = memref.load %x_all[%t, %i, %j] : !x_all
+            memref.store %e, %tile[%j, %i] : memref<4x3xi32>
+          }
+          %all = vector.load %tile[%c0, %c0] : memref<4x3xi32>, vector<4x3xi32>
+          memref.alloca_scope.return %all : vector<4x3xi32>
+        }"""
+    seen = [x[t, : t % 4, 1::2] for t in T]
+    expected = {
+        "sum": np.int32([each.sum() + 7 for each in seen]),
+        "most": np.int32([each.max(initial=7) for each in seen]),
+        "least": x[:, ::2, 2:].min((1, 2)),
+        "turned": x.transpose(0, 2, 1),
+    }
+    check(body, {"x": x}, expected)
+
+
+def test_a_loop_that_is_mapped_to_threads_is_refused():
+    message, line = refusal("scf.forall (%i) in (4) {} {mapping = [#gpu.thread<x>]}")
+    assert "spread over threads" in message and line.startswith("scf.forall")
+
+
+def test_a_function_as_a_value():
+    twice = "func.func private @twice(%x: i32) -> i32 { %y = arith.addi %x, %x : i32 \n return %y : i32 }"
+    body = "%f = func.constant @twice : (i32) -> i32 \n %y = func.call_indirect %f(%x) : (i32) -> i32"
+    x = random(LANES)
+    check(body, {"x": x}, {"y": 2 * x}, before=twice)

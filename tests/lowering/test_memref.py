@@ -215,3 +215,18 @@ def test_bare_pointers_need_static_memrefs():
     assert x.tolist() == T.tolist()
     message, line = refusal(body, {"x": x}, types={"x": "memref<?xi64>"}, bare_pointers=True)
     assert "bare pointer" in message and "gpu.func" in line
+
+
+def test_a_buffer_that_turns_out_to_span_4_gib_faults():
+    x = random(4)
+    body = """
+        %step = arith.constant {} : index
+        %wide = memref.reinterpret_cast %x to offset: [0], sizes: [4], strides: [%step] : !x to !wide
+        %first = arith.constant 0 : i32
+        %v = amdgpu.raw_buffer_load %wide[%first] : !wide, i32 -> i32
+        memref.store %v, %x[%c1] : !x"""
+    options = {"types": {"wide": "memref<4xi32, strided<[?]>>"}, "block": 1}
+    with pytest.raises(lw.KernelFault, match="smaller than 4 GiB"):
+        run(body.format(2**28), {"x": x}, **options)
+    run(body.format(2**28 - 1), {"x": x}, **options)
+    assert x[1] == x[0]

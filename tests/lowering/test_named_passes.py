@@ -26,6 +26,59 @@ SAME_TEXT = {
           }
           return %r : f32
         }""",
+    "convert-scf-to-cf,strip-debuginfo": """
+        func.func @f(%n: index, %x: f32) -> f32 {
+          %r = scf.parallel (%i, %j) = (%n, %n) to (%n, %n) step (%n, %n) init (%x) -> f32 {
+            scf.reduce(%x : f32) {
+            ^bb0(%a: f32, %b: f32):
+              %c = arith.mulf %a, %b : f32
+              scf.reduce.return %c : f32
+            }
+          }
+          scf.forall (%i) in (4) { "test.effect"(%i) : (index) -> () }
+          %token = gpu.wait async
+          %m, %allocated = gpu.alloc async [%token] (%n) : memref<?xf32>
+          gpu.memset %m, %x : memref<?xf32>, f32
+          gpu.memcpy %m, %m : memref<?xf32>, memref<?xf32>
+          gpu.dealloc %m : memref<?xf32>
+          vector.print %r : f32 punctuation <comma>
+          return %r : f32
+        }""",
+    "loop-invariant-code-motion": """
+        func.func @f(%n: index, %m: memref<?xindex>) {
+          scf.for %i = %n to %n step %n {
+            scf.for %j = %n to %n step %n {
+              %two = arith.constant 2 : index
+              %half = arith.divui %n, %two : index
+              %row = arith.muli %i, %half : index
+              %risky = arith.divui %half, %n : index
+              %read = memref.load %m[%row] : memref<?xindex>
+              memref.store %read, %m[%risky] : memref<?xindex>
+            }
+          }
+          return
+        }""",
+    "fold-memref-alias-ops": """
+        func.func @f(%m: memref<8x8xf32>, %i: index, %j: index) -> vector<2xf32> {
+          %row = memref.subview %m[%i, 2] [1, 4] [1, 1] : memref<8x8xf32> to memref<4xf32, strided<[1], offset: ?>>
+          %v = vector.load %row[%j] : memref<4xf32, strided<[1], offset: ?>>, vector<2xf32>
+          return %v : vector<2xf32>
+        }""",
+    "convert-math-to-llvm": """
+        func.func @f(%a: f32, %v: vector<2x2xf16>, %n: i32) {
+          %0 = math.expm1 %a fastmath<fast> : f32
+          %1 = math.rsqrt %v : vector<2x2xf16>
+          %2 = math.fpowi %a, %n : f32, i32
+          %3 = math.erf %a : f32
+          return
+        }""",
+    "convert-to-llvm,reconcile-unrealized-casts": """
+        func.func @f(%m: memref<?x?xf32>, %i: index, %g: (f32) -> f32) -> f32 {
+          %x = memref.load %m[%i, %i] : memref<?x?xf32>
+          %y = math.sin %x : f32
+          %z = call_indirect %g(%y) : (f32) -> f32
+          return %z : f32
+        }""",
     "convert-arith-to-llvm": """
         func.func @f(%a: i32, %v: vector<2x4xf32>, %i: index) -> (i1, vector<2x4xf32>, i32, i32) {
           %b = arith.muli %a, %a overflow<nsw> : i32
@@ -113,6 +166,18 @@ def test_the_passes_one_after_another_keep_the_meaning():
     assert {op.name.partition(".")[0] for op in module.walk() if not op.symbol_table} == {"llvm", "rocdl"}
     lw.simulate(module, x, out, chip="gfx942", grid=1, block=LANES)
     assert out.tolist() == (x[:, 1:, 1:].sum((1, 2)) + 3000).tolist()
+
+
+def test_a_masked_access_of_spaced_elements_keeps_its_mask():
+    text = """
+        !spaced = memref<8xf32, strided<[2]>>
+        func.func @f(%m: !spaced, %i: index, %c: i1, %pad: vector<4xf32>) {
+          %mask = vector.broadcast %c : i1 to vector<4xi1>
+          %v = vector.maskedload %m[%i], %mask, %pad : !spaced, vector<4xi1>, vector<4xf32> into vector<4xf32>
+          vector.maskedstore %m[%i], %mask, %v : !spaced, vector<4xi1>, vector<4xf32>
+          return
+        }"""
+    assert str(run_passes(text, "amdgpu-maskedload-to-load")) == str(lw.parse(text))
 
 
 def test_no_pass_rewrites_an_op_without_the_mask_around_it():

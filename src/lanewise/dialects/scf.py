@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 scf = Dialect("scf")
 YIELD = "scf.yield"
+LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
 
 
 def types_of(values: Sequence[Value]) -> list[Type]:

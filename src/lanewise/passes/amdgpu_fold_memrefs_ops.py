@@ -75,24 +75,24 @@ def _behind_collapse(b: Builder, view: Op, indices: Sequence[Value]) -> list[Val
     return positions
 
 
-_BEHIND = {
+VIEWS = {
     "memref.subview": _behind_subview,
     "memref.expand_shape": _behind_expansion,
     "memref.collapse_shape": _behind_collapse,
 }
 
 
-def _behind(b: Builder, memref: Value, indices: list[Value]) -> tuple[Value, list[Value]]:
+def behind_view(b: Builder, memref: Value, indices: list[Value]) -> tuple[Value, list[Value]]:
     view = memref.owner
-    return (view.source, _BEHIND[view.name](b, view, indices)) if view.name in _BEHIND else (memref, indices)
+    return (view.source, VIEWS[view.name](b, view, indices)) if view.name in VIEWS else (memref, indices)
 
 
 @rules.rule("amdgpu.gather_to_lds")
 def fold_views(op: GatherToLds, b: Builder) -> Op | None:
-    if op.src.owner.name not in _BEHIND and op.dst.owner.name not in _BEHIND:
+    if op.src.owner.name not in VIEWS and op.dst.owner.name not in VIEWS:
         return None
-    op.src, op.src_indices = _behind(b, op.src, op.src_indices)
-    op.dst, op.dst_indices = _behind(b, op.dst, op.dst_indices)
+    op.src, op.src_indices = behind_view(b, op.src, op.src_indices)
+    op.dst, op.dst_indices = behind_view(b, op.dst, op.dst_indices)
     return op
 
 

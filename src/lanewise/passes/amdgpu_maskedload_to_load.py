@@ -15,7 +15,7 @@ from lanewise.ir.attributes import UNIT
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import i1, index
+from lanewise.ir.types import Type, i1, index
 from lanewise.passes.folding.greedy import rewrite_greedily
 
 rules = RuleSet()
@@ -27,6 +27,12 @@ Term = tuple[int | Value, int | Value]
 def _sole_condition(mask: Value) -> Value | None:
     broadcast = mask.owner
     return broadcast.source if broadcast.name == "vector.broadcast" and broadcast.source.type is i1 else None
+
+
+def _is_contiguous(op: Op, moved: Type) -> bool:
+    """Whether a plain access may take the place of this masked one."""
+    layout = op.base.type.strides_and_offset
+    return bool(layout) and (moved.count == 1 or (layout[0][-1:] == (1,) and moved.rank <= op.base.type.rank))
 
 
 def _branch(b: Builder, build: Callable[[], Value | Op]) -> Block:
@@ -83,12 +89,14 @@ def unmask_load(op: Op, b: Builder) -> Value | Op | None:
             op.base, op.indices, op.mask, op.pass_thru, attrs=op.attrs | {_KEEPS_MASK: UNIT}
         )
 
+    if not _is_contiguous(op, op.result.type):
+        return None
     condition = _sole_condition(op.mask)
     if op.base.type.space is not FAT_RAW_BUFFER:
         if not condition:
             return None
         branches = _branch(b, load), _branch(b, lambda: op.pass_thru)
-    elif _KEEPS_MASK in op.attrs or not op.base.type.strides_and_offset:
+    elif _KEEPS_MASK in op.attrs:
         return None
     elif condition:
         return load_and_select()
@@ -100,7 +108,7 @@ def unmask_load(op: Op, b: Builder) -> Value | Op | None:
 
 @rules.rule("vector.maskedstore")
 def unmask_store(op: Op, b: Builder) -> Op | None:
-    if not (condition := _sole_condition(op.mask)):
+    if not (condition := _sole_condition(op.mask)) or not _is_contiguous(op, op.value_to_store.type):
         return None
     store = _branch(b, lambda: b.vector.store(op.value_to_store, op.base, op.indices))
     return b.scf.if_(condition, then_region=store, types=[])

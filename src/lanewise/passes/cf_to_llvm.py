@@ -8,11 +8,11 @@ from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
-_host_rules = RuleSet()
+host_rules = RuleSet()
 
 
 def run(op: Op, *, index_bitwidth: int = 0) -> None:
-    LlvmRewriter(rules | _host_rules, index_bits=index_bitwidth).run(op)
+    LlvmRewriter(rules | host_rules, index_bits=index_bitwidth).run(op)
 
 
 def _edge(op: Op, b: LlvmRewriter, position: int) -> tuple[Block, list[Value]]:
@@ -41,7 +41,7 @@ def lower_switch(op: Op, b: LlvmRewriter) -> Op:
     return b.insert(Switch.of(b.lowered(op.flag), _edge(op, b, 0), cases))
 
 
-@_host_rules.rule("cf.assert")
+@host_rules.rule("cf.assert")
 def lower_assert_to_abort(op: Op, b: LlvmRewriter) -> tuple[()]:
     with b.ending_unless(op.condition):
         b.call("puts", None, b.string_constant("assert_msg_", op.attrs["msg"]))

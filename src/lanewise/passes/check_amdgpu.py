@@ -25,7 +25,7 @@ from lanewise.target import Target
 
 Check = Callable[[Op, Target], None]
 _CHECKS: dict[str, Check] = {}
-_MAX_BUFFER_BYTES = 2**32 - 1  # Offsets have 32 bits, even where the size has more.
+MAX_BUFFER_BYTES = 2**32 - 1  # Offsets have 32 bits, even where the size has more.
 
 
 def check(op: Op, target: Target) -> None:
@@ -152,9 +152,9 @@ def _check_permlane_swap(op: Op, target: Target) -> None:
 
 
 def _check_buffer_size(op: Op, size: int | None) -> None:
-    if size is not None and size > _MAX_BUFFER_BYTES:
+    if size is not None and size > MAX_BUFFER_BYTES:
         raise op.error(
-            f"needs a buffer of {size} bytes, but 32-bit offsets reach at most {_MAX_BUFFER_BYTES}",
+            f"needs a buffer of {size} bytes, but 32-bit offsets reach at most {MAX_BUFFER_BYTES}",
             help="take a memref.subview of less than 4 GiB first, or use memref.load and memref.store",
         )
 

@@ -5,6 +5,7 @@ LLVM would abort on it, or encode something else without a word.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import prod
 
 from lanewise.dialects.llvm.intrinsic_call import stems
@@ -46,9 +47,12 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
                 raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
             raise op.error(*refusal.args) from None
-    for op in symbols.values():
-        if "rocdl.kernel" in op.attrs:
-            _check_workgroup_size(op)
+    all_lds_fits = (
+        sum(size_of(array.global_type) for array in _in_lds(symbols.values())) <= target.chip.lds_bytes
+    )
+    for op in [op for op in symbols.values() if "rocdl.kernel" in op.attrs]:
+        _check_workgroup_size(op)
+        if not all_lds_fits:
             _check_lds(op, [symbols[name] for name in _reachable(op.sym_name, mentions)], target.chip)
 
 
@@ -117,9 +121,13 @@ def _check_workgroup_size(kernel: Op) -> None:
         raise CompileError(message, kernel.location, help=f"a workgroup has at most {MAX_WORKGROUP_SIZE:,}")
 
 
+def _in_lds(symbols: Iterable[Op]) -> list[Op]:
+    return [op for op in symbols if op.name == "llvm.mlir.global" and op.addr_space == _LDS_SPACE]
+
+
 def _check_lds(kernel: Op, reached: list[Op], chip: Chip) -> None:
     """Padding is left out: it depends on the order that LLVM picks, which needs none for most kernels."""
-    arrays = [op for op in reached if op.name == "llvm.mlir.global" and op.addr_space == _LDS_SPACE]
+    arrays = _in_lds(reached)
     total = sum(size_of(array.global_type) for array in arrays)
     if total > chip.lds_bytes:
         largest = max(arrays, key=lambda array: size_of(array.global_type))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import reduce
-from importlib import import_module
 from operator import or_
 
 from lanewise.dialects.llvm.layout import DATA_LAYOUT
@@ -17,17 +16,15 @@ from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.func_to_llvm import C_INTERFACE
 from lanewise.passes.gpu_lowering import functions, ids, printf, reductions, shuffles
 from lanewise.passes.isolate_device_code import gpu_modules, members
+from lanewise.passes.to_llvm import rules_of
 from lanewise.target import chipset_option
 
-# The dialects that `allowed-dialects` chooses among. Each has a pass module called `<name>_to_llvm`.
-DIALECTS = ("arith", "cf", "func", "index", "math", "memref", "ub", "vector")
 _PRINTF = {"unknown": RuleSet(), "HIP": printf.hip_rules, "OpenCL": printf.opencl_rules}
 
 
-def gather_rules(runtime: str, dialects: Iterable[str] = DIALECTS) -> RuleSet:
+def gather_rules(runtime: str, dialects: Sequence[str] = ()) -> RuleSet:
     sets = [module.rules for module in (functions, ids, shuffles, reductions, amdgpu_to_rocdl, math_to_rocdl)]
-    sets += [import_module(f"lanewise.passes.{name}_to_llvm").rules for name in dialects]
-    return reduce(or_, sets, _PRINTF[runtime])
+    return reduce(or_, sets, _PRINTF[runtime]) | rules_of(dialects)
 
 
 def run(
@@ -41,11 +38,7 @@ def run(
 ) -> None:
     if runtime not in _PRINTF:
         raise CompileError(f"unknown runtime '{runtime}'", help=f"choose {listed(_PRINTF, 'or')}")
-    if unknown := [name for name in allowed_dialects if name not in DIALECTS]:
-        raise CompileError(
-            f"no lowering to LLVM for {listed(unknown)}", help=f"choose among {listed(DIALECTS)}"
-        )
-    chip, rules = chipset_option(chipset, op.location), gather_rules(runtime, allowed_dialects or DIALECTS)
+    chip, rules = chipset_option(chipset, op.location), gather_rules(runtime, allowed_dialects)
     for module in gpu_modules(op):
         module.attrs.setdefault("llvm.data_layout", StringAttr(DATA_LAYOUT))
         for function in members(module):

@@ -66,16 +66,18 @@ def _wrap(module: Op) -> Op:
     body = Block()
     for op in ops:
         body.append(op)
-    if not any(map(is_kernel, ops)):
-        called = {inner.callee for op in ops for inner in op.walk() if inner.name == "func.call"}
+    if not any(is_kernel(op) or getattr(op, "c_conv", "") == "amdgpu_kernelcc" for op in ops):
+        used = {attribute for op in ops for inner in op.walk() for attribute in inner.attrs.values()}
         for op in ops:
-            if _could_be_launched(op) and op.sym_name not in called:
+            if _could_be_launched(op) and SymbolRefAttr(op.sym_name) not in used:
                 op.attrs["gpu.kernel"] = UNIT
     return GpuModule.build(sym_name="kernels", body=body, location=module.location)
 
 
 def _could_be_launched(op: Op) -> bool:
-    return op.name == "func.func" and op.sym_visibility in (None, "public") and not op.function_type.results
+    if op.name not in ("func.func", "llvm.func") or _is_declaration(op) or op.function_type.results:
+        return False
+    return op.sym_visibility in (None, "public") and getattr(op, "linkage", "external") == "external"
 
 
 def _is_declaration(op: Op) -> bool:

@@ -10,12 +10,12 @@ from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import CAST, RuleSet
-from lanewise.ir.types import spell_types
-from lanewise.passes import expand_strided_metadata, lower_affine, scf_to_cf
+from lanewise.ir.types import VectorType, spell_types
+from lanewise.passes import expand_strided_metadata, lower_affine, reconcile_unrealized_casts, scf_to_cf
 from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.gpu_to_rocdl import gather_rules
 from lanewise.passes.memref_lowering import device_memory
-from lanewise.passes.vector_lowering import masking
+from lanewise.passes.vector_lowering import buffer_gathers, masking, scalarizing
 from lanewise.target import Target
 
 _shortcuts = RuleSet()
@@ -36,8 +36,10 @@ def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
 
 _ACCESS_RULES = lower_affine.access_rules | masking.rules
 _RULES = (
-    _shortcuts
+    reconcile_unrealized_casts.rules
+    | _shortcuts
     | device_memory.rules
+    | buffer_gathers.rules
     | expand_strided_metadata.rules
     | lower_affine.rules
     | scf_to_cf.rules
@@ -60,7 +62,10 @@ def lower_kernels(module: Op, target: Target) -> None:
         region.blocks = [block for block in region.blocks if block in reached]
     device_memory.mark_carried_allocations(ops)
     device.attrs["llvm.data_layout"] = StringAttr(DATA_LAYOUT)
-    KernelRewriter(_RULES, target).run(device)
+    (rewriter := KernelRewriter(_RULES, target)).run(device)
+    vectors = [type for type in rewriter.types if isinstance(type, VectorType)]
+    if any(map(scalarizing.is_awkward, [rewriter.row_type(type) for type in vectors])):
+        KernelRewriter(scalarizing.rules, target).run(device)
     remove_dead_ops(device)
     _refuse_leftovers(device)
 

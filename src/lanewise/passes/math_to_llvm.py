@@ -1,4 +1,4 @@
-"""Lowers to LLVM's intrinsics the math ops that AMD GPUs do without a library."""
+"""Lowers math ops to LLVM's intrinsics. `rules` has only those that AMD GPUs do without a library."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any
 
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
+from lanewise.ir.types import Type
 from lanewise.passes.conversion.rewriter import LlvmRewriter
 from lanewise.passes.conversion.types import is_small_float
 
-rules = RuleSet()
+rules, _host_rules = RuleSet(), RuleSet()
 
+_SAME_NAME = "acos asin atan atan2 ceil cos cosh exp2 floor log10 log2 sin sinh tan tanh"
 _ON_FLOATS = {
     "math.absf": "fabs",
     **{
@@ -32,11 +34,33 @@ _OTHERS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+_IN_A_LIBRARY = {
+    **{"math.powf": "pow", "math.fpowi": "powi"},
+    **{f"math.{name}": name for name in _SAME_NAME.split()},
+}
+
+
+def run(op: Op, *, approximate_log1p: bool = True) -> None:
+    LlvmRewriter(host_rules(approximate_log1p)).run(op)
+
+
+def host_rules(approximate_log1p: bool = True) -> RuleSet:
+    """As in MLIR, the classes of float that have no rule of their own stay."""
+    chosen = rules | _host_rules
+    for name in "math.isinf", "math.isnormal", *["math.log1p"] * (not approximate_log1p):
+        del chosen.by_name[name]
+    return chosen
+
+
+@_host_rules.rule(*_IN_A_LIBRARY)
 @rules.rule(*_ON_FLOATS, *_OTHERS)
 def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.operands[0].type):
         return None
-    name, fields = _OTHERS.get(op.name) or (_ON_FLOATS[op.name], {"fastmath_flags": op.fastmath})
+    name, fields = _OTHERS.get(op.name) or (
+        (_ON_FLOATS | _IN_A_LIBRARY)[op.name],
+        {"fastmath_flags": op.fastmath},
+    )
     return b.map_rows(
         lambda row, *rows: b.op(f"llvm.intr.{name}", *rows, type=row, **fields),
         op.result.type,
@@ -47,3 +71,19 @@ def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
 @rules.rule("math.sincos")
 def split_sincos(op: Op, b: LlvmRewriter) -> Sequence[Value]:
     return [b.op(name, op.operand, fastmath=op.fastmath) for name in ("math.sin", "math.cos")]
+
+
+@_host_rules.rule("math.expm1", "math.log1p", "math.rsqrt")
+def compose(op: Op, b: LlvmRewriter) -> Value | None:
+    if is_small_float(op.result.type):
+        return None
+
+    def build(type: Type, row: Value) -> Value:
+        one, flags = b.number(1, type), {"fastmath_flags": op.fastmath}
+        if op.name == "math.expm1":
+            return b.llvm.fsub(b.llvm.intr_exp(row, **flags), one, **flags)
+        if op.name == "math.log1p":
+            return b.llvm.intr_log(b.llvm.fadd(one, row, **flags), **flags)
+        return b.llvm.fdiv(one, b.llvm.intr_sqrt(row, **flags), **flags)
+
+    return b.map_rows(build, op.result.type, b.lowered(op.operand))

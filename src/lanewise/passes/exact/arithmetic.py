@@ -10,6 +10,7 @@ from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import Type, i32, i64, index
 from lanewise.passes.conversion.types import is_small_float
+from lanewise.passes.exact import software
 from lanewise.passes.exact.formula import Term
 from lanewise.passes.packed_floats import as_float
 
@@ -39,6 +40,15 @@ def classify_small(op: Op, b: Rewriter) -> Value | None:
     return (normal & size.apply("math.isfinite")).value
 
 
+@rules.rule(*_FUSED)
+def fuse_bf16(op: Op, b: Rewriter) -> Value | None:
+    """The product is exact in f64, but a far smaller addend, which may break a tie, would vanish in the sum."""
+    if op.result.type.element is not bf16:
+        return None
+    left, right, addend = (Term(b, as_float(b, operand, f64)) for operand in op.operands)
+    return as_float(b, software.add_to_odd(left * right, addend).value, bf16)
+
+
 @rules.rule(*_COMPUTING)
 def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
     """f32 has over twice the digits, so rounding again gives what rounding once would, for + - * / and sqrt."""
@@ -52,7 +62,7 @@ def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
         return None
     # A fused sum needs more digits than f32 has, and a product of E8M0 values more range.
     small = lacking[0].type.element
-    wide = f64 if (op.name in _FUSED and small is not bf16) or not small.format.has_zero else f32
+    wide = f64 if op.name in _FUSED or not small.format.has_zero else f32
     if op.name == "vector.contract" and not is_lacking(op.result.type):
         wide = op.result.type.element
     twin = op.clone({value: as_float(b, value, wide) for value in dict.fromkeys(lacking)})

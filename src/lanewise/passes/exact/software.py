@@ -106,6 +106,16 @@ def round_to_odd(double: Term) -> Term:
     return (inward | back.differs(double).resized(i32)).cast("bitcast", f32)
 
 
+def add_to_odd(left: Term, right: Term) -> Term:
+    """The same for a sum, in the type of its terms. What rounding dropped comes from Knuth's two-sum."""
+    total = left + right
+    share = total - left
+    dropped = (left - (total - share)) + (right - share)
+    code = total.code()
+    inward = code - ((code ^ dropped.code()) < 0).resized(code.element)
+    return total.unless(dropped.differs(0), (inward | 1).cast("bitcast", total.element))
+
+
 def integer_to_odd(integer: Term, signed: bool) -> Term:
     """The same for an integer of any width."""
     for bits in range(_DOUBLE_BITS, integer.element.bits, _DOUBLE_BITS - _ODD_BITS):

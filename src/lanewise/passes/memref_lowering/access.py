@@ -16,6 +16,7 @@ from lanewise.passes.conversion.types import PRIVATE, address_space, is_small_fl
 
 rules = RuleSet()
 
+_ATOMIC_WIDTHS = (8, 16, 32, 64)
 _ATOMIC_OPERATIONS = {
     **{"addf": "fadd", "addi": "add", "assign": "xchg", "andi": "_and", "ori": "_or", "xori": "_xor"},
     **{"maxs": "max", "mins": "min", "maxu": "umax", "minu": "umin"},
@@ -66,6 +67,8 @@ def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -
     address, type = Descriptor(b, op.memref).element_pointer(op.indices), b.types[op.result.type]
     bits = IntegerType(type.bits)
     word = b.stored_type(op.memref.type, bits)
+    if word.bits not in _ATOMIC_WIDTHS:
+        raise op.error(f"cannot update {op.result.type} in one step", help="use 8, 16, 32 or 64 bits")
     loop, after = Block([word]), Block()
     atomically = {"ordering": "monotonic", "alignment": size_of(word)} if b.exact else {}
     b.jump(loop, b.llvm.load(address, type=word, **atomically))
@@ -84,7 +87,7 @@ def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
     value, kind = b.lowered(op.value), op.kind
     if is_small_float(op.value.type) and kind != "assign":
         return None
-    if b.stored_type(op.memref.type, value.type) is not value.type or kind not in _ATOMIC_OPERATIONS:
+    if value.type.bits not in _ATOMIC_WIDTHS or kind not in _ATOMIC_OPERATIONS:
         name = atomic_operation(kind)
         return _update_in_loop(op, b, lambda old: value if kind == "assign" else b.op(name, old, value))
     address = Descriptor(b, op.memref).element_pointer(op.indices)

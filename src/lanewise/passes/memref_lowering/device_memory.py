@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.dialects.llvm.types import ArrayType
+from lanewise.dialects.scf import LOOPS
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
@@ -28,16 +29,13 @@ def mark_carried_allocations(ops: Sequence[Op]) -> None:
                 op.attrs[OUTLIVES_ROUND] = UNIT
 
 
-_LOOPS = ("scf.for", "scf.while", "scf.parallel", "scf.forall", "affine.for", "affine.parallel")
-
-
 def _may_close_loop(op: Op) -> bool:
-    return op.terminator and bool(op.successors or op.parent_op.name in _LOOPS)
+    return op.terminator and bool(op.successors or op.parent_op.name in LOOPS)
 
 
 def _is_in_loop(op: Op) -> bool:
     while not op.isolated:
-        if op.name in _LOOPS or op.parent is not op.parent.parent.entry:
+        if op.name in LOOPS or op.parent is not op.parent.parent.entry:
             return True
         op = op.parent_op
     return False
