@@ -79,6 +79,21 @@ def test_line_ends_byte_order_marks_and_tabs(start, newline, indent, tmp_path):
     assert result_of(runpy.run_path(str(path))["k"]) == 7
 
 
+def test_an_edit_counts_only_once_the_file_is_run_again(tmp_path):
+    text = """import lanewise as lw
+def make():
+    @lw.kernel(block=1)
+    def k(out: lw.Array[lw.f32]):
+        out[0] = 1
+    return k
+"""
+    (path := tmp_path / "edited.py").write_text(text)
+    make = runpy.run_path(str(path))["make"]
+    assert result_of(make()) == 1
+    path.write_text(text.replace("= 1", "= 22"))
+    assert [result_of(each()) for each in (make, runpy.run_path(str(path))["make"])] == [1, 22]
+
+
 def test_mlir_22_reads_the_text():
     mma = lw.matrix(32, 32, 16, a=lw.f16)
 

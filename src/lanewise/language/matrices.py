@@ -13,7 +13,7 @@ from lanewise.language.arrays import Array
 from lanewise.language.bitcasts import bitcast, reinterpreted
 from lanewise.language.context import builder, current, inlined, refuse
 from lanewise.language.conversion import convert, fitted, integer, to_type
-from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8
+from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u4, u8, u32
 from lanewise.language.known_bits import alignment
 from lanewise.language.lanes import COMBINERS, wave_reduce
 from lanewise.language.ranges import no_unroll
@@ -156,13 +156,17 @@ class Matrix:
         col = _in_bytes(col, bits)
         fill = _UNIT_SCALE if dtype is f8e8m0fnu and as_bytes else int(dtype is f8e8m0fnu)
 
-        def gather(read: Callable[[tuple[Any, Any], int], Any]) -> Fragment:
-            count = _in_bytes(tiling.run, bits)
-            parts = [vector([read(at, count) for at in places]) for places in _places(tiling, row, col, bits)]
+        def gather(read: Callable[[tuple[Any, Any], int | None], Any]) -> Fragment:
+            count = _in_bytes(tiling.run, bits) if tiling.run > 1 else None
+            parts = [
+                vector([_in_words(read(at, count)) for at in places])
+                for places in _places(tiling, row, col, bits)
+            ]
             return Fragment(role, tiling, parts)
 
         inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits)))
-        return _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
+        found = _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
+        return found.with_parts(reinterpreted(part, array.dtype) for part in found.parts)
 
     def store(self, array: Array, row: Any, column: Any, acc: Fragment) -> None:
         """Into an [M, N] array. What falls outside it is left out."""
@@ -260,6 +264,14 @@ def _in_bytes(count: Any, bits: int) -> Any:
     return count if bits == 8 else count // 2 if bits == 4 else count // 4 * 3
 
 
+def _in_words(run: LaneValue) -> Any:
+    """LLVM aborts on some vectors of 4-bit elements that are put together one by one."""
+    if run.dtype.bits != 4:
+        return run
+    codes = [u32(bitcast(each, u4)) << position % 8 * 4 for position, each in enumerate(run)]
+    return vector([sum(codes[first : first + 8]) for first in range(0, len(codes), 8)])
+
+
 def _groups(k: Any, size: int) -> Any:
     """`k // size`, where a fragment cannot start inside a byte, or among values that share a scale."""
     if alignment(k := integer(k, "k")) % size:
@@ -309,7 +321,7 @@ def _scatter(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any,
 def _write_whole(array: Array, tiling: Tiling, row: Any, col: Any, parts: tuple[Any, ...]) -> None:
     for part, places in zip(parts, _places(tiling, row, col)):
         for item, at in zip(tiling.runs(), places):
-            array.write(at, part[item : item + tiling.run])
+            array.write(at, part[item : item + tiling.run] if tiling.run > 1 else part[item])
 
 
 @inlined

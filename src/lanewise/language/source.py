@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -27,10 +28,34 @@ class Source(NamedTuple):
 
 
 def source_of(function: FunctionType) -> Source:
-    """Notebooks and doctests put their cells in `linecache` too."""
-    file = function.__code__.co_filename
-    linecache.checkcache(file)
-    return Source(file, linecache.getlines(file, function.__globals__))
+    """Notebooks and doctests put their cells in `linecache` too.
+
+    A file may be edited while a session runs, and reloaded or not. So the texts that it has had are kept.
+    """
+    code = function.__code__
+    linecache.checkcache(file := code.co_filename)
+    latest, seen = Source(file, linecache.getlines(file, function.__globals__)), _versions(file)
+    if latest not in seen:
+        seen.appendleft(latest)
+    if len(seen) == 1:
+        return latest
+    return next((each for each in tuple(seen) if code in _compiled("".join(each.lines))), latest)
+
+
+@lru_cache(maxsize=256)
+def _versions(file: str) -> deque[Source]:
+    return deque(maxlen=16)
+
+
+@lru_cache(maxsize=32)
+def _compiled(text: str) -> list[CodeType]:
+    try:
+        found = [compile(text, "", "exec", dont_inherit=True)]
+    except SyntaxError:
+        return []
+    for code in found:
+        found += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return found
 
 
 def definition_of(code: CodeType, source: Source, caller: Location | None) -> Definition:

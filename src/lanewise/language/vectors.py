@@ -60,13 +60,13 @@ def vector(*parts: Any) -> Any:
     ]
     dtype = common_type(scalars).dtype
     pieces, b = [convert(part, dtype) for part in parts], builder()
-    if not all(piece.length for piece in pieces):
+    if any((piece.length or 1) == 1 for piece in pieces):
         elements = [each.ir for piece in pieces for each in (piece if piece.length else [piece])]
         return LaneValue(b.vector.from_elements(elements, type=dtype[len(elements)].ir), dtype)
-    joined = pieces[0]
-    for piece in pieces[1:]:
-        joined = LaneValue(b.vector.shuffle(joined.ir, piece.ir, mask=range(len(joined) + len(piece))), dtype)
-    return joined
+    if len(pieces) == 1:
+        return pieces[0]
+    first, second = vector(pieces[: len(pieces) // 2]), vector(pieces[len(pieces) // 2 :])
+    return LaneValue(b.vector.shuffle(first.ir, second.ir, mask=range(len(first) + len(second))), dtype)
 
 
 def _position(whole: LaneValue, key: Any) -> dict[str, Any]:
