@@ -105,6 +105,32 @@ def test_dynamic_lds_and_raw_pointers_run():
         lw.simulate(REVERSE, x, out, chip="gfx950", grid=2, block=128, lds_bytes=528)
 
 
+def test_constant_expressions_and_ptrtoaddr_run(tmp_path):
+    file, out, start = (
+        tmp_path / "offset.ll",
+        np.zeros(1, np.int32),
+        "i32 ptrtoint (ptr addrspace(3) @lds to i32)",
+    )
+    file.write_text(f"""@lds = addrspace(3) global [64 x i8] poison, align 64
+      define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
+        %start = ptrtoaddr ptr addrspace(3) @lds to i32
+        %offset = sub i32 sub (i32 xor (i32 add nuw nsw ({start}, i32 12), i32 5), i32 2), %start
+        store i32 %offset, ptr addrspace(1) %out
+        ret void
+      }}""")
+    lw.simulate(file, out, chip="gfx942", grid=1, block=1)
+    assert out[0] == (12 ^ 5) - 2
+
+
+def test_a_file_from_triton_brings_its_workgroup_size(tmp_path):
+    file, x, out = tmp_path / "reverse.llir", np.arange(128, dtype=np.float32), np.zeros(128, np.float32)
+    file.write_text(REVERSE.read_text().replace("DW_LANG_C,", 'DW_LANG_C, producer: "triton",'))
+    lw.simulate(file, x, out, chip="gfx942", grid=1, lds_bytes=528)
+    assert out.tolist() == (3 * x[::-1]).tolist()
+    with pytest.raises(lw.Error, match=r"built for block \(128, 1, 1\)"):
+        lw.simulate(file, x, out, chip="gfx942", grid=1, block=64, lds_bytes=528)
+
+
 def test_irregular_control_flow_runs():
     def tangle(n, limit):
         doubling = n % 2
@@ -148,6 +174,7 @@ def test_compile_refuses_by_name_an_intrinsic_that_llvm_22_lacks(tmp_path):
         ("%y = phi i32 [ %lane, %entry ], ", "%y = phi i32 ", "no value for the branch from %entry"),
         ("urem i32 %twice, 10", "urem i32 %sum, 10", "not defined on every path"),
         ("label %double, label %done,", "label %double, label %entry,", "the first block"),
+        ("noalias align 4", "noalias align 3", "power of two"),
         ("!llvm.loop !1", "!llvm.loop !7", "!7 is not defined"),
         ("[i32 3, i32 5]", "[i32 3]", "not the members of a [2 x i32]"),
         ("load i32, ptr addrspace(4) %at", "load i32, i32* %at", "typed pointers"),

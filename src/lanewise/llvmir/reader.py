@@ -9,17 +9,17 @@ from lanewise.dialects.builtin import Module
 from lanewise.dialects.llvm.layout import TRIPLE
 from lanewise.dialects.llvm.symbols import DECLARATION_LINKAGES, LINKING_KEYWORDS, Func, Global
 from lanewise.dialects.llvm.types import FuncType
-from lanewise.ir.attributes import Attribute, StringAttr
+from lanewise.hardware.chips import CHIPS
+from lanewise.ir.attributes import Attribute, DenseArrayAttr, StringAttr, integer
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.diagnostics import Error, unexpected
 from lanewise.ir.files import check_length
-from lanewise.ir.types import Type
+from lanewise.ir.types import Type, i32
 from lanewise.ir.verifier import verify
 from lanewise.llvmir.reading import attributes
 from lanewise.llvmir.reading.body import BodyReader
 from lanewise.llvmir.reading.constants import ConstantReader
 from lanewise.llvmir.reading.cursor import Cursor, LLVMSource
-from lanewise.llvmir.reading.instructions import read_alignment
 from lanewise.llvmir.reading.metadata import MetadataReader
 from lanewise.llvmir.writer import TARGET_ATTRIBUTES
 
@@ -43,6 +43,16 @@ def read_llvm(text: str, file: str = "<string>", first_line: int = 1) -> Op:
         raise unexpected(failure, reader.cursor.here(), "reading LLVM IR") from failure
 
 
+def _record_tritons_launch(module: Op) -> None:
+    """Triton states the workgroup size only as a limit, and the wave size not at all, yet its code needs both."""
+    if chip := CHIPS.get(getattr(module.attrs.get("lanewise.chip"), "value", "")):
+        module.attrs["lanewise.wave"] = integer(chip.wave)
+    for op in module.body.entry.ops:
+        sizes = op.attrs.get("rocdl.flat_work_group_size")
+        if sizes and (found := re.fullmatch(r"1,([1-9][0-9]{1,3})", sizes.value)):
+            op.attrs.setdefault("rocdl.reqd_work_group_size", DenseArrayAttr((int(found[1]), 1, 1), i32))
+
+
 class _ModuleReader:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor, self.metadata = cursor, MetadataReader(cursor)
@@ -55,6 +65,8 @@ class _ModuleReader:
             # Intrinsics are ops, and globals such as llvm.used speak only to a linker.
             if op and not op.sym_name.startswith("llvm."):
                 self.module.body.entry.append(op)
+        if self.metadata.producer() == "triton":
+            _record_tritons_launch(self.module)
         verify(self.module)  # First, so that a fault in the text is shown in the text.
         for op, node in self._debug_places.items():
             op.location = self.metadata.location(node) or op.location
@@ -116,7 +128,7 @@ class _ModuleReader:
         """Read one clause that says where a function or a global lies, if one comes next."""
         cursor = self.cursor
         if cursor.accept("align"):
-            fields["alignment"] = read_alignment(cursor)
+            fields["alignment"] = cursor.alignment()
         elif cursor.accept("section"):
             fields["section"] = cursor.string()
         elif not cursor.accept("comdat"):

@@ -144,8 +144,8 @@ class BodyWriter:
                     phis[argument] = len(lines)
                     lines.append(f"  {self.names[argument]} = phi {spell_type(argument.type)} ")
             self._write_ops(block)
-        for argument, line in phis.items():
-            lines[line] += ", ".join(self._incoming.get(argument, ()))
+        for argument, line in phis.items():  # The last branch first, as MLIR lists them.
+            lines[line] += ", ".join(reversed(self._incoming.get(argument, ())))
         return lines + self._detours
 
     def _write_ops(self, block: Block) -> None:

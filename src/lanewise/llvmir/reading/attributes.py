@@ -70,6 +70,8 @@ def read_parameter_attributes(cursor: Cursor) -> dict[str, Attribute]:
 
 
 def _parameter_value(cursor: Cursor, word: str) -> Attribute:
+    if word == "align":
+        return integer(cursor.alignment())
     if word in PARAMETER_NUMBERS:
         return integer(cursor.bounded((1 << 63) - 1, "a number of bytes", least=1))
     type = cursor.type()

@@ -102,7 +102,7 @@ def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
 
 def _argument(r: BodyReader) -> _Argument:
     if r.cursor.peek() == "metadata":
-        raise r.cursor.error("MLIR has no op that takes metadata as an argument, so this call cannot be read")
+        raise r.cursor.error("Lanewise has no op for an intrinsic that takes metadata as an argument")
     type, attrs = r.cursor.type(), read_parameter_attributes(r.cursor)
     return _Argument(r.operand(type), type, attrs)
 

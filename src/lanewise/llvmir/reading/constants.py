@@ -31,6 +31,8 @@ from lanewise.llvmir.spelling import HEX_LETTERS, PLACEHOLDERS, spell_type, swap
 Operand = Value | Attribute
 _PLACEHOLDER_OPS = {word: name for name, word in PLACEHOLDERS.items()} | {"null": "llvm.mlir.zero"}
 GEP_WORDS = ("inbounds", "nusw", "nuw")
+_ARITHMETIC = ("add", "sub", "xor")
+_EXPRESSIONS = frozenset([*CONSTANT_CASTS, *_ARITHMETIC, "getelementptr"])
 _match_bits = re.compile(r"(f?0x[HRKL]?)([0-9A-Fa-f]{1,32})").fullmatch
 _match_decimal = re.compile(r"[-+]?(inf|\d+\.\d*([eE][-+]?\d+)?)", re.ASCII).fullmatch
 _match_nan = re.compile(r"([-+]?)([qs]?)nan").fullmatch
@@ -74,7 +76,7 @@ class ConstantReader:
             if (name, type) not in self._values:
                 self._values[name, type] = self.b.llvm.mlir_addressof(global_name=name, type=type)
             return self._values[name, type]
-        if token in CONSTANT_CASTS or token == "getelementptr":
+        if token in _EXPRESSIONS:
             return self._expression(type)
         if isinstance(type, IntegerType):
             return integer(
@@ -142,13 +144,17 @@ class ConstantReader:
     def _expression(self, type: Type) -> Value:
         cursor = self.cursor
         start, opcode = cursor.position, cursor.take()
-        flags = cursor.words(GEP_WORDS)
+        flags = cursor.words((*GEP_WORDS, "nsw") if opcode in _ARITHMETIC else GEP_WORDS)
         cursor.deeper()
         cursor.expect("(")
         if opcode == "getelementptr":
             elem_type = cursor.type()
             cursor.expect(",")
             result = self.address(self.b, elem_type, cursor.separated(self._typed), flags)
+        elif opcode in _ARITHMETIC:
+            left = self.value(*self._typed())
+            cursor.expect(",")
+            result = self.b.op(f"llvm.{opcode}", left, self.value(*self._typed()))
         else:
             source = self.value(*self._typed())
             cursor.expect("to")

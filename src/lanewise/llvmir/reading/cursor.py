@@ -22,6 +22,7 @@ from lanewise.ir.lexer import Source, TokenReader
 from lanewise.ir.types import IntegerType, Type, VectorType
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_MAX_ALIGNMENT = 1 << 32
 _MAX_TYPE_TEXT = 1 << 18  # Named types can double in length with each definition.
 _match_integer_type = re.compile(r"i(\d{1,9})", re.ASCII).fullmatch
 _match_integer = re.compile(r"[-+]?\d+", re.ASCII).fullmatch
@@ -118,6 +119,12 @@ class Cursor(TokenReader):
         if not least <= (number := self.integer()) <= most:
             raise self.error(f"{what} is from {least} to {most}", self.position - 1)
         return number
+
+    def alignment(self) -> int:
+        """After the keyword."""
+        if (alignment := self.bounded(_MAX_ALIGNMENT, "an alignment", least=1)).bit_count() != 1:
+            raise self.error("an alignment is a power of two", self.position - 1)
+        return alignment
 
     def name(self, sigil: str) -> str:
         """A name or a string after its sigil, without that or quotes."""

@@ -29,7 +29,6 @@ _FLAG_WORDS = {*UNIT_FLAGS.values(), *attributes.FASTMATH.cases, *attributes.OVE
     "none"
 }
 _OPERAND_COUNTS = {"fneg": 1, "freeze": 1, "select": 3, "extractelement": 2, "insertelement": 3}
-_MAX_ALIGNMENT = 1 << 32
 
 
 def _reads(*opcodes: str) -> Callable[[Reader], Reader]:
@@ -91,9 +90,10 @@ def _with_typed_operands(r: BodyReader, opcode: str) -> Value:
     return r.b.create(cls, *_values(r, _OPERAND_COUNTS[opcode]), **fields)
 
 
-@_reads(*CASTS, "bitcast")
+@_reads(*CASTS, "bitcast", "ptrtoaddr")
 def _cast(r: BodyReader, opcode: str) -> Value:
-    cls, fields = _class_and_flags(r, opcode)
+    # ptrtoaddr gives the same bits as ptrtoint, and only promises more to alias analysis.
+    cls, fields = _class_and_flags(r, "ptrtoint" if opcode == "ptrtoaddr" else opcode)
     source = r.value()
     r.cursor.expect("to")
     return r.b.create(cls, source, type=r.cursor.type(), **fields)
@@ -143,17 +143,12 @@ def _address(r: BodyReader, opcode: str) -> Value:
     return r.constants.address(r.b, elem_type, operands, flags)
 
 
-def read_alignment(cursor: Cursor) -> int:
-    """After the keyword."""
-    return cursor.bounded(_MAX_ALIGNMENT, "an alignment", least=1)
-
-
 def _comma_and(cursor: Cursor, word: str) -> bool:
     return cursor.peek(1) == word and cursor.accept(",")
 
 
 def _alignment(cursor: Cursor) -> int | None:
-    return read_alignment(cursor) if _comma_and(cursor, "align") and cursor.take() else None
+    return cursor.alignment() if _comma_and(cursor, "align") and cursor.take() else None
 
 
 @_reads("alloca")

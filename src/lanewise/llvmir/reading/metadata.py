@@ -84,6 +84,14 @@ class MetadataReader:
     def _is_string(self, node: Node, part: int) -> bool:
         return part in node.parts and self.cursor.tokens[node.parts[part]].startswith('!"')
 
+    def producer(self) -> str | None:
+        """The compiler that the debug info names."""
+        if units := self.cursor.definitions.get("!llvm.dbg.cu"):
+            for unit in map(self._node, self._node(units).parts.values()):
+                if "producer" in unit.parts:
+                    return self._string(unit.parts["producer"])
+        return None
+
     # Locations.
 
     def location(self, position: int) -> Location | None:
