@@ -1,11 +1,16 @@
-"""lanewise-opt reading, verifying and printing 20,000 ops, against mlir-opt and xDSL."""
+"""lanewise-opt reading, verifying and printing 20,000 ops, of several kinds, against mlir-opt and xDSL."""
 
 import random
+import subprocess
 import tempfile
+import tracemalloc
 from pathlib import Path
 
-from harness import SCRIPTS, command_time, row
+from harness import SCRIPTS, best_time, command_time, row
 
+import lanewise as lw
+
+OPS = 20_000
 SCALAR, VECTOR, ARRAY = "f32", "vector<4xf32>", "memref<?x256xf32>"
 
 
@@ -33,18 +38,91 @@ def function(name, rng):
     return "\n  ".join([head, "scf.for %k = %n to %n step %n {", *lines, "}", "func.return\n}\n"])
 
 
+def kernels(ops):
+    rng = random.Random(1)
+    return "".join(function(f"f{number}", rng) for number in range(ops // 200))
+
+
+def in_one_function(lines):
+    return "\n".join(["func.func @f(%i: index, %c: i1, %x: i32) {", *lines, "return\n}"])
+
+
+def straight(ops):
+    return in_one_function(f"%v{n} = arith.addi %x, {f'%v{n - 1}' if n else '%x'} : i32" for n in range(ops))
+
+
+def blocks(ops):
+    rng, last = random.Random(1), ops // 2
+    lines = [
+        f"^b{n}(%a{n}: i32): %s{n} = arith.addi %a{n}, %x : i32\n"
+        f"cf.cond_br %c, ^b{n + 1}(%s{n} : i32), ^b{min(max(0, n + rng.randint(-9, 9)), last)}(%a{n} : i32)"
+        for n in range(last)
+    ]
+    return in_one_function(["cf.br ^b0(%x : i32)", *lines, f"^b{last}(%r: i32):"])
+
+
+def functions(ops):
+    return "".join(
+        f"func.func @f{n}(%x: f32, %y: f32) -> f32 {{\n%a = arith.addf %x, %y : f32\n"
+        f"%b = func.call @f{n // 2}(%a, %x) : (f32, f32) -> f32\nreturn %b : f32\n}}\n"
+        for n in range(ops // 4)
+    )
+
+
+def through_mlir(text, *flags):
+    return subprocess.run(
+        ["mlir-opt-22", *flags], input=text, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def inputs():
+    rng = random.Random(1)
+    yield "in generic form", through_mlir(kernels(OPS), "--mlir-print-op-generic")
+    yield "with locations", through_mlir(kernels(OPS), "--mlir-print-debuginfo")
+    yield "in the llvm dialect", through_mlir(kernels(OPS // 3), "--convert-scf-to-cf", "--convert-to-llvm")
+    yield "in 10,000 blocks", blocks(OPS)
+    yield "in 5,000 functions", functions(OPS)
+    numbers = (f"%v{n} = arith.constant {rng.random():.6e} : f32" for n in range(OPS))
+    yield "no two constants alike", in_one_function(numbers)
+    yield (
+        "no two types alike",
+        in_one_function(f"%v{n} = memref.alloca() : memref<{n}x4xf32>" for n in range(OPS)),
+    )
+    maps = (
+        f"%v{n} = affine.apply affine_map<(d)[s] -> (d * {n} + s floordiv 4)>(%i)[%i]" for n in range(OPS)
+    )
+    yield "no two affine maps alike", in_one_function(maps)
+    rows = (", ".join(f"{rng.uniform(-9, 9):.4f}" for _ in range(1024)) for _ in range(200))
+    constants = (f"%v{n} = arith.constant dense<[{row}]> : vector<1024xf32>" for n, row in enumerate(rows))
+    yield "200,000 numbers instead", in_one_function(constants)
+
+
+def against_mlir(work, path):
+    ours, mlir = (command_time(tool, path, repeats=10) for tool in (SCRIPTS / "lanewise-opt", "mlir-opt-22"))
+    row(f"{work}: time / mlir-opt-22's", ours / mlir, at_most=5, detail=f"{ours:.3f} s, {mlir:.3f} s")
+    return ours
+
+
+def time_and_memory(text):
+    seconds = best_time(lambda: str(lw.parse(text)), repeats=3)
+    tracemalloc.start()
+    str(lw.parse(text))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return seconds, peak
+
+
 with tempfile.TemporaryDirectory() as folder:
-    rng, path = random.Random(1), Path(folder) / "ops.mlir"
-    path.write_text("".join(function(f"f{number}", rng) for number in range(100)))
-    ours = command_time(SCRIPTS / "lanewise-opt", path, repeats=10)
-    mlir, xdsl = (
-        command_time("mlir-opt-22", path, repeats=10),
-        command_time(SCRIPTS / "xdsl-opt", path, repeats=2),
-    )
-    row(
-        "lanewise-opt, 20,000 ops: time / mlir-opt-22's",
-        ours / mlir,
-        at_most=5,
-        detail=f"{ours:.3f} s, {mlir:.3f} s",
-    )
+    path = Path(folder) / "ops.mlir"
+    path.write_text(kernels(OPS))
+    ours = against_mlir("lanewise-opt, 20,000 ops", path)
+    xdsl = command_time(SCRIPTS / "xdsl-opt", path, repeats=2)
     row("lanewise-opt, 20,000 ops: time / xDSL's", ours / xdsl, at_most=0.1, detail=f"{xdsl:.2f} s")
+    for kind, text in inputs():
+        path.write_text(text)
+        against_mlir(f"the same, {kind}", path)
+
+for parts, make in {"ops": straight, "blocks": blocks, "functions": functions}.items():
+    few, many = time_and_memory(make(OPS // 2)), time_and_memory(make(OPS * 5))
+    for measure, small, large in zip(("time", "memory"), few, many):
+        row(f"reading and printing ten times the {parts}: {measure}", large / small, at_most=12)

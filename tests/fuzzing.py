@@ -36,6 +36,7 @@ from lanewise.program import load
 from lanewise.target import make_target
 
 CHIPS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
+LEFT_OUT = ("gpu-module-to-binary", "strip-debuginfo")  # One is `compile` again; errors need their lines.
 SECONDS_PER_CASE = 60
 MOST_ELEMENTS = 1 << 20  # of an array that is made for the simulator
 # What the backstops say. They keep a fault of ours from being a traceback, but it is a fault all the same.
@@ -109,7 +110,7 @@ def _anchors(module, name):
 
 
 def passes_for(seed):
-    return random.Random(seed).sample([name for name in PASSES if name != "gpu-module-to-binary"], 4)
+    return random.Random(seed).sample([name for name in PASSES if name not in LEFT_OUT], 4)
 
 
 def _simulate(program, chip):

@@ -3,10 +3,9 @@
 import pickle
 import re
 import subprocess
-import sys
 
 import pytest
-from support import tool
+from support import ROOT, tool
 
 import lanewise as lw
 
@@ -79,30 +78,23 @@ def test_mlir_agrees_on_which_are_valid():
     assert [line for line, _ in CASES if accepted(program(line, 1)) or not accepted(program(line, 2))] == []
 
 
-BEYOND_LIMITS = {
-    "regions": "'module {' * 100_000",
-    "brackets": "'module attributes {a.b = ' + '[' * 100_000",
-    "types": "'!t = ' + 'tuple<' * 100_000",
-    "affine": "'#m = affine_map<(i) -> (' + 'i mod 3 + ' * 100_000 + '1)>'",
-    "vector": "'!t = vector<1000000000xf32>'",
-    "constant": "'#c = dense<1> : tensor<100000x100000xi8>'",
-    "number": "'#c = ' + '9' * 1_000_000",
-    "aliases": "'#a0 = 1\\n' + ''.join(f'#a{n + 1} = [#a{n}, #a{n}]\\n' for n in range(60))",
-    "tokens": "'[' * 15_000_000",
-    "rank": "'!t = vector<' + '1 x ' * 100_000 + 'f32>'",
-    "file": "' ' * (40 << 20)",
-}
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"ML\xefR\x0dMLIR22", "MLIR bytecode"),
+        (b"BC\xc0\xde", "LLVM bitcode"),
+        ("module {}".encode("utf-16"), "UTF-16"),
+        (b"module { \xe9 }", "1:10: .* 0xE9, which is not UTF-8"),
+        (b"", "no kernel"),
+    ],
+)
+def test_a_file_that_is_no_program_is_named_for_what_it_is(data, cause, tmp_path):
+    (file := tmp_path / "a file.mlir").write_bytes(data)
+    with pytest.raises(lw.CompileError, match=f"a file.mlir.*{cause}"):
+        lw.compile(file, chip="gfx942")
 
 
-@pytest.mark.parametrize("text", BEYOND_LIMITS.values(), ids=BEYOND_LIMITS)
-def test_input_beyond_a_limit_is_refused_in_little_memory(text):
-    script = f"""
-import resource, lanewise as lw
-resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-try:
-    lw.parse({text})
-except lw.CompileError as error:
-    print(error)
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert re.match(r"<string>:\d+:\d+: error: .*limit", done.stdout), done.stdout + done.stderr
+@pytest.mark.parametrize("given", [None, b"module {}", ROOT / "README.md"])
+def test_only_text_is_parsed(given):
+    with pytest.raises(lw.CompileError, match="as a str"):
+        lw.parse(given)

@@ -88,6 +88,28 @@ def test_random_floats_and_long_constants_survive_mlir():
     assert str(lw.parse(mlir_opt(text))) == str(lw.parse(text))
 
 
+@pytest.mark.parametrize(
+    "element", ["f16", "bf16", "f32", "f64", "f8E4M3FN", "i1", "i4", "i8", "i32", "i64", "i72"]
+)
+@pytest.mark.parametrize("shape", [(3,), (2, 70)])
+def test_lists_of_numbers_read_as_in_mlir(element, shape):
+    rng = random.Random(element)
+
+    def literal():
+        if "f" in element:
+            return (
+                f"{rng.uniform(-9, 9):.{rng.randint(1, 17)}f}e{rng.randint(-9, 1 if 'E' in element else 5)}"
+            )
+        bits = int(element[1:])
+        return str(rng.randrange(-(1 << bits - 1), 1 << bits))
+
+    rows = [f"[{', '.join(literal() for _ in range(shape[-1]))}]" for _ in range(2)]
+    data = rows[0] if len(shape) == 1 else f"[{', '.join(rows)}]"
+    text = f"arith.constant dense<{data}> : vector<{'x'.join(map(str, shape))}x{element}>"
+    assert mlir_opt(str(lw.parse(text))) == mlir_opt(text)
+    assert str(lw.parse(mlir_opt(text))) == str(lw.parse(text))
+
+
 def test_locations_are_kept():
     text = """
     func.func @f() { return loc(callsite(#inner at fused["host.py":9:2, unknown])) }
@@ -110,11 +132,12 @@ def test_values_may_be_used_above_their_definition():
     "change",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: "\ufeff" + text,
         lambda text: re.sub(r"(?m)^  ", "\t", text),
         lambda text: text.replace("\n", " // größer ✓\n").rstrip(),
     ],
-    ids=["crlf", "bom", "tabs", "comments"],
+    ids=["crlf", "cr", "bom", "tabs", "comments"],
 )
 def test_the_way_a_file_was_saved_makes_no_difference(change):
     assert str(lw.parse(change(STANDARD_OPS))) == str(lw.parse(STANDARD_OPS))

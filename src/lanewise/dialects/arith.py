@@ -64,7 +64,7 @@ class Constant(Op):
     syntax = "attr-dict $value"
 
     def verify(self) -> None:
-        if getattr(self.results[0].type.element, "signedness", ""):
+        if getattr(self.results[0].type, "signedness", ""):
             raise self.error(f"needs a signless integer type, not {self.results[0].type}")
 
     def result_names(self) -> Sequence[str]:

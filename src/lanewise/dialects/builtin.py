@@ -20,7 +20,7 @@ builtin = Dialect("builtin")
 
 FLOATS = {name: FloatType(format) for name, format in FORMATS.items()}
 f16, bf16, f32, f64 = (FLOATS[name] for name in ("f16", "bf16", "f32", "f64"))
-builtin.type_readers.update({name: lambda parser, type=type: type for name, type in FLOATS.items()})  # type: ignore[misc]
+builtin.type_readers.update({name: lambda parser, type=type: type for name, type in FLOATS.items()})
 
 
 @builtin.op("module", isolated=True, symbol_table=True, default_dialect="builtin")

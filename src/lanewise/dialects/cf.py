@@ -48,6 +48,12 @@ class ConditionalBranch(Op):
         $true_dest (`(` $true_dest_operands^ `:` type($true_dest_operands) `)`)? `,`
         $false_dest (`(` $false_dest_operands^ `:` type($false_dest_operands) `)`)? attr-dict"""
 
+    def verify(self) -> None:
+        if "branch_weights" in self.attrs and not (
+            len(self.branch_weights) == 2 and any(self.branch_weights)
+        ):
+            raise self.error("needs two weights, not both zero")
+
 
 Target = tuple[Block, list[Value]]
 

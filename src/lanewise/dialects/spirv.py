@@ -8,6 +8,7 @@ from lanewise.dialects.func import FunctionReturn
 from lanewise.ir.attributes import quote, spell_symbol
 from lanewise.ir.core import Op, Region
 from lanewise.ir.dialect import Dialect
+from lanewise.ir.directives import VALUES_FIRST
 from lanewise.ir.fields import Attr
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike, Signature, show_signature
 from lanewise.ir.types import FunctionType
@@ -53,5 +54,5 @@ spirv.table(
     FunctionReturn,
     {"Return": "Leaves the function.", "ReturnValue": "Leaves it with a result."},
     parents=("spirv.func",),
-    syntax="($values^)? attr-dict (`:` type($values)^)?",
+    syntax=VALUES_FIRST,
 )

@@ -102,7 +102,9 @@ class AttributeParser(TokenReader):
             return self._dialect_item(types.OpaqueType)
         if match := _INTEGER_TYPE(token):
             if not 0 < int(match[2]) <= limits.MAX_INTEGER_BITS:
-                raise self.error(f"an integer has 1 to {limits.MAX_INTEGER_BITS} bits, not {match[2]}")
+                raise self.error(
+                    f"an integer cannot have {match[2]} bits; the limits are 1 and {limits.MAX_INTEGER_BITS}"
+                )
             self.position += 1
             return types.IntegerType(int(match[2]), match[1])
         read = _TYPE_READERS.get(token) or self._builtin_types.get(token)

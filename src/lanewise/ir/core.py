@@ -177,8 +177,8 @@ class Op:
         """Read the custom form, after the op's name."""
         return cls.declaration.read(parser)
 
-    def show(self, printer: Printer) -> str:
-        """The custom form, after the op's name."""
+    def show(self, printer: Printer) -> str | None:
+        """The custom form, after the op's name; None if only the generic form can say it."""
         return self.declaration.write(self, printer)
 
     def successor_slice(self, position: int) -> slice:

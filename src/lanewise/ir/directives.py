@@ -51,3 +51,6 @@ def show_index_list(
 
 
 DIRECTIVES["DynamicIndexList"] = read_index_list, show_index_list
+
+# For a terminator that MLIR writes with its attributes after its value.
+VALUES_FIRST = "($values^)? attr-dict (`:` type($values)^)?"

@@ -7,6 +7,14 @@ import os
 from lanewise.ir.diagnostics import CompileError, Location, QuotedLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 
+# What a file is, by its first bytes, and how to get the text.
+_NOT_TEXT = {
+    "ML\udcefR": ("MLIR bytecode", "mlir-opt prints it as text"),
+    "BC\udcc0": ("LLVM bitcode", "llvm-dis turns it into a .ll file"),
+    "\x7fELF": ("compiled code", "give the source that it was compiled from"),
+    **dict.fromkeys(["\udcff\udcfe", "\udcfe\udcff"], ("in UTF-16", "save it as UTF-8")),
+}
+
 
 def read_source(file: str | os.PathLike[str] | int, name: str) -> str:
     """The text of a file or file descriptor. Bytes that are not UTF-8 survive, for comments and strings."""
@@ -20,6 +28,9 @@ def read_source(file: str | os.PathLike[str] | int, name: str) -> str:
             f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
         ) from None
     check_length(text, name)
+    for start, (kind, help) in _NOT_TEXT.items():
+        if text.startswith(start):
+            raise CompileError(f"this file is {kind}, not text in UTF-8", Location(name), help=help)
     return text
 
 

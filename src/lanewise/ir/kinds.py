@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +56,17 @@ class Whole(Kind):
 
     def unwrap(self, attribute: Any) -> Any:
         return attribute
+
+
+class Spelt(Whole):
+    """An attribute known only by how its text starts, as are those that Lanewise just carries along."""
+
+    def __init__(self, summary: str, start: str) -> None:
+        super().__init__(summary, Attribute)
+        self._starts = re.compile(start).match
+
+    def accepts(self, attribute: Any) -> bool:
+        return bool(self._starts(attribute.text))
 
 
 class Int(Kind):

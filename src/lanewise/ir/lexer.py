@@ -147,6 +147,8 @@ class TokenReader:
     def expected(self, what: str) -> CompileError:
         token = self.peek()
         found = ascii(token[:60]) if token else "the end"
+        if "\udc80" <= token <= "\udcff":
+            found = f"the byte 0x{ord(token[0]) & 0xFF:02X}, which is not UTF-8"
         error = self.error(f"expected {what}, but found {found}")
         # What is missing from the end of a line belongs to that line, not to the next.
         if self.position and (last := self.here(self.position - 1)).line < self.here().line:

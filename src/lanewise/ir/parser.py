@@ -33,7 +33,8 @@ def parse(text: str, file: str = "<string>", *, allow_unregistered: bool = False
             help="read the file first, or give its name to lw.compile or lw.simulate",
         )
     check_length(text, file)
-    parser = Parser(Source(text.removeprefix("\ufeff"), file, first_line), allow_unregistered)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")  # as reading a file does
+    parser = Parser(Source(text, file, first_line), allow_unregistered)
     try:
         module = parser.module()
     except Error:

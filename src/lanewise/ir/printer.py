@@ -126,10 +126,10 @@ class Printer:
         for op in ops:
             cls, results = type(op), op.results
             head = heads[cls] if cls in heads else self._head(cls)
-            if head is None:
+            if head is None or (text := op.show(self)) is None:
                 text = self._generic(op)
             else:
-                text = (head.removeprefix(prefix) if head.count(".") == 1 else head) + op.show(self)
+                text = (head.removeprefix(prefix) if head.count(".") == 1 else head) + text
             if self.locations:
                 text += f" loc({spell_location(op.location)})"
             if len(results) == 1:
@@ -169,7 +169,9 @@ class Printer:
         parts = ["{\n"]
         for position, block in enumerate(region.blocks):
             ops = block.ops
-            if position or (entry_label and (block.args or (self.generic and not ops))):
+            if position or (
+                entry_label and (block.args or (not ops and (self.generic or not region.parent.registered)))
+            ):
                 arguments = f"({self.arguments(block.args)})" if block.args else ""
                 parts.append(f"{outer[0]}{self.names[block]}{arguments}:\n")
             if implicit_end and ops and ops[-1].terminator and not ops[-1].operands and not ops[-1].attrs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from operator import mul
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.amdgpu.common import FAT_RAW_BUFFER, amdgpu, check_access, check_same_element
 from lanewise.dialects.builtin import bf16, f16, f32, f64
@@ -12,6 +13,9 @@ from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.kinds import BOOL, UNIT
 from lanewise.ir.types import IntegerType, MemRefType, i32, i64, row_major_strides
+
+if TYPE_CHECKING:
+    from lanewise.ir.printer import Printer
 
 _PLACE = "$memref `[` $indices `]` (`sgprOffset` $sgpr_offset^)?"
 _PLACE_TYPES = "type($memref) (`,` type($indices)^)?"
@@ -70,6 +74,10 @@ class RawBufferOp(Op):
     def verify(self) -> None:
         check_access(self, self.memref, self.indices, "global")
         check_same_element(self, self.value, self.memref)
+
+    def show(self, printer: Printer) -> str | None:
+        """MLIR reads an atomic without indices only in generic form."""
+        return super().show(printer) if self.indices or "atomic" not in self.name else None
 
 
 @amdgpu.op("raw_buffer_load", only_reads=True)

@@ -10,7 +10,7 @@ from lanewise.ir.attributes import Attribute, OpaqueAttr, StringAttr, spell_symb
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.fields import Attr, Body
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike, Signature, show_signature
-from lanewise.ir.kinds import ANY, DICTIONARY, SYMBOL_NAME, UNIT, Int, IntArray, ListOf, Whole
+from lanewise.ir.kinds import DICTIONARY, SYMBOL_NAME, UNIT, Int, IntArray, ListOf, Spelt, Whole
 from lanewise.ir.types import FunctionType, i32, i64
 
 if TYPE_CHECKING:
@@ -19,12 +19,8 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 
-class _Handler(Whole):
-    def accepts(self, attribute: Any) -> bool:
-        return super().accepts(attribute) and attribute.text.startswith("#")
-
-
-_HANDLER = _Handler("an attribute such as #gpu.select_object", OpaqueAttr)
+_HANDLER = Spelt("a #gpu.select_object", r"#gpu\.select_object")
+_TARGET = Spelt("a target such as #rocdl.target", r"#\w+\.target")
 
 
 @gpu.op("module", isolated=True, symbol_table=True)
@@ -32,7 +28,7 @@ class GpuModule(Op):
     """The kernels, functions and globals that are compiled into one code object."""
 
     sym_name = Attr(SYMBOL_NAME)
-    targets = Attr(ListOf(ANY), optional=True)
+    targets = Attr(ListOf(_TARGET), optional=True)
     offloading_handler = Attr(_HANDLER, optional=True, name="offloadingHandler")
     body = Body(single_block=True, optional=True)
     syntax = "$sym_name (`<` $offloading_handler^ `>`)? ($targets^)? attr-dict-with-keyword $body"
@@ -47,6 +43,8 @@ class GpuModule(Op):
     def verify(self) -> None:
         if not self.body.blocks:
             raise self.error("needs a block")
+        if self.targets == ():
+            raise self.error("has an empty list of targets")
 
 
 @gpu.op("func", parents=("gpu.module",))

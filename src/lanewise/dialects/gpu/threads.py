@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lanewise.dialects.func import ReturnLike
 from lanewise.dialects.gpu.base import WORKGROUP, gpu
 from lanewise.dialects.vector.combining import COMBINERS, check_combiner
-from lanewise.ir.constraints import AnyFloat, AnyInteger, scalar_or_vector
+from lanewise.ir.constraints import AnyFloat, AnyInteger, Signless, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Body, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.functions import check_types
@@ -16,7 +16,7 @@ from lanewise.ir.types import MemRefType, i1, i8, i32, index
 
 DIMENSION = gpu.enum("dim", "x y z")
 REDUCTION = gpu.enum("all_reduce_op", " ".join(COMBINERS))
-_LaneData = scalar_or_vector(AnyInteger, AnyFloat)
+_LaneData = AnyInteger | AnyFloat | vector_of(Signless, AnyFloat, rank=1)
 _POWER_OF_TWO = Int(i32, [1 << power for power in range(31)])
 _POWER_OF_TWO.summary = "an i32 power of two"
 

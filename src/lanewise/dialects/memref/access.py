@@ -8,6 +8,7 @@ from lanewise.dialects.func import ReturnLike
 from lanewise.dialects.memref.base import ALIGNMENT, check_indices, compatible, memref
 from lanewise.ir.constraints import AnyFloat, AnyMemRef, AnyRankMemRef, Signless
 from lanewise.ir.core import Op
+from lanewise.ir.directives import VALUES_FIRST
 from lanewise.ir.effects import is_pure
 from lanewise.ir.fields import Attr, Body, Operand, Operands, Result
 from lanewise.ir.functions import check_types
@@ -104,6 +105,8 @@ class GenericAtomicUpdate(_Access):
 @memref.op("atomic_yield", parents=("memref.generic_atomic_rmw",))
 class AtomicYield(ReturnLike):
     """The new value of the element."""
+
+    syntax = VALUES_FIRST
 
 
 @memref.op("copy")

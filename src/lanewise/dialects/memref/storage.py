@@ -30,6 +30,8 @@ class _Allocation(Named):
         type = self.result.type
         if len(self.dynamic_sizes) != type.shape.count(None):
             raise self.error(f"needs a size for each '?' of {type}, but has {len(self.dynamic_sizes)}")
+        if self.symbol_operands and not type.layout:
+            raise self.error(f"has symbols in [], but {type} has no layout that takes them")
 
 
 memref.table(

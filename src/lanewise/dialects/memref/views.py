@@ -297,6 +297,10 @@ class Dim(Named):
     result = Result(index)
     syntax = "attr-dict $source `,` $axis `:` type($source)"
 
+    def verify(self) -> None:
+        if AnyMemRef.accepts(self.source.type) and not self.source.type.rank:
+            raise self.error(f"asks for a dimension of {self.source.type}, which has none")
+
 
 @memref.op("rank", pure=True)
 class Rank(Op):

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from lanewise.dialects.builtin import FLOATS
-from lanewise.dialects.llvm.attributes import ConstantRange
+from lanewise.dialects.llvm.attributes import ConstantRange, RecordOf
 from lanewise.dialects.llvm.intrinsic_call import RESULT, Intrinsic
 from lanewise.dialects.llvm.types import Float, Floats, Integers, LLVMValue, Pointer, PointerType, StructType
 from lanewise.dialects.rocdl import conversions, memory, waiting, wave
@@ -20,7 +20,7 @@ from lanewise.ir.constraints import Constraint, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.dialect import Dialect, op_class
 from lanewise.ir.fields import Attr, Operand, Operands, Result
-from lanewise.ir.kinds import ANY, DICTIONARY, ListOf, Whole
+from lanewise.ir.kinds import DICTIONARY, ListOf, Spelt, Whole
 from lanewise.ir.syntax import DIRECTIVES
 from lanewise.ir.types import IntegerType, Type, i32, vector
 
@@ -142,7 +142,11 @@ def _field(sort: Any, argument: Argument, earlier: dict[str, Any]) -> Any:
 
 def _optional_attributes(traits: list[str]) -> dict[str, Attr]:
     if "memory" in traits:
-        return {name: Attr(ListOf(ANY), optional=True) for name in ("alias_scopes", "noalias_scopes", "tbaa")}
+        scopes = {
+            name: Attr(ListOf(RecordOf("alias_scope")), optional=True)
+            for name in ("alias_scopes", "noalias_scopes")
+        }
+        return scopes | {"tbaa": Attr(ListOf(Spelt("a #llvm.tbaa_tag", r"#llvm\.tbaa_tag")), optional=True)}
     if "attributes" in traits:
         return {name: Attr(ListOf(DICTIONARY), optional=True) for name in ("arg_attrs", "res_attrs")}
     return {"range": Attr(_RANGE, optional=True)} if "range" in traits else {}
