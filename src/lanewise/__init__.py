@@ -39,7 +39,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     if name.isidentifier() and not name.startswith("_"):
-        if name not in _HOMES and PathFinder.find_spec(name, __path__):
+        if name not in _HOMES and PathFinder.find_spec(name, __path__):  # noqa: F405
             return import_module(f"lanewise.{name}")
         home = import_module(f"lanewise.{_HOMES[name]}") if name in _HOMES else _language()
         if hasattr(home, name):
