@@ -22,10 +22,9 @@ def _keeps_rows(view: Op) -> bool:
     source = view.source.type
     if not view.result.type.rank or not source.rank or source.strides_and_offset[0][-1] != 1:
         return False
-    return view.name != "memref.subview" or (view.kept_dimensions()[-1], view.static_strides[-1]) == (
-        source.rank - 1,
-        1,
-    )
+    if view.name != "memref.subview":
+        return True
+    return view.kept_dimensions()[-1] == source.rank - 1 and view.static_strides[-1] == 1
 
 
 @rules.rule(

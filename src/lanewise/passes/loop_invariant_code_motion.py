@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from lanewise.dialects.scf import LOOPS
 from lanewise.ir.core import Op, Value
+from lanewise.ir.types import FloatType
 from lanewise.passes.folding.constants import uniform
-
-_DIVIDING = ("div", "rem", "ceildiv", "floordiv")
 
 
 def run(op: Op) -> None:
@@ -20,7 +19,11 @@ def run(op: Op) -> None:
 
 def _may_run_early(op: Op) -> bool:
     """The loop may have no rounds, or be what keeps a divisor from being zero."""
-    if op.name.partition(".")[2].startswith(_DIVIDING) and not op.name.endswith("f"):
+    if (
+        op.pure
+        and ("div" in op.name or "rem" in op.name)
+        and not isinstance(op.results[0].type.element, FloatType)
+    ):
         return uniform(op.operands[-1]) not in (None, 0, -1)
     return op.pure and not (op.convergent or op.terminator or op.regions)
 

@@ -62,9 +62,10 @@ def mark_buffer(op: Op, b: Rewriter) -> Op | None:
         count = b.arith.maxsi(count, b.arith.muli(size, stride))
     count = b.arith.addi(count, offset) if keeps_offset else count
     fits = b.arith.cmpi(count, b.constant(MAX_BUFFER_BYTES // size_of(type.element), index), predicate="sle")
+    name = _describe(array, b.context)
     b.cf.assert_(
         fits,
-        msg=f"a buffer must be smaller than 4 GiB: take a subview of {_describe(array, b.context)} first",
+        msg=f"a buffer must be smaller than 4 GiB: take a subview of {name} first",
     )
     return op
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from lanewise.dialects.gpu.base import gpu
 from lanewise.dialects.gpu.launch import AsyncToken
 from lanewise.dialects.memref.base import compatible
-from lanewise.ir.constraints import AnyMemRef, AnyRankMemRef
+from lanewise.ir.constraints import AnyMemRef, Constraint
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalResult, Result
 from lanewise.ir.kinds import UNIT
-from lanewise.ir.types import i32, index
+from lanewise.ir.types import UnrankedMemRefType, i32, index
 
 _ASYNC = "`` custom<Async>(type($async_token), $async_dependencies)"
 
@@ -81,7 +81,7 @@ class Memset(_Asynchronous):
 
 
 class _Registration(Op):
-    value = Operand(AnyRankMemRef)
+    value = Operand(Constraint("an unranked memref", lambda type: isinstance(type, UnrankedMemRefType)))
     syntax = "$value attr-dict `:` type($value)"
 
 
