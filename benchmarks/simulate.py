@@ -9,6 +9,7 @@ import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
+from unittest.mock import patch
 
 os.environ["TRITON_INTERPRET"] = "1"  # Triton chooses its interpreter on import.
 
@@ -147,13 +148,13 @@ def larger_grids():
     def peak(grid):
         """Most of these workgroups find nothing to do, so the arrays stay the same."""
         tracemalloc.start()
-        simulated("saxpy", 2.0, *arrays, grid=grid, threads=2, repeats=1)
+        lw.simulate(saxpy, 2.0, *arrays, chip="gfx942", grid=grid, threads=1)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
     row("ten times the grid: time", gemm_time(5120) / gemm_time(512), at_most=12)
-    arrays = np.zeros((2, 256), np.float32)
+    saxpy, arrays = lw.parse(SAXPY.read_text()), np.zeros((2, 256), np.float32)
     _, small, large = map(peak, (1, 10**5, 10**7))
     row("a hundred times the grid: memory", large / small, at_most=1.2, detail=f"{large / 1024:.0f} KiB")
 
@@ -169,10 +170,9 @@ def many_launches():
         rows, columns = 1 + number % 50, 1 + number * 7919 % 2000
         simulated("softmax", *np.ones((2, rows, columns), np.float32), grid=rows, threads=None, repeats=1)
 
-    with tempfile.TemporaryDirectory() as os.environ["LANEWISE_CACHE_DIR"]:
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, LANEWISE_CACHE_DIR=folder):
         memory_row("2,000 different kernels launched", new_kernel)
         memory_row("2,000 different shapes launched", new_shape)
-    del os.environ["LANEWISE_CACHE_DIR"]
 
 
 if __name__ == "__main__":

@@ -50,20 +50,20 @@ OTHERS = (
     (Feature.NONE, "`cvt.pkrtz`", EXACT, "NumPy"),
     (
         Feature.NONE,
-        "DPP, swizzle, permlane, permute, readlane, ballot, mbcnt",
+        "DPP, swizzle, permlane, permute, readlane, ballot, mbcnt, wave reductions",
         MANUAL,
         "the manuals' formulas",
     ),
     (
         Feature.NONE,
-        "med3, perm, class, bit fields, frexp, integer dot products",
+        "med3, perm, class, bit fields, bitop3, sad, lerp, frexp, integer packs and dot products",
         MANUAL,
         "the manuals' formulas",
     ),
     (Feature.WMMA_REPEATED, "Float dot products", MANUAL, RECIPE),
     (Feature.WMMA_SPREAD, "Float dot products", MANUAL, RECIPE),
     (Feature.NONE, "rcp, rsq, sqrt, exp2, log, sin, cos, tanh", APPROXIMATE, "NumPy in f64"),
-    (Feature.NONE, "LLVM's math intrinsics, OCML", APPROXIMATE, "NumPy in f64"),
+    (Feature.NONE, "LLVM's math intrinsics, OCML", APPROXIMATE, "NumPy and PyTorch in f64"),
 )
 
 
@@ -141,7 +141,7 @@ in that mode, and so is any other `s.setreg`.
 ## Transcendentals
 
 Each is worked out in f64 and rounded once, so it is within one unit in the last place of the true value (f64
-functions are the host C library's). The chip's own are within a few units. On f32, the instructions `rcp`,
+functions are the host C library's, or have 13 digits where it lacks them). The chip's own are within a few units. On f32, the instructions `rcp`,
 `rsq`, `sqrt`, `exp2` and `log` flush subnormal inputs and results, as the chip does; LLVM's intrinsics and
 OCML do not.
 
@@ -159,6 +159,8 @@ OCML do not.
 | Grouping in sparse instructions | The dense recipe over the stored products. Skipped elements of B are never read. |
 | Scaled MFMA with both scales the constant 0 | No scaling, because LLVM then selects the unscaled instruction. |
 | An infinity in gfx950's scaled conversions, with FP16_OVFL | The largest number, as in the unscaled ones. |
+| `cvt.sr.f16.f32` and `cvt.sr.bf16.f32` | The stochastic rule of the 8-bit formats. |
+| The order of a wave reduction of floats | Lowest lane first. |
 | When fp8 overflows | After rounding, so 464 gives 448 in E4M3FN. |
 | Stochastic rounding at the top of a binade | It carries into the exponent, the only unbiased reading. |
 | Stochastic rounding to a subnormal | The mantissa is shifted first, and the same random bits are added, as in HIP. |

@@ -431,3 +431,18 @@ def test_an_access_between_signal_and_wait_is_ordered_by_neither(order):
     mended = mended.replace("%value = memref.load %tile[%p]", "%unused = memref.load %tile[%p]")
     run(mlir(OUT, mended, TILE), out, chip="gfx1201", block=128, grid=3000, threads=1)
     assert (out == THREADS ^ 64).all()
+
+
+def test_padding_may_pass_through_a_function_of_a_vector():
+    body = """%one = arith.constant 1.0 : f32
+      memref.store %one, %tile[%t, %c0] : memref<64x4xf32, LDS>
+      %row = vector.load %tile[%t, %c0] : memref<64x4xf32, LDS>, vector<4xf32>
+      %powers = math.exp %row : vector<4xf32>
+      %kept = vector.extract %powers[COLUMN] : f32 from vector<4xf32>
+      memref.store %kept, %out[%t] : memref<?xf32>"""
+    mended, faulty = (
+        mlir("%out: memref<?xf32>", body.replace("COLUMN", n), "%tile: memref<64x4xf32, LDS>") for n in "01"
+    )
+    run(mended, out := np.zeros(64, np.float32))
+    assert (out == np.float32(np.e)).all()
+    fault_of(faulty, out, match="uninitialised LDS is stored")

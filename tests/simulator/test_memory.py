@@ -302,3 +302,21 @@ def test_a_flat_pointer_knows_its_space():
     kernel = llvm("ptr %out", body, declared + "@lds = addrspace(3) global i32 undef")
     run(kernel, out := np.full(3, 9, np.int8), block=3)
     assert out.tolist() == [1, 2, 0]
+
+
+def test_triton_switches_lanes_off_by_an_lds_address_out_of_range():
+    body = """%own = getelementptr i32, ptr addrspace(3) @lds, i32 %t
+      store i32 -1, ptr addrspace(3) %own
+      %odd = trunc i32 %t to i1
+      %target = select i1 %odd, ptr addrspace(3) %own, ptr addrspace(3) inttoptr (i32 {} to ptr addrspace(3))
+      store i32 %t, ptr addrspace(3) %target
+      %value = load i32, ptr addrspace(3) %own
+      %p = getelementptr i32, ptr %out, i32 %t
+      store i32 %value, ptr %p"""
+    off, wild = (
+        llvm("ptr %out", body.format(n), "@lds = addrspace(3) global [64 x i32] undef")
+        for n in (2**31 - 1, 2**20)
+    )
+    run(off, out := np.zeros(64, np.int32), chip="gfx1250")
+    assert out.tolist() == [t if t % 2 else -1 for t in range(64)]
+    fault_of(wild, out, chip="gfx1250", match="into no array")

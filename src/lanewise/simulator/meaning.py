@@ -123,6 +123,8 @@ class Meaning(NamedTuple):
     """The helper's operand that may share its slot with the result."""
     fault: str = ""
     """What went wrong when the helper calls `Registers.fail`."""
+    weight: int = 8
+    """Roughly the nanoseconds that it takes, which bounds the time between two looks at the clock."""
 
 
 class Use(NamedTuple):

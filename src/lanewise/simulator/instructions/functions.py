@@ -172,13 +172,15 @@ FORMULAS: dict[str, Formula] = {
     "i0": _in_f64(partial(special.modified_bessel, 0)),
     "i1": _in_f64(partial(special.modified_bessel, 1)),
 }
+_ITERATIVE = ("erfinv", "erfcinv", "ncdfinv", "i0", "i1")
 _NATIVE = "cos exp exp2 exp10 log log2 log10 rsqrt sin sqrt"
 FORMULAS |= {f"native_{name}": FORMULAS[name] for name in _NATIVE.split()}
 
 
 def _describe(name: str, use: Use) -> Meaning:
     expect_default_overflow(use)
-    return FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
+    meaning = FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
+    return meaning._replace(weight=5000 * use.results[0].count) if name in _ITERATIVE else meaning
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:

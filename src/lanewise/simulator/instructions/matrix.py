@@ -42,6 +42,7 @@ def _describe(name: str, use: Use) -> Meaning:
         matrix=form.mnemonic,
         shadow=Helper(spread_shadows, (variant,)),
         fault=_UNEQUAL_COPIES if form.a.repeat else "",
+        weight=200,
         in_place=2 if form.row.c_type == form.row.d_type else None,
     )
 

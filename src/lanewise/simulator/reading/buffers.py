@@ -140,9 +140,12 @@ def read_buffer_load_to_lds(b: Builder, i: Instruction) -> None:
 def read_async_load(b: Builder, i: Instruction) -> None:
     """On gfx1250 each lane names its own place in LDS. Launches have no clusters, so no other workgroup gets it."""
     offset, size = b.resize(i.args[2], I32, 64, signed=True), int(i.name.rpartition("b")[2]) // 8
-    data = (pointer(b, i, 0) + offset).access(size, Intent.READ)
+    meant = pointer(b, i, 1).lanes_meant()
+    data = (pointer(b, i, 0) + offset).access(size, Intent.READ, mask=meant)
     counters = (Counter.ASYNC, Counter.MARKS)
-    (pointer(b, i, 1) + offset).access(size, Intent.WRITE | Intent.DEFERRED, data, counters=counters)
+    (pointer(b, i, 1) + offset).access(
+        size, Intent.WRITE | Intent.DEFERRED, data, mask=meant, counters=counters
+    )
 
 
 @rule(*(f"amdgcn.{name}" for name in TRANSPOSES))

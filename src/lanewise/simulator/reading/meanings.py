@@ -18,8 +18,6 @@ from lanewise.simulator.reading.builder import (
 )
 from lanewise.simulator.reading.float_modes import flushed
 
-_MATRIX_WEIGHT = 200
-
 
 def read_meaning(b: Builder, instruction: Instruction) -> Tree:
     name, op, args = instruction
@@ -45,7 +43,7 @@ def read_meaning(b: Builder, instruction: Instruction) -> Tree:
         moves=meaning.moves,
         shadow=meaning.shadow,
         in_place=meaning.in_place,
-        weight=_MATRIX_WEIGHT if meaning.matrix else 8,
+        weight=meaning.weight,
     )
     site = b.site(meaning.fault) if meaning.fault else 0
     if not name.startswith(("rocdl.", "llvm.amdgcn.")):  # The libraries' functions follow the kernel's mode.

@@ -19,6 +19,7 @@ from lanewise.simulator.reading.arithmetic import constant_bytes, value_bytes
 from lanewise.simulator.reading.builder import (
     BUFFER,
     FAT_POINTER,
+    LDS,
     SPACES,
     Builder,
     Instruction,
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from lanewise.simulator.reading.functions import Reader
 
 _MAX_GLOBAL_BYTES = 1 << 30
-_TRITON_BUFFER_BYTES = 0x7FFFFFFE
+_TRITON_BUFFER_BYTES, _TRITON_NO_LDS = 0x7FFFFFFE, 0x7FFFFFFF
 _WIDEST_COPY = 256
 
 
@@ -73,6 +74,13 @@ class Pointer:
         if self.space == 0 and (variable := self.b.allocation_at(base)):
             return Space(variable.space)
         return SPACES.get(self.space, Space.GLOBAL)
+
+    def lanes_meant(self) -> Node | None:
+        """LDS drops a store that is out of range, which is how Triton switches lanes off on gfx1250."""
+        arms = self.address.args[1:] if self.space == LDS and self.address.op == "select" else []
+        if self.b.is_imported and _TRITON_NO_LDS in [arm.constant for arm in arms]:
+            return self.b.compare("ne", I32, self.address, _TRITON_NO_LDS)
+        return None
 
     def access(
         self,
@@ -108,7 +116,7 @@ class Pointer:
     def store(self, value: Tree, type: Type, intent: Intent = Intent.WRITE, mask: Node | None = None) -> None:
         if isinstance(type, ArrayType | StructType):
             for part, (member, offset) in zip(value, members(type)):
-                (self + offset).store(part, member, intent)
+                (self + offset).store(part, member, intent, mask)
         else:
             data = (
                 pack_descriptor(self.b, value)
@@ -259,7 +267,8 @@ def read_load(b: Builder, i: Instruction) -> Tree:
 
 @rule("store")
 def read_store(b: Builder, i: Instruction) -> None:
-    pointer(b, i, 1).store(i.args[0], i.op.operands[0].type, Intent.WRITE | _ordering(i.op))
+    target = pointer(b, i, 1)
+    target.store(i.args[0], i.op.operands[0].type, Intent.WRITE | _ordering(i.op), target.lanes_meant())
 
 
 @rule("atomicrmw")
