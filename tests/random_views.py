@@ -109,9 +109,7 @@ class ViewChain:
         flags = self.fresh(
             f"arith.constant dense<{mask.tolist()}> : {shaped('vector', mask.shape, 'i1')}".lower()
         )
-        return (
-            "\n".join(self.lines)
-            + f"""
+        moves = f"""
             %pad = arith.constant -1 : i32
             %one = memref.load {place} : {self.type}
             memref.store %one, %first[] : !first
@@ -119,10 +117,8 @@ class ViewChain:
             vector.store %tile, %out{_listed(["%c0"] * len(shape))} : !out, {tile}
             %zero = arith.constant dense<0> : {tile}
             %negated = arith.subi %zero, %tile : {tile}
-            vector.transfer_write %negated, {place}, {flags} {attrs} : {tile}, {self.type}""",
-            moved,
-            self.places[tuple(starts)],
-        )
+            vector.transfer_write %negated, {place}, {flags} {attrs} : {tile}, {self.type}"""
+        return "\n".join([*self.lines, moves]), moved, self.places[tuple(starts)]
 
 
 def _times(left, right):

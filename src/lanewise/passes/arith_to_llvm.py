@@ -58,6 +58,8 @@ def _lower_twin(name: str, op: Op, b: LlvmRewriter) -> Value | None:
         return None  # LLVM has no such arithmetic.
     twin = op_class(name)
     fields = _carried_fields(op, twin) if op.attrs else {}
+    if len(type.shape) < 2:
+        return b.create(twin, *b.all_lowered(op.operands), type=b.types[type], **fields)
     return b.map_rows(
         lambda row_type, *rows: b.create(twin, *rows, type=row_type, **fields),
         type,

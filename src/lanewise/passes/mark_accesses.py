@@ -77,10 +77,12 @@ def _checked(op: Op, array: Value, b: Rewriter) -> Op | None:
     if type.space and type.space.value in _FAT_POINTER_SPACES:  # Out of bounds is defined there.
         return None
     sizes = [
-        b.memref.dim(array, b.constant(axis, index)) if size is None else b.constant(size, index)
+        b.memref.dim(array, b.constant(axis, index)) if size is None else b.constant(size, i64)
         for axis, size in enumerate(type.shape)
     ]
-    operands = [b.arith.index_cast(value, type=i64) for value in (*op.indices, *sizes)]
+    operands = [
+        value if value.type is i64 else b.arith.index_cast(value, type=i64) for value in (*op.indices, *sizes)
+    ]
     callee = CHECK_FUNCTIONS[type.rank - 1]
     b.declare(callee, lambda: Func.build(sym_name=callee, function_type=FuncType((i64,) * len(operands), ())))
     b.llvm.call(

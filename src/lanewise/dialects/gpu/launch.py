@@ -144,6 +144,8 @@ class Launch(_Launch):
         check_types(
             self, "has a body that starts with", self.body.entry.args[:count], [index] * count, "passes"
         )
+        if len(self.workgroup_attributions) != self.workgroup_count:
+            raise self.error(f"needs {self.workgroup_count} further arguments for its workgroup memory")
         check_attributions(self, "workgroup", self.workgroup_attributions)
         check_attributions(self, "private", self.private_attributions)
 

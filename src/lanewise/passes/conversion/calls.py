@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lanewise.dialects.llvm.attributes import LINKAGE
-from lanewise.dialects.llvm.types import FuncType, StructType
+from lanewise.dialects.llvm.types import FuncType, StructType, is_llvm_type
 from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, TypeAttr
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES
@@ -99,6 +99,9 @@ def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> O
     b, source = convention.b, op.function_type
     parts = [convention.part_types(type) for type in source.inputs]
     type = FuncType(tuple(part for each in parts for part in each), convention.result_types(source.results))
+    for each in (*source.inputs, *source.results):
+        if not is_llvm_type(b.types[each]):
+            raise op.error(f"has a value of the type {each.text:.100}, which a kernel cannot use")
     attrs = {name: attribute for name, attribute in attrs.items() if name not in SIGNATURE_ATTRIBUTES}
     if b.exact and op.body.blocks:
         attrs |= _launch_facts(convention, op) if is_kernel(op) else {"linkage": LINKAGE.wrap("internal")}

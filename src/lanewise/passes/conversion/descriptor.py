@@ -65,7 +65,7 @@ class Descriptor:
     def element_pointer(self, indices: Sequence[Value], flags: Sequence[str] = ()) -> Value:
         """`flags` are those of getelementptr, and extend to the arithmetic before it."""
         b, base = self.b, self.buffer_pointer()
-        overflow = frozenset("nuw" if flag == "nuw" else "nsw" for flag in flags)
+        overflow = frozenset(["nuw" if flag == "nuw" else "nsw" for flag in flags])
         total = None
         for dimension, (position, stride) in enumerate(zip(indices, self.static_strides)):
             term = b.lowered(position)

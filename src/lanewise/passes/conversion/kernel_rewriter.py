@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from lanewise.dialects.llvm.constants import Constant
 from lanewise.dialects.llvm.memory import Alloca
@@ -15,9 +16,11 @@ from lanewise.passes.conversion.rewriter import LlvmRewriter, Position
 from lanewise.passes.conversion.types import PRIVATE
 from lanewise.target import Target
 
+_SHARED = frozenset(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "zext", "bitcast"))
+
 
 class KernelRewriter(LlvmRewriter):
-    """Each constant is built once per function, and the members of a known struct are used directly."""
+    """Each constant is built once per function and each address once per block. The members of a known struct are used directly."""
 
     exact = True
 
@@ -26,7 +29,31 @@ class KernelRewriter(LlvmRewriter):
         self.wave = target.wave
         self._constants: dict[Attribute, Value] = {}
         self._prologue: list[Op] = []  # for the start of the current function
+        self._scratch = self.block
+        self._shared: dict[tuple[Any, ...], Value] = {}
         self._members: dict[Value, Mapping[Position, Value]] = {}
+
+    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Any:
+        if cls.name not in _SHARED or "attrs" in fields:
+            return super().create(cls, *operands, **fields)
+        return self._placed(key := (cls, operands, *fields.items())) or self._share(
+            key, super().create(cls, *operands, **fields)
+        )
+
+    def gep(self, base: Value, element: Type, *indices: int | Value, flags: Iterable[str] = ()) -> Value:
+        return self._placed(key := (base, element, indices, flags)) or self._share(
+            key, super().gep(base, element, *indices, flags=flags)
+        )
+
+    def _placed(self, key: tuple[Any, ...]) -> Value | None:
+        """The result of a like op, if that already stands in the block which the walk is filling."""
+        known = self._shared.get(key)
+        return known if known and known.owner.parent is self._output else None
+
+    def _share(self, key: tuple[Any, ...], value: Value) -> Value:
+        if self.block is self._scratch:  # In another block it would look placed before the walk came to it.
+            self._shared[key] = value
+        return value
 
     def literal(self, attribute: Attribute, type: Type) -> Value:
         known = self._constants.get(attribute)
