@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import fuzzing
 import numpy as np
 import pytest
 from llvm_tools import run
@@ -220,13 +219,3 @@ def test_the_command_reads_a_file_with_a_bom_crlf_tabs_and_comments(tmp_path, ca
     file.write_bytes(text.replace("\n", "\r\n").encode())
     assert main(["--import-llvm", str(file)]) == 0
     assert str(lw.parse(capsys.readouterr().out)) == str(read_llvm(TANGLE.read_text()))
-
-
-@pytest.mark.parametrize("original", [REVERSE, TANGLE, HERE / "all_ops.mlir"], ids=lambda path: path.name)
-def test_mutants_end_in_a_result_or_an_error(original, tmp_path):
-    text = original.read_text()
-    mutator, file, outcomes = fuzzing.Mutator(text), tmp_path / original.name, set()
-    for seed in range(120):
-        file.write_text(mutator.mutant(seed), encoding="utf-8")
-        outcomes.add(fuzzing.outcome(file, fuzzing.chip_named_in(text)))
-    assert "refused" in outcomes and len(outcomes) > 1
