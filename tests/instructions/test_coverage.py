@@ -16,8 +16,6 @@ from lanewise.target import make_target
 FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.name != "gfx1250"}
 TARGETS = [make_target(chip.name, wave) for chip in FAMILIES.values() for wave in chip.waves]
 
-WORKGROUP_BARRIER = {"id": -1}
-
 
 def accepts(module, target):
     try:
@@ -33,7 +31,7 @@ def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
         # Each of these runs, and has its values checked, in the tests of its family.
         assert find_meaning(f"rocdl.{name}")
         return
-    for module in (lw.parse(kernel(name, choice | WORKGROUP_BARRIER)) for choice in choices(name)):
+    for module in (lw.parse(kernel(name, choice)) for choice in choices(name)):
         target = next((target for target in TARGETS if accepts(module, target)), None)
         if target:
             # The operands are zeros, so a memory op may well fault. Only a refusal fails the test.

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from simulator_kernels import fault_of, llvm, mlir, run
-from support import optional
+from support import ROOT, optional
 
 import lanewise as lw
 from lanewise import worker
@@ -150,8 +150,8 @@ def test_printf_prints_lane_by_lane(capsys):
 
 def test_the_results_are_the_same_without_avx512():
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    tests = os.path.join(os.path.dirname(__file__), "test_checks.py")
-    command = [sys.executable, "-c", code, "-q", tests, "-k", "barrier or followed or matrix"]
+    tests = [ROOT / "tests/simulator/test_checks.py", ROOT / "tests/instructions/test_matrix_rounding.py"]
+    command = [sys.executable, "-c", code, "-q", *tests, "-k", "barrier or followed or (recipe and 16x16x16)"]
     environment = os.environ | {"LANEWISE_HOST_FEATURES": "-avx512f"}
     assert subprocess.run(command, env=environment, capture_output=True).returncode == 0
 

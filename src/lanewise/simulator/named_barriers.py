@@ -63,10 +63,12 @@ def join(f: Function, r: Registers) -> None:
 
 
 def signal(f: Function, r: Registers) -> None:
-    """A count of members other than 0 replaces the barrier's own."""
+    """A count of members other than 0 replaces the barrier's own. A result says whether it is the first signal."""
     barrier, members = _find(place := Place(f), r, _key(r)), scalar(r.operands[1])
     barrier.members = members.any().select(members, barrier.members)
     _require_members(place, r, barrier)
+    for result in r.results:
+        result.address.store((~barrier.signals.any()).to("i8"))
     barrier.signals += 1
     _release_if_full(place, barrier)
 

@@ -55,12 +55,12 @@ def read_barrier_signal(b: Builder, i: Instruction) -> Node | None:
         call = checks.effect(checks.barrier_state if asks else checks.signal_barrier)
         node = b.call(call._replace(results=(i.result,) if i.op.results else ()))
         return b.first(node) if i.op.results else None
-    if "isfirst" in i.name:
-        raise Refusal("only the workgroup's barrier, -1, tells which wave came first")
     address = const(number * _BARRIER_SPACING, 4)
     if asks:
         return _named(b, named_barriers.state, address, result=I32)
-    return _named(b, named_barriers.signal, address, const(0, 4)) if number else None
+    if not number:  # Barrier 0 stands for none.
+        return const(0, 1)
+    return _named(b, named_barriers.signal, address, const(0, 4), result=I1 if i.op.results else None)
 
 
 @rule("amdgcn.s.barrier.wait")
