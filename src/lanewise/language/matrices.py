@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from math import gcd, prod
 from typing import Any
 
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, fields
+from lanewise.language.arithmetic import where
 from lanewise.language.arrays import Array
-from lanewise.language.bitcasts import bitcast, reinterpreted
+from lanewise.language.bitcasts import bitcast, code_of, reinterpreted
 from lanewise.language.context import builder, current, inlined, refuse
 from lanewise.language.conversion import convert, fitted, integer, to_type
-from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u4, u8, u32
+from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8, u32, u64
 from lanewise.language.known_bits import alignment
 from lanewise.language.lanes import COMBINERS, wave_reduce
 from lanewise.language.ranges import no_unroll
@@ -28,7 +29,7 @@ from lanewise.language.tiling import (
     without_gaps,
 )
 from lanewise.language.values import Fragment, LaneValue, describe
-from lanewise.language.vectors import full, vector
+from lanewise.language.vectors import arange, full, vector, zeros
 from lanewise.target import make_target
 
 _UNIT_SCALE = 127  # 1.0 in E8M0
@@ -156,17 +157,16 @@ class Matrix:
         col = _in_bytes(col, bits)
         fill = _UNIT_SCALE if dtype is f8e8m0fnu and as_bytes else int(dtype is f8e8m0fnu)
 
-        def gather(read: Callable[[tuple[Any, Any], int | None], Any]) -> Fragment:
+        def gather(read: Callable[[tuple[Any, Any], Any], Any]) -> Fragment:
             count = _in_bytes(tiling.run, bits) if tiling.run > 1 else None
-            parts = [
-                vector([_in_words(read(at, count)) for at in places])
-                for places in _places(tiling, row, col, bits)
-            ]
+            parts = [vector([read(at, count) for at in places]) for places in _places(tiling, row, col, bits)]
             return Fragment(role, tiling, parts)
 
+        if array.dtype.bits < 8:
+            words = gather(partial(_packed_run, array))
+            return words.with_parts(reinterpreted(part, dtype) for part in words.parts)
         inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits)))
-        found = _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
-        return found.with_parts(reinterpreted(part, array.dtype) for part in found.parts)
+        return _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
 
     def store(self, array: Array, row: Any, column: Any, acc: Fragment) -> None:
         """Into an [M, N] array. What falls outside it is left out."""
@@ -264,12 +264,16 @@ def _in_bytes(count: Any, bits: int) -> Any:
     return count if bits == 8 else count // 2 if bits == 4 else count // 4 * 3
 
 
-def _in_words(run: LaneValue) -> Any:
-    """LLVM aborts on some vectors of 4-bit elements that are put together one by one."""
-    if run.dtype.bits != 4:
-        return run
-    codes = [u32(bitcast(each, u4)) << position % 8 * 4 for position, each in enumerate(run)]
-    return vector([sum(codes[first : first + 8]) for first in range(0, len(codes), 8)])
+@inlined
+def _packed_run(array: Array, at: tuple[Any, Any], count: int) -> Any:
+    """Values that take a byte each, packed in words. LLVM can abort on a vector of them made one by one."""
+    bits = array.dtype.bits
+    words = zeros(count * bits // 32, u32)
+    for step in no_unroll(count):
+        word, shift = divmod(step * bits, 32)
+        placed, apart = u64(code_of(array.load(at[0], at[1] + step))) << shift, arange(len(words)) - word
+        words |= where(apart == 0, u32(placed), where(apart == 1, u32(placed >> 32), 0))
+    return words
 
 
 def _groups(k: Any, size: int) -> Any:
