@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import gcd
 from typing import Any
 
 from lanewise.ir.attributes import Attribute, wrap_integer
@@ -45,6 +46,18 @@ class AffineExpr(Interned):
     @lazy
     def uses_dimension(self) -> bool:
         return self.left.uses_dimension or self.right.uses_dimension if self.right else self.kind == "d"
+
+    @lazy
+    def divisor(self) -> int:
+        """A number that divides every value of it."""
+        if not self.right:
+            return abs(self.left) if self.kind == "constant" else 1
+        if self.kind == "*":
+            return self.left.divisor * self.right.divisor
+        if self.kind in ("+", "mod"):
+            return gcd(self.left.divisor, self.right.divisor)
+        amount = self.right.constant
+        return self.left.divisor // abs(amount) if amount and self.left.divisor % amount == 0 else 1
 
     def substitute(self, dims: Sequence[AffineExpr], symbols: Sequence[AffineExpr]) -> AffineExpr:
         if self.right:
@@ -91,22 +104,59 @@ def number(value: int) -> AffineExpr:
 
 
 def combine(kind: str, left: AffineExpr, right: AffineExpr) -> AffineExpr:
-    """`left kind right`, with constants folded, and as in MLIR moved to the right along with symbols."""
+    """`left kind right`, simplified as MLIR does when it builds an expression."""
     commutes = kind in ("+", "*")
     if commutes and (left.kind == "constant" or (right.uses_dimension and not left.uses_dimension)):
         left, right = right, left
     amount = right.constant
-    if amount is None or (not commutes and amount < 1):
-        return AffineExpr(kind, left, right)
-    if left.kind == "constant":
-        return number(OPERATORS[kind](left.left, amount))
-    if (kind, amount) in (("*", 0), ("mod", 1)):
+    if amount is not None and (commutes or amount > 0):
+        if left.kind == "constant":
+            return number(OPERATORS[kind](left.left, amount))
+        if simpler := _with_constant(kind, left, amount):
+            return simpler
+    elif commutes:
+        if kind == "+" and (simpler := _merged_terms(left, right)):
+            return simpler
+        if left.kind == kind and left.right.constant is not None:
+            return combine(kind, combine(kind, left.left, right), left.right)
+        if left.kind == right.kind and not left.right and left.left > right.left:
+            left, right = right, left
+    return AffineExpr(kind, left, right)
+
+
+def _with_constant(kind: str, left: AffineExpr, amount: int) -> AffineExpr | None:
+    right, inner = number(amount), left.right and left.right.constant
+    if (kind, amount) == ("*", 0) or (kind == "mod" and left.divisor % amount == 0):
         return number(0)
     if amount == (0 if kind == "+" else 1):
         return left
-    if commutes and left.kind == kind and left.right.constant is not None:
-        return combine(kind, left.left, number(OPERATORS[kind](left.right.constant, amount)))
-    return AffineExpr(kind, left, right)
+    if kind in ("+", "*"):
+        merges = left.kind == kind and inner is not None
+        return combine(kind, left.left, number(OPERATORS[kind](inner, amount))) if merges else None
+    if inner and inner % amount == 0 and (left.kind == "*" or (left.kind == kind == "mod" and inner > 0)):
+        return combine(left.kind, left.left, right if kind == "mod" else number(inner // amount))
+    if (
+        left.kind == "+"
+        and kind != "ceildiv"
+        and 0 in (left.left.divisor % amount, left.right.divisor % amount)
+    ):
+        return combine("+", combine(kind, left.left, right), combine(kind, left.right, right))
+    return None
+
+
+def _scaled(term: AffineExpr) -> tuple[AffineExpr, int]:
+    factor = term.right.constant if term.kind == "*" else None
+    return (term, 1) if factor is None else (term.left, factor)
+
+
+def _merged_terms(left: AffineExpr, right: AffineExpr) -> AffineExpr | None:
+    """Two multiples of one expression, or what a floordiv leaves over."""
+    (first, times), (second, more) = _scaled(left), _scaled(right)
+    if first is second:
+        return combine("*", first, number(times + more))
+    if second.kind == "floordiv" and second.left is left and second.right.constant == -more > 0:
+        return combine("mod", left, second.right)
+    return None
 
 
 class AffineMap(Attribute):
