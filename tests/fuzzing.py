@@ -37,7 +37,7 @@ from lanewise.target import make_target
 
 CHIPS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
 LEFT_OUT = ("gpu-module-to-binary", "strip-debuginfo")  # One is `compile` again; errors need their lines.
-SECONDS_PER_CASE = 60
+SECONDS_PER_CASE = 240  # LLVM is slow on long vectors of odd integers.
 MOST_ELEMENTS = 1 << 20  # of an array that is made for the simulator
 # What the backstops say. They keep a fault of ours from being a traceback, but it is a fault all the same.
 BACKSTOPS = re.compile("internal error|nests too deeply for")

@@ -59,6 +59,7 @@ def function(body, parameters="%x: f32, %v: vector<4xf32>"):
     [
         function("%r = arith.negf %x {operandSegmentSizes = array<i32: 1>} : f32"),
         'module attributes {a.a = #rocdl.target, a.b = #rocdl.target<chip = "gfx942">} {}',
+        function('"vector.print"() : () -> ()\n%r = arith.negf %x : f32'),
         'spirv.func @f(%x: f32) -> f32 "None" { spirv.ReturnValue %x {a.a} : f32 }',
     ],
 )
@@ -124,6 +125,14 @@ def test_what_llvm_cannot_take_is_refused_at_its_line(parameters, body, line, ca
 def test_an_attribute_of_another_op_changes_nothing():
     text = function("%r = arith.addf %x, %x {predicate = 6} : f32")
     assert "llvm.fadd" in str(run_passes(text, "convert-arith-to-llvm"))
+
+
+def test_a_reduction_that_ends_a_loop_is_not_dead():
+    body = """%r = scf.parallel (%i) = (%n) to (%n) step (%n) init (%x) -> f32 {
+      scf.reduce(%x : f32) { ^bb0(%a: f32, %b: f32): scf.reduce.return %a : f32 }
+    }
+    memref.store %r, %m[] : memref<f32>"""
+    assert "scf.reduce(" in str(run_passes(function(body, "%n: index, %x: f32, %m: memref<f32>"), "cse"))
 
 
 def test_a_pass_does_not_put_branches_in_a_structured_op():

@@ -10,13 +10,9 @@ from lanewise.ir.core import Op, Value
 
 
 def _body(op: Op) -> list[Op]:
-    return [
-        inner
-        for region in op.regions
-        for block in region.blocks
-        for inner in block.ops
-        if not inner.terminator
-    ]
+    """A terminator stands for the ops in its own regions, if it has any."""
+    ops = [inner for region in op.regions for block in region.blocks for inner in block.ops]
+    return [each for inner in ops for each in (_body(inner) if inner.terminator else [inner])]
 
 
 def is_pure(op: Op) -> bool:
@@ -25,9 +21,11 @@ def is_pure(op: Op) -> bool:
 
 def is_droppable(op: Op) -> bool:
     """Whether the op may go when nothing uses its results."""
+    if op.terminator:
+        return False
     if op.effects_of_body:
         return all(map(is_droppable, _body(op)))
-    return (op.pure or op.only_reads or op.allocates) and not op.terminator
+    return op.pure or op.only_reads or op.allocates
 
 
 def use_counts(root: Op) -> Counter[Value]:
