@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import random
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -171,6 +172,18 @@ def functions_as_values(x, y):
     return functools.reduce(lambda a, b: a * 3 + b, doubled) + last
 
 
+class Pair(NamedTuple):
+    low: int
+    high: int
+
+
+def named_tuples(x, y):
+    pair = Pair(x, 2)
+    for _ in range(y % 4):
+        pair = pair._replace(high=pair.high * 2 + pair.low)
+    return pair.high
+
+
 def builtins(x, y):
     quotient, rest = divmod(x, abs(y) + 1)
     return max(x, y, 3) - min([x, y]) + quotient * rest + any([x > 30, y > 30]) + pow(x, 2) + int(x / 4)
@@ -182,7 +195,7 @@ def builtins(x, y):
         *(branches, collatz, breaks_and_continues, any_step, return_from_nested_loops, and_or_give_operands),
         *(short_circuit_guards_division, lists_alias, lists_rebuilt_in_a_loop, swaps, closures),
         *(unrolled_with_exits, builtins, lists_swapped_in_a_loop, lists_from_a_plain_function),
-        *(membership_of_ranges, functions_as_values),
+        *(membership_of_ranges, functions_as_values, named_tuples),
     ],
 )
 def test_control_flow_means_what_python_means(function):

@@ -74,7 +74,12 @@ class Interpreter(Evaluator):
             return self.call(function.func, function.args + arguments, function.keywords | named, for_effect)
         if not callable(function):
             raise refuse(f"{describe(function)} is no function", help="leave out the ()")
-        if is_ours(function) or is_ours(getattr(function, "__self__", None)):
+        owner = getattr(function, "__self__", None)
+        if (
+            is_ours(function)
+            or is_ours(owner)
+            or (isinstance(owner, tuple) and function.__name__ == "_replace")
+        ):
             return function(*arguments, **named)
         given = (*arguments, *named.values())
         if replacement := kernel_version(function, given):
@@ -88,9 +93,10 @@ class Interpreter(Evaluator):
         holds_only = isinstance(function, type) and issubclass(function, tuple)
         if is_runtime(given) and function not in PASS_THROUGH and not holds_only:
             name = getattr(function, "__name__", describe(function))
-            raise refuse(
-                f"{name} cannot run on the GPU", help="use the functions of lw, or a helper written with def"
-            )
+            advice = "use the functions of lw, or a helper written with def"
+            if isinstance(function, type) and isinstance(function.__init__, FunctionType):  # type: ignore[misc]
+                advice = "hold run-time values in a NamedTuple"
+            raise refuse(f"{name} cannot run on the GPU", help=advice)
         return function(*arguments, **named)
 
     def _call_helper(
