@@ -65,8 +65,10 @@ class Mask(Op):
             parser.typed([passthru], types[:1])
         return cls.build(mask, passthru, body=body, types=types, attrs=attrs)
 
-    def show(self, printer: Printer) -> str:
+    def show(self, printer: Printer) -> str | None:
         inner = self.body.entry.ops[0]
+        if self.masked and self.body.entry.ops[-1].attrs:
+            return None
         line = printer.lines([inner]).strip()
         line = line.partition(" = ")[2] if inner.results else line
         results = f" -> {spell_results(result.type for result in self.results)}" if self.results else ""
