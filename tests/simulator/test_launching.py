@@ -118,8 +118,9 @@ def test_a_kernel_from_the_disk_cache_needs_no_compiler(monkeypatch):
 
 def test_an_abort_in_llvm_is_an_error():
     text = "define i32 @f() {\n%x = call i32 @llvm.amdgcn.workitem.id.x()\nret i32 %x\n}"
+    (compilation := native.Compilation(cached=False)).add(text, optimised=True)
     with pytest.raises(lw.CompileError, match="LLVM could not"):
-        native.compile_objects(text, True, {}, False, None)
+        compilation.objects()
 
 
 def test_what_has_no_model_is_refused_by_name():

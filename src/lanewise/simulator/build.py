@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from functools import partial
 
 from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
+from lanewise.program import Program
 from lanewise.simulator import native, phis, synchronisation, uniformity
 from lanewise.simulator.graph import Block, Node, remove_dead_nodes
 from lanewise.simulator.kernel_writer import KernelWriter, weight_of
 from lanewise.simulator.ordering import order_blocks
 from lanewise.simulator.plan import Plan, plain_location
 from lanewise.simulator.reading.functions import Reader
-from lanewise.simulator.scheduler import write_runtime
+from lanewise.simulator.scheduler import write_atomic_service, write_runtime
 from lanewise.simulator.simplify import simplify
 from lanewise.simulator.state import Intent, Mode, Space
 from lanewise.target import Target
@@ -22,26 +24,34 @@ _MAX_FRAME_BYTES = 32 << 20
 _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay
 
 
-def build_plan(module: Op, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
-    function = pick_kernel(kernel_functions(module), kernel)
+def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
+    with closing(native.Compilation(cached)) as compilation:
+        compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
+        function = pick_kernel(kernel_functions(program.lowered(target, for_simulator=True)), kernel)
+        return _plan(function, target, mode, compilation)
+
+
+def _plan(function: Op, target: Target, mode: Mode, compilation: native.Compilation) -> Plan:
     signature = read_signature(function)
+    compilation.location = signature.location
     reader = Reader(target, mode)
     reader.read_kernel(function, signature)
     blocks, reducible = order_blocks(reader.prologue)
     has_transfers = mode.checks and bool(synchronisation.accesses(blocks, Intent.DEFERRED))
     synchronisation.count_for_waits(blocks, target.chip, has_transfers)
+    if any(node.info.update for node in synchronisation.accesses(blocks, Intent.ATOMIC)):
+        compilation.add_shared(f"atomics {mode}", partial(write_atomic_service, mode))
     polling = _optimise(blocks, reducible, reader)
     writer = KernelWriter(blocks, polling.loops, mode)
     if writer.size > _MAX_FRAME_BYTES:
         problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
         raise CompileError(f"{problem}, and the simulator takes {_MAX_FRAME_BYTES}", signature.location)
-    text = writer.write()
-    shared = {symbol: routine.write for routine, symbol in writer.routines.items()}
-    shared[repr(mode)] = partial(write_runtime, mode)
-    optimised = sum(len(block.nodes) for block in blocks[1:]) <= _OPTIMISED_UP_TO
+    compilation.add(writer.write(), sum(len(block.nodes) for block in blocks[1:]) <= _OPTIMISED_UP_TO)
+    for routine, symbol in reversed(writer.routines.items()):  # The last tend to be the largest.
+        compilation.add_shared(symbol, routine.write)
     return Plan(
         signature,
-        native.compile_objects(text, optimised, shared, cached, signature.location),
+        compilation.objects(),
         writer.size,
         weight_of(blocks[1:]),
         [(plain_location(place), *rest) for place, *rest in reader.sites],

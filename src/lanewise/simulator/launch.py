@@ -134,7 +134,7 @@ def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cach
         worker.prepare(native.COMPILER)
         from lanewise.simulator.build import build_plan
 
-        return build_plan(program.lowered(target, for_simulator=True), kernel, target, mode, cache).to_plain()
+        return build_plan(program, kernel, target, mode, cache).to_plain()
 
     def link() -> _Loaded:
         key = disk.key("simulator", identity, native.host()) if cache else None

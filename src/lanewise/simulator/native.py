@@ -6,14 +6,14 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 from lanewise import cache as disk
 from lanewise import worker
-from lanewise.ir.diagnostics import CompileError, Location
+from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
 from lanewise.simulator.recent import Recent
 from lanewise.simulator.state import KERNEL, SCHEDULER
 
@@ -46,26 +46,35 @@ def host_features() -> frozenset[str]:
     return frozenset(flag[1:] for flag in host()[1].split(",") if flag.startswith("+"))
 
 
-def compile_objects(
-    kernel: str, optimised: bool, shared: Mapping[str, Callable[[], str]], cached: bool, location: Location
-) -> list[bytes]:
-    """The kernel's object, and those of the shared modules, each of which is written only if it is new."""
+class Compilation:
+    """The objects of one kernel, which workers compile while the caller goes on."""
 
-    def compile(text: str, optimise: bool) -> bytes:
-        return worker.call(f"{COMPILER}:compile_object", text, optimise, *host(), location=location)
+    def __init__(self, cached: bool) -> None:
+        self.cached, self.location = cached, UNKNOWN
+        self._pool = ThreadPoolExecutor(worker.core_count())
+        self._objects: list[Future[bytes]] = []
 
-    def obtain(name: str) -> bytes:
-        if not cached:
-            return compile(shared[name](), True)
+    def add(self, text: str, optimised: bool) -> None:
+        self._objects.append(self._pool.submit(self._compile, text, optimised))
+
+    def add_shared(self, name: str, write: Callable[[], str]) -> None:
+        """A module that other kernels use too. It is written only if it is new."""
+        self._objects.append(self._pool.submit(self._obtain, name, write))
+
+    def objects(self) -> list[bytes]:
+        return [each.result() for each in self._objects]
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _compile(self, text: str, optimised: bool = True) -> bytes:
+        return worker.call(f"{COMPILER}:compile_object", text, optimised, *host(), location=self.location)
+
+    def _obtain(self, name: str, write: Callable[[], str]) -> bytes:
+        if not self.cached:
+            return self._compile(write())
         key = disk.key("simulator helper", name, host())
-        return _objects.get(name, lambda: disk.remembered(key, lambda: compile(shared[name](), True)))
-
-    pool = ThreadPoolExecutor(worker.core_count())
-    try:
-        own = pool.submit(compile, kernel, optimised)
-        return [*pool.map(obtain, reversed(list(shared))), own.result()]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        return _objects.get(name, lambda: disk.remembered(key, lambda: self._compile(write())))
 
 
 class Library:

@@ -20,10 +20,19 @@ _POINTERS = ("addresses", "data", "shadow", "record")
 
 def write_runtime(mode: Mode) -> str:
     """The scheduler and the services that helpers share."""
-    module = Module()
-    services: list[Callable[..., Val | None]] = [memory.access, memory.atomic_target]
+    services: list[Callable[..., Val | None]] = [memory.access]
     services += [memory.land, lds_checks.wait, lds_checks.advance_epoch] * mode.checks
-    services += [counting.count] * mode.counting
+    module = _write_services(services + [counting.count] * mode.counting, mode)
+    _write_entry(Function(module, SCHEDULER, ["ptr", "i32"], returns="i64"), mode)
+    return str(module)
+
+
+def write_atomic_service(mode: Mode) -> str:
+    return str(_write_services([memory.atomic_target], mode))
+
+
+def _write_services(services: list[Callable[..., Val | None]], mode: Mode) -> Module:
+    module = Module()
     for service in services:
         types = ["ptr" if name in _POINTERS else "i64" for name in list(signature(service).parameters)[2:]]
         f = Function(module, f"lanewise.{service.__name__}", ["ptr", "i32", *types])
@@ -32,8 +41,7 @@ def write_runtime(mode: Mode) -> str:
             f.returns = result.type
             f.ret(result)
         f.finish()
-    _write_entry(Function(module, SCHEDULER, ["ptr", "i32"], returns="i64"), mode)
-    return str(module)
+    return module
 
 
 def _write_entry(f: Function, mode: Mode) -> None:
