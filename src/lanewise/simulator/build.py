@@ -8,6 +8,7 @@ from functools import partial
 from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program
 from lanewise.simulator import native, phis, synchronisation, uniformity
 from lanewise.simulator.graph import Block, Node, remove_dead_nodes
@@ -24,6 +25,7 @@ _MAX_FRAME_BYTES = 32 << 20
 _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay
 
 
+@collector_paused()
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
     with closing(native.Compilation(cached)) as compilation:
         compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
