@@ -66,7 +66,7 @@ def check_matmul(chip, dtype, sizes, tile, **options):
     np.testing.assert_allclose(c, a.astype(np.float64) @ b.astype(np.float64), atol=2e-3)
 
 
-@on_each_chip
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"])
 def test_f16_matmul_with_ragged_edges(chip):
     check_matmul(chip, np.float16, (100, 80, 112), (64, 64, 32))
 
