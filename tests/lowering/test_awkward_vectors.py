@@ -3,7 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run
+from lowering_kernels import LANES, check, kernel, random, refusal, run
+
+import lanewise as lw
 
 T = np.arange(LANES)
 
@@ -23,6 +25,23 @@ def test_arithmetic_on_odd_widths(bits):
     high, low = divmod(np.int64(x % 2**bits) * (y % 2**bits), 2**bits)
     high[T, T % 3] = low[T, T % 3]
     check(body, {"x": x, "y": y}, {"z": np.int32(high)}, chip="gfx1100")
+
+
+@pytest.mark.parametrize(("bits", "count"), [(4, 16), (6, 3)])
+def test_a_vector_of_odd_elements_is_built_one_by_one(bits, count):
+    x, narrow = random(LANES, np.int8, 0, 8), f"vector<{count}xi{bits}>"
+    body = f"""
+        %one = arith.trunci %x : i8 to i{bits}
+        %blank = ub.poison : {narrow}
+        %row = scf.for %i = %c0 to %c2 step %c1 iter_args(%so_far = %blank) -> {narrow} {{
+          %more = vector.insert %one, %so_far[%i] : i{bits} into {narrow}
+          scf.yield %more : {narrow}
+        }}
+        %second = vector.extract %row[1] : i{bits} from {narrow}
+        %y = arith.extui %second : i{bits} to i8"""
+    check(body, {"x": x}, {"y": x})
+    text = kernel(f"%x = memref.load %a[%t] : !a {body} \n memref.store %y, %a[%t] : !a", {"a": x})
+    assert "store_byte" in lw.compile(lw.parse(text), chip="gfx942").asm  # Poison would have removed it.
 
 
 def test_six_bit_floats_pass_between_blocks():

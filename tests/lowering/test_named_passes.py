@@ -8,6 +8,7 @@ from lowering_kernels import LANES, kernel, random, run_passes
 from support import tool
 
 import lanewise as lw
+from lanewise.passes.registry import PASSES, Nested, parse_pipeline
 
 # Programs on which a pass prints, character for character, what mlir-opt 22 prints.
 SAME_TEXT = {
@@ -142,6 +143,16 @@ def mlir_opt(text, pipeline):
 def test_a_pass_prints_what_mlir_prints(pipeline):
     text = SAME_TEXT[pipeline]
     assert str(run_passes(text, pipeline)) == str(lw.parse(mlir_opt(text, pipeline)))
+
+
+def test_every_pass_takes_its_options_as_mlir_spells_them_out():
+    command = [tool("mlir-opt-22"), "--dump-pass-pipeline"]
+    for name in PASSES:
+        dump = subprocess.run([*command, f"--{name}"], input="", capture_output=True, text=True).stderr
+        (step,) = parse_pipeline(dump[dump.index("builtin.module(") : dump.rindex(")") + 1])
+        assert (step.steps[0] if isinstance(step, Nested) else step).name == name
+    with pytest.raises(lw.Error, match="only at its default"):
+        parse_pipeline("builtin.module(convert-vector-to-llvm{enable-amx=true})")
 
 
 def test_the_passes_one_after_another_keep_the_meaning():

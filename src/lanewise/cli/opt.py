@@ -22,6 +22,8 @@ FLAGS = {
     "pass-pipeline": "passes as builtin.module(pass{option=value},gpu.module(pass))",
     "mlir-print-ir-after-all": "print the IR to standard error after each pass",
     "mlir-print-ir-before-all": "the same before each pass",
+    "mlir-print-ir-after": "the same after the passes named behind the '='",
+    "mlir-print-ir-before": "the same before them",
     "mlir-timing": "print the time of each step to standard error",
     "verify-each": "verify after each pass, not only after the last",
 }
@@ -73,7 +75,9 @@ class _Run:
         return result
 
     def _dump(self, when: str, step: Pass, op: Op) -> None:
-        if self.command.has(f"mlir-print-ir-{when.lower()}-all"):
+        flag = f"mlir-print-ir-{when.lower()}"
+        named = [name for given, names in self.command.flags if given == flag for name in names.split(",")]
+        if self.command.has(f"{flag}-all") or step.name in named:
             text = print_op(op, **self.command.print_options())
             print(f"// -----// IR Dump {when} {step.name} ({step.name}) //----- //\n{text}", file=sys.stderr)
 

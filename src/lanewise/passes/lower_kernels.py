@@ -10,12 +10,12 @@ from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import CAST, RuleSet
-from lanewise.ir.types import VectorType, spell_types
+from lanewise.ir.types import spell_types
 from lanewise.passes import expand_strided_metadata, lower_affine, reconcile_unrealized_casts, scf_to_cf
 from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.gpu_to_rocdl import gather_rules
 from lanewise.passes.memref_lowering import device_memory
-from lanewise.passes.vector_lowering import buffer_gathers, masking, scalarizing
+from lanewise.passes.vector_lowering import buffer_gathers, masking, odd_widths
 from lanewise.target import Target
 
 _shortcuts = RuleSet()
@@ -32,6 +32,15 @@ def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
     values = b.all_lowered(op.operands)
     fits = [value.type for value in values] == [b.types[result.type] for result in op.results]
     return values if fits else None
+
+
+@_shortcuts.rule("llvm.intr.copysign")
+def copy_lone_sign(op: Op, b: KernelRewriter) -> Value | None:
+    """LLVM's back end aborts on a vector of one f64."""
+    type = op.results[0].type
+    if type.shape != (1,):
+        return None
+    return b.map_elements(b.llvm.intr_copysign, type, *b.all_lowered(op.operands))
 
 
 _ACCESS_RULES = lower_affine.access_rules | masking.rules
@@ -63,10 +72,9 @@ def lower_kernels(module: Op, target: Target) -> None:
     device_memory.mark_carried_allocations(ops)
     device.attrs["llvm.data_layout"] = StringAttr(DATA_LAYOUT)
     (rewriter := KernelRewriter(_RULES, target)).run(device)
-    vectors = [type for type in rewriter.types if isinstance(type, VectorType)]
-    if any(map(scalarizing.is_awkward, [rewriter.row_type(type) for type in vectors])):
-        KernelRewriter(scalarizing.rules, target).run(device)
     remove_dead_ops(device)
+    if any(map(odd_widths.is_odd, rewriter.types.values())):
+        odd_widths.remove_odd_vectors(device, target)
     _refuse_leftovers(device)
 
 

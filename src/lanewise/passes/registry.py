@@ -47,6 +47,16 @@ PASSES = {
     "symbol-dce": "passes.symbol_dce",
 }
 
+# Options that a pipeline which mlir-opt printed spells out, and that Lanewise cannot change.
+_CPU_EXTENSIONS = ("amx", "arm-bf16", "arm-i8mm", "arm-neon", "arm-sve", "x86vector")
+_ONLY_AT_DEFAULT = {
+    "canonicalize": {"max-num-rewrites": "-1"},
+    "convert-to-llvm": {"dynamic": "false"},
+    "convert-vector-to-llvm": {f"enable-{name}": "false" for name in _CPU_EXTENSIONS},
+    "gpu-kernel-outlining": {"data-layout-str": ""},
+    "inline": {"inlining-threshold": "4294967295"},
+}
+
 _OPTION = re.compile(r"""([^\s=]+)(?:=("[^"]*"|'[^']*'|\{[^}]*\}|\S*))?""")
 _STEP = re.compile(r"\s*([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?\s*")
 _TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
@@ -91,6 +101,10 @@ def make_pass(name: str, options: str = "") -> Pass:
     for option, text in _OPTION.findall(
         options.strip().removeprefix("{").removesuffix("}" * ("{" in options[:1]))
     ):
+        if (default := _ONLY_AT_DEFAULT.get(name, {}).get(option)) is not None:
+            if text != default:
+                raise Error(f"{name} takes the option '{option}' only at its default, '{default}'")
+            continue
         if option not in keys:
             raise Error(f"{name} has no option '{option}'", help=f"it takes {listed(keys) or 'none'}")
         text = text[1:-1] if text[:1] in "\"'{" else text

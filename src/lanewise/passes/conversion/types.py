@@ -78,7 +78,7 @@ class TypeConverter(dict[Type, Any]):
         if type is index:
             return self.index_type
         if isinstance(type, VectorType):
-            return nested_arrays(type.shape[:-1], vector(type.shape[-1:] or 1, self[type.element]))
+            return nested_arrays(type.shape[:-1], self._row(type))
         if isinstance(type, MemRefType):
             return self._descriptor(type)
         if isinstance(type, UnrankedMemRefType):
@@ -91,6 +91,11 @@ class TypeConverter(dict[Type, Any]):
             return IntegerType(type.bits)
         lowers_to = getattr(type, "lowers_to", None)  # A dialect's own type may name its LLVM form.
         return self[lowers_to] if lowers_to else type
+
+    def _row(self, type: VectorType) -> Type:
+        """It gets an entry of its own, so that the values list every vector type that was made."""
+        row = vector(type.shape[-1:] or 1, self[type.element])
+        return self.setdefault(row, row)
 
     def _descriptor(self, memref: MemRefType) -> Type:
         if memref.strides_and_offset is None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from lanewise.ir.affine import AffineExpr, AffineMap, dim, number, symbol
 from lanewise.ir.builder import Builder
-from lanewise.ir.core import Op, Value
+from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import index
-from lanewise.passes.folding.constants import uniform
+from lanewise.passes.folding.affine_sums import as_sum
+from lanewise.passes.folding.constants import Folder, uniform
 
 folds, patterns = RuleSet(), RuleSet()
 
@@ -26,8 +27,20 @@ def evaluate_map(op: Op, b: Builder) -> Value | None:
     return b.constant(min(results) if op.name == "affine.min" else max(results), index)
 
 
+def _is_symbol(value: Value, reach: int = 4) -> bool:
+    """Whether no loop around its use can change it."""
+    owner = value.owner
+    block = owner if isinstance(owner, Block) else owner.parent
+    if owner.is_constant or (
+        block and (holder := block.parent.parent) and (holder.isolated or holder.name == "gpu.launch")
+    ):
+        return True
+    is_computed = owner is not block and owner.pure and reach > 0
+    return is_computed and all(_is_symbol(operand, reach - 1) for operand in owner.operands)
+
+
 @patterns.rule(*_EVALUATING)
-def compose_maps(op: Op, b: Builder) -> Value | None:
+def compose_maps(op: Op, b: Folder) -> Value | None:
     """Takes in constants and the maps of other applications, and drops repeated and unused operands."""
     map = op.attrs["map"]
     dims: dict[Value, AffineExpr] = {}
@@ -45,9 +58,10 @@ def compose_maps(op: Op, b: Builder) -> Value | None:
     def applied(inner: Op, is_dim: bool) -> list[AffineExpr]:
         map, inputs = inner.attrs["map"], []
         used = frozenset().union(*(result.leaves for result in map.results))
-        for position, value in enumerate(inner.operands):
+        for position in (*range(map.dims, map.inputs), *range(map.dims)):
+            value = inner.operands[position]
             own = dim(position) if position < map.dims else symbol(position - map.dims)
-            as_dim, maker = is_dim and own.kind == "d", value.owner
+            as_dim, maker = is_dim and own.kind == "d" and not _is_symbol(value), value.owner
             if own not in used:
                 inputs.append(number(0))
             elif (
@@ -58,11 +72,14 @@ def compose_maps(op: Op, b: Builder) -> Value | None:
                 inputs += applied(maker, as_dim)
             else:
                 inputs.append(leaf(value, as_dim))
-        return [result.substitute(inputs[: map.dims], inputs[map.dims :]) for result in map.results]
+        return [result.substitute(inputs[map.symbols :], inputs[: map.symbols]) for result in map.results]
 
-    results = tuple(dict.fromkeys(applied(op, is_dim=True)))
+    results = tuple(dict.fromkeys(as_sum(result) for result in applied(op, is_dim=True)))
     composed, operands = AffineMap(len(dims), len(symbols), results), [*dims, *symbols]
     name = op.name if len(results) > 1 else "affine.apply"
     if (name, composed, operands) == (op.name, map, op.operands):
         return None
-    return b.op(name, operands, map=composed)
+    value = b.op(name, operands, map=composed)
+    if any(result.right for result in results):  # Any further change waits for the next round.
+        b.keep(value.owner)
+    return value
