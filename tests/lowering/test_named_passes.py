@@ -65,6 +65,10 @@ SAME_TEXT = {
           %v = vector.load %row[%j] : memref<4xf32, strided<[1], offset: ?>>, vector<2xf32>
           return %v : vector<2xf32>
         }""",
+    "convert-func-to-llvm": """
+        module attributes {dlti.dl_spec = #dlti.dl_spec<index = 32 : i32>} {
+          func.func @f(%m: memref<?xf32>, %i: index) -> index { return %i : index }
+        }""",
     "convert-math-to-llvm": """
         func.func @f(%a: f32, %v: vector<2x2xf16>, %n: i32) {
           %0 = math.expm1 %a fastmath<fast> : f32

@@ -11,13 +11,16 @@ from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import MemRefType, UnrankedMemRefType
 from lanewise.passes.conversion.calls import Convention, convert_function, is_kernel
 from lanewise.passes.conversion.rewriter import LlvmRewriter
+from lanewise.passes.conversion.types import stated_index_bits
 
 rules = RuleSet()
 C_INTERFACE = "llvm.emit_c_interface"
 
 
 def run(op: Op, *, index_bitwidth: int = 0, use_bare_ptr_memref_call_conv: bool = False) -> None:
-    LlvmRewriter(rules, index_bits=index_bitwidth, bare_pointers=use_bare_ptr_memref_call_conv).run(op)
+    LlvmRewriter(
+        rules, index_bits=index_bitwidth or stated_index_bits(op), bare_pointers=use_bare_ptr_memref_call_conv
+    ).run(op)
 
 
 def _convention(b: LlvmRewriter, function: Any) -> Convention:

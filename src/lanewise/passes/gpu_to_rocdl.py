@@ -13,6 +13,7 @@ from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes import amdgpu_to_rocdl, math_to_rocdl
 from lanewise.passes.conversion.rewriter import LlvmRewriter
+from lanewise.passes.conversion.types import stated_index_bits
 from lanewise.passes.func_to_llvm import C_INTERFACE
 from lanewise.passes.gpu_lowering import functions, ids, printf, reductions, shuffles
 from lanewise.passes.isolate_device_code import gpu_modules, members
@@ -45,7 +46,10 @@ def run(
             if function.name == "func.func":
                 function.attrs[C_INTERFACE] = UNIT
         LlvmRewriter(
-            rules, chip=chip, index_bits=index_bitwidth, bare_pointers=use_bare_ptr_memref_call_conv
+            rules,
+            chip=chip,
+            index_bits=index_bitwidth or stated_index_bits(module),
+            bare_pointers=use_bare_ptr_memref_call_conv,
         ).run(module)
         for left in module.walk():
             if left.name.startswith("gpu.") and left.name not in ("gpu.module", "gpu.yield"):

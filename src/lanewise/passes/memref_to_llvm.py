@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise.ir.core import Op
 from lanewise.passes.conversion.rewriter import LlvmRewriter
+from lanewise.passes.conversion.types import stated_index_bits
 from lanewise.passes.memref_lowering import access, storage, views
 
 rules = access.rules | storage.rules | views.rules
@@ -13,4 +14,4 @@ def run(
     op: Op, *, index_bitwidth: int = 0, use_aligned_alloc: bool = False, use_generic_functions: bool = False
 ) -> None:
     heap = storage.Heap(use_aligned_alloc, use_generic_functions)
-    LlvmRewriter(rules, heap, index_bits=index_bitwidth).run(op)
+    LlvmRewriter(rules, heap, index_bits=index_bitwidth or stated_index_bits(op)).run(op)

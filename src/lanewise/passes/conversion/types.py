@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType
 from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
+from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.types import (
     ComplexType,
@@ -22,6 +24,7 @@ from lanewise.ir.types import (
 
 GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
 LDS_ALIGNMENT = 16  # that of the widest LDS access, which a view of bytes may ask for
+_INDEX_ENTRY = r"\bindex\s*[=,]\s*(\d{1,3})\b"
 _NAMED_SPACES = {
     "#gpu.address_space<global>": GLOBAL,
     "#gpu.address_space<workgroup>": WORKGROUP,
@@ -48,6 +51,15 @@ def address_space(memref: Any) -> int:
             help=f"use a number, {listed(_NAMED_SPACES, 'or')}",
         )
     return _NAMED_SPACES[space.text]
+
+
+def stated_index_bits(op: Op) -> int:
+    """The width that the nearest `dlti.dl_spec` around an op gives to `index`, or 0."""
+    while op:
+        if "dlti.dl_spec" in op.attrs and (found := re.search(_INDEX_ENTRY, op.attrs["dlti.dl_spec"].text)):
+            return int(found[1])
+        op = op.parent_op
+    return 0
 
 
 def in_llvm_elements(constant: Any, element: Type) -> Any:
