@@ -266,7 +266,7 @@ def _load_at_edge(array: Array, index: tuple[Any, ...], values: Any) -> Any:
 
 def _as_words(values: LaneValue) -> Any:
     """Where paths meet, LLVM would give each narrow element a register of its own."""
-    narrow = values.dtype.bits in (4, 8, 16) and values.ir.type.bits % 32 == 0
+    narrow = values.dtype.bits in (8, 16) and values.ir.type.bits % 32 == 0
     return vector(bitcast(values, u32)) if narrow else values
 
 

@@ -11,7 +11,7 @@ from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, fields
 from lanewise.language.arithmetic import where
 from lanewise.language.arrays import Array
-from lanewise.language.bitcasts import bitcast, code_of, reinterpreted
+from lanewise.language.bitcasts import bitcast, code_of
 from lanewise.language.context import builder, current, inlined, refuse
 from lanewise.language.conversion import convert, fitted, integer, to_type
 from lanewise.language.dtypes import DType, f8e8m0fnu, f32, f64, i32, u8, u32, u64
@@ -164,7 +164,7 @@ class Matrix:
 
         if array.dtype.bits < 8:
             words = gather(partial(_packed_run, array))
-            return words.with_parts(reinterpreted(part, dtype) for part in words.parts)
+            return words.with_parts(bitcast(part, dtype) for part in words.parts)
         inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits)))
         return _choose(inside, gather, array.read, lambda at, count: array.load(*at, count=count, fill=fill))
 
@@ -210,7 +210,7 @@ class Matrix:
         dtype = {"a": self.a, "b": self.b}.get(role, f8e8m0fnu)
         parts = self._checked(fragment, role).parts
         if fragment.dtype is u8 and (dtype.bits < 8 or dtype is f8e8m0fnu):
-            wholes = [reinterpreted(part, dtype) for part in parts]
+            wholes = [bitcast(part, dtype) for part in parts]
         else:
             wholes = [fitted(part, dtype, f"the matrix's {role}") for part in parts]
         if role.startswith("scale"):
@@ -266,7 +266,7 @@ def _in_bytes(count: Any, bits: int) -> Any:
 
 @inlined
 def _packed_run(array: Array, at: tuple[Any, Any], count: int) -> Any:
-    """Values that take a byte each, packed in words. LLVM can abort on a vector of them made one by one."""
+    """Values that take a byte each, packed in words. Written out one by one, they take seconds to compile."""
     bits = array.dtype.bits
     words = zeros(count * bits // 32, u32)
     for step in no_unroll(count):
