@@ -1,6 +1,7 @@
 """Buffer accesses, atomics and the LDS ops in the simulator, against NumPy."""
 
 import amdgpu_samples as samples
+import lowering_kernels
 import ml_dtypes
 import numpy as np
 import pytest
@@ -142,3 +143,16 @@ def test_transpose_load(element, dtype, count):
         chip="gfx950",
     )
     np.testing.assert_array_equal(out, rows.reshape(4, count, 16).swapaxes(1, 2).reshape(64, count))
+
+
+@pytest.mark.parametrize(("chip", "words"), [("gfx950", 20_000), ("gfx1201", 128), ("gfx908", 128)])
+def test_waves_meet_at_an_lds_barrier_at_the_far_end_of_lds(chip, words):
+    body = f"""
+        %lds = memref.alloc() : memref<{words}xi32, 3>
+        %mine = affine.apply affine_map<(t) -> ({words - 128} + t)>(%t)
+        %mirror = affine.apply affine_map<(t) -> ({words - 1} - t)>(%t)
+        memref.store %x, %lds[%mine] : memref<{words}xi32, 3>
+        amdgpu.lds_barrier
+        %y = memref.load %lds[%mirror] : memref<{words}xi32, 3>"""
+    x = np.arange(128, dtype=np.int32) ** 2
+    lowering_kernels.check(body, {"x": x}, {"y": x[::-1]}, chip=chip)

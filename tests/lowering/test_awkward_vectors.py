@@ -44,6 +44,24 @@ def test_a_vector_of_odd_elements_is_built_one_by_one(bits, count):
     assert "store_byte" in lw.compile(lw.parse(text), chip="gfx942").asm  # Poison would have removed it.
 
 
+def test_signs_and_bit_counts_of_packed_elements():
+    x = (np.arange(8 * LANES).reshape(LANES, 8) * 3 + T[:, None]).astype(np.int32) % 16 - 8
+    body = """
+        %a = arith.trunci %x : vector<8xi32> to vector<8xi4>
+        %three = arith.constant dense<-3> : vector<8xi4>
+        %q = arith.divsi %a, %three : vector<8xi4>
+        %l = math.ctlz %a : vector<8xi4>
+        %r = math.cttz %a : vector<8xi4>
+        %m = vector.reduction <minsi>, %a : vector<8xi4> into i4
+        %least = arith.extsi %m : i4 to i32
+        %quotient = arith.extsi %q : vector<8xi4> to vector<8xi32>
+        %leading = arith.extui %l : vector<8xi4> to vector<8xi32>
+        %trailing = arith.extui %r : vector<8xi4> to vector<8xi32>"""
+    length = np.vectorize(lambda n: int(n).bit_length(), otypes=[np.int32])
+    expected = {"least": x.min(1), "quotient": np.int32(x / -3), "leading": 4 - length(x & 15)}
+    check(body, {"x": x}, expected | {"trailing": np.where(x, length(x & -x) - 1, 4)})
+
+
 def test_six_bit_floats_pass_between_blocks():
     codes = random((LANES, 2, 32), np.uint8, 0, 64)
     body = """
@@ -62,6 +80,15 @@ def test_six_bit_floats_pass_between_blocks():
 def test_the_sign_of_a_vector_of_one_double():
     x, y = random((LANES, 1), np.float64, seed=1), random((LANES, 1), np.float64, seed=2)
     check("%z = math.copysign %x, %y : vector<1xf64>", {"x": x, "y": y}, {"z": np.copysign(x, y)})
+
+
+@pytest.mark.parametrize("count", [5, 6, 7])
+def test_halves_convert_at_any_length(count):
+    x, y = random((LANES, count), np.float16, seed=1), random((LANES, count), np.float32, seed=2)
+    body = f"""
+        %wide = arith.extf %x : vector<{count}xf16> to vector<{count}xf32>
+        %narrow = arith.truncf %y : vector<{count}xf32> to vector<{count}xf16>"""
+    check(body, {"x": x, "y": y}, {"wide": np.float32(x), "narrow": np.float16(y)})
 
 
 def test_gather_and_scatter_on_a_buffer():

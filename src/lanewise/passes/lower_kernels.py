@@ -15,7 +15,7 @@ from lanewise.passes import expand_strided_metadata, lower_affine, reconcile_unr
 from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.gpu_to_rocdl import gather_rules
 from lanewise.passes.memref_lowering import device_memory
-from lanewise.passes.vector_lowering import buffer_gathers, masking, odd_widths
+from lanewise.passes.vector_lowering import buffer_gathers, masking, odd_lengths, odd_widths
 from lanewise.target import Target
 
 _shortcuts = RuleSet()
@@ -34,21 +34,13 @@ def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
     return values if fits else None
 
 
-@_shortcuts.rule("llvm.intr.copysign")
-def copy_lone_sign(op: Op, b: KernelRewriter) -> Value | None:
-    """LLVM's back end aborts on a vector of one f64."""
-    type = op.results[0].type
-    if type.shape != (1,):
-        return None
-    return b.map_elements(b.llvm.intr_copysign, type, *b.all_lowered(op.operands))
-
-
 _ACCESS_RULES = lower_affine.access_rules | masking.rules
 _RULES = (
     reconcile_unrealized_casts.rules
     | _shortcuts
     | device_memory.rules
     | buffer_gathers.rules
+    | odd_lengths.rules
     | expand_strided_metadata.rules
     | lower_affine.rules
     | scf_to_cf.rules

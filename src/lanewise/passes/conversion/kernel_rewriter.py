@@ -20,7 +20,7 @@ _SHARED = frozenset(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "ze
 
 
 class KernelRewriter(LlvmRewriter):
-    """Each constant is built once per function and each address once per block. The members of a known struct are used directly."""
+    """Builds a constant once a function and an address once a block, and looks into the structs that it built."""
 
     exact = True
 

@@ -5,11 +5,13 @@ Such a vector becomes a run of bits. Shifts reach its elements, and arithmetic i
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import reduce
+from math import lcm
 from typing import Any
 
 from lanewise.dialects.llvm.types import ArrayType, FuncType, StructType
-from lanewise.ir.attributes import DenseElementsAttr, TypeAttr, constant
+from lanewise.ir.attributes import DenseElementsAttr, TypeAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import RuleSet, rewrite
@@ -30,6 +32,7 @@ _ON_ELEMENTS = {*_ELEMENTWISE, *_REDUCTIONS, "llvm.extractelement", "llvm.insert
 _MOVES = "bitcast br cond_br switch select freeze load store insertvalue extractvalue call return mlir.zero"
 _ONLY_MOVING = {f"llvm.{name}" for name in _MOVES.split()}
 _MOST_PACKED_BITS = 1024  # the widest integer of the simulator
+_SIGNED = ("ashr", "sdiv", "srem", "sext", "sitofp", "abs", "smax", "smin")
 _NATIVE_WIDTHS = (1, 8, 16, 32, 64)
 
 
@@ -63,7 +66,7 @@ def _touches_elements(op: Op) -> bool:
 
 
 def _is_packed(type: Type) -> bool:
-    return is_odd(type) and type.element.bits < 32 and type.bits <= _MOST_PACKED_BITS
+    return is_odd(type) and type.element.bits < 32 and _as_words(type).element.bits <= _MOST_PACKED_BITS
 
 
 def _as_words(type: Type) -> Type:
@@ -97,12 +100,45 @@ def skip_idle_cast(op: Op, _: object) -> Value | None:
     return op.operands[0] if op.operands[0].type is op.results[0].type else None
 
 
-def _bits_of(b: LlvmRewriter, row: Value) -> Value:
-    return b.bitcast(b.bitcast(row, _as_words(row.type)), IntegerType(row.type.bits))
+class _Packed:
+    """A vector as words, taken in runs: the fewest words that hold a whole number of elements."""
 
+    def __init__(self, b: LlvmRewriter, type: Type) -> None:
+        self.b, self.type, self.width, self.words = b, type, type.element.bits, _as_words(type)
+        self.run_type = IntegerType(lcm(32, self.width)) if self.words.shape else self.words
+        self.per_run = self.run_type.bits // self.width
 
-def _from_bits(b: LlvmRewriter, bits: Value, type: Type) -> Value:
-    return b.bitcast(b.bitcast(bits, _as_words(type)), type)
+    def _places(self, run: int | Value) -> Iterator[tuple[Value, Value]]:
+        """The position of each word of a run, and the bit at which it starts."""
+        b, count = self.b, self.run_type.bits // 32
+        for word in range(count):
+            if isinstance(run, int):
+                position = b.i32(run * count + word)
+            else:
+                position = b.llvm.add(b.llvm.mul(run, b.i32(count)), b.i32(word))
+            yield position, b.number(32 * word, self.run_type)
+
+    def read(self, row: Value, run: int | Value) -> Value:
+        b, words = self.b, self.b.bitcast(row, self.words)
+        if not words.type.shape:
+            return words
+        parts = [
+            b.llvm.shl(b.resize(b.llvm.extractelement(words, position), self.run_type), start)
+            for position, start in self._places(run)
+        ]
+        return reduce(b.llvm.or_, parts)
+
+    def write(self, row: Value, run: int | Value, bits: Value) -> Value:
+        b, words = self.b, self.b.bitcast(row, self.words)
+        if not words.type.shape:
+            return b.bitcast(bits, self.type)
+        for position, start in self._places(run):
+            words = b.llvm.insertelement(words, b.resize(b.llvm.lshr(bits, start), i32), position)
+        return b.bitcast(words, self.type)
+
+    def starts(self) -> list[Value]:
+        """The bit of a run at which each of its elements starts."""
+        return [self.b.number(start, self.run_type) for start in range(0, self.run_type.bits, self.width)]
 
 
 def _low_bits(b: LlvmRewriter, value: Value, width: int, type: Type) -> Value:
@@ -111,13 +147,15 @@ def _low_bits(b: LlvmRewriter, value: Value, width: int, type: Type) -> Value:
     return b.llvm.and_(value, b.number((1 << width) - 1, type)) if width < type.bits else value
 
 
-def _elements(b: LlvmRewriter, row: Value, wider: Type | None = None) -> list[Value]:
+def _elements(b: LlvmRewriter, row: Value) -> list[Value]:
+    """Packed ones come as i32, since LLVM would gather arithmetic at their own width into vectors again."""
     type = row.type
     if not _is_packed(type):
         return [b.element(row, place) for place in range(type.count)]
-    bits, width = _bits_of(b, row), type.element.bits
-    starts = [b.number(start, bits.type) for start in range(0, type.bits, width)]
-    return [_low_bits(b, b.llvm.lshr(bits, start), width, wider or type.element) for start in starts]
+    packed = _Packed(b, type)
+    runs = [packed.read(row, run) for run in range(type.count // packed.per_run)]
+    shifted = [b.llvm.lshr(bits, start) for bits in runs for start in packed.starts()]
+    return [_low_bits(b, bits, packed.width, i32) for bits in shifted]
 
 
 def _moved_to(b: LlvmRewriter, element: Value, width: int, start: Value) -> Value:
@@ -128,38 +166,49 @@ def _moved_to(b: LlvmRewriter, element: Value, width: int, start: Value) -> Valu
 def _joined(b: LlvmRewriter, elements: list[Value], type: Type) -> Value:
     if not _is_packed(type):
         return b.vector_of(elements)
-    width = type.element.bits
-    starts = [b.number(start, IntegerType(type.bits)) for start in range(0, type.bits, width)]
-    parts = [_moved_to(b, element, width, start) for element, start in zip(elements, starts)]
-    return _from_bits(b, reduce(b.llvm.or_, parts), type)
+    packed, row, rest = _Packed(b, type), b.llvm.mlir_zero(type=type), iter(elements)
+    for run in range(type.count // packed.per_run):
+        parts = [_moved_to(b, element, packed.width, start) for start, element in zip(packed.starts(), rest)]
+        row = packed.write(row, run, reduce(b.llvm.or_, parts))
+    return row
 
 
-@rules.rule("llvm.trunc", "llvm.zext")
-def pack_or_unpack(op: Op, b: LlvmRewriter) -> Value | None:
-    (source,), type = op.operands, op.results[0].type
-    if not _is_packed(type if op.name == "llvm.trunc" else source.type):
-        return None
-    return _joined(b, _elements(b, source, type.element), type)
+def _operand(op: Op, b: LlvmRewriter, row: Value) -> list[Value]:
+    """Its elements, extended as the op reads them."""
+    elements = _elements(b, row)
+    if not _is_packed(row.type):
+        return elements
+    if not op.name.endswith(_SIGNED) and not (op.name == "llvm.icmp" and op.predicate.startswith("s")):
+        return elements
+    spare = b.i32(32 - row.type.element.bits)
+    return [b.llvm.ashr(b.llvm.shl(element, spare), spare) for element in elements]
 
 
 @rules.rule(*_ELEMENTWISE)
 def scalarize(op: Op, b: LlvmRewriter) -> Value | None:
     if not _touches_elements(op):
         return None
-    element, columns = op.results[0].type.element, zip(*(_elements(b, row) for row in op.operands))
-    return _joined(
-        b,
-        [b.insert(type(op)(list(each), [element], dict(op.attrs))).results[0] for each in columns],
-        op.results[0].type,
-    )
+    whole = op.results[0].type
+    element = i32 if _is_packed(whole) else whole.element
+    spare = element.bits - whole.element.bits
+
+    def build(*scalars: Value) -> Value:
+        if op.name in ("llvm.trunc", "llvm.zext", "llvm.sext"):
+            return b.resize(scalars[0], element, signed=op.name == "llvm.sext")
+        if spare and op.name == "llvm.intr.cttz":
+            scalars = (b.llvm.or_(scalars[0], b.i32(1 << whole.element.bits)),)
+        attrs = {name: attribute for name, attribute in op.attrs.items() if name != "overflowFlags"}
+        result = b.insert(type(op)(list(scalars), [element], attrs)).results[0]
+        return b.llvm.sub(result, b.i32(spare)) if spare and op.name == "llvm.intr.ctlz" else result
+
+    return _joined(b, [build(*each) for each in zip(*(_operand(op, b, row) for row in op.operands))], whole)
 
 
 @rules.rule(*_REDUCTIONS)
 def reduce_wider(op: Op, b: LlvmRewriter) -> Value | None:
     if not _is_packed(op.input.type):
         return None
-    wide = [b.resize(each, i32, signed=".sm" in op.name) for each in _elements(b, op.input)]
-    return b.resize(b.op(op.name, b.vector_of(wide)), op.res.type)
+    return b.resize(b.op(op.name, b.vector_of(_operand(op, b, op.input))), op.res.type)
 
 
 @rules.rule("llvm.mlir.constant")
@@ -167,9 +216,13 @@ def pack_constant(op: Op, b: LlvmRewriter) -> Value | None:
     type, value = op.results[0].type, op.attrs["value"]
     if not _is_packed(type) or not isinstance(value, DenseElementsAttr):
         return None
-    width, whole = type.element.bits, IntegerType(type.bits)
+    width = type.element.bits
     bits = sum(code % (1 << width) << width * place for place, code in enumerate(value.all_codes))
-    return _from_bits(b, b.llvm.mlir_constant(value=constant(bits, whole), type=whole), type)
+    words = _as_words(type)
+    return b.bitcast(
+        b.number([bits >> 32 * n & 0xFFFFFFFF for n in range(words.count)] if words.shape else bits, words),
+        type,
+    )
 
 
 @rules.rule("llvm.extractelement", "llvm.insertelement")
@@ -177,13 +230,15 @@ def shift_element(op: Op, b: LlvmRewriter) -> Value | None:
     row, *inserted, position = op.operands
     if not _is_packed(row.type):
         return None
-    bits, width = _bits_of(b, row), row.type.element.bits
-    start = b.llvm.mul(b.resize(position, bits.type), b.number(width, bits.type))
+    packed, position = _Packed(b, row.type), b.resize(position, i32)
+    run, place = (divide(position, b.i32(packed.per_run)) for divide in (b.llvm.udiv, b.llvm.urem))
+    bits, width = packed.read(row, run), packed.width
+    start = b.resize(b.llvm.mul(place, b.i32(width)), bits.type)
     if not inserted:
         return b.resize(b.llvm.lshr(bits, start), row.type.element)
     others = b.llvm.xor(b.llvm.shl(b.number((1 << width) - 1, bits.type), start), b.number(-1, bits.type))
-    return _from_bits(
-        b, b.llvm.or_(b.llvm.and_(bits, others), _moved_to(b, inserted[0], width, start)), row.type
+    return packed.write(
+        row, run, b.llvm.or_(b.llvm.and_(bits, others), _moved_to(b, inserted[0], width, start))
     )
 
 
