@@ -120,11 +120,13 @@ def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> O
 def _convert_entry(convention: Convention, op: Op, parts: list[list[Type]]) -> None:
     b, entry = convention.b, op.body.entry
     originals, entry.args = entry.args, []
+    used = {operand for inner in op.walk() for operand in inner.operands}
     with b.inside(entry, at_start=True):
         for old, types in zip(originals, parts):
             arguments = [Argument(type, entry, getattr(old, "name", "")) for type in types]
             entry.args += arguments
-            b.replace(old, convention.gather(iter(arguments), old.type))
+            if old in used:
+                b.replace(old, convention.gather(iter(arguments), old.type))
 
 
 def _argument_attributes(op: Op, parts: list[list[Type]]) -> list[dict[str, Any]] | None:

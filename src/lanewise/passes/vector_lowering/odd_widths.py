@@ -219,10 +219,8 @@ def pack_constant(op: Op, b: LlvmRewriter) -> Value | None:
     width = type.element.bits
     bits = sum(code % (1 << width) << width * place for place, code in enumerate(value.all_codes))
     words = _as_words(type)
-    return b.bitcast(
-        b.number([bits >> 32 * n & 0xFFFFFFFF for n in range(words.count)] if words.shape else bits, words),
-        type,
-    )
+    numbers = [bits >> 32 * n & 0xFFFFFFFF for n in range(words.count)] if words.shape else bits
+    return b.bitcast(b.number(numbers, words), type)
 
 
 @rules.rule("llvm.extractelement", "llvm.insertelement")
