@@ -5,7 +5,7 @@ Lowering turns indices into one address, after which `[0, 8]` of a 4x8 array wou
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
 from lanewise.dialects.llvm.layout import size_of
@@ -25,8 +25,13 @@ _FAT_POINTER_SPACES = ("fat_raw_buffer", 7)
 rules = RuleSet()
 
 
+class _Seen(NamedTuple):
+    origins: dict[Value, Value]  # what each view is a view of, so that a long chain of them is followed once
+    declared: set[str]
+
+
 def mark_accesses(module: Op) -> None:
-    rewrite(module, rules, {})
+    rewrite(module, rules, _Seen({}, set()))
 
 
 @rules.rule("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
@@ -62,7 +67,7 @@ def mark_buffer(op: Op, b: Rewriter) -> Op | None:
         count = b.arith.maxsi(count, b.arith.muli(size, stride))
     count = b.arith.addi(count, offset) if keeps_offset else count
     fits = b.arith.cmpi(count, b.constant(MAX_BUFFER_BYTES // size_of(type.element), index), predicate="sle")
-    name = _describe(array, b.context)
+    name = _describe(array, b.context.origins)
     b.cf.assert_(
         fits,
         msg=f"a buffer must be smaller than 4 GiB: take a subview of {name} first",
@@ -84,15 +89,18 @@ def _checked(op: Op, array: Value, b: Rewriter) -> Op | None:
         value if value.type is i64 else b.arith.index_cast(value, type=i64) for value in (*op.indices, *sizes)
     ]
     callee = CHECK_FUNCTIONS[type.rank - 1]
-    b.declare(callee, lambda: Func.build(sym_name=callee, function_type=FuncType((i64,) * len(operands), ())))
+    if callee not in b.context.declared:
+        b.context.declared.add(callee)
+        b.declare(
+            callee, lambda: Func.build(sym_name=callee, function_type=FuncType((i64,) * len(operands), ()))
+        )
     b.llvm.call(
-        operands, callee=callee, types=[], attrs={ARRAY_NAME: StringAttr(_describe(array, b.context))}
+        operands, callee=callee, types=[], attrs={ARRAY_NAME: StringAttr(_describe(array, b.context.origins))}
     )
     return op
 
 
 def _describe(array: Value, origins: dict[Value, Value]) -> str:
-    """`origins` remembers what each view is a view of, so that a long chain of them is followed once."""
     origin = array
     while origin not in origins and len(sources := _memrefs_behind(origin)) == 1:
         origin = sources[0]
