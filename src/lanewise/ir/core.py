@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
@@ -200,14 +201,18 @@ class Op:
 
     def walk(self) -> Iterator[Op]:
         """This op and all inside it, outermost first."""
-        yield self
-        for region in self.regions:
-            for block in region.blocks:
-                for op in block.ops:
-                    if op.regions:
-                        yield from op.walk()
-                    else:
-                        yield op
+        pending: list[Iterator[Op]] = [
+            iter((self,))
+        ]  # Nested generators would pass each op up through every level.
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.regions:
+                    blocks = [block.ops for region in op.regions for block in region.blocks]
+                    pending.append(chain.from_iterable(blocks))
+                    break
+            else:
+                pending.pop()
 
     def error(self, message: str, note: str | None = None, help: str | None = None) -> CompileError:
         return CompileError(f"'{self.name}' op {message}", self.location, note, help)
