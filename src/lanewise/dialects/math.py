@@ -69,7 +69,7 @@ math.table(
 class _Classify(FastMath):
     operand = Operand(FloatLike)
     result = Result(infer=lambda op: bool_like(op.operand.type))
-    syntax = f"$operand {FASTMATH_SYNTAX} `:` type($operand)"
+    syntax = "$operand attr-dict `:` type($operand)"
 
 
 math.table(

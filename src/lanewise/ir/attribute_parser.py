@@ -252,7 +252,11 @@ class AttributeParser(TokenReader):
 
     def _strided(self) -> Attribute:
         def amount() -> int | None:
-            return None if self.accept("?") else self.number(types.index)
+            if self.accept("?"):
+                return None
+            if (value := self.number(types.index)) == attrs.DYNAMIC:
+                raise self.error(f"a stride or offset is above {value}", self.position - 1)
+            return value
 
         self.expect("<")
         strides, offset = self.list_in("[]", amount), 0

@@ -73,8 +73,10 @@ def _float_code(reader: TokenReader, literal: str, type: FloatType) -> int:
 def dense_array(parser: AttributeParser) -> DenseArrayAttr:
     parser.expect("<")
     element = parser.type()
-    if not isinstance(element, _NUMERIC):
-        raise parser.error(f"an array holds integers or floats, not {element}", parser.position - 1)
+    if not isinstance(element, _NUMERIC) or (element.bits % 8 and element is not i1):
+        raise parser.error(
+            f"an array holds i1, or numbers of whole bytes, not {element}", parser.position - 1
+        )
     codes = parser.separated(lambda: number_code(parser, element)) if parser.accept(":") else []
     parser.expect(">")
     return DenseArrayAttr(tuple(codes), element)
