@@ -33,6 +33,10 @@ def aliases(count, first, step):
     return f"#a0 = {first}\n" + "".join(f"#a{n + 1} = {step.replace('@', f'#a{n}')}\n" for n in range(count))
 
 
+def sum_of_remainders(count):
+    return " + ".join(f"i mod {n + 2}" for n in range(count))
+
+
 def in_global(count, data):
     return kernel(inside=f"memref.global @g : memref<{count}xi8> = {data}")
 
@@ -44,7 +48,7 @@ LIMITS = {
     "types": (lambda n: carrying("tuple<" * n + ">" * n), 58, 100_000),
     "locations": (lambda n: kernel(STORE + " loc(" + '"a"(' * n + "unknown)" + ")" * n), 60, 100_000),
     "affine": (
-        lambda n: kernel(f"%i = affine.apply affine_map<(i) -> ({'i mod 3 + ' * n}1)>(%t)"),
+        lambda n: kernel(f"%i = affine.apply affine_map<(i) -> ({sum_of_remainders(n)})>(%t)"),
         195,
         100_000,
     ),
