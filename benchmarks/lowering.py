@@ -1,6 +1,7 @@
 """Lowering against mlir-opt, and how its time and memory grow with the program."""
 
 import csv
+import gc
 import tracemalloc
 from statistics import geometric_mean
 from time import process_time
@@ -8,6 +9,7 @@ from time import process_time
 from harness import SCRIPTS, SHARED, command_time, row
 
 import lanewise as lw
+from lanewise.ir.garbage import collector_paused
 from lanewise.passes.pipeline import lower
 from lanewise.target import make_target
 
@@ -59,25 +61,29 @@ PROGRAMS = {
 
 
 def cost(text):
-    """The CPU time of the pipeline, and its peak memory."""
+    """The CPU time of the pipeline, the same with the cycle collector's pass over its output, and peak memory."""
     target, times = make_target("gfx942"), []
     for _ in range(3):
         module = lw.parse(text)
-        start = process_time()
-        lower(module, target)
-        times.append(process_time() - start)
+        gc.collect()
+        with collector_paused():
+            start = process_time()
+            lower(module, target)
+            lowered = process_time()
+            gc.collect(0)
+            times.append((lowered - start, process_time() - start))
     module = lw.parse(text)
     tracemalloc.start()
     lower(module, target)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return min(times), peak
+    return *map(min, zip(*times)), peak
 
 
 def growth():
     for what, program in PROGRAMS.items():
         small, large = (cost(f"gpu.module @m {{ {program(count)} }}") for count in (300, 3000))
-        for measure, before, after in zip(("time", "memory"), small, large):
+        for measure, before, after in zip(("time", "time, with the collector", "memory"), small, large):
             row(f"lowering ten times the {what}: {measure}", after / before, at_most=12)
 
 

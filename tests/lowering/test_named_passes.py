@@ -195,6 +195,15 @@ def test_a_masked_access_of_spaced_elements_keeps_its_mask():
     assert str(run_passes(text, "amdgpu-maskedload-to-load")) == str(lw.parse(text))
 
 
+def test_each_element_gets_its_own_integer_power():
+    text = """
+        func.func @f(%a: vector<2x3xf32>, %n: vector<2x3xi32>) {
+          %0 = math.fpowi %a, %n : vector<2x3xf32>, vector<2x3xi32>
+          return
+        }"""
+    assert str(run_passes(text, "convert-math-to-llvm")).count("(f32, i32) -> f32") == 6
+
+
 def test_no_pass_rewrites_an_op_without_the_mask_around_it():
     text = """
         func.func @f(%m: memref<?xf32>, %i: index, %mask: vector<4xi1>, %pad: f32) -> vector<4xf32> {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from lanewise.ir.core import Op, Value
@@ -61,6 +62,10 @@ def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
         (_ON_FLOATS | _IN_A_LIBRARY)[op.name],
         {"fastmath_flags": op.fastmath},
     )
+    if op.name == "math.fpowi":  # Its intrinsic takes one power for all elements.
+        return b.map_elements(
+            partial(b.llvm.intr_powi, **fields), op.result.type, *b.all_lowered(op.operands)
+        )
     return b.map_rows(
         lambda row, *rows: b.op(f"llvm.intr.{name}", *rows, type=row, **fields),
         op.result.type,
