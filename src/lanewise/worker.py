@@ -159,7 +159,8 @@ class _Pool:
 def _reason(printed: str) -> str:
     """The lines that say what went wrong, without LLVM's own prefixes and stack dumps."""
     lines = printed.partition("PLEASE submit a bug report")[0].strip().splitlines() or [printed]
-    reason = "\n".join(line[:300] for line in lines[:6])
+    # A failed assertion starts with a path and a C++ signature.
+    reason = "\n".join(line[max(line.find("Assertion `"), 0) :][:300] for line in lines[:6])
     return reason.removeprefix("LLVM ERROR: ").removeprefix("error: ").removeprefix("<unknown>:0:0: ")
 
 

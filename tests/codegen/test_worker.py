@@ -28,6 +28,7 @@ def test_large_messages_and_chatter_do_not_block():
     [
         ("import os; os.write(2, b'LLVM ERROR: Cannot select'); os.abort()", "this: Cannot select"),
         ("import os; os.write(2, b'error: out of registers')", "this: out of registers"),
+        ("import os; os.write(2, b'python: X.cpp:7: f(): Assertion `x'); os.abort()", "this: Assertion `x"),
         ("import os; os._exit(3)", "status 3"),
         ("import os; os.abort()", f"signal {signal.SIGABRT:d}"),
         ("raise ValueError('bad value')", "bad value"),
