@@ -75,6 +75,10 @@ class _Launch(Op):
         """Those of the "grid", "block" or "cluster"."""
         return [getattr(self, f"{level}_size_{axis}") for axis in "xyz"]
 
+    def verify(self) -> None:
+        if any(sizes := self.sizes("cluster")) and not all(sizes):
+            raise self.error("needs all three cluster sizes, or none")
+
 
 # The keyword for each level, and where its ids and its sizes start among the arguments of a launch's body.
 _LEVELS = {"cluster": ("clusters", 12, 15), "grid": ("blocks", 0, 6), "block": ("threads", 3, 9)}
@@ -140,6 +144,7 @@ class Launch(_Launch):
         return f"{text} {printer.region(self.body, entry_label=False)}{attrs}"
 
     def verify(self) -> None:
+        super().verify()
         count = self.index_count
         check_types(
             self, "has a body that starts with", self.body.entry.args[:count], [index] * count, "passes"

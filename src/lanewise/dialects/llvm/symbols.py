@@ -130,7 +130,7 @@ class Global(_Linked):
     def show(self, printer: Printer) -> str:
         words = ["external"] * ("linkage" not in self.attrs) + self.linking_keywords()
         words += ["constant"] * self.constant + [f"{spell_symbol(self.sym_name)}({self.value or ''})"]
-        with_space = Op([], attrs=self.declaration.defaults | self.attrs)
+        with_space = self.__class__([], attrs=self.declaration.defaults | self.attrs)
         attrs = printer.attr_dict(
             with_space, [*LINKING_KEYWORDS, "sym_name", "global_type", "constant", "value"]
         )
