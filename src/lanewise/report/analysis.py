@@ -163,9 +163,10 @@ def analyze(
     if grid is not None:
         from lanewise.simulator.launch import count
 
-        launch = {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
-        running = {"threads": threads, "fast": fast, "timeout": timeout, "progress": progress}
-        counts = count(source, *args, **options, **launch, **running, cache=cache)
+        options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes, "cache": cache}
+        counts = count(
+            source, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
+        )
     reports = {
         name: _kernel_report(binary, target, name, listings[name], block, lds_bytes, counts) for name in names
     }
