@@ -60,6 +60,7 @@ def function(body, parameters="%x: f32, %v: vector<4xf32>"):
         function("%r = arith.negf %x {operandSegmentSizes = array<i32: 1>} : f32"),
         'module attributes {a.a = #rocdl.target, a.b = #rocdl.target<chip = "gfx942">} {}',
         function('"vector.print"() : () -> ()\n%r = arith.negf %x : f32'),
+        "arith.constant 0x3FFD5555555555555555555555555555 : f128",
         'spirv.func @f(%x: f32) -> f32 "None" { spirv.ReturnValue %x {a.a} : f32 }',
     ],
 )

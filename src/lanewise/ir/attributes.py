@@ -303,7 +303,7 @@ def _spell_float(code: int, type: FloatType) -> str:
         plain = 1e-3 <= abs(value) < 10.0**digits
         mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
         long = f"{value:.{digits}g}" if plain else f"{mantissa.rstrip('0')}E{int(exponent):+}"
-        if "." in long:
+        if "." in long and (format.bits <= 64 or format.encode(value) == code):  # Wider ones lose bits above.
             return long.replace(".E", ".0E")
     return f"0x{code:0{-(-format.bits // 4)}X}"
 
