@@ -72,6 +72,7 @@ def test_odd_text_reads_back(text):
     ("text", "cause"),
     [
         ("\ngpu.module @m { ^bb0(%a: index): }", "takes no block arguments"),
+        ('\n#a = "open>', "never closed"),
         ("\ngpu.module @m <1> {}", "offloadingHandler"),
         (
             function(

@@ -169,7 +169,7 @@ class TokenReader:
     def inside_token(self, read: Callable[[], T]) -> T:
         """Apply `read` to the parts of the current token, if it is a whole `name<...>`."""
         token = self.tokens[self.position]
-        if len(token) < 3 or token[-1] != ">":
+        if len(token) < 3 or token[-1] != ">" or '"' in token:  # An unclosed string can end in anything.
             return read()
         saved = self.tokens, self.position + 1, self._outer_token
         if self._outer_token is None:
