@@ -42,7 +42,7 @@ MOST_ELEMENTS = 1 << 20  # of an array that is made for the simulator
 # What the backstops say. They keep a fault of ours from being a traceback, but it is a fault all the same.
 BACKSTOPS = re.compile("internal error|nests too deeply for")
 LLVM_FAILED = "LLVM could not compile"
-NO_ATTRIBUTES = re.compile(r"_attrs = \[[{}, ]*\]")  # which the custom form leaves out, as MLIR's does
+NO_ATTRIBUTES = re.compile(r"_(attrs|tags) = \[[{}, ]*\]")  # which the custom form leaves out, as MLIR's does
 
 
 def outcome(path, chip, *, passes=(), simulate=False):
