@@ -5,10 +5,12 @@ import os
 import re
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 from harness import SCRIPTS, SHARED, best_time, command_time, memory_row, row
+from lowering import PROGRAMS
 
 import lanewise as lw
 from lanewise import worker
@@ -96,6 +98,21 @@ def generated_code(name, kernels, folder):
     )
 
 
+def growth(folder):
+    """LLVM's time included, so its own growth is shown beside ours."""
+    for what, program in PROGRAMS.items():
+        ours, theirs = [], []
+        for count in (50, 500):
+            path = folder / "growing.mlir"
+            path.write_text(
+                f"module attributes {{gpu.container_module}} {{ gpu.module @m {{ {program(count)} }} }}"
+            )
+            ours.append(best_time(partial(lw.compile, path, chip="gfx942", cache=False), 3))
+            theirs.append(command_time(UPSTREAM, path, "gfx942", repeats=3))
+        detail = f"{ours[0]:.2f} to {ours[1]:.2f} s; upstream-compile {theirs[0]:.2f} to {theirs[1]:.2f} s"
+        row(f"lw.compile on ten times the {what}: time", ours[1] / ours[0], at_most=12, detail=detail)
+
+
 def variant(folder, kernel, number):
     """The kernel with a constant of its own, so that no two compiles are alike."""
     text = (SHARED / f"kernels/{kernel}.mlir").read_text()
@@ -128,6 +145,7 @@ def main():
         new_process(folder)
         generated_code("five small kernels", SMALL, folder)
         generated_code("ten outside kernels", OUTSIDE, folder)
+        growth(folder)
         sweep(folder)
         memory(folder)
 

@@ -4,6 +4,7 @@ import random
 import subprocess
 import tempfile
 import tracemalloc
+from itertools import pairwise
 from pathlib import Path
 
 from harness import SCRIPTS, best_time, command_time, row
@@ -123,6 +124,9 @@ with tempfile.TemporaryDirectory() as folder:
         against_mlir(f"the same, {kind}", path)
 
 for parts, make in {"ops": straight, "blocks": blocks, "functions": functions}.items():
-    few, many = time_and_memory(make(OPS // 2)), time_and_memory(make(OPS * 5))
-    for measure, small, large in zip(("time", "memory"), few, many):
-        row(f"reading and printing ten times the {parts}: {measure}", large / small, at_most=12)
+    costs = {ops: time_and_memory(make(ops)) for ops in (1_000, 10_000, 100_000)}
+    for few, many in pairwise(costs):
+        for measure, small, large in zip(("time", "memory"), costs[few], costs[many]):
+            row(
+                f"reading and printing {parts}, {few:,} to {many:,} ops: {measure}", large / small, at_most=12
+            )

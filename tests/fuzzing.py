@@ -3,8 +3,8 @@
 Every case must end in a result, or in an lw.Error at a line. The tests run a few hundred seeded cases.
 For a long run, save the MLIR that some tests read, and mutate that:
 
-    PYTHONPATH=tests pytest -p saving_inputs --save-inputs /tmp/inputs tests/lowering tests/amdgpu
-    nice python tests/fuzzing.py --cases 100000 /tmp/inputs/* tests/llvm/*.ll
+    PYTHONPATH=tests pytest -p saving_inputs --save-inputs build/inputs tests/lowering tests/amdgpu
+    nice python tests/fuzzing.py --cases 100000 build/inputs/* tests/llvm/*.ll
 """
 
 import argparse

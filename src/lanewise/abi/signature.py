@@ -110,18 +110,19 @@ def _is_kernel(function: Op) -> bool:
     return "rocdl.kernel" in function.attrs or function.c_conv == "amdgpu_kernelcc"
 
 
-def pick_kernel(kernels: Mapping[str, T], name: str | None) -> T:
+def pick_kernel(kernels: Mapping[str, T], name: str | None, location: Location | None = None) -> T:
     """The kernel of that name, or the only one."""
     if not kernels:
-        raise Error("there is no kernel to launch", help="mark a gpu.func with `kernel`")
+        raise Error("there is no kernel to launch", location, help="mark a gpu.func with `kernel`")
     names = listed(map(repr, kernels), "or")
     if name is None and len(kernels) > 1:
-        raise Error(f"there are {len(kernels)} kernels to choose from", help=f"pass kernel={names}")
+        raise Error(f"there are {len(kernels)} kernels to choose from", location, help=f"pass kernel={names}")
     if name is None:
         return next(iter(kernels.values()))
     if not isinstance(name, str) or name not in kernels:
         raise Error(
             f"there is no kernel named {name!r}",
+            location,
             help=suggestion(str(name), list(kernels)) or f"choose {names}",
         )
     return kernels[name]

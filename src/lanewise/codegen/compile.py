@@ -10,6 +10,7 @@ from lanewise.codegen import device_libraries
 from lanewise.codegen.binary import Binary
 from lanewise.codegen.job import BACKEND, Job
 from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program, load
 from lanewise.target import Target, make_target
 
@@ -44,18 +45,20 @@ def compile(
 
 def _build(program: Program, target: Target, folders: tuple[str, ...], line_tables: bool) -> tuple[Any, ...]:
     worker.prepare(BACKEND)  # Before the imports below, so that LLVM loads while they run.
-    from lanewise.abi.signature import kernel_functions, read_signature
-    from lanewise.codegen.emit import emit
-    from lanewise.llvmir.writer import write_llvm
+    with collector_paused():
+        from lanewise.abi.signature import kernel_functions, read_signature
+        from lanewise.codegen.emit import emit
+        from lanewise.llvmir.writer import write_llvm
 
-    module = program.lowered(target)
-    (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
-    signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
-    if not signatures:
-        raise CompileError(
-            "there is no kernel to compile", module.location, help="mark a gpu.func with `kernel`"
-        )
+        module = program.lowered(target)
+        (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
+        signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
+        if not signatures:
+            raise CompileError(
+                "there is no kernel to compile", module.location, help="mark a gpu.func with `kernel`"
+            )
+        llvm_ir = write_llvm(gpu_module, line_tables=line_tables)
     constants = device_libraries.control_constants(target.chip, target.wave)
     features = "" if target.wave == target.chip.wave else f"+wavefrontsize{target.wave}"
-    job = Job(write_llvm(gpu_module, line_tables=line_tables), target.chip.name, features, constants, folders)
+    job = Job(llvm_ir, target.chip.name, features, constants, folders)
     return emit(gpu_module, job, "hsaco"), tuple(job), signatures

@@ -30,7 +30,7 @@ class Source(NamedTuple):
 def source_of(function: FunctionType) -> Source:
     """Notebooks and doctests put their cells in `linecache` too.
 
-    A file may be edited while a session runs, and reloaded or not. So the texts that it has had are kept.
+    A file may be edited while Python runs, and reloaded or not. So the texts that it has had are kept.
     """
     code = function.__code__
     linecache.checkcache(file := code.co_filename)

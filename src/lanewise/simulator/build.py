@@ -7,7 +7,7 @@ from functools import partial
 
 from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
 from lanewise.ir.core import Op
-from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program
 from lanewise.simulator import native, phis, synchronisation, uniformity
@@ -29,7 +29,8 @@ _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, an
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
     with closing(native.Compilation(cached)) as compilation:
         compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
-        function = pick_kernel(kernel_functions(program.lowered(target, for_simulator=True)), kernel)
+        module = program.lowered(target, for_simulator=True)
+        function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
         return _plan(function, target, mode, compilation)
 
 
