@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
 
 from lanewise.ir.cfg import definition_order
@@ -26,10 +25,6 @@ def is_droppable(op: Op) -> bool:
     if op.effects_of_body:
         return all(map(is_droppable, _body(op)))
     return op.pure or op.only_reads or op.allocates
-
-
-def use_counts(root: Op) -> Counter[Value]:
-    return Counter([operand for op in root.walk() for operand in op.operands])
 
 
 def remove_dead_ops(root: Op, may_go: Callable[[Op], bool] = is_droppable) -> bool:
