@@ -90,7 +90,7 @@ Nothing here has run on an AMD GPU. The table says what each family of instructi
 - **bit-exact**: equal to outside data in every bit, with all NaNs counted as one value.
 - **manual only**: follows AMD's manuals or a published recipe, with too little outside data to claim more.
 - **approximate**: a stated model. The chip's last bits may differ.
-- **refused**: `simulate` raises an error that names the instruction. So does anything not listed here.
+- **refused**: `simulate` raises an error that names the instruction. [Other cases](simulator.md#what-is-refused) are listed with the simulator.
 
 | Instructions | Chips | Model | Checked against |
 |---|---|---|---|
@@ -126,7 +126,7 @@ Known differences from the hardware:
 
 | Case | Result |
 |---|---|
-| Too large for fp8, or infinite | NaN, or infinity in OCP bf8. As in ml_dtypes, nothing saturates: see `saturate_fp8`. |
+| Too large for fp8, or infinite | NaN, or infinity in OCP bf8. As in ml_dtypes, nothing saturates: see [`saturate_fp8`](numerics.md#saturation). |
 | NaN to fp6 or fp4 | The largest number, with the NaN's sign. ml_dtypes gives a zero. |
 | A scale | Only the f32's exponent field counts, as E8M0: 7.9 is 4, zero is 2^-127, and infinity is NaN. |
 | Direction | Widening multiplies by the scale. Narrowing divides by it, and then rounds once. |
