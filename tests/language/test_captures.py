@@ -112,3 +112,16 @@ def test_mlir_22_reads_the_text():
         done = subprocess.run([tool("mlir-opt-22")], input=text, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert str(lw.parse(done.stdout)) == text
+
+
+@pytest.mark.parametrize(("chip", "expected"), [("gfx950", [1, 0, 1, 5]), ("gfx1100", [0, 1, 0, 7])])
+def test_the_chip_equals_its_name(chip, expected):
+    @lw.kernel(block=1)
+    def ask(out: lw.Array[lw.i32]):
+        out[0] = 1 if lw.chip() == "gfx950" else 0
+        out[1] = 1 if lw.chip() != "gfx950" else 0
+        out[2] = 1 if lw.chip() in ("gfx942", "gfx950") else 0
+        out[3] = {"gfx950": 5, "gfx1100": 7}[lw.chip()]
+
+    lw.simulate(ask, out := np.zeros(4, np.int32), chip=chip, grid=1)
+    assert out.tolist() == expected

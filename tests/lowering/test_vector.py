@@ -268,7 +268,7 @@ def test_only_transfers_take_a_strided_last_dimension():
     arrays = {"x": x[::2], "out": out}
     types = {"x": "memref<?xi32, strided<[?]>>", "v": "vector<2xi32>", "m": "vector<2xi1>"}
     run(f"{start} \n %v = vector.transfer_read %x[%t], %pad : !x, !v \n {end}", arrays, types=types)
-    assert out.tolist() == (x[::2] + np.append(x[2::2], 0)).tolist()
+    assert out.tolist() == (x[::2] + [*x[2::2], 0]).tolist()
     masked = "%v = vector.maskedload %x[%t], %mask, %pads : !x, !m, !v into !v"
     message, line = refusal(f"{start} \n {masked} \n {end}", arrays, types=types)
     assert "stride" in message and line == masked

@@ -49,7 +49,9 @@ def add_launch_arguments(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="host threads; all cores by default")
     parser.add_argument("--timeout", type=float, metavar="SECONDS", help="stop a kernel that runs longer")
     parser.add_argument(
-        "--fast", action="store_true", help="check only bounds, and sum matrices in plain FMA order"
+        "--fast",
+        action="store_true",
+        help="skip the checks of races, barriers and uninitialised LDS, and sum matrices in plain FMA order",
     )
 
 

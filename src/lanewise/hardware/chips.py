@@ -112,6 +112,16 @@ class Chip(NamedTuple):
     def __str__(self) -> str:
         return self.name
 
+    # Kernels ask `lw.chip() == "gfx950"`, which must not be false on gfx950.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (str, Chip)) and self.name == str(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def wave(self) -> int:
         return self.waves[0]

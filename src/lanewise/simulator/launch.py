@@ -57,8 +57,8 @@ def simulate(
     kernel's own, and `threads` to all of the host's cores. `lds_bytes` is the size of dynamic LDS.
 
     A bug in the kernel raises `KernelFault`, and so does running for more than `timeout` seconds. With
-    `fast`, only bounds are checked and matrix instructions sum in plain FMA order. `progress=True` draws a
-    bar; a function is called now and then with the number of workgroups that have ended, and their total.
+    `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
+    `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     mode = Mode(target.wave, checks=not fast)
