@@ -145,6 +145,28 @@ def test_atomics_race_only_with_plain_accesses():
     assert (output(body.format("gpu.barrier")) == THREADS.sum()).all()
 
 
+@pytest.mark.parametrize("owner", [0, 127])
+def test_a_counter_that_one_thread_clears_and_reads_needs_both_barriers(owner):
+    body = f"""{OWN}%owner = arith.cmpi eq, %t, %c{owner} : index
+      scf.if %owner {{
+        memref.store %own, %tile[%c0] : memref<128xi32, LDS>
+      }}
+      BEFORE
+      %old = memref.atomic_rmw addi %own, %tile[%c0] : (i32, memref<128xi32, LDS>) -> i32
+      AFTER
+      scf.if %owner {{
+        %value = memref.load %tile[%c0] : memref<128xi32, LDS>
+        memref.store %value, %out[%c0] : memref<?xi32>
+      }}"""
+
+    def having(before, after):
+        return body.replace("BEFORE", before).replace("AFTER", after)
+
+    fault(having("", "gpu.barrier"), match="LDS race.*store by wave")
+    fault(having("gpu.barrier", ""), match="LDS race.*load by wave")
+    assert output(having("gpu.barrier", "gpu.barrier"))[0] == owner + THREADS.sum()
+
+
 def test_races_are_found_after_thousands_of_barriers_and_only_then():
     body = FILL + "scf.for %i = %c0 to %c5000 step %c1 {\ngpu.barrier\n" + read_partner(64)
     body += (
@@ -250,6 +272,15 @@ def test_a_load_to_lds_is_read_only_once_it_is_covered(cover):
     assert (gathered(f"{GATHER}{cover}\n{read_partner(64)}") == THREADS ^ 64).all()
 
 
+def test_an_atomic_reads_a_load_to_lds_too():
+    body = """%own = arith.index_cast %t : index to i32
+      %old = memref.atomic_rmw addi %own, %tile[%t] : (i32, memref<128xi32, LDS>) -> i32
+      memref.store %old, %out[%t] : memref<?xi32>"""
+    with pytest.raises(lw.KernelFault, match="before any wait or fence"):
+        gathered(GATHER + body)
+    assert (gathered(GATHER + "amdgpu.memory_counter_wait load(0)\n" + body) == THREADS).all()
+
+
 def test_a_wait_covers_all_but_the_newest_loads():
     body = (
         GATHER
@@ -279,6 +310,18 @@ def test_workgroups_may_share_an_address_only_for_one_value(block):
     assert found.workgroup == (1, 0, 0)
     assert (output(body.format("%t"), block=block, grid=2) == THREADS[:block]).all()
     assert set(output(body.format("%g"), block=block, grid=2, fast=True)) <= {0, 1}
+
+
+@pytest.mark.parametrize("block", [64, 40])
+def test_a_workgroup_may_not_change_what_another_stored_too(block):
+    body = f"""{OWN}memref.store %own, %out[%t] : memref<?xi32>
+      %second = arith.cmpi eq, %g, %c1 : index
+      scf.if %second {{
+        %again = arith.index_cast VALUE : index to i32
+        memref.store %again, %out[%t] : memref<?xi32>
+      }}"""
+    fault(body.replace("VALUE", "%g"), block=block, grid=2, threads=1, match="different", at="store %again")
+    assert (output(body.replace("VALUE", "%t"), block=block, grid=2) == THREADS[:block]).all()
 
 
 def test_atomics_from_many_threads_lose_nothing():

@@ -101,9 +101,10 @@ class LdsChecker:
             else:
                 self.place.leave(Status.NEEDS_TRACKING)
         with self.f.when(~has(intent, Intent.ATOMIC)):
-            # A wave that reads its own write needs no stamp: only a different value could race with it.
+            # A wave that reads its own plain store needs no stamp: what races with the read races with that.
+            stored = self.in_epoch(writers) & (writers & ATOMIC_STAMP).cmp("eq", 0)
             readers = readers_at.load(writers.type)
-            readers_at.store((self.in_epoch(readers) | self.in_epoch(writers)).select(readers, self.stamp))
+            readers_at.store((self.in_epoch(readers) | stored).select(readers, self.stamp))
 
     def write(self, run: Run, intent: Val, overwrites: bool = True) -> None:
         states_at, writers_at, readers_at = self.addresses(run.memory)
@@ -116,11 +117,20 @@ class LdsChecker:
             self.report(run, read & twin & differs, Fault.LDS_RACE, readers_at, True, ~_TWIN)
             self.report(run, read & ~twin, Fault.LDS_RACE, readers_at, False)
             readers_at.store((racing & ~self.in_epoch(readers)).select(writers | _TWIN, readers))
-        if_atomic = self.by_another(writers).select(writers, self.stamp | ATOMIC_STAMP)
+        # An atomic must not hide its wave's plain store, which the atomics of other waves still race with.
+        stored = (writers & ~SITE_MASK).cmp("eq", self.now)
+        if_atomic = (self.by_another(writers) | stored).select(writers, self.stamp | ATOMIC_STAMP)
         writers_at.store(has(intent, Intent.ATOMIC).select(if_atomic, self.stamp))
         if overwrites:
             state = has(intent, Intent.DEFERRED).select(self.f.const("i8", UNDER_WAY), WRITTEN)
             states_at.store(state.splat(run.size))
+
+    def update(self, run: Run, intent: Val) -> None:
+        """An atomic that reads and writes."""
+        states_at, writers_at, _ = self.addresses(run.memory)
+        early = states_at.load(vec("i8", run.size)).cmp("eq", UNDER_WAY)
+        self.report(run, early, Fault.EARLY_READ, writers_at, True)
+        self.write(run, intent, overwrites=False)
 
     def land(self, memory: Val, size: int) -> None:
         """A load to LDS counts as written when it lands, so other waves need a barrier after that."""

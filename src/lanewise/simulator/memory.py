@@ -48,7 +48,7 @@ def fits(offset: Val, size: Val, limit: Val) -> Val:
 
 
 class OwnerChecker:
-    """Each byte of an array remembers the workgroup that stored it. Owner 0 conflicts with none."""
+    """Each byte of an array remembers the workgroup that stored it first. Owner 0 conflicts with none."""
 
     def __init__(self, place: Place, region: Record) -> None:
         self.place, self.owner = place, place.worker.owner.to("i16")
@@ -73,7 +73,8 @@ class OwnerChecker:
                 self.place.fault(Fault.GLOBAL_CONFLICT, run.lane_of(byte), address + byte, other)
         copy_bytes(run.memory, run.data, run.size)
         f.line("fence release")  # Another thread that sees the owner must see the value too.
-        owners_at.store(self.owner.splat(run.size))
+        # After an identical store the byte stays the other workgroup's, so that changing it is still a race.
+        owners_at.store((foreign & self.owner.any()).select(owners, self.owner.splat(run.size)))
 
 
 def _locate(place: Place, lane: Val, address: Val, size: Val, intent: Val, spaces: Val) -> tuple[Record, Val]:
@@ -146,7 +147,7 @@ def atomic_target(
         with f.when(region.space.cmp("eq", Space.LDS)):
             checker = LdsChecker(place, mode)
             whole = Run(memory, memory, memory, 0, lambda _: lane)
-            _in_runs(whole, size, lambda run: checker.write(run, intent, overwrites=False))
+            _in_runs(whole, size, partial(checker.update, intent=intent))
             states = checker.addresses(memory)[0]
             with f.when(is_used.any()), f.loop(size) as byte:
                 state = (states + byte).load("i8")
