@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run
+from lowering_kernels import LANES, check, random, refusal, run, run_passes
 
 T = np.arange(LANES)
 
@@ -272,3 +272,18 @@ def test_only_transfers_take_a_strided_last_dimension():
     masked = "%v = vector.maskedload %x[%t], %mask, %pads : !x, !m, !v into !v"
     message, line = refusal(f"{start} \n {masked} \n {end}", arrays, types=types)
     assert "stride" in message and line == masked
+
+
+def test_a_full_mask_stays_where_a_plain_access_would_be_invalid():
+    text = """
+      func.func @f(%x: memref<?xi32, strided<[STRIDE]>>, %i: index, %v: vector<2xi32>) {
+        %all = vector.constant_mask [2] : vector<2xi1>
+        %r = vector.maskedload %x[%i], %all, %v
+            : memref<?xi32, strided<[STRIDE]>>, vector<2xi1>, vector<2xi32> into vector<2xi32>
+        vector.maskedstore %x[%i], %all, %r : memref<?xi32, strided<[STRIDE]>>, vector<2xi1>, vector<2xi32>
+        return
+      }"""
+    for stride, masked in ("?", 2), ("1", 0):
+        assert (
+            str(run_passes(text.replace("STRIDE", stride), "canonicalize")).count("vector.masked") == masked
+        )

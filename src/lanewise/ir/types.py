@@ -141,6 +141,11 @@ class MemRefType(ShapedType):
     layout: Any = None
     space: Any = None
 
+    @property
+    def has_contiguous_rows(self) -> bool:
+        """Whether it has a last dimension, with a stride of 1."""
+        return bool(self.rank and self.strides_and_offset and self.strides_and_offset[0][-1] == 1)
+
     @lazy
     def strides_and_offset(self) -> tuple[tuple[int | None, ...], int | None] | None:
         """In elements; None for a layout that strides cannot describe."""

@@ -164,7 +164,7 @@ class Array(Composite):
     def is_contiguous(self) -> bool:
         """Whether a run along the last dimension is one access. Types below a byte take a byte each."""
         innermost = self.axes[-1] == len(self.axes) - 1
-        return innermost and self.dtype.bits >= 8 and self.memref.type.strides_and_offset[0][-1] == 1
+        return innermost and self.dtype.bits >= 8 and self.memref.type.has_contiguous_rows
 
     def read(self, index: Sequence[Any], count: int | None = None) -> Any:
         if count is None:

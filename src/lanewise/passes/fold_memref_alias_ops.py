@@ -20,7 +20,7 @@ def run(op: Op) -> None:
 def _keeps_rows(view: Op) -> bool:
     """Whether neighbours in the view's last dimension are also neighbours in that of its source."""
     source = view.source.type
-    if not view.result.type.rank or not source.rank or source.strides_and_offset[0][-1] != 1:
+    if not view.result.type.rank or not source.has_contiguous_rows:
         return False
     if view.name != "memref.subview":
         return True

@@ -36,8 +36,7 @@ class _Transfer:
             )
         # For each dimension of the vector, that of the memref; None where it is a broadcast.
         self.axes = [result.left if result.kind == "d" else None for result in op.permutation_map.results]
-        unit_stride = base.rank and base.strides_and_offset and base.strides_and_offset[0][-1] == 1
-        self.by_rows = bool(unit_stride) and self.axes[-1:] == [base.rank - 1]
+        self.by_rows = base.has_contiguous_rows and self.axes[-1:] == [base.rank - 1]
         self.piece_type = vector(type.shape[-1] if self.by_rows else 1, type.element)
         self.sizes = {
             axis: b.memref.dim(op.base, b.constant(axis, index))

@@ -82,11 +82,7 @@ class GatherToLds(Op):
         check_access(self, self.dst, self.dst_indices, "workgroup")
         check_same_element(self, self.src, self.dst)
         dst = self.dst.type
-        if (
-            dst.rank
-            and dst.shape[-1] != 1
-            and (not dst.strides_and_offset or dst.strides_and_offset[0][-1] != 1)
-        ):
+        if dst.rank and dst.shape[-1] != 1 and not dst.has_contiguous_rows:
             raise self.error(f"writes neighbouring bytes, so the last stride of {dst} must be 1")
         if self.transfer_type.bits not in (8, 16, 32, 96, 128):
             raise self.error(f"copies 1, 2, 4, 12 or 16 bytes a lane, not a {self.transfer_type}")

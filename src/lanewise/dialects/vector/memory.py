@@ -44,7 +44,7 @@ class _Contiguous(_Access, Hinted):
         if base.element is not moved and moved.count > 1:
             if moved.rank > base.rank:
                 raise self.error(f"cannot move {moved} to or from {base}, which has fewer dimensions")
-            if not base.strides_and_offset or base.strides_and_offset[0][-1] != 1:
+            if not base.has_contiguous_rows:
                 raise self.error(
                     f"needs the last stride of {base} to be 1", help="vector.transfer_read takes any"
                 )

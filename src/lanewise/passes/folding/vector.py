@@ -285,13 +285,13 @@ def rearrange_broadcast(op: Op, b: Builder) -> Value | None:
 
 @patterns.rule("vector.maskedload")
 def load_unmasked(op: Op, b: Builder) -> Value | None:
-    if (known := uniform(op.mask)) is None:
+    if (known := uniform(op.mask)) is None or (known and not op.base.type.has_contiguous_rows):
         return None
     return b.vector.load(op.base, op.indices, type=op.result.type) if known else op.pass_thru
 
 
 @patterns.rule("vector.maskedstore")
 def store_unmasked(op: Op, b: Builder) -> Op | tuple[()] | None:
-    if (known := uniform(op.mask)) is None:
+    if (known := uniform(op.mask)) is None or (known and not op.base.type.has_contiguous_rows):
         return None
     return b.vector.store(op.value_to_store, op.base, op.indices) if known else ()
