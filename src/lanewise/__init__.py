@@ -53,10 +53,11 @@ def __dir__() -> list[str]:
 
 def _language() -> object:
     from lanewise import worker
+    from lanewise.codegen import BACKEND
     from lanewise.ir.garbage import collector_paused
 
     # Whoever writes a kernel will need LLVM, which takes as long to load as the language does.
     if "lanewise.language.public" not in sys.modules:
-        worker.prepare("lanewise.codegen.backend")
+        worker.prepare(BACKEND)
     with collector_paused():
         return import_module("lanewise.language.public")

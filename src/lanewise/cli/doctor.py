@@ -12,8 +12,7 @@ from importlib.metadata import version
 
 from lanewise import cache, worker
 from lanewise.cli.status import version_text
-from lanewise.codegen import device_libraries
-from lanewise.codegen.job import BACKEND
+from lanewise.codegen import BACKEND, device_libraries
 from lanewise.ir.diagnostics import Error, counted, listed
 from lanewise.runtime.hip import connect
 

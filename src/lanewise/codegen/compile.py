@@ -6,9 +6,9 @@ from typing import Any
 
 from lanewise import cache as disk_cache
 from lanewise import worker
-from lanewise.codegen import device_libraries
+from lanewise.codegen import BACKEND, device_libraries
 from lanewise.codegen.binary import Binary
-from lanewise.codegen.job import BACKEND, Job
+from lanewise.codegen.job import Job
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program, load

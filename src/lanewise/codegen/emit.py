@@ -33,9 +33,8 @@ def _at_its_cause(module: Op, job: Job, format: str, failure: CompileError) -> C
     from lanewise.codegen.culprit import find_culprit
     from lanewise.ir.verifier import verify
 
-    verify(
-        module
-    )  # Lowering is not checked on the way, but an op that it left invalid says best what is wrong.
+    # Lowering is not checked on the way, but an op that it left invalid says best what is wrong.
+    verify(module)
     if found := find_culprit(module, lambda text: job._replace(llvm_ir=text).run(format)):
         op, failure = found
         types = (spell_types(value.type for value in values) for values in (op.operands, op.results))

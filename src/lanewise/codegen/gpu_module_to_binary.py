@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from lanewise import worker
-from lanewise.codegen import device_libraries
+from lanewise.codegen import BACKEND, device_libraries
 from lanewise.codegen.elf import ElfFile
 from lanewise.codegen.emit import emit
-from lanewise.codegen.job import BACKEND, Job
+from lanewise.codegen.job import Job
 from lanewise.dialects.gpu.modules import Binary, ObjectAttr
 from lanewise.dialects.rocdl.target import TargetAttr
 from lanewise.hardware.chips import CHIPS

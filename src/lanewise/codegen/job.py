@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from lanewise import worker
+from lanewise.codegen import BACKEND
 from lanewise.ir.diagnostics import Location
 
-BACKEND = "lanewise.codegen.backend"
 CODE_OBJECT_VERSION = 600  # LLVM's default
 TRIPLE = "amdgcn-amd-amdhsa"
 

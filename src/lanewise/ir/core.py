@@ -201,9 +201,8 @@ class Op:
 
     def walk(self) -> Iterator[Op]:
         """This op and all inside it, outermost first."""
-        pending: list[Iterator[Op]] = [
-            iter((self,))
-        ]  # Nested generators would pass each op up through every level.
+        # Nested generators would pass each op up through every level.
+        pending: list[Iterator[Op]] = [iter((self,))]
         while pending:
             for op in pending[-1]:
                 yield op

@@ -9,5 +9,6 @@ MAX_VALUE_BYTES = 16 << 10  # in a kernel; a lane's registers hold 2 KiB
 MAX_GLOBAL_BYTES = 128 << 20  # in a code object
 MAX_CONSTANT_ELEMENTS = 1 << 20
 MAX_INTEGER_BITS = 1 << 12
+MAX_SIMULATED_INTEGER_BITS = 1 << 10
 MAX_NUMBER_DIGITS = 1300  # enough for the widest integer
 MAX_RANK = 32

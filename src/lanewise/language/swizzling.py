@@ -11,8 +11,9 @@ from lanewise.language.arrays import Array
 from lanewise.language.context import current, refuse
 from lanewise.language.dtypes import DType
 from lanewise.language.known_bits import alignment, known_bits
+from lanewise.language.tiling import WIDEST_ACCESS
 
-_CHUNK_BITS = 128  # the widest access, which covers four banks
+_CHUNK_BITS = WIDEST_ACCESS  # four banks
 
 
 class SwizzledArray(Array):

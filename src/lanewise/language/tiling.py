@@ -14,7 +14,7 @@ from lanewise.language.context import refuse
 from lanewise.language.dtypes import DType
 
 SCALE_BLOCK = 32
-_WIDEST_ACCESS = 128  # bits
+WIDEST_ACCESS = 128  # bits
 
 
 class Product(NamedTuple):
@@ -65,7 +65,7 @@ def in_long_runs(layout: Layout, k: int) -> Layout:
 
     A product is the same in any order of k, if A and B agree on it.
     """
-    longest = _WIDEST_ACCESS // layout.width
+    longest = WIDEST_ACCESS // layout.width
     steps = gcd(k // layout.shape[2], max(longest // layout.items, 1))
     items, low = ITEM[: (layout.items * steps).bit_length() - 1], longest.bit_length() - 1
     lanes = tuple(bit for bit in layout.col if bit[0] == "lane")

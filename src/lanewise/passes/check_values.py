@@ -10,6 +10,7 @@ from lanewise.dialects.llvm.types import ArrayType, StructType, is_llvm_type
 from lanewise.ir.core import Op
 from lanewise.ir.limits import MAX_GLOBAL_BYTES, MAX_VALUE_BYTES
 from lanewise.ir.types import Type, VectorType
+from lanewise.passes.conversion.types import require_llvm_type
 from lanewise.passes.isolate_device_code import members
 from lanewise.target import Target
 
@@ -30,8 +31,7 @@ def check_value_sizes(module: Op, target: Target) -> None:
 def check_lowered_types(module: Op, target: Target) -> None:
     """Lowering leaves alone the types that it does not know."""
     for type, op in _first_uses(module).items():
-        if not is_llvm_type(type):
-            raise op.error(f"has a value of the type {type.text:.100}, which a kernel cannot use")
+        require_llvm_type(op, type, type)
 
 
 def check_global_sizes(module: Op, target: Target) -> None:

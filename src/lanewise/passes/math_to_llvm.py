@@ -39,6 +39,7 @@ _IN_A_LIBRARY = {
     **{"math.powf": "pow", "math.fpowi": "powi"},
     **{f"math.{name}": name for name in _SAME_NAME.split()},
 }
+_WITH_FLAGS = _ON_FLOATS | _IN_A_LIBRARY
 
 
 def run(op: Op, *, approximate_log1p: bool = True) -> None:
@@ -58,10 +59,7 @@ def host_rules(approximate_log1p: bool = True) -> RuleSet:
 def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.operands[0].type):
         return None
-    name, fields = _OTHERS.get(op.name) or (
-        (_ON_FLOATS | _IN_A_LIBRARY)[op.name],
-        {"fastmath_flags": op.fastmath},
-    )
+    name, fields = _OTHERS.get(op.name) or (_WITH_FLAGS[op.name], {"fastmath_flags": op.fastmath})
     if op.name == "math.fpowi":  # Its intrinsic takes one power for all elements.
         return b.map_elements(
             partial(b.llvm.intr_powi, **fields), op.result.type, *b.all_lowered(op.operands)

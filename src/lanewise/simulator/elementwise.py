@@ -47,9 +47,8 @@ def _widened(value: Val, signed: bool) -> Val:
     if (wide := value.to(_without_library(value.bits), signed)) is value:
         return value
     (hidden := value.f.scratch(wide.bits // 8 * max(wide.count, 1))).store(wide)
-    return value.f.emit(
-        wide.type, f"load volatile {wide.type}, {hidden}, align 1"
-    )  # Or LLVM narrows it again.
+    # Without `volatile`, LLVM narrows it again.
+    return value.f.emit(wide.type, f"load volatile {wide.type}, {hidden}, align 1")
 
 
 def _division(signed: bool, remainder: bool) -> Rule:

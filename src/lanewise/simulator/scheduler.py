@@ -50,9 +50,8 @@ def _write_entry(f: Function, mode: Mode) -> None:
     f.module.items["_setjmp"] = "declare i32 @_setjmp(ptr) returns_twice"
     # The caller's thread may flush subnormals, as PyTorch can make it, or round another way.
     f.call("fegetenv", "i32", environment := f.scratch(_FENV_BYTES))
-    if (
-        sys.platform == "linux"
-    ):  # llvm.reset.fpenv would be portable, but leaves the x87 stack marked as full.
+    # llvm.reset.fpenv would be portable, but leaves the x87 stack marked as full.
+    if sys.platform == "linux":
         f.call("fesetenv", "i32", f.const("i64", _DEFAULT_FENV).cast("inttoptr", "ptr"))
     with f.when(~f.call("_setjmp", "i32", worker.at("jump_buffer")).any()):
         worker.status = f.outline(_schedule, *f.parameters, static=(mode,))
@@ -72,9 +71,8 @@ def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
             f.jump_if(~worker.turn.any(), round_over)
             _run_wave(place, mode, frames)
         if mode.checks:
-            with f.when(
-                worker.signalled.any() & ~worker.live.any()
-            ):  # No stamp may reach the next workgroup.
+            # No stamp may reach the next workgroup.
+            with f.when(worker.signalled.any() & ~worker.live.any()):
                 place.service("advance_epoch")
         with f.when(worker.waiting.cmp("eq", worker.live)):
             worker.waiting = worker.signalled = 0

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lanewise.dialects.llvm.attributes import LINKAGE
-from lanewise.dialects.llvm.types import FuncType, StructType, is_llvm_type
+from lanewise.dialects.llvm.types import FuncType, StructType
 from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, TypeAttr
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES
 from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType
 from lanewise.passes.conversion.descriptor import ALIGNED, describe_buffer, field_positions
 from lanewise.passes.conversion.rewriter import LlvmRewriter, Position
+from lanewise.passes.conversion.types import require_llvm_type
 
 # What may be said of a memref and holds for the pointers in its descriptor. `noalias` does not: they are two.
 _POINTER_PROMISES = {
@@ -74,9 +75,8 @@ class Convention:
         positions = self._positions(type)
         if not positions[0]:
             return next(parts)
-        members = sorted(
-            zip(positions, parts), key=lambda member: member[0][1:]
-        )  # Each size, then its stride.
+        # Each size, then its stride.
+        members = sorted(zip(positions, parts), key=lambda member: member[0][1:])
         return self.b.aggregate(self.b.types[type], members)
 
     def result_types(self, types: Sequence[Type]) -> tuple[Type, ...]:
@@ -100,8 +100,7 @@ def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> O
     parts = [convention.part_types(type) for type in source.inputs]
     type = FuncType(tuple(part for each in parts for part in each), convention.result_types(source.results))
     for each in (*source.inputs, *source.results):
-        if not is_llvm_type(b.types[each]):
-            raise op.error(f"has a value of the type {each.text:.100}, which a kernel cannot use")
+        require_llvm_type(op, each, b.types[each])
     attrs = {name: attribute for name, attribute in attrs.items() if name not in SIGNATURE_ATTRIBUTES}
     if b.exact and op.body.blocks:
         attrs |= _launch_facts(convention, op) if is_kernel(op) else {"linkage": LINKAGE.wrap("internal")}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType
+from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType, is_llvm_type
 from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
@@ -51,6 +51,11 @@ def address_space(memref: Any) -> int:
             help=f"use a number, {listed(_NAMED_SPACES, 'or')}",
         )
     return _NAMED_SPACES[space.text]
+
+
+def require_llvm_type(op: Op, type: Type, lowered: Type) -> None:
+    if not is_llvm_type(lowered):
+        raise op.error(f"has a value of the type {type.text:.100}, which a kernel cannot use")
 
 
 def stated_index_bits(op: Op) -> int:

@@ -14,6 +14,7 @@ from lanewise.dialects.llvm.types import ArrayType, FuncType, StructType
 from lanewise.ir.attributes import DenseElementsAttr, TypeAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
+from lanewise.ir.limits import MAX_SIMULATED_INTEGER_BITS
 from lanewise.ir.rewrite import RuleSet, rewrite
 from lanewise.ir.types import IntegerType, Type, VectorType, i32, vector
 from lanewise.passes.conversion.kernel_rewriter import KernelRewriter
@@ -31,7 +32,6 @@ _REDUCTIONS = [
 _ON_ELEMENTS = {*_ELEMENTWISE, *_REDUCTIONS, "llvm.extractelement", "llvm.insertelement"}
 _MOVES = "bitcast br cond_br switch select freeze load store insertvalue extractvalue call return mlir.zero"
 _ONLY_MOVING = {f"llvm.{name}" for name in _MOVES.split()}
-_MOST_PACKED_BITS = 1024  # the widest integer of the simulator
 _SIGNED = ("ashr", "sdiv", "srem", "sext", "sitofp", "abs", "smax", "smin")
 _NATIVE_WIDTHS = (1, 8, 16, 32, 64)
 
@@ -66,7 +66,9 @@ def _touches_elements(op: Op) -> bool:
 
 
 def _is_packed(type: Type) -> bool:
-    return is_odd(type) and type.element.bits < 32 and _as_words(type).element.bits <= _MOST_PACKED_BITS
+    return (
+        is_odd(type) and type.element.bits < 32 and _as_words(type).element.bits <= MAX_SIMULATED_INTEGER_BITS
+    )
 
 
 def _as_words(type: Type) -> Type:

@@ -10,7 +10,7 @@ from lanewise.dialects.llvm.layout import field_offsets, pointer_bits, size_of
 from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
-from lanewise.ir.limits import MAX_VALUE_BYTES
+from lanewise.ir.limits import MAX_SIMULATED_INTEGER_BITS, MAX_VALUE_BYTES
 from lanewise.ir.types import FloatType, IntegerType, Type
 from lanewise.simulator import checks, moves
 from lanewise.simulator.folding import fold
@@ -26,7 +26,6 @@ SPACES = {0: Space.GLOBAL, 1: Space.GLOBAL, 4: Space.GLOBAL, 3: Space.LDS, 5: Sp
 LDS, PRIVATE, FAT_POINTER, BUFFER = 3, 5, 7, 8
 _DESCRIPTOR = (I64, I64, I32)  # base, number of records, flags
 _MAX_MEMBERS = 1 << 14
-_MAX_INTEGER_BITS = 1024
 
 
 class Refusal(Exception):
@@ -72,7 +71,7 @@ def shape_of(type: Type) -> Shape:
     element = type.element
     if isinstance(element, PointerType) and element.space in SPACES:
         shape = Shape("int", pointer_bits(element.space), type.count)
-    elif isinstance(element, IntegerType) and 0 < element.bits <= _MAX_INTEGER_BITS:
+    elif isinstance(element, IntegerType) and 0 < element.bits <= MAX_SIMULATED_INTEGER_BITS:
         shape = Shape("int", element.bits, type.count)
     elif isinstance(element, FloatType) and element.text in ("f16", "bf16", "f32", "f64"):
         shape = Shape("bfloat" if element.text == "bf16" else "float", element.bits, type.count)
