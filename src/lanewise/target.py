@@ -19,16 +19,19 @@ def find_chip(name: str) -> Chip:
     """One of the chips that `compile` and `simulate` support."""
     if isinstance(name, str) and name in CHIPS:
         return CHIPS[name]
-    sold_as = [chip for chip in CHIPS.values() if _is_product(str(name), chip)]
+    product = chip_in_product(str(name))
     raise CompileError(
         f"unknown chip {name!r}",
         note=f"the chips are {listed(CHIPS)}",
-        help=f"{name} is {sold_as[0]}" if sold_as else suggestion(str(name).lower(), list(CHIPS)),
+        help=f"{name} is {product}" if product else suggestion(str(name).lower(), list(CHIPS)),
     )
 
 
-def _is_product(name: str, chip: Chip) -> bool:
-    return name.upper().rstrip("XA") in chip.products.upper().split(", ") and bool(chip.products)
+def chip_in_product(name: str) -> Chip | None:
+    model = name.upper().rstrip("XA")
+    return next(
+        (chip for chip in CHIPS.values() if model and model in chip.products.upper().split(", ")), None
+    )
 
 
 def make_target(

@@ -139,3 +139,19 @@ def test_mnemonics_register_counts_and_opcodes_agree_with_llvms_assembler(chip, 
     ]
     mask = 0x7F if chip.wave == 64 else 0xFF
     assert [(name, code & mask) for name, code in found] == [(each.mnemonic, opcode(each)) for each in every]
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950"])
+def test_cycles_agree_with_llvms_scheduling_model(chip):
+    # llvm-mca gives a scaled instruction one figure, whatever its formats.
+    every = [each for each in forms(CHIPS[chip], 64) if not each.row.scale_block]
+    command = [
+        tool("llvm-mca-22"),
+        "-mtriple=amdgcn",
+        f"-mcpu={chip}",
+        "-iterations=1",
+        "-resource-pressure=0",
+    ]
+    done = subprocess.run(command, input="\n".join(map(assembly, every)), capture_output=True, text=True)
+    passes = re.findall(r"^ *\d+ +\d+ +(\d+)\.00 .*v_", done.stdout, re.MULTILINE)
+    assert [4 * int(count) for count in passes] == [each.cycles for each in every]

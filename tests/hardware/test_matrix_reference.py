@@ -6,6 +6,7 @@ import json
 import pytest
 from support import shared
 
+import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix_forms import forms
 
@@ -61,6 +62,23 @@ def test_every_instruction_agrees_with_the_calculator(arch):
                 "cd_opsel": limits.get("opsel"),
             }
             assert {name for name, limit in allowed.items() if limit} == set(facts["modifiers"]) - {"neg"}
+
+
+@pytest.mark.parametrize("arch", CHIP_OF)
+def test_the_pictures_give_the_calculators_answers(arch):
+    """Its slots, as bits of a lane. A sparse slot stands for four dense columns."""
+    for mnemonic, facts in CALCULATOR["archs"][arch].items():
+        for wave, operands in facts["waves"].items():
+            picture = lw.layout(arch, mnemonic, wave=int(wave), dense=True)
+            for name, operand in operands.items():
+                bits, columns = operand["slot_bits"], 4 if facts["sparse"] and name in ("A", "index") else 1
+                expected = {
+                    (lane, slot, block, row, col + step)
+                    for (lane, slot), (block, row, col) in held(operand["map"]).items()
+                    for step in range(columns)
+                }
+                found = {(s.lane, s.start // bits, s.block, s.row, s.col) for s in picture.held(name)}
+                assert found == expected, (mnemonic, wave, name)
 
 
 @pytest.mark.parametrize(

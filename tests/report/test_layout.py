@@ -58,10 +58,19 @@ def test_every_spelling_finds_the_instruction(name):
             [["B[6][1]", "17", "v1[15:0]"], ["B[7][1]", "17", "v1[31:16]"]],
         ),
         ("gfx90a v_mfma_f64_16x16x4f64 --element 5,2", [["D[5][2]", "18", "v[2:3]"]]),
+        ("gfx90a v_mfma_f64_16x16x4f64 --lane 18 --register 3", [["D[5][2]", "18", "v[2:3]"]]),
+        (
+            "gfx942 v_smfmac_f32_16x16x32_f16 --dense --cbsz 1 --operand A --element 2,13",
+            [["A[2][13]", "18", bits] for bits in ("v1[15:0]", "v1[31:16]")],
+        ),
+        (
+            "gfx942 v_mfma_f32_32x32x1_2b_f32 --blgp 3 --operand B --element 0,2",
+            [["B[0][2] of block 0", "18", "v0", "B[0][18] of block 0"]],
+        ),
         ("gfx942 v_mfma_f64_16x16x4_f64 --blgp 4 --operand C --element 0,0", [["-C[0][0]", "0", "v[0:1]"]]),
         (
             "gfx942 v_mfma_f32_32x32x1_2b_f32 --cbsz 1 --abid 1 --operand A --element 4,0,0",
-            [["A[4][0] of block 0", "36", "v0"]],
+            [["A[4][0] of block 0", "36", "v0", "A[4][0] of block 1"]],
         ),
         ("gfx1100 v_wmma_f16_16x16x16_f16 --opsel 4 --element 3,1", [["D[3][1]", "17", "v1[31:16]"]]),
         (
@@ -92,15 +101,103 @@ def test_questions(command, line, expected):
 
 
 def test_the_inputs_of_a_result(command):
-    names = [row[0] for row in rows(command("gfx942 v_mfma_f32_32x32x2_f32 --element 7,9 --inputs"))[1:]]
+    names = [row[0] for row in rows(command("gfx942 v_mfma_f32_32x32x2_f32 --element 7,9 --inputs"))[2:]]
     assert names == ["D[7][9]", "A[7][0]", "A[7][1]", "B[0][9]", "B[1][9]", "C[7][9]"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [MFMA, "v_smfmac_f32_16x16x32_f16", "v_smfmac_f32_16x16x32_f16 --dense", "v_mfma_f32_16x16x128_f8f6f4"],
+)
+def test_the_sum_of_a_result_is_the_matrix_product(command, name):
+    rng = np.random.default_rng(3)
+    k = int(re.search(r"16x16x(\d+)", name)[1])
+    a, b, c = (rng.integers(1, 99, shape) for shape in ((16, k), (k, 16), (16, 16)))
+    known = {"A": a, "B": b, "C": c, "D": c}
+    if "smfmac" in name:
+        kept = rng.permuted(np.broadcast_to([True, True, False, False], (16, k // 4, 4)), axis=2)
+        a *= kept.reshape(a.shape)
+        if "dense" not in name:
+            known |= {"A": a[a != 0].reshape(16, -1), "index": np.nonzero(kept)[2].reshape(16, -1)}
+    if "f8f6f4" in name:
+        known["scaleA"], known["scaleB"] = rng.integers(1, 9, (2, 16, k // 32))
+        a, b = a * known["scaleA"].repeat(32, axis=1), b * known["scaleB"].repeat(32, axis=1).T
+    result, formula = command(f"gfx950 {name} --element 7,9 --inputs").splitlines()[0].split(" = ")
+    assert (result, eval(formula, known)) == ("D[7][9]", (a @ b + c)[7, 9])
+
+
+def test_a_register_holds_the_items_that_reach_into_it():
+    picture = lw.layout("gfx950", "v_mfma_f32_16x16x128_f8f6f4", a_type="f6E2M3FN")
+    assert [slot.col for slot in picture.held("A", lane=0, register=1)] == [5, 6, 7, 8, 9, 10]
+
+
+def test_an_unused_lane_says_so(command):
+    assert "Nothing is read" in command("gfx1201 v_wmma_i32_16x16x16_iu4 --wave 64 --operand A --lane 40")
+    operands = json.loads(command("gfx1201 v_wmma_i32_16x16x16_iu4 --wave 64 --json"))["operands"]
+    assert [operands[name]["lanes"] for name in "ABD"] == [32, 32, 64]
+
+
+@pytest.mark.parametrize(
+    ("chip", "names"),
+    [
+        ("gfx908", "CDNA cdna1 MI100 Arcturus"),
+        ("gfx90a", "CDNA2 GFX90A mi200 MI210 MI250 MI250X aldebaran"),
+        ("gfx942", "cdna3 gfx940 gfx941 MI300 MI300A mi300x MI325X aqua_vanjaram"),
+        ("gfx950", "CDNA4 MI355X"),
+        ("gfx1100", "RDNA3"),
+        ("gfx1200", "rdna4"),
+    ],
+)
+def test_a_chip_goes_by_its_other_names(chip, names):
+    assert {lw.layout(name).title.split()[0] for name in names.split()} == {chip}
 
 
 def test_details_are_the_calculators(command):
     facts = dict(row for row in rows(command("gfx90a v_mfma_f32_4x4x1f32 --details")) if len(row) == 2)
-    keys = ["opcode", "blocks", "operations", "cycles", "operations a cycle on four SIMDs"]
-    assert [facts[key] for key in keys] == ["0x42", "16", "512", "8", "256"]
-    assert facts["cycles open to other vector instructions"] == "4"
+    keys = [
+        "opcode",
+        "VOP3P-MAI opcode",
+        "blocks",
+        "operations",
+        "cycles",
+        "operations a cycle on four SIMDs",
+    ]
+    assert [facts[key] for key in keys] == ["0x42", "0x2", "16", "512", "8", "256"]
+
+
+@pytest.mark.parametrize(
+    ("chip", "name", "cycles"),
+    [
+        # From AMD's calculator 1.3.2
+        ("gfx908", "v_mfma_f32_16x16x16f16", 24),
+        ("gfx908", "v_mfma_f32_32x32x2f32", 56),
+        ("gfx908", "v_mfma_i32_4x4x4i8", 0),
+        ("gfx90a", "v_mfma_f32_4x4x1f32", 4),
+        ("gfx90a", "v_mfma_f32_32x32x8bf16_1k", 60),
+        ("gfx90a", "v_mfma_f64_4x4x4f64", 0),
+        ("gfx942", "v_mfma_f32_16x16x8_xf32", 12),
+        ("gfx942", "v_mfma_f32_32x32x2_f32", 0),
+        ("gfx942", "v_mfma_f64_16x16x4_f64", 0),
+        ("gfx942", "v_mfma_f32_32x32x4_2b_bf16", 60),
+        ("gfx942", "v_mfma_i32_32x32x16_i8", 28),
+        ("gfx942", "v_mfma_f32_16x16x32_fp8_bf8", 12),
+        ("gfx942", "v_smfmac_f32_16x16x32_f16", 8),
+        ("gfx942", "v_smfmac_f32_32x32x32_bf8_fp8", 24),
+        ("gfx1100", "v_wmma_f32_16x16x16_f16", 0),
+        ("gfx1201", "v_wmma_i32_16x16x32_iu4", 0),
+        ("gfx1201", "v_swmmac_f32_16x16x32_fp8_fp8", 0),
+        # From LLVM's model of co-execution
+        ("gfx950", MFMA, 12),
+        ("gfx950", "v_mfma_f32_32x32x16_f16", 24),
+        ("gfx950", "v_mfma_f32_32x32x64_f8f6f4", 52),
+        ("gfx950", "v_mfma_f32_16x16x128_f8f6f4 --a-type f4E2M1FN", 20),
+        ("gfx950", "v_mfma_f32_16x16x128_f8f6f4 --a-type f4E2M1FN --b-type f6E2M3FN", 8),
+        ("gfx950", "v_smfmac_f32_16x16x64_f16", None),
+        ("gfx1250", "v_wmma_f32_16x16x32_f16", None),
+    ],
+)
+def test_cycles_open_to_other_instructions(command, chip, name, cycles):
+    assert json.loads(command(f"{chip} {name} --json"))["cycles open to other vector instructions"] == cycles
 
 
 def test_tables_in_each_format(command):
@@ -132,10 +229,13 @@ def test_json_has_every_element(command):
 def test_the_formulas_compute_the_layouts(chip):
     every = [form for wave in CHIPS[chip].waves for form in forms(CHIPS[chip], wave)]
     layouts = {layout for form in every for layout in (form.a, form.b, form.with_fields({"opsel": 1}).d)}
+    layouts |= {form.a.by_dense_column() for form in every if form.row.sparse}
     for layout in layouts:
         known = dict(zip(("block", "row", "col"), np.array(list(layout.elements())).T))
         places = [layout.place(row, col, block) for block, row, col in layout.elements()]
         known |= dict(zip(("lane", "item"), np.array(places).T))
+        known["register"], known["bit"] = divmod(known["item"] * layout.width, 32)
+        known["index"] = known["col"] % 4
         for name, formula in formulas(layout).items():
             assert (eval(formula, dict(known)) == known[name]).all(), (layout, name)
 
@@ -174,6 +274,8 @@ def test_every_move_can_be_drawn(name):
     ("line", "words"),
     [
         ("gfx9000", "unknown chip"),
+        ("X", "unknown chip"),
+        ("gfx942 row_mirror --dense", "no modifier dense"),
         (f"gfx1100 {MFMA}", "available on gfx908, gfx90a, gfx942, gfx950"),
         ("gfx942 v_mfma_f32_16x16x16_f17", f"did you mean {MFMA}"),
         (f"gfx942 {MFMA} --blgp 1", "no modifier blgp on gfx942"),

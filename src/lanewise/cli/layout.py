@@ -34,7 +34,7 @@ def indices(text: str) -> list[int]:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("chip", help="such as gfx942")
+    parser.add_argument("chip", help="such as gfx942, CDNA3 or MI300X")
     parser.add_argument(
         "instruction", nargs="?", help="such as v_mfma_f32_16x16x16_f16 or row_shr:1; leave out for a list"
     )
@@ -57,12 +57,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, meaning in _MODIFIERS.items():
         fields.add_argument("--" + name.replace("_", "-"), type=number, metavar="N", help=meaning)
     fields.add_argument("--bound-ctrl", action="store_true", default=None, help="no source gives 0 in DPP")
+    fields.add_argument(
+        "--dense", action="store_true", default=None, help="number a sparse A's columns as if it were dense"
+    )
     for side in "ab":
         fields.add_argument(f"--{side}-type", metavar="TYPE", help="in f8f6f4 instructions, such as f4E2M1FN")
 
 
 def run(args: Namespace) -> None:
-    names = (*_MODIFIERS, "bound_ctrl", "a_type", "b_type")
+    names = (*_MODIFIERS, "bound_ctrl", "dense", "a_type", "b_type")
     modifiers = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     picture = layout(args.chip, args.instruction, wave=args.wave, **modifiers)
     asked = [name for name in _QUESTIONS if getattr(args, name) is not None] + ["inputs"] * args.inputs
@@ -97,4 +100,4 @@ def _answer(picture: MatrixPicture, args: Namespace) -> list[Table]:
         return [picture.listing(found)]
     if operand != "D":
         raise Error(f"--inputs is for elements of D, not of {operand}")
-    return [picture.listing([slot, *picture.inputs(slot.row, slot.col, slot.block)]) for slot in found]
+    return list(map(picture.calculation, found)) or [picture.listing([])]

@@ -60,9 +60,6 @@ _OPCODES = """
 """
 _OPCODE_OF = dict(entry.split("=") for entry in _OPCODES.split())
 
-# For how many of an instruction's cycles no other vector instruction can issue. No source gives the others.
-_BLOCKING_CYCLES = {"CDNA1": 8, "CDNA2": 4}
-
 
 def opcode(form: MatrixForm) -> int:
     return int(_OPCODE_OF[form.mnemonic.removeprefix("v_")], 16)
@@ -70,10 +67,15 @@ def opcode(form: MatrixForm) -> int:
 
 def overlap_cycles(form: MatrixForm) -> int | None:
     """The cycles in which other vector instructions can run beside this one, where a source says."""
-    if form.row.needs is Feature.WMMA_REPEATED or (form.chip.family == "CDNA2" and form.a_type == "f64"):
+    row, has = form.row, form.chip.has
+    if form.cycles is None or (row.sparse and row.needs is Feature.MFMA_WIDE_K):
+        return None
+    if Feature.WMMA in has or row.a_type == "f64" or (row.a_type == "f32" and Feature.MFMA_CDNA3 in has):
         return 0
-    blocking = _BLOCKING_CYCLES.get(form.chip.family)
-    return form.cycles - blocking if blocking and form.cycles else None
+    if row.scale_block:
+        return form.cycles - (12 if max(form.a.width, form.b.width) == 8 else 8)
+    slow_to_issue = row.sparse or row.needs is Feature.MFMA_WIDE_K or form.chip.family == "CDNA1"
+    return form.cycles - (8 if slow_to_issue else 4)
 
 
 def register_alignment(form: MatrixForm) -> int:

@@ -11,6 +11,7 @@ Bits = tuple[Bit, ...]
 
 LANE: Bits = tuple(("lane", bit) for bit in range(6))
 ITEM: Bits = tuple(("item", bit) for bit in range(8))
+_SPARSE_INDEX: Bits = (("index", 0), ("index", 1))
 
 
 class Layout(NamedTuple):
@@ -23,7 +24,7 @@ class Layout(NamedTuple):
     row: Bits
     col: Bits
     block: Bits = ()
-    repeat: Bits = ()  # lanes that differ only in these bits hold the same elements
+    repeat: Bits = ()  # places that differ only in these bits hold the same elements
     first: tuple[int, int] = (0, 0)  # the lane and item of element 0, which selector fields move
 
     @property
@@ -40,8 +41,17 @@ class Layout(NamedTuple):
     def registers(self) -> int:
         return -(-self.items * self.width // 32)
 
+    @property
+    def lanes(self) -> int:
+        """How many lanes hold any of the matrix."""
+        return 1 << sum(of == "lane" for of, _ in self.block + self.row + self.col + self.repeat)
+
     def transposed(self) -> Layout:
         return self._replace(row=self.col, col=self.row)
+
+    def by_dense_column(self) -> Layout:
+        """For a sparse operand: each four dense columns share a pair of items, and the index chooses."""
+        return self._replace(col=_SPARSE_INDEX + self.col[1:], repeat=self.col[:1])
 
     def place(self, row: int, col: int, block: int = 0) -> tuple[int, int]:
         """The lane and item that hold an element; the lowest lane, if several do."""
@@ -74,7 +84,7 @@ class Layout(NamedTuple):
 
 
 def _scatter(first: tuple[int, int], *indices: tuple[Bits, int]) -> tuple[int, int]:
-    numbers = {"lane": first[0], "item": first[1]}
+    numbers = {"lane": first[0], "item": first[1], "index": 0}
     for bits, index in indices:
         for position, (of, bit) in enumerate(bits):
             numbers[of] += (index >> position & 1) << bit

@@ -12,16 +12,26 @@ from lanewise.report.layout_lanes import MOVES, LanePicture, parse_move, plain_n
 from lanewise.report.layout_matrix import MatrixPicture
 from lanewise.report.layout_picture import Picture
 from lanewise.report.tables import Table
-from lanewise.target import Target, make_target
+from lanewise.target import Target, chip_in_product, make_target
+
+# Any chip of a family draws the same pictures, so the first one stands for it.
+_CHIP_NAMES = {
+    **{name: name for name in CHIPS},
+    **{chip.family.lower(): chip.name for chip in reversed(CHIPS.values())},
+    **dict.fromkeys(("cdna", "arcturus"), "gfx908"),
+    **dict.fromkeys(("mi200", "aldebaran"), "gfx90a"),
+    **dict.fromkeys(("gfx940", "gfx941", "aqua_vanjaram"), "gfx942"),
+}
 
 
 def layout(chip: str, instruction: str | None = None, *, wave: int | None = None, **modifiers: Any) -> Any:
     """A picture of a matrix instruction or a cross-lane move, or without one the chip's list of them.
 
-    `instruction` is an assembly, rocdl or LLVM name, or a move such as `"row_shr:1"`. The picture prints as
-    text, shows in a notebook, and has `.json()` and `.html()`.
+    `chip` can also be a family or a product. `instruction` is an assembly, rocdl or LLVM name, or a move such
+    as `"row_shr:1"`. The picture prints as text, shows in a notebook, and has `.json()` and `.html()`.
     """
-    target = make_target(chip, wave)
+    product = chip_in_product(str(chip))
+    target = make_target(product.name if product else _CHIP_NAMES.get(str(chip).lower(), chip), wave)
     if instruction is None:
         if modifiers:
             raise Error(f"{next(iter(modifiers))} needs an instruction to modify")

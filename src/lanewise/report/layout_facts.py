@@ -14,13 +14,14 @@ _ENCODING_FIELDS = {"A": "src0", "B": "src1", "C": "src2", "D": "vdst", "index":
 
 
 def instruction_facts(form: MatrixForm) -> dict[str, Any]:
-    row = form.row
+    row, opcode = form.row, matrix_encoding.opcode(form)
     return {
         "mnemonic": form.mnemonic,
         "rocdl op": f"rocdl.{row.name}" if row.has_op else None,
         "intrinsic": row.intrinsic,
         "encoding": "VOP3P-MAI" if "mfma" in row.kind else "VOP3P",
-        "opcode": f"{matrix_encoding.opcode(form):#x}",
+        "opcode": f"{opcode:#x}",
+        "VOP3P-MAI opcode": f"{opcode & 0x3F:#x}" if "mfma" in row.kind else None,
         "m": row.m,
         "n": row.n,
         "k": row.k,
@@ -43,6 +44,7 @@ def operand_facts(form: MatrixForm, operand: str, layout: Layout) -> dict[str, A
         "columns": layout.shape[2],
         "item bits": layout.width,
         "registers": layout.registers,
+        "lanes": layout.lanes,
         "kept in": matrix_encoding.register_files(form, operand),
         "field": _ENCODING_FIELDS.get(operand, "prefix"),
     }
@@ -54,13 +56,21 @@ def formulas(layout: Layout) -> dict[str, str]:
     starts = dict(zip(("lane", "item"), layout.first))
     shifted = {name: f"({name} - {start})" if start else name for name, start in starts.items()}
     found = {
-        name: _sum(tuple((shifted[of], bit) for of, bit in bits)) for name, bits in indices.items() if bits
+        name: _sum(tuple((shifted.get(of, of), bit) for of, bit in bits))
+        for name, bits in indices.items()
+        if bits
     }
     origins = {place: (name, bit) for name, bits in indices.items() for bit, place in enumerate(bits)}
     for name, start in starts.items():
         inverse = tuple(origins.get((name, bit), ("", bit)) for bit in range(8))
         found[name] = _sum(inverse, start)
-    return found
+    return found | _register_formulas(layout.width)
+
+
+def _register_formulas(width: int) -> dict[str, str]:
+    if width % 32 == 0:
+        return {"register": "item" + f" * {width // 32}" * (width > 32)}
+    return {"register": f"item * {width} // 32", "bit": f"item * {width} % 32"}
 
 
 def _sum(bits: Bits, constant: int = 0) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from lanewise.hardware.matrix_forms import MatrixForm
@@ -18,13 +18,19 @@ _NOTES = {
     "scaleA": "column j scales the jth block of k in that row of A",
     "scaleB": "row n is for column n of B, and column j scales the jth block of k",
 }
+_DENSE_NOTES = {
+    **_NOTES,
+    "A": "by dense column: each four share two places, and the index says which two are stored",
+    "index": "by dense column: the two positions that choose among each four",
+}
 
 
 class MatrixPicture(Picture):
     def __init__(self, form: MatrixForm, modifiers: dict[str, Any]) -> None:
-        self.form = form = apply_modifiers(form, modifiers)
         self.modifiers = modifiers
-        self.layouts = operand_layouts(form, modifiers)
+        self.dense = bool(modifiers.get("dense"))
+        self.form = form = apply_modifiers(form, {k: v for k, v in modifiers.items() if k != "dense"})
+        self.layouts = operand_layouts(form, modifiers, self.dense)
         self.slots = {
             name: list(slots(form, name, layout, modifiers)) for name, layout in self.layouts.items()
         }
@@ -54,7 +60,9 @@ class MatrixPicture(Picture):
         for name, value, size in (("the lane", lane, self.form.wave), ("the register", register, registers)):
             if value is not None:
                 checked_number(name, value, range(size), f" in {operand}")
-        found = [s for s in self.slots[operand] if lane in (None, s.lane) and register in (None, s.register)]
+        found = [
+            s for s in self.slots[operand] if lane in (None, s.lane) and register in (None, *s.registers)
+        ]
         return sorted(found, key=lambda slot: slot[4:7])
 
     def inputs(self, row: int, col: int, block: int = 0) -> list[Slot]:
@@ -107,9 +115,33 @@ class MatrixPicture(Picture):
             Table("Formulas, before cbsz and blgp move any lanes", [("operand", "formula"), *written]),
         ]
 
-    def listing(self, found: Iterable[Slot]) -> Table:
-        rows = [(slot.signed(self._name(slot)), str(slot.lane), slot.bits) for slot in found]
-        return Table("", [("element", "lane", "register"), *rows])
+    def listing(self, found: list[Slot], title: str = "") -> Table:
+        """Where cbsz or blgp feed an element from another's place, a fourth column names that other."""
+        rows = [(s.signed(self._name(s)), str(s.lane), s.bits, self._loaded_as(s)) for s in found]
+        columns = 4 if any(row[3] for row in rows) else 3
+        shown = [row[:columns] for row in [("element", "lane", "register", "loaded as"), *rows]]
+        return Table(title if found else "Nothing is read from there.", shown)
+
+    def calculation(self, result: Slot) -> Table:
+        """The sum that gives an element of D, and where each of its terms is."""
+        _, block, i, j, *_ = result
+        row, inputs = self.form.row, self.inputs(i, j, block)
+        dense_k = f"4 * (k // 2) + index[{i}][k]" if row.sparse and not self.dense else "k"
+        factors = [f"A[{i}][k]", f"B[{dense_k}][{j}]"]
+        if row.scale_block:
+            factors += [f"{scale}[k // {row.scale_block}]" for scale in (f"scaleA[{i}]", f"scaleB[{j}]")]
+        products = f"sum({' * '.join(factors)} for k in range({self.layouts['A'].shape[2]}))"
+        signs = ", with the signs below" * any(slot.sign for slot in inputs)
+        addend = "D" if row.sparse else "C"
+        return self.listing([result, *inputs], f"D[{i}][{j}] = {addend}[{i}][{j}] + {products}{signs}")
+
+    def _loaded_as(self, slot: Slot) -> str:
+        layout, place = self.layouts[slot.operand], (slot.lane, slot.start // slot.width)
+        if place in layout.places(slot.row, slot.col, slot.block):
+            return ""
+        element = layout.element(*place)
+        assert element, "the instructions that move lanes have no unused items"
+        return self._name(slot._replace(block=element[0], row=element[1], col=element[2]))
 
     def _distinct_operands(self) -> list[str]:
         same = [slot[1:] for slot in self.slots.get("C", ())] == [slot[1:] for slot in self.slots["D"]]
@@ -118,7 +150,8 @@ class MatrixPicture(Picture):
     def _heading(self, operand: str) -> str:
         if operand == "D" and "C" in self.layouts and "C" not in self._distinct_operands():
             return "C and D"
-        note = _NOTES.get(operand) if operand != "A" or self.form.row.sparse else None
+        notes = _DENSE_NOTES if self.dense else _NOTES
+        note = notes.get(operand) if operand != "A" or self.form.row.sparse else None
         return f"{operand} ({note})" if note else operand
 
     def _name(self, slot: Slot) -> str:
@@ -139,18 +172,15 @@ class MatrixPicture(Picture):
         }
 
     def _register_rows(self, operand: str) -> dict[str, list[list[Slot]]]:
-        contents = _grouped(self.slots[operand], lambda slot: (slot.register * 32 + slot.bit, slot.lane))
+        contents = _grouped(self.slots[operand], lambda slot: (slot.start, slot.lane))
         width, lanes = self.layouts[operand].width, range(self.form.wave)
-        starts = sorted({slot.register * 32 + slot.bit for slot in self.slots[operand]})
+        starts = sorted({slot.start for slot in self.slots[operand]})
         return {
             spell_bits(start, width): [contents.get((start, lane), []) for lane in lanes] for start in starts
         }
 
     def _by_element(self, operand: str) -> Table:
-        rows = [
-            (label, *(places[0].signed(f"{_lanes(places)}:{places[0].bits}") for places in cells))
-            for label, cells in self._element_rows(operand).items()
-        ]
+        rows = [(label, *map(_places, cells)) for label, cells in self._element_rows(operand).items()]
         heading = ("", *map(str, range(self.layouts[operand].shape[2])))
         return Table(f"{self._heading(operand)}: lane:register of each element", [heading, *rows])
 
@@ -204,7 +234,7 @@ class MatrixPicture(Picture):
         first = found[0]
         names = ", ".join(dict.fromkeys(slot.signed(self._name(slot)) for slot in found))
         keys = list(dict.fromkeys("{}.{}.{}.{}".format(*slot) for slot in found))
-        tip = f"{names}: lane {_lanes(found)}, {first.bits}"
+        tip = f"{names}: lane {_lanes(found)}, {' or '.join(dict.fromkeys(slot.bits for slot in found))}"
         groups = list(dict.fromkeys(map(self._group, found)))
         return Cell(
             text(first) + "+" * (len(keys) > 1), tip, first.register, keys, groups, self._links(first)
@@ -213,6 +243,11 @@ class MatrixPicture(Picture):
 
 def _first_lane(slot: Slot) -> str:
     return slot.signed(str(slot.lane))
+
+
+def _places(found: list[Slot]) -> str:
+    by_bits = _grouped(found, lambda slot: slot.start).values()
+    return " or ".join(same[0].signed(f"{_lanes(same)}:{same[0].bits}") for same in by_bits)
 
 
 def _lanes(found: list[Slot]) -> str:

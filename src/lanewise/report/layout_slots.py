@@ -29,7 +29,17 @@ class Slot(NamedTuple):
 
     @property
     def bits(self) -> str:
-        return spell_bits(self.register * 32 + self.bit, self.width)
+        return spell_bits(self.start, self.width)
+
+    @property
+    def start(self) -> int:
+        """The lowest bit, counted through all of the operand's registers."""
+        return self.register * 32 + self.bit
+
+    @property
+    def registers(self) -> range:
+        """All that it touches: 64-bit items take two, and so do some 6-bit ones."""
+        return range(self.register, (self.start + self.width - 1) // 32 + 1)
 
     def signed(self, text: str) -> str:
         return f"{self.sign}({text})" if "abs" in self.sign else self.sign + text
@@ -83,13 +93,15 @@ def apply_modifiers(form: MatrixForm, modifiers: dict[str, Any]) -> MatrixForm:
     return form
 
 
-def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, Layout]:
+def operand_layouts(form: MatrixForm, modifiers: dict[str, Any], dense: bool) -> dict[str, Layout]:
     layouts = {"A": form.a, "B": form.b, "C": form.c, "D": form.d}
     if form.row.sparse:  # The result is added to D in place.
         del layouts["C"]
         layouts["index"] = form.sparse_index(
             modifiers.get("abid") or modifiers.get("opsel", 0), modifiers.get("cbsz", 0)
         )
+        if dense:
+            layouts |= {operand: layouts[operand].by_dense_column() for operand in ("A", "index")}
     if form.row.scale_block:
         layouts |= {f"scale{of.upper()}": form.scale(of, modifiers.get(f"opsel_{of}", 0)) for of in "ab"}
     return layouts
@@ -98,7 +110,7 @@ def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, La
 def slots(form: MatrixForm, operand: str, layout: Layout, modifiers: dict[str, Any]) -> Iterator[Slot]:
     cbsz, abid, blgp = (modifiers.get(name, 0) for name in ("cbsz", "abid", "blgp"))
     for block, row, col in layout.elements():
-        if operand == "A" and cbsz:
+        if operand == "A" and cbsz and form.row.blocks > 1:
             places = [form.a_place(row, col, block, cbsz, abid)]
         elif operand == "B" and blgp:
             places = [form.b_place(row, col, block, blgp)]
