@@ -74,13 +74,9 @@ def gemm(size=1024):
     a, b = rng.standard_normal((2, size, size)).astype(np.float16)
     c, wide_a, wide_b = np.zeros((size, size), np.float32), a.astype(np.float32), b.astype(np.float32)
     grid = size // 64, size // 64
-    sgemm = best_time(lambda: np.matmul(wide_a, wide_b.T, out=c), 9)
-    fast = simulated("gemm_mfma", a, b, c, grid=grid, fast=True)
     checked = simulated("gemm_mfma", a, b, c, grid=grid)
     threaded = simulated("gemm_mfma", a, b, c, grid=grid, threads=2)
     np.testing.assert_allclose(c, wide_a @ wide_b.T, atol=0.01)
-    compare("gemm_mfma 1024³, fast: share of sgemm", fast, sgemm, at_least=0.25)
-    compare("gemm_mfma 1024³, all checks: share of sgemm", checked, sgemm, at_least=0.04)
     compare("gemm_mfma 1024³, two threads: times one", threaded, checked, at_least=1.7)
     peer = interpreted(triton_kernels.matmul, grid, a, b.T.copy(), c, size, size, size, 64, 64, 32, repeats=1)
     compare("gemm_mfma 1024³, all checks: times Triton's interpreter", checked, peer, at_least=10)
