@@ -142,8 +142,9 @@ class _AccessWriter:
         f, access, done = self.f, self.access, self.f.label()
         if self.mode.tracking:
             self.check_shadows()
-        general = Intent.ATOMIC in access.intent or self.mode.counting
-        if not general and all(field.lanes == 1 for field in self.descriptor):
+        if self.mode.counting:
+            self.count()
+        if Intent.ATOMIC not in access.intent and all(field.lanes == 1 for field in self.descriptor):
             self.try_whole_wave(done)
         self.lane_by_lane()
         f.fall_into(done)
@@ -295,20 +296,37 @@ class _AccessWriter:
             lanes.set(lanes.get() | flag.to("i64") << lane)
         return lanes.get()
 
+    def buffer_starts(self) -> Val:
+        base, _, _, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+        return base + scalar_offset.to("i64")
+
+    def flat_addresses(self) -> Val:
+        addresses = self.addresses()
+        return self.buffer_starts() + addresses.to("i64") if self.access.buffer else to_flat(addresses)
+
+    def granules(self) -> tuple[int, int]:
+        """The bytes that one flag of the mask covers, and the fewest that can be left out."""
+        access = self.access
+        element = access.size // access.mask if self.mask else access.size
+        return element, gcd(element, 4) if access.buffer and not access.update else element
+
+    def count(self) -> None:
+        f, size, (element, unit) = self.f, self.access.size, self.granules()
+        (table := f.scratch(8 * self.r.lanes)).store(self.flat_addresses())
+        parts, started = f.scratch(8 * size // unit), self.allowed(0, unit)[1]
+        with f.loop(size, unit) as start:
+            lanes = started & self.allowed(start, unit)[1] & self.flagged(start // element, 1)
+            (parts + start // unit * 8).store(lanes)
+        self.place.service("count", table, parts, size, unit)
+
     def lane_by_lane(self) -> None:
         f, access, size = self.f, self.access, self.access.size
-        addresses, table = self.addresses(), f.scratch(8 * self.r.lanes)
-        if access.buffer:
-            base, _, _, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
-            if access.stands_for_pointer:
-                self.check_not_negative(base + scalar_offset.to("i64"), addresses)
-            addresses = base + addresses.to("i64") + scalar_offset.to("i64")
-            if access.has_result:
-                f.fill(self.data.address, 0, self.r.lanes * size)
-        table.store(addresses := to_flat(addresses))
+        (table := f.scratch(8 * self.r.lanes)).store(addresses := self.flat_addresses())
+        if access.stands_for_pointer:
+            self.check_not_negative(self.buffer_starts(), self.addresses())
+        if access.buffer and access.has_result:
+            f.fill(self.data.address, 0, self.r.lanes * size)
         certain, started = self.allowed(0, size)
-        if self.mode.counting:
-            self.place.service("count", table, started, size)
         if access.update:
             atomics.update(self.place, self.r, access.update, table, started, access.spaces)
             return self.check_certain(certain, started)
@@ -321,8 +339,7 @@ class _AccessWriter:
 
         move(whole := certain & self.flagged(0, access.mask), 0, size)
         if access.buffer or self.mask:
-            element = size // access.mask if self.mask else size
-            unit = gcd(element, 4) if access.buffer else element
+            element, unit = self.granules()
             rest = self.allowed(0, unit)[1] & ~whole
             with f.when(rest.any()), f.loop(size, unit) as start:
                 wanted = rest & self.flagged(start // element, 1)

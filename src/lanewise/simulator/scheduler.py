@@ -15,7 +15,7 @@ from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.state import OWNERS, SCHEDULER, Mode, Place, Record, Status, Wave, Worker, lowest_bit
 
 _FENV_BYTES, _DEFAULT_FENV = 64, -1
-_POINTERS = ("addresses", "data", "shadow", "record")
+_POINTERS = ("addresses", "data", "shadow", "record", "parts")
 
 
 def write_runtime(mode: Mode) -> str:
