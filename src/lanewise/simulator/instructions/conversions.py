@@ -14,6 +14,7 @@ from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions.formats import (
     absolute,
     as_bits,
+    clamped_field,
     decode,
     encode,
     is_finite,
@@ -211,9 +212,7 @@ def _describe_integer_pair(signed: bool, use: Use) -> Meaning:
 
 def _pack_integers(f: Function, r: Registers, signed: bool) -> None:
     def clamped(value: Val) -> Val:
-        if signed:
-            return f.math("smin", f.math("smax", value, -(2**15)), 2**15 - 1) & 0xFFFF
-        return f.math("umin", value, 0xFFFF)
+        return clamped_field(value, 16, True) if signed else f.math("umin", value, 0xFFFF)
 
     low, high = (clamped(slot.read("i32")) for slot in r.operands)
     r.results[0].write(low | high << 16)

@@ -7,7 +7,7 @@ from functools import partial
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
-from lanewise.simulator.instructions.formats import decode, field, shape_of
+from lanewise.simulator.instructions.formats import clamped_field, decode, field, shape_of
 from lanewise.simulator.instructions.summation import RECIPES, Product, Step, alignment_exponent
 from lanewise.simulator.instructions.uses import (
     Describe,
@@ -45,8 +45,7 @@ def _integer_dot(f: Function, r: Registers, terms: int, signed: tuple[bool, ...]
         products = [factor(a, index, signed[0]) * factor(b, index, signed[1]) for index in range(terms)]
         total = sum(products[1:], products[0]).to("i64", signed=True) + c.to("i64", signed[2])
         if clamp:
-            lowest = -(2**31) * signed[2]
-            total = f.math("smin", f.math("smax", total, lowest), lowest + 2**32 - 1)
+            total = clamped_field(total, 32, signed[2])
         r.results[0].part(first, _LANES_AT_ONCE).write(total.to("i32"))
 
 

@@ -63,6 +63,12 @@ def field(words: Sequence[Val], index: int, bits: int) -> Val:
     return value & (1 << bits) - 1
 
 
+def clamped_field(value: Val, bits: int, signed: bool) -> Val:
+    """The low `bits` of a signed integer, after saturating it to a signed or unsigned field of that width."""
+    lowest, ones = -(1 << bits - 1) * signed, (1 << bits) - 1
+    return value.f.math("smin", value.f.math("smax", value, lowest), lowest + ones) & ones
+
+
 def pack(codes: Val, bits: int) -> Val:
     """Codes of 4, 6 or 8 bits as the bytes of a little-endian stream."""
     group = 8 // math.gcd(bits, 8)  # the fewest codes that fill whole bytes

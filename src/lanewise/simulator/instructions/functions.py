@@ -60,8 +60,8 @@ def _log2(x: Val) -> Val:
     ratio = (near_one - 1.0) / (near_one + 1.0)
     series = polynomial(ratio * ratio, [2 / _LN2 / n for n in range(1, 16, 2)])  # that of atanh
     value = x.f.math("fmuladd", ratio, series, exponent.to("double", signed=True))
-    special = x.cmp("oeq", 0.0).select(-math.inf, x.cmp("olt", 0.0).select(math.nan, x))
-    return (x.cmp("ogt", 0.0) & is_finite(x)).select(value, special)
+    extreme = x.cmp("oeq", 0.0).select(-math.inf, x.cmp("olt", 0.0).select(math.nan, x))
+    return (x.cmp("ogt", 0.0) & is_finite(x)).select(value, extreme)
 
 
 exp2, log2, tanh = _vectorised("exp2", _exp2_less), _vectorised("log2", _log2), _vectorised("tanh", _tanh)
@@ -114,8 +114,8 @@ def _in_half_turns(name: str, *operands: Val) -> Val:
 
 
 def _ilogb(x: Val) -> Val:
-    special = x.cmp("oeq", 0.0).select(x.f.const("i64", -(2**31)), 2**31 - 1)
-    return (is_finite(x) & x.cmp("one", 0.0)).select(frexp(x)[1] - 1, special)
+    extreme = x.cmp("oeq", 0.0).select(x.f.const("i64", -(2**31)), 2**31 - 1)
+    return (is_finite(x) & x.cmp("one", 0.0)).select(frexp(x)[1] - 1, extreme)
 
 
 def _modf(x: Val) -> tuple[Val, Val]:

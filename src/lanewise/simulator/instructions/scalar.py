@@ -11,7 +11,15 @@ from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.instructions import functions
 from lanewise.simulator.instructions.conversions import next_random
 from lanewise.simulator.instructions.elementwise import Formula
-from lanewise.simulator.instructions.formats import F64, exponent_of, field, flush, format_held, shape_of
+from lanewise.simulator.instructions.formats import (
+    F64,
+    clamped_field,
+    exponent_of,
+    field,
+    flush,
+    format_held,
+    shape_of,
+)
 from lanewise.simulator.instructions.special_functions import host_function
 from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen
@@ -141,15 +149,9 @@ def _by_truth_table(a: Val, b: Val, c: Val, table: Val) -> Val:
     return result
 
 
-def _clamped(value: Val, bits: int, signed: bool) -> Val:
-    lowest = -(1 << bits - 1) * signed
-    return (
-        value.f.math("smin", value.f.math("smax", value, lowest), lowest + (1 << bits) - 1) & (1 << bits) - 1
-    )
-
-
 def _shift_and_pack(signed: bool, low: Val, high: Val, amount: Val) -> Val:
-    return _clamped(low.ashr(amount & 31), 8, signed) | _clamped(high.ashr(amount & 31), 8, signed) << 8
+    low, high = (clamped_field(value.ashr(amount & 31), 8, signed) for value in (low, high))
+    return low | high << 8
 
 
 def _differences(bits: int, shift: int, skips_zero: bool, a: Val, b: Val, total: Val) -> Val:
