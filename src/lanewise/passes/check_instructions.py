@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from math import prod
 
 from lanewise.dialects.llvm.intrinsic_call import stems
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import WORKGROUP, size_of
 from lanewise.dialects.rocdl.ops import names_by_intrinsic, signature_of
 from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip, spell_chips
 from lanewise.hardware.intrinsics import chips_with_intrinsic
@@ -20,7 +20,6 @@ from lanewise.passes.instruction_rules import Call, Refusal, check_call, check_d
 from lanewise.target import Target
 
 _AMDGCN = "llvm.amdgcn."
-_LDS_SPACE = 3
 
 
 def check_instructions(module: Op, target: Target, *, for_simulator: bool = False) -> None:
@@ -122,7 +121,7 @@ def _check_workgroup_size(kernel: Op) -> None:
 
 
 def _in_lds(symbols: Iterable[Op]) -> list[Op]:
-    return [op for op in symbols if op.name == "llvm.mlir.global" and op.addr_space == _LDS_SPACE]
+    return [op for op in symbols if op.name == "llvm.mlir.global" and op.addr_space == WORKGROUP]
 
 
 def _check_lds(kernel: Op, reached: list[Op], chip: Chip) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import FAT_POINTER, size_of
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.ir.attributes import StringAttr
@@ -20,7 +20,7 @@ from lanewise.passes.check_amdgpu import MAX_BUFFER_BYTES
 ARRAY_NAME = "lanewise.array"
 # By rank. Each takes the indices and then the sizes.
 CHECK_FUNCTIONS = [f"__lanewise_check_{rank}d" for rank in range(1, 11)]
-_FAT_POINTER_SPACES = ("fat_raw_buffer", 7)
+_FAT_POINTER_SPACES = ("fat_raw_buffer", FAT_POINTER)
 
 rules = RuleSet()
 

@@ -9,6 +9,7 @@ from typing import Any
 from lanewise import cache
 from lanewise.abi.arrays import is_array
 from lanewise.abi.signature import kernel_functions
+from lanewise.dialects.llvm.layout import GLOBAL
 from lanewise.dialects.llvm.memory import getelementptr
 from lanewise.dialects.llvm.types import FuncType, PointerType
 from lanewise.ir.attributes import ArrayAttr, StringAttr, TypeAttr
@@ -20,7 +21,7 @@ from lanewise.program import TextProgram
 from lanewise.triton.arguments import Tensor
 from lanewise.triton.compiler import Kernel
 
-_GLOBAL_POINTER = PointerType(1)
+_GLOBAL_POINTER = PointerType(GLOBAL)
 # After the kernel's own arguments, each pointee is passed as itself, its host address and its bytes from there on.
 _POINTEE_TYPES = (_GLOBAL_POINTER, i64, i64)
 

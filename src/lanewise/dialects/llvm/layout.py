@@ -1,4 +1,4 @@
-"""Sizes and alignments of LLVM's types on AMD GPUs, in bytes."""
+"""Address spaces on AMD GPUs, and the sizes and alignments of LLVM's types there, in bytes."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.types import IntegerType, Type
 
 TRIPLE = "amdgcn-amd-amdhsa"
+GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
+FAT_POINTER, BUFFER, STRUCTURED_POINTER = 7, 8, 9
 # As MLIR's convert-gpu-to-rocdl records it.
 DATA_LAYOUT = (
     "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-p7:160:256:256:32-p8:128:128:128:48-"

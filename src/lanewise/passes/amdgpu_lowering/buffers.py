@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import BUFFER, size_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.core import Op, Value
@@ -16,7 +16,7 @@ from lanewise.passes.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
 
-_RESOURCE = PointerType(8)
+_RESOURCE = PointerType(BUFFER)
 _SWIZZLE_ENABLE = 1 << 14  # in the stride field
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lanewise.dialects.llvm.constants import Constant
+from lanewise.dialects.llvm.layout import PRIVATE
 from lanewise.dialects.llvm.memory import Alloca
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.ir.attributes import Attribute, integer
@@ -13,7 +14,6 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
 from lanewise.passes.conversion.rewriter import LlvmRewriter, Position
-from lanewise.passes.conversion.types import PRIVATE
 from lanewise.target import Target
 
 _SHARED = frozenset(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "zext", "bitcast"))

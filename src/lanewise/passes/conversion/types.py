@@ -5,6 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from lanewise.dialects.llvm.layout import (
+    BUFFER,
+    FAT_POINTER,
+    GENERIC,
+    GLOBAL,
+    PRIVATE,
+    STRUCTURED_POINTER,
+    WORKGROUP,
+)
 from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType, is_llvm_type
 from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
 from lanewise.ir.core import Op
@@ -22,16 +31,15 @@ from lanewise.ir.types import (
     vector,
 )
 
-GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
 LDS_ALIGNMENT = 16  # that of the widest LDS access, which a view of bytes may ask for
 _INDEX_ENTRY = r"\bindex\s*[=,]\s*(\d{1,3})\b"
 _NAMED_SPACES = {
     "#gpu.address_space<global>": GLOBAL,
     "#gpu.address_space<workgroup>": WORKGROUP,
     "#gpu.address_space<private>": PRIVATE,
-    "#amdgpu.address_space<fat_raw_buffer>": 7,
-    "#amdgpu.address_space<buffer_rsrc>": 8,
-    "#amdgpu.address_space<fat_structured_buffer>": 9,
+    "#amdgpu.address_space<fat_raw_buffer>": FAT_POINTER,
+    "#amdgpu.address_space<buffer_rsrc>": BUFFER,
+    "#amdgpu.address_space<fat_structured_buffer>": STRUCTURED_POINTER,
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any
 
+from lanewise.dialects.llvm.layout import PRIVATE, WORKGROUP
 from lanewise.dialects.llvm.types import ArrayType, PointerType
 from lanewise.ir.attributes import UNIT, DenseArrayAttr, StringAttr
 from lanewise.ir.core import Op, Value
@@ -13,7 +14,7 @@ from lanewise.ir.types import i8
 from lanewise.passes.conversion.calls import Convention, convert_function
 from lanewise.passes.conversion.descriptor import describe_buffer, extent_of
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import LDS_ALIGNMENT, PRIVATE, WORKGROUP
+from lanewise.passes.conversion.types import LDS_ALIGNMENT
 from lanewise.passes.func_to_llvm import lower_return
 
 rules = RuleSet()

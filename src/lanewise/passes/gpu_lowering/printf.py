@@ -5,12 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from lanewise.dialects.builtin import f64
+from lanewise.dialects.llvm.layout import CONSTANT
 from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import FloatType, i32, i64
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import CONSTANT, is_small_float
+from lanewise.passes.conversion.types import is_small_float
 
 hip_rules, opencl_rules = RuleSet(), RuleSet()
 

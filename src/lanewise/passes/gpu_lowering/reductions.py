@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from math import prod
 
+from lanewise.dialects.llvm.layout import WORKGROUP
 from lanewise.dialects.llvm.types import ArrayType
 from lanewise.dialects.vector.combining import combiner
 from lanewise.ir.attributes import ArrayAttr, integer
@@ -13,7 +14,7 @@ from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, i1, i32
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import WORKGROUP, is_small_float
+from lanewise.passes.conversion.types import is_small_float
 from lanewise.passes.conversion.words import map_words
 from lanewise.passes.gpu_lowering.ids import groups_of, known_sizes, lane_id, thread_count, thread_number
 from lanewise.passes.gpu_lowering.shuffles import HALF_WAVE, broadcast

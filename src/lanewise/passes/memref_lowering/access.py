@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import PRIVATE, size_of
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, MemRefType, row_major_strides
 from lanewise.passes.combiners import atomic_operation
 from lanewise.passes.conversion.descriptor import Descriptor, dense_strides, times
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import PRIVATE, address_space, is_small_float
+from lanewise.passes.conversion.types import address_space, is_small_float
 
 rules = RuleSet()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise.dialects.llvm.layout import PRIVATE, WORKGROUP
 from lanewise.dialects.llvm.types import ArrayType
 from lanewise.dialects.scf import LOOPS
 from lanewise.ir.attributes import UNIT
@@ -12,7 +13,7 @@ from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import MemRefType
 from lanewise.passes.conversion.descriptor import describe_buffer, extent_of
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import LDS_ALIGNMENT, PRIVATE, WORKGROUP, address_space
+from lanewise.passes.conversion.types import LDS_ALIGNMENT, address_space
 from lanewise.passes.memref_lowering.storage import OUTLIVES_ROUND, lower_alloca
 
 rules = RuleSet()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from lanewise.dialects.llvm.layout import PRIVATE
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.conversion.rewriter import LlvmRewriter
-from lanewise.passes.conversion.types import PRIVATE
 
 rules = RuleSet()
 

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.llvm.layout import FAT_POINTER, WORKGROUP
 from lanewise.hardware.chips import Feature
 from lanewise.simulator import checks
 from lanewise.simulator.graph import I32, I64, Call, Node, const, raw
 from lanewise.simulator.meaning import Helper
-from lanewise.simulator.reading.builder import (
-    FAT_POINTER,
-    LDS,
-    Builder,
-    Instruction,
-    Refusal,
-    Tree,
-    packed_size,
-    rule,
-)
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, Tree, packed_size, rule
 from lanewise.simulator.reading.descriptors import BASE_BITS, unpack_descriptor
 from lanewise.simulator.reading.memory import Pointer, pointer
 from lanewise.simulator.reading.system import lane_number
@@ -118,7 +110,7 @@ def _load_to_lds(b: Builder, source: Pointer, base: Node, size: int, offset: Nod
     data = b.join([data, const(0, max(0, 4 - size))])
     start = b.first_active(base)
     own = b.compute("mul", I32, lane_number(b), 4 if size <= 4 else 16)
-    target = Pointer(b, b.compute("add", I32, b.compute("add", I32, start, offset), own), LDS)
+    target = Pointer(b, b.compute("add", I32, b.compute("add", I32, start, offset), own), WORKGROUP)
     counters = (Counter.MEMORY, Counter.MARKS if is_async else Counter.FENCE)
     target.access(data.size, Intent.WRITE | Intent.DEFERRED, data, counters=counters)
 

@@ -6,7 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from lanewise.dialects.llvm.layout import field_offsets, pointer_bits, size_of
+from lanewise.dialects.llvm.layout import (
+    BUFFER,
+    CONSTANT,
+    FAT_POINTER,
+    GENERIC,
+    GLOBAL,
+    PRIVATE,
+    WORKGROUP,
+    field_offsets,
+    pointer_bits,
+    size_of,
+)
 from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
@@ -22,8 +33,8 @@ from lanewise.target import Target
 
 # A struct, an array or a buffer pointer is a tuple of its members.
 Tree: TypeAlias = Any
-SPACES = {0: Space.GLOBAL, 1: Space.GLOBAL, 4: Space.GLOBAL, 3: Space.LDS, 5: Space.PRIVATE}
-LDS, PRIVATE, FAT_POINTER, BUFFER = 3, 5, 7, 8
+SPACES = dict.fromkeys((GENERIC, GLOBAL, CONSTANT), Space.GLOBAL)
+SPACES |= {WORKGROUP: Space.LDS, PRIVATE: Space.PRIVATE}
 _DESCRIPTOR = (I64, I64, I32)  # base, number of records, flags
 _MAX_MEMBERS = 1 << 14
 

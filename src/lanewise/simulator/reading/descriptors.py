@@ -5,11 +5,12 @@ Except on gfx1250, the base holds the stride in its top 16 bits.
 
 from __future__ import annotations
 
+from lanewise.dialects.llvm.layout import BUFFER, FAT_POINTER
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Feature
 from lanewise.ir.types import Type
 from lanewise.simulator.graph import I32, I64, Node
-from lanewise.simulator.reading.builder import BUFFER, FAT_POINTER, Builder, Tree
+from lanewise.simulator.reading.builder import Builder, Tree
 
 BASE_BITS = 48
 _SIZE = 16

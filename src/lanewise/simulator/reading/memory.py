@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lanewise.dialects.llvm.layout import size_of, stored_size
+from lanewise.dialects.llvm.layout import BUFFER, FAT_POINTER, GENERIC, WORKGROUP, size_of, stored_size
 from lanewise.dialects.llvm.types import ArrayType, StructType
 from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Op, Value
@@ -17,9 +17,6 @@ from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation
 from lanewise.simulator.reading.arithmetic import constant_bytes, value_bytes
 from lanewise.simulator.reading.builder import (
-    BUFFER,
-    FAT_POINTER,
-    LDS,
     SPACES,
     Builder,
     Instruction,
@@ -69,15 +66,15 @@ class Pointer:
     def likely_space(self) -> Space:
         """A flat address that is computed from a variable's goes where that variable is."""
         base = self.address
-        while self.space == 0 and base.op == "add":
+        while self.space == GENERIC and base.op == "add":
             base = base.args[0]
-        if self.space == 0 and (variable := self.b.allocation_at(base)):
+        if self.space == GENERIC and (variable := self.b.allocation_at(base)):
             return Space(variable.space)
         return SPACES.get(self.space, Space.GLOBAL)
 
     def lanes_meant(self) -> Node | None:
         """LDS drops a store that is out of range, which is how Triton switches lanes off on gfx1250."""
-        arms = self.address.args[1:] if self.space == LDS and self.address.op == "select" else []
+        arms = self.address.args[1:] if self.space == WORKGROUP and self.address.op == "select" else []
         if self.b.is_imported and _TRITON_NO_LDS in [arm.constant for arm in arms]:
             return self.b.compare("ne", I32, self.address, _TRITON_NO_LDS)
         return None

@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from lanewise.dialects.llvm.layout import PRIVATE
 from lanewise.ir.core import Op, Value
 from lanewise.simulator.graph import I32, Block, const
 from lanewise.simulator.reading.body import Body
-from lanewise.simulator.reading.builder import PRIVATE, Tree, grow, leaves, shapes_of
+from lanewise.simulator.reading.builder import Tree, grow, leaves, shapes_of
 from lanewise.simulator.reading.memory import Pointer
 from lanewise.simulator.reading.stack import Stack
 from lanewise.simulator.state import Intent

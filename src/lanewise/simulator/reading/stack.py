@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.layout import PRIVATE, size_of
 from lanewise.ir.core import Op, Value
 from lanewise.simulator.graph import I32, I64, Node, const
 from lanewise.simulator.plan import Allocation
-from lanewise.simulator.reading.builder import PRIVATE, Builder, Instruction, Refusal, rule
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule
 from lanewise.simulator.reading.memory import Pointer, moved_to_space
 from lanewise.simulator.state import Intent, Space
 
