@@ -92,6 +92,12 @@ def test_masked_vectors_count_the_elements_that_are_on(tmp_path, space, chip, wa
     assert found == sum(models).tolist()
 
 
+def test_a_read_of_uninitialised_lds_counts_once(tmp_path):
+    access = "%word = load volatile i32, ptr addrspace(3) %lds"
+    found, offsets, on = launch(tmp_path, "gfx942", 64, 1, access, seed=2)
+    assert found == sum(lds_model(bytes_touched(at, on[0] | True, 4), 4, 32) for at in offsets).tolist()
+
+
 def test_a_flat_atomic_counts_each_lane_where_it_lands(tmp_path):
     access = """%a = addrspacecast ptr addrspace(3) %lds to ptr
       %b = addrspacecast ptr addrspace(1) %global to ptr

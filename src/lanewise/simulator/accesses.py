@@ -142,12 +142,12 @@ class _AccessWriter:
         f, access, done = self.f, self.access, self.f.label()
         if self.mode.tracking:
             self.check_shadows()
-        if self.mode.counting:
-            self.count()
         if Intent.ATOMIC not in access.intent and all(field.lanes == 1 for field in self.descriptor):
             self.try_whole_wave(done)
         self.lane_by_lane()
         f.fall_into(done)
+        if self.mode.counting:  # Last, as the first read of uninitialised LDS stops midway and is run again.
+            self.count()
         if self.mode.checks and access.counters:
             start_transfer(self.place, self.addresses(), self.lanes, access.size, access.counters)
 
