@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 CALLS_PER_WORKER = 500  # Then it is replaced, which returns whatever LLVM has leaked.
-_KEPT_OUTPUT = 2000
+FAILURE = "LLVM could not compile this: "
+_KEPT_OUTPUT = 8000
 _SIGKILL = 9  # Importing `signal` would delay the first worker by a millisecond.
 _HOME = os.path.dirname(os.path.dirname(__file__))  # An editable install need not be on sys.path.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from lanewise.worker import serve; serve(sys.argv[1])"
@@ -48,7 +49,7 @@ def call(function: str, *args: Any, location: Location | None = None) -> Any:
             pool.retire_idle()
             succeeded, result = pool.run(function, request)
     if not succeeded:
-        raise CompileError(f"LLVM could not compile this: {result}", location)
+        raise CompileError(f"{FAILURE}{result}", location)
     return result
 
 
@@ -159,6 +160,8 @@ class _Pool:
 def _reason(printed: str) -> str:
     """The lines that say what went wrong, without LLVM's own prefixes and stack dumps."""
     lines = printed.partition("PLEASE submit a bug report")[0].strip().splitlines() or [printed]
+    if lines[0].startswith("Traceback "):  # Python's, as when llvmlite does not load: the cause comes last.
+        lines = [line for line in lines if not line.startswith(" ")][-1:]
     # A failed assertion starts with a path and a C++ signature.
     reason = "\n".join(line[max(line.find("Assertion `"), 0) :][:300] for line in lines[:6])
     return reason.removeprefix("LLVM ERROR: ").removeprefix("error: ").removeprefix("<unknown>:0:0: ")

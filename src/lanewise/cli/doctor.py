@@ -42,9 +42,8 @@ def _show_compiler() -> bool:
     try:
         llvm, paths, skipped = worker.call(f"{BACKEND}:describe", device_libraries.folders())
     except Error as error:
-        _show(
-            "LLVM", False, error.message, 'install it with: pip install --force-reinstall "llvmlite==0.50.*"'
-        )
+        reason = error.message.removeprefix(worker.FAILURE)
+        _show("LLVM", False, reason, 'install it with: pip install --force-reinstall "llvmlite==0.50.*"')
         return False
     _show("LLVM", True, f"{llvm}, from llvmlite {version('llvmlite')}")
     for file, path in paths.items():
