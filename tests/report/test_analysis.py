@@ -1,6 +1,8 @@
 import json
+import os
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from lanewise.hardware.chips import CHIPS
 from lanewise.report.occupancy import occupancy
 
 EXAMPLE = ROOT / "examples" / "fp8_gemm.mlir"
+ONE_WAVE = '"amdgpu-flat-work-group-size"="1,64"'
 
 
 def column_reader(padding):
@@ -111,6 +114,86 @@ def test_what_limits_occupancy_is_named():
     assert tight.occupancy.waves == 2
     with pytest.raises(lw.Error, match="room for 0 to 56320"):
         lw.analyze(EXAMPLE, chip="gfx942", lds_bytes=60000)
+
+
+def facts_of(tmp_path, text, name="k.ll", *args, **options):
+    (path := tmp_path / name).write_text(text)
+    return json.loads(lw.analyze(path, *args, **{"chip": "gfx942"} | options).json())
+
+
+@pytest.mark.parametrize(
+    ("chip", "attribute", "body", "limits"),
+    [
+        ("gfx942", f'{ONE_WAVE} "amdgpu-waves-per-eu"="2,2"', "", ["register padding"]),
+        ("gfx942", f'{ONE_WAVE} "amdgpu-waves-per-eu"="3,3"', "call void %f()", None),
+        ("gfx1100", '"amdgpu-flat-work-group-size"="320,320"', "", ["workgroup size"]),
+    ],
+)
+def test_occupancy_follows_a_kernels_attributes(tmp_path, chip, attribute, body, limits):
+    text = f"define amdgpu_kernel void @k(ptr %f) {attribute} {{\n{body}\nret void\n}}"
+    facts = facts_of(tmp_path, text, chip=chip)["kernels"]["k"]
+    if limits:
+        assert facts["occupancy"] == llc_occupancies(text, chip, CHIPS[chip].wave)[0][2]
+        assert facts["occupancy_limited_by"] == limits
+    else:  # Here llc prints a formula for each figure.
+        assert facts["occupancy"] == 3
+
+
+def test_spills_through_buffer_instructions_count_as_scratch(tmp_path):
+    loads = "".join(f"%v{n} = load volatile i32, ptr addrspace(1) %p\n" for n in range(100))
+    stores = "".join(f"store volatile i32 %v{n}, ptr addrspace(1) %p\n" for n in range(100))
+    text = f"define amdgpu_kernel void @k(ptr addrspace(1) %p) #0 {{\n{loads}{stores}ret void\n}}\n"
+    text += 'attributes #0 = { "amdgpu-flat-work-group-size"="1,64" "amdgpu-waves-per-eu"="8,8" }'
+    facts = facts_of(tmp_path, text, chip="gfx90a")["kernels"]["k"]
+    assert facts["instruction_mix"]["global memory"] == 200
+    assert facts["instruction_mix"]["scratch"] == 2 * facts["spills"] > 0
+
+
+def test_dynamic_lds_without_a_size_is_pointed_out(tmp_path):
+    text = """@lds = external addrspace(3) global [0 x i8]
+    define amdgpu_kernel void @k() {
+      store volatile i8 0, ptr addrspace(3) @lds
+      ret void }"""
+    assert "--lds-bytes" in facts_of(tmp_path, text)["notes"][0]
+    assert not facts_of(tmp_path, text, lds_bytes=4)["notes"]
+    assert not facts_of(tmp_path, text.replace("store", "; store"))["notes"]
+
+
+def test_tritons_library_counts_for_the_line_that_calls_it(tmp_path):
+    text = """define amdgpu_kernel void @k(ptr addrspace(1) %p) !dbg !1 {
+      store i32 1, ptr addrspace(1) %p, !dbg !4
+      ret void, !dbg !3
+    }
+    !1 = distinct !DISubprogram(name: "k", file: !DIFile(filename: "k.py", directory: "/a"), line: 3)
+    !2 = distinct !DISubprogram(name: "sum", file: !5, line: 300)
+    !3 = !DILocation(line: 7, column: 9, scope: !1)
+    !4 = !DILocation(line: 314, column: 12, scope: !2, inlinedAt: !3)
+    !5 = !DIFile(filename: "standard.py", directory: "/lib/triton/language")"""
+    lines = facts_of(tmp_path, text, "k.ll", np.zeros(1, np.int32), grid=1, block=1)["kernels"]["k"]["lines"]
+    assert {line["file"] for line in lines} == {"/a/k.py"}
+    assert [line["line"] for line in lines if line["transactions"]] == [7]
+
+
+@pytest.mark.parametrize("name", ["/k.mlir", "\udce9.mlir", "a\n\tv_nop\n.mlir"], ids=ascii)
+def test_the_spelling_of_a_files_name_changes_no_count(tmp_path, name):
+    def counts(path):
+        with open(path, "w") as file:
+            file.write(EXAMPLE.read_text())
+        a, c = np.zeros((64, 64), lw.f8e4m3fnuz.numpy), np.zeros((64, 64), np.float32)
+        facts = json.loads(lw.analyze(path, 1.0, a, a, c, chip="gfx942", grid=1).json())
+        return [line | {"file": None} for line in facts["kernels"]["fp8_gemm"]["lines"]]
+
+    assert counts(f"{tmp_path}/{name}") == counts(tmp_path / "plain.mlir")
+
+
+def test_doctor_says_why_llvm_does_not_load(tmp_path):
+    (tmp_path / "llvmlite.py").write_text("raise OSError('its library is damaged')")
+    command = [sys.executable, "-c", "from lanewise.cli.main import main; exit(main(['doctor']))"]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "LLVM   missing  OSError: its library is damaged\n" in done.stdout
 
 
 def test_the_command_counts_a_launch_and_changes_no_file(tmp_path, capfd):

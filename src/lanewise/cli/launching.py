@@ -10,14 +10,15 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from os.path import realpath
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.cache import digest
 from lanewise.cli.output import write_output
 from lanewise.ir.diagnostics import Error, Location
 from lanewise.progress import Progress, terminal_bar
+
+if TYPE_CHECKING:  # A report without a launch would spend half of its time importing NumPy.
+    import numpy as np
 
 _QUIET_SECONDS = 1.0
 _LINE_EVERY_SECONDS = 5.0
@@ -81,6 +82,8 @@ def read_arguments(words: list[str]) -> tuple[list[Any], list[ArrayFile]]:
 
 
 def _read_file(path: str) -> ArrayFile:
+    import numpy as np
+
     try:
         with open(path, "rb") as file:
             array = np.lib.format.read_array(file, allow_pickle=False)
@@ -97,6 +100,7 @@ def _viewed(file: ArrayFile, dtype: str) -> np.ndarray:
     if not dtype:
         return file.array
     import ml_dtypes  # noqa: F401  (It teaches NumPy its types' names.)
+    import numpy as np
 
     with suppress(TypeError, ValueError, SyntaxError):
         if np.dtype(dtype).itemsize == file.array.itemsize:
@@ -106,6 +110,8 @@ def _viewed(file: ArrayFile, dtype: str) -> np.ndarray:
 
 
 def save_changes(files: list[ArrayFile]) -> None:
+    import numpy as np
+
     for path, array, checksum in files:
         if digest(array.tobytes()) != checksum:
             np.save(content := io.BytesIO(), array)

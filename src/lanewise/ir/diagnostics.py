@@ -81,7 +81,7 @@ def describe(location: Location | None, severity: str, message: str) -> str:
     text = f"{location}: {severity}: {message}"
     if line := location.source_line():
         start = max(0, location.column - 1 - _LONGEST_SHOWN_LINE // 2) * (len(line) > _LONGEST_SHOWN_LINE)
-        shown = "".join(c if c.isprintable() else " " for c in line[start : start + _LONGEST_SHOWN_LINE])
+        shown = printable(line[start : start + _LONGEST_SHOWN_LINE])
         text += f"\n{shown}\n{'^':>{max(1, min(location.column - start, len(shown) + 1))}}"
     if location.caller:
         text += "\n" + describe(location.caller, "note", "called from here")
@@ -130,6 +130,11 @@ class KernelFault(Error):
     workgroup: tuple[int, int, int] | None = None
     wave: int | None = None
     lane: int | None = None
+
+
+def printable(text: str) -> str:
+    """With spaces for the characters that a terminal would obey, and for bytes that are not UTF-8."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def listed(items: Iterable[object], last: str = "and") -> str:

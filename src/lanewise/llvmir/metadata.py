@@ -8,7 +8,7 @@ from typing import Any
 from lanewise.dialects.llvm.attributes import MMRATag, Record, RecordOf
 from lanewise.ir.attributes import TRUE, ArrayAttr, IntegerAttr, StringAttr, quote
 from lanewise.ir.core import Op
-from lanewise.ir.diagnostics import UNKNOWN, Location
+from lanewise.ir.diagnostics import UNKNOWN, Location, printable
 from lanewise.ir.kinds import IntArray, ListOf, Whole
 from lanewise.ir.types import i32
 from lanewise.llvmir.attributes import attribute_of
@@ -149,7 +149,8 @@ class LineTable:
         self._places: dict[Location, str] = {}
 
     def _file(self, location: Location) -> str:
-        return self.metadata.node(f'!DIFile(filename: {quote(location.file)}, directory: "")')
+        name = printable(location.file)  # LLVM copies it into the assembly's comments as it is.
+        return self.metadata.node(f'!DIFile(filename: {quote(name)}, directory: "")')
 
     def place(self, location: Location) -> str:
         if location not in self._places:

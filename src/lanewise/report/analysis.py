@@ -5,28 +5,35 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from math import prod
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.abi.geometry import launch_geometry
 from lanewise.abi.signature import pick_kernel
-from lanewise.codegen.binary import Binary, Kernel
+from lanewise.codegen.binary import Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
 from lanewise.program import load
 from lanewise.progress import Progress
-from lanewise.report.listing import Line, Listing, kernel_listings
-from lanewise.report.occupancy import Occupancy, occupancy
+from lanewise.report.analysis_source import SourceFacts, source_facts
+from lanewise.report.listing import Line, Listing, kernel_listings, line_at, own_line
+from lanewise.report.occupancy import PADDING, Occupancy, occupancy
 from lanewise.target import Target, make_target
 
 if TYPE_CHECKING:
     from lanewise.simulator.counting import Count
 
 COUNTERS = ("lds_cycles", "ideal_lds_cycles", "transactions", "ideal_transactions")
+_UNSIZED_LDS = (
+    "The code uses dynamic LDS, which the occupancy above leaves out. Give its size with --lds-bytes, or "
+    "lds_bytes= in Python; for Triton, that is the compiled kernel's metadata.shared."
+)
 
 
 class KernelReport(NamedTuple):
     resources: Kernel
     dynamic_lds_bytes: int
+    threads: tuple[int, int]  # the smallest and the largest workgroup that occupancy was worked out for
     occupancy: Occupancy
     listing: Listing
     counts: list[Count] | None  # None without a launch
@@ -39,7 +46,7 @@ class KernelReport(NamedTuple):
             if instruction.line:
                 found[instruction.line]["instructions"] += 1
         for count in self.counts or ():
-            totals = found[count.location.file, count.location.line]
+            totals = found[own_line([line_at(place.file, place.line) for place in count.location.chain()])]
             totals.update({name: getattr(count, name) for name in COUNTERS})
             totals["matrix_instructions"] += count.executions * count.is_matrix
         return dict(sorted(found.items()))
@@ -56,18 +63,17 @@ class KernelReport(NamedTuple):
 class Report:
     """`str(report)` is for a terminal, and a notebook shows the page."""
 
-    def __init__(
-        self, target: Target, kernels: dict[str, KernelReport], locations: dict[Line, Location]
-    ) -> None:
-        self.chip, self.wave, self.kernels, self._locations = (
-            target.chip.name,
-            target.wave,
-            kernels,
-            locations,
-        )
+    def __init__(self, target: Target, kernels: dict[str, KernelReport], facts: SourceFacts) -> None:
+        self.chip, self.wave, self.kernels, self._facts = target.chip.name, target.wave, kernels, facts
 
     def source_line(self, line: Line) -> str:
-        return (self._locations.get(line) or Location(*line)).source_line()
+        return self._facts.quotes.get(line) or Location(*line).source_line()
+
+    @property
+    def notes(self) -> list[str]:
+        """What the figures leave out."""
+        sized = any(each.dynamic_lds_bytes or each.counts is not None for each in self.kernels.values())
+        return [_UNSIZED_LDS] if self._facts.has_dynamic_lds and not sized else []
 
     @property
     def models(self) -> dict[str, str]:
@@ -79,12 +85,13 @@ class Report:
         return {"lds": LDS_MODEL, "global_memory": GLOBAL_MODEL}
 
     def json(self) -> str:
-        kernels = {name: self._facts(kernel) for name, kernel in self.kernels.items()}
+        kernels = {name: self._entry(kernel) for name, kernel in self.kernels.items()}
+        target = {"chip": self.chip, "wave": self.wave}
         return json.dumps(
-            {"chip": self.chip, "wave": self.wave, "kernels": kernels, "models": self.models}, indent=2
+            {**target, "kernels": kernels, "models": self.models, "notes": self.notes}, indent=2
         )
 
-    def _facts(self, kernel: KernelReport) -> dict[str, Any]:
+    def _entry(self, kernel: KernelReport) -> dict[str, Any]:
         names = ["instructions", *([] if kernel.counts is None else [*COUNTERS, "matrix_instructions"])]
         lines = [
             {
@@ -154,41 +161,45 @@ def analyze(
         "wave": wave,
         "saturate_fp8": saturate_fp8,
         "bare_pointers": bare_pointers,
+        "cache": cache,
     }
-    binary = compile(source, **options, cache=cache, line_tables=True)
-    listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
-    names, counts = list(listings), None
-    if kernel is not None or grid is not None or not names:
+    program = load(source, target)
+    binary = compile(program, **options, line_tables=True)
+    names, counts = list(binary.kernels), None
+    if kernel is not None or grid is not None:
         names = [pick_kernel(binary.kernels, kernel).name]
     if grid is not None:
         from lanewise.simulator.launch import count
 
-        options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes, "cache": cache}
+        options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
         counts = count(
-            source, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
+            program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )
-    reports = {
-        name: _kernel_report(binary, target, name, listings[name], block, lds_bytes, counts) for name in names
-    }
-    places = [op.location for op in load(source, target).module().walk()]
-    return Report(target, reports, {(place.file, place.line): place for place in places})
+    listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
+    facts, reports = source_facts(program, cache), {}
+    for name in names:
+        resources, signature = binary.kernels[name], binary.signatures[name]
+        sizes = min(facts.least_threads.get(name, 1), resources.max_threads), resources.max_threads
+        if block is not None or signature.block:
+            sizes = (prod(launch_geometry(signature, signature.grid or 1, block)[1]),) * 2
+        lds = _all_lds_bytes(resources, lds_bytes, target, signature.location)
+        found = _occupancy(target, resources, listings[name], lds, sizes)
+        reports[name] = KernelReport(resources, int(lds_bytes), sizes, found, listings[name], counts)
+    return Report(target, reports, facts)
 
 
-def _kernel_report(
-    binary: Binary, target: Target, name: str, listing: Listing, block: Any, lds_bytes: int, counts: Any
-) -> KernelReport:
-    resources, signature = binary.kernels[name], binary.signatures[name]
-    lds = resources.lds_bytes + lds_bytes
-    if not resources.lds_bytes <= lds <= target.chip.lds_bytes:
-        free = target.chip.lds_bytes - resources.lds_bytes
+def _all_lds_bytes(resources: Kernel, dynamic: Any, target: Target, location: Location) -> int:
+    free = target.chip.lds_bytes - resources.lds_bytes
+    if not (isinstance(dynamic, Integral) and 0 <= int(dynamic) <= free):
         raise Error(
-            f"{name} has room for 0 to {free} bytes of dynamic LDS, not {lds_bytes}", signature.location
+            f"{resources.name} has room for 0 to {free} bytes of dynamic LDS, not {dynamic!r}", location
         )
-    known = block is not None or signature.block
-    size = prod(launch_geometry(signature, 1, block)[1]) if known else None
-    threads = (size, size) if size else (1, resources.max_threads)
-    # LLVM pads the allocation up to the occupancy that it expects, so the padding counts only where it decides.
-    registers = (resources.vgprs, resources.sgprs), (listing.allocated_vgprs, listing.allocated_sgprs)
-    candidates = [occupancy(target.chip, target.wave, *pair, lds, threads) for pair in registers]
-    found = min(candidates, key=lambda candidate: candidate.waves)
-    return KernelReport(resources, lds_bytes, found, listing, counts)
+    return resources.lds_bytes + int(dynamic)
+
+
+def _occupancy(target: Target, used: Kernel, listing: Listing, lds: int, sizes: tuple[int, int]) -> Occupancy:
+    found = occupancy(target.chip, target.wave, used.vgprs, used.sgprs, lds, sizes)
+    padded = occupancy(target.chip, target.wave, listing.least_vgprs, listing.least_sgprs, lds, sizes).waves
+    if padded < found.waves:  # Otherwise the padding only follows another limit.
+        return found._replace(waves=padded, allowed_by=found.allowed_by | {PADDING: padded})
+    return found

@@ -7,9 +7,10 @@ from itertools import groupby
 from os.path import basename
 from textwrap import fill
 
-from lanewise.ir.diagnostics import listed
+from lanewise.ir.diagnostics import counted, listed, printable
 from lanewise.report.analysis import KernelReport, Report
 from lanewise.report.listing import Line
+from lanewise.report.occupancy import PADDING
 from lanewise.report.page import Content, Markup, page, tag
 from lanewise.report.tables import Table, as_html, as_text
 
@@ -22,7 +23,7 @@ _CAVEAT = "In brackets is each count over its ideal. These are counts, not times
 
 
 def _resources(kernel: KernelReport) -> Table:
-    used, occupancy = kernel.resources, kernel.occupancy
+    used, occupancy, (least, most) = kernel.resources, kernel.occupancy, kernel.threads
     limit = f"limited by {listed(occupancy.limited_by)}" if occupancy.limited_by else "the chip's limit"
     dynamic = f", and {kernel.dynamic_lds_bytes:,} dynamic" * bool(kernel.dynamic_lds_bytes)
     rows = [
@@ -30,8 +31,10 @@ def _resources(kernel: KernelReport) -> Table:
         ["VGPRs", f"{used.vgprs}" + f", with {used.agprs} AGPRs" * bool(used.agprs)],
         ["SGPRs", str(used.sgprs)],
         ["LDS", f"{used.lds_bytes:,} bytes{dynamic}"],
-        ["Workgroup size", f"up to {used.max_threads} threads"],
+        ["Workgroup size", f"{'up to ' * (least < most)}{counted(most, 'thread')}"],
     ]
+    if PADDING in occupancy.allowed_by:
+        rows.append([PADDING.capitalize(), "added by LLVM, as for amdgpu-waves-per-eu"])
     for row, waves in zip(rows[1:], occupancy.allowed_by.values(), strict=True):
         row.append(str(waves))
     rows.append(["Spills", f"{used.spills} registers; {used.scratch_bytes} bytes of scratch a lane", ""])
@@ -59,20 +62,19 @@ def _launch_cells(totals: Counter[str]) -> list[str]:
     return [*costs, f"{totals['matrix_instructions']:,}" * bool(totals["matrix_instructions"])]
 
 
-def _printable(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
+def _notes(report: Report) -> list[str]:
+    return [*report.notes, *report.models.values(), *[_CAVEAT] * bool(report.models)]
 
 
 def as_terminal_text(report: Report) -> str:
     parts = []
     for name, kernel in report.kernels.items():
-        parts += [f"{_printable(name)} on {report.chip}, wave{report.wave}", *map(as_text, _summary(kernel))]
+        parts += [f"{printable(name)} on {report.chip}, wave{report.wave}", *map(as_text, _summary(kernel))]
         rows = [
             [
-                _printable(f"{basename(line[0])}:{line[1]}"),
+                printable(f"{basename(line[0])}:{line[1]}"),
                 *cells,
-                _printable(report.source_line(line).strip())[:_SOURCE_WIDTH],
+                printable(report.source_line(line).strip())[:_SOURCE_WIDTH],
             ]
             for line, totals in kernel.lines.items()
             if any(cells := _launch_cells(totals))
@@ -82,8 +84,7 @@ def as_terminal_text(report: Report) -> str:
             parts.append(
                 as_text(Table("This launch", [column for column in columns if any(column[1:])]).transposed())
             )
-    notes = [*report.models.values(), _CAVEAT] if report.models else []
-    return "\n\n".join([*parts, *(fill(note, 100) for note in notes)])
+    return "\n\n".join([*parts, *(fill(note, 100) for note in _notes(report))])
 
 
 _STYLE = """
@@ -124,7 +125,7 @@ def _shown_lines(lines: list[Line]) -> list[Line]:
     for (file, number), (next_file, next_number) in zip(lines, lines[1:]):
         if file == next_file and next_number - number <= _LONGEST_GAP:
             shown.update((file, between) for between in range(number, next_number))
-    return sorted(shown)
+    return sorted(shown.union(lines))
 
 
 def _source_pane(report: Report, kernel: KernelReport, keys: dict[Line, int]) -> Markup:
@@ -164,10 +165,6 @@ def as_page(report: Report) -> str:
             tag("div", summary, class_="summary"),
             tag("div", _source_pane(report, kernel, keys), _isa_pane(kernel, keys), class_="panes"),
         ]
-    notes = [
-        "Point at a line to see its twins in the other pane; click to scroll to them.",
-        *report.models.values(),
-        _CAVEAT,
-    ]
+    notes = [*_notes(report), "Point at a line to see its twins in the other pane; click to scroll to them."]
     body += [tag("p", note, class_="note") for note in notes]
     return page(f"{listed(report.kernels)} on {report.chip}", body, style=_STYLE, script=_SCRIPT)

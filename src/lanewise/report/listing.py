@@ -8,6 +8,8 @@ from collections import Counter
 from os.path import join
 from typing import NamedTuple
 
+from lanewise.ir.diagnostics import printable
+
 Line = tuple[str, int]  # a file and a line number
 
 # The first kind whose pattern starts the mnemonic.
@@ -23,6 +25,7 @@ KINDS = {
     "branch": r"s_(c?branch|endpgm|setpc|swappc|set_pc|swap_pc|trap)",
     "scalar ALU": r"",
 }
+_LIBRARY = re.compile(r"/triton/(experimental/gluon/)?language/")
 _QUOTED = r'"((?:[^"\\]|\\.)*)"'
 
 
@@ -36,13 +39,24 @@ class Instruction(NamedTuple):
 
 class Listing(NamedTuple):
     instructions: list[Instruction]
-    allocated_vgprs: int  # at least those in use, and more if the kernel asks for few waves
-    allocated_sgprs: int
+    # LLVM pads a wave's registers up to these, so that no more waves fit than it planned for.
+    least_vgprs: int
+    least_sgprs: int
 
     @property
     def mix(self) -> dict[str, int]:
         counts = Counter(each.kind for each in self.instructions)
         return {kind: counts[kind] for kind in KINDS if counts[kind]}
+
+
+def line_at(file: str, number: int) -> Line:
+    """With the file spelled as the assembly spells it, so that both name a line alike."""
+    return re.sub("/+", "/", printable(file)), number
+
+
+def own_line(chain: list[Line]) -> Line:
+    """Of a line and those that call it, the first outside Triton's library: that of `tl.sum`, not one in it."""
+    return next((line for line in chain if not _LIBRARY.search(line[0])), chain[0])
 
 
 def kernel_listings(assembly: str) -> list[Listing]:
@@ -58,14 +72,20 @@ def kernel_listings(assembly: str) -> list[Listing]:
 def _listing(text: str, files: dict[str, str]) -> Listing:
     code, _, facts = text.partition("\n; Kernel info:")
     instructions, line = [], None
-    for row in re.split(r"(?m)^(?:\.Lfunc_end|\t\.section)", code)[0].splitlines():
+    for row in re.split(r"(?m)^(?:\.Lfunc_end|\t\.section)", code)[0].split("\n"):
         if place := re.match(r"\t\.loc\t(\d+) (\d+)", row):
-            line = (files[place[1]], int(place[2])) if place[2] != "0" else None
+            callers = re.findall(r" @\[ (.*?):(\d+)(?::\d+)?(?= @\[| \])", row)
+            chain = [(files[place[1]], place[2]), *callers]
+            line = own_line([line_at(file, int(number)) for file, number in chain])
+            line = line if line[1] else None
         elif label := re.match(r"\.LBB\w+:", row):
             instructions.append(Instruction(label[0], None, None))
         elif re.match(r"\t[a-z]", row):
             written = " ".join(row.partition(";")[0].split())
             kind = next(kind for kind, pattern in KINDS.items() if re.match(pattern, written))
+            # Chips before gfx942 and gfx11 spill with buffer instructions, which only LLVM's comment tells apart.
+            kind = "scratch" if kind == "global memory" and "-byte Folded " in row else kind
             instructions.append(Instruction(written, kind, line))
-    allocated = dict(re.findall(r"; Num([VS])GPRsForWavesPerEU: (\d+)", facts))
-    return Listing(instructions, int(allocated["V"]), int(allocated["S"]))
+    # Where the registers depend on a callee's, LLVM writes `max(used, 1, least)` in place of a number.
+    least = dict(re.findall(r"(?m)^; Num([VS])GPRsForWavesPerEU:.* (\d+)\)?$", facts))
+    return Listing(instructions, int(least["V"]), int(least["S"]))

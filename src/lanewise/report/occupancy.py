@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lanewise.hardware.chips import Chip
 
+PADDING = "register padding"
 _SIMDS = 4  # of a compute unit, or on RDNA of a workgroup processor
 # On CDNA, the waves that fit when each has at most this many SGPRs. RDNA gives every wave a full set.
 _WAVES_BY_SGPRS = {80: 10, 88: 9, 100: 8, 128: 7}
