@@ -22,8 +22,9 @@ class Buffer(NamedTuple):
     start: int
     end: int
     writable: bool
-    owner: object
+    owner: object  # keeps the memory alive
     gaps: tuple[int, int]
+    item_bytes: int
 
 
 class Packed(NamedTuple):
@@ -47,7 +48,7 @@ def pack(signature: KernelSignature, args: Sequence[Any], stream: int | None = N
                 _check_sizes(array, signature.size_bits)
                 slot = len(fields) + (parameter.kind == Kind.DESCRIPTOR)
                 fields += _array_fields(parameter, array)
-                facts = *array.bounds(), array.writable, array.owner, array.gaps()
+                facts = *array.bounds(), array.writable, array.owner, array.gaps(), array.item_bytes
                 buffers.append(Buffer(position, parameter.name, slot, *facts))
         except Mismatch as mismatch:
             raise Error(

@@ -39,7 +39,7 @@ LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
 WIDEST_SPAN = 1 << 31
 _RUN_BYTES = 32
 _TOO_FAR = 1 << 62
-_LOWEST_NEGATIVE_OFFSET = 0xC0000000
+_SWITCHED_OFF, _LOWEST_NEGATIVE_OFFSET = 1 << 31, 0xC0000000
 
 
 class Bounds(Enum):
@@ -68,7 +68,7 @@ class Access(NamedTuple):
     avoids_lds: bool = False
     """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
     stands_for_pointer: bool = False
-    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A negative one is a bug."""
+    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
 
     @property
     def spaces(self) -> int:
@@ -278,12 +278,14 @@ class _AccessWriter:
         if self.mode.checks and self.access.buffer is Bounds.START:
             self.place.fault_in(by_manual & ~certain, Fault.UNCERTAIN_BOUNDS)
 
-    def check_not_negative(self, starts: Val, offsets: Val) -> None:
-        lanes = as_mask(offsets.cmp("uge", _LOWEST_NEGATIVE_OFFSET)) & self.lanes
+    def check_not_wild(self, starts: Val, offsets: Val) -> None:
+        lanes = as_mask(offsets.cmp("ugt", _SWITCHED_OFF)) & self.lanes
         with self.f.when(lanes.any()):
             lane = lowest_bit(lanes)
-            address = starts[lane] + offsets[lane].to("i64", signed=True)
-            self.place.fault(Fault.NEGATIVE_OFFSET, lane, address, self.access.size)
+            offset = offsets[lane]
+            negative = offset.cmp("uge", _LOWEST_NEGATIVE_OFFSET)  # or else it was more likely meant as large
+            address = starts[lane] + negative.select(offset.to("i64", signed=True), offset.to("i64"))
+            self.place.fault(Fault.WILD_OFFSET, lane, address, self.access.size)
 
     def flagged(self, first: Val | int, count: int) -> Val:
         """The lanes whose mask has all of these flags set."""
@@ -323,7 +325,7 @@ class _AccessWriter:
         f, access, size = self.f, self.access, self.access.size
         (table := f.scratch(8 * self.r.lanes)).store(addresses := self.flat_addresses())
         if access.stands_for_pointer:
-            self.check_not_negative(self.buffer_starts(), self.addresses())
+            self.check_not_wild(self.buffer_starts(), self.addresses())
         if access.buffer and access.has_result:
             f.fill(self.data.address, 0, self.r.lanes * size)
         certain, started = self.allowed(0, size)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from lanewise.ir.diagnostics import KernelFault, Location, listed
 from lanewise.simulator.state import (
@@ -90,10 +88,7 @@ def _lane_list(mask: int, lanes: int) -> str:
 
 def _element(area: Area, offset: int) -> str:
     """Which element of an array a byte is, counted in memory order."""
-    array: Any = area.array
-    if not isinstance(array, np.ndarray):
-        return f"byte {offset}"
-    return f"index {offset // array.itemsize} (byte {offset})"
+    return f"index {offset // area.item_bytes} (byte {offset})" if area.item_bytes else f"byte {offset}"
 
 
 class _Describer:
@@ -125,8 +120,8 @@ class _Describer:
                 f"{access} through a pointer into no array", "the pointer is null, or far out of range"
             )
         extent = f"{area.size} bytes"
-        if isinstance(area.array, np.ndarray):
-            extent = f"{area.size // area.array.itemsize} elements ({extent})"
+        if area.item_bytes:
+            extent = f"{area.size // area.item_bytes} elements ({extent})"
         help = "guard or mask the access, or pass a larger array"
         if area.space != Space.GLOBAL:
             help = (
@@ -140,9 +135,9 @@ class _Describer:
         message = f"out-of-bounds access: index {list(indices)} is outside {self.site.label}, whose shape is {shape}"
         return _Account(message, "guard the access, or launch fewer threads")
 
-    def negative_offset(self, address: int, size: int, *_: int) -> _Account:
+    def wild_offset(self, address: int, size: int, *_: int) -> _Account:
         area, offset = self.area(address)
-        if area is None or offset < 0:
+        if area is None or not 0 <= offset < area.size:
             return self.out_of_bounds(address, size)
         return _Account(
             f"out-of-bounds {self.site.label}: its offset in the buffer is negative, so the chip drops it",
@@ -158,7 +153,7 @@ class _Describer:
     def read_only(self, address: int, *_: int) -> _Account:
         area = self.area(address)[0]
         assert area
-        help = "pass a writable array, such as a copy" if area.array is not None else None
+        help = "pass a writable array, such as a copy" if area.item_bytes else None
         return _Account(f"{self.site.label} to {area.name}, which is read-only", help)
 
     def misaligned(self, address: int, size: int, *_: int) -> _Account:

@@ -55,7 +55,7 @@ class Status(IntEnum):
 class Fault(IntEnum):
     OUT_OF_BOUNDS = auto()
     BAD_INDEX = auto()
-    NEGATIVE_OFFSET = auto()
+    WILD_OFFSET = auto()
     IN_GAP = auto()
     READ_ONLY = auto()
     MISALIGNED = auto()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Area(NamedTuple):
     size: int
     writable: bool
     owners: int = 0
-    array: Any = None
+    item_bytes: int = 0  # known for the caller's arrays
     gaps: tuple[int, int] = (0, 0)
 
 
@@ -136,7 +136,7 @@ class Workspace:
             struct.pack_into("<Q", data, offset, moved)
             if buffer.slot and data[offset - 8 : offset] == pointer.to_bytes(8, "little"):
                 struct.pack_into("<Q", data, offset - 8, moved)  # a descriptor's allocated pointer
-            facts = buffer.writable, owners.get(buffer.position, 0), buffer.owner, buffer.gaps
+            facts = buffer.writable, owners.get(buffer.position, 0), buffer.item_bytes, buffer.gaps
             self.areas.append(Area(name, Space.GLOBAL, buffer.start, size, *facts))
         return bytes(data)
 
