@@ -123,6 +123,44 @@ def test_a_missing_mask_at_the_start_of_an_array_is_reported_too(chip):
     assert (caught.value.location.line, caught.value.lane) == (line_of(differences, "previous = "), 0)
 
 
+@triton.jit
+def look_up(table, indices, out):
+    lanes = tl.arange(0, 64)
+    tl.store(out + lanes, tl.load(table + tl.load(indices + lanes)))
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1201", "gfx1250"])
+@pytest.mark.parametrize("index", [64, -3, 500_000_000, 600_000_000])
+def test_a_wild_index_is_reported_whatever_its_size(chip, index):
+    indices = np.arange(64, dtype=np.int32)
+    indices[9] = index
+    with pytest.raises(lw.KernelFault, match=f"load of 4 bytes at index {index} .*'table'"):
+        simulate(look_up, normal(0, 64), indices, normal(1, 64), chip=chip, grid=1)
+
+
+def test_a_fault_in_a_torch_tensor_names_the_element():
+    torch = optional("torch")
+    with pytest.raises(lw.KernelFault, match=r"index 40 \(byte 80\) .*'table'.* has 40 elements"):
+        simulate(
+            look_up, torch.zeros(40).bfloat16(), torch.arange(64), torch.zeros(64), chip="gfx942", grid=1
+        )
+
+
+@triton.jit
+def identify(out):
+    tl.store(out, tl.target_info.is_hip())
+    tl.store(out + 1, tl.target_info.is_hip_cdna3())
+    tl.store(out + 2, tl.target_info.is_hip_cdna4())
+
+
+@on_each_chip
+def test_target_info_describes_the_simulated_chip(chip):
+    out, before = np.full(3, -1, np.int32), tl.target_info.current_target()
+    simulate(identify, out, chip=chip, grid=1)
+    assert out.tolist() == [1, chip == "gfx942", chip == "gfx950"]
+    assert tl.target_info.current_target() == before
+
+
 def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     compiled, make_ir = [], triton.compiler.ASTSource.make_ir

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import triton
@@ -14,6 +18,7 @@ from triton.backends.amd.compiler import HIPBackend
 from triton.backends.compiler import BaseBackend, GPUTarget
 from triton.compiler import ASTSource, CompilationError
 from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime import driver
 from triton.runtime.jit import compute_cache_key, create_function_from_signature
 
 from lanewise import cache
@@ -23,6 +28,7 @@ from lanewise.triton.arguments import Tensor, for_triton, from_triton, runtime_a
 
 # Triton ends every kernel's arguments with these two pointers.
 _SCRATCH = ("global_scratch", "profile_scratch")
+_DRIVER_LOCK = threading.RLock()
 
 
 class UnfitError(CompileError):
@@ -46,6 +52,17 @@ class _Backend(HIPBackend):
         """As Triton's own, which spends a second on importing PyTorch to measure an array."""
         as_buffer = knobs.amd.use_buffer_ops and isinstance(tensor, Tensor) and tensor.fits_a_buffer()
         return BaseBackend.get_tensor_specialization(tensor, **options) + "S" * as_buffer
+
+
+@contextmanager
+def _as_current_target(target: GPUTarget) -> Iterator[None]:
+    """A kernel's `tl.target_info` asks the process's driver, which knows no GPU or another one."""
+    with _DRIVER_LOCK:
+        real, driver._active = driver._active, SimpleNamespace(get_current_target=lambda: target)
+        try:
+            yield
+        finally:
+            driver._active = real
 
 
 class _Specialisations:
@@ -124,7 +141,8 @@ class _Specialisations:
         ir.load_dialects(context)
         backend.load_dialects(context)
         hooks = backend.get_codegen_implementation(options), backend.get_module_map()
-        module = source.make_ir(self.target, options, *hooks, context)
+        with _as_current_target(self.target):
+            module = source.make_ir(self.target, options, *hooks, context)
         if re.search(r"\btt\.(print|assert)\b", str(module)):
             # Left as calls, printing is the simulator's; linked in, it would wait for a HIP runtime to answer.
             vars(options)["extern_libs"] = tuple(entry for entry in options.extern_libs if entry[0] != "ockl")
