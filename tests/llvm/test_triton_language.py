@@ -99,6 +99,27 @@ def test_scans_sorts_and_rearrangements(chip):
 
 
 @triton.jit
+def pool(mean, spread, count, other_mean, other_spread, other_count):
+    gap, share = other_mean - mean, other_count / (count + other_count)
+    return mean + gap * share, spread + other_spread + gap * gap * count * share, count + other_count
+
+
+@triton.jit
+def variances(x, out):
+    rows = tl.arange(0, 2)
+    tile = tl.load(x + rows[:, None] * 64 + tl.arange(0, 64)[None, :])
+    _, spread, count = tl.reduce((tile, tile * 0, tile * 0 + 1), 1, pool)
+    tl.store(out + rows, spread / count)
+
+
+def test_waves_may_round_their_copies_of_a_reduction_differently(chip):
+    out = np.zeros(2, np.float32)
+    for x in np.random.default_rng(7).standard_normal((8, 2, 64), np.float32):
+        simulate(variances, x, out, chip=chip, grid=1, num_warps=16)
+        np.testing.assert_allclose(out, x.var(axis=1), rtol=1e-5)
+
+
+@triton.jit
 def functions(x, out):
     lanes = tl.arange(0, 64)
     a = tl.load(x + lanes)

@@ -417,6 +417,16 @@ def test_a_store_still_races_after_an_identical_one():
     run(mlir("", body.replace("BARRIER", "").replace("store %own", "store %zero"), TILE), block=192)
 
 
+def test_only_in_tritons_lds_may_one_store_write_different_copies():
+    def kernel(name, stores):
+        store = f"store i32 %t, ptr addrspace(3) @{name}\n"
+        return llvm("", store * stores, f"@{name} = external addrspace(3) global [0 x i8]")
+
+    run(kernel("global_smem", 1), block=192, lds_bytes=4)
+    for faulty in kernel("global_smem", 2), kernel("tile", 1):
+        fault_of(faulty, block=192, lds_bytes=4, match="LDS race", at="store i32")
+
+
 def test_an_atomic_may_not_return_uninitialised_lds():
     body = f"""{OWN}%old = memref.atomic_rmw addi %own, %tile[%t] : (i32, memref<128xi32, LDS>) -> i32
       memref.store %old, %out[%t] : memref<?xi32>"""

@@ -88,6 +88,9 @@ class LdsChecker:
         excused = has(intent, Intent.ATOMIC).select(writers & ATOMIC_STAMP, 0)
         return self.by_another(writers) & excused.cmp("eq", 0)
 
+    def stored_a_copy(self, stamps: Val, intent: Val) -> Val:
+        return has(intent, Intent.COPY).select((stamps ^ self.stamp) & SITE_MASK, 1).cmp("eq", 0)
+
     def read(self, run: Run, intent: Val) -> None:
         states_at, writers_at, readers_at = self.addresses(run.memory)
         states, writers = states_at.load(vec("i8", run.size)), writers_at.load(vec("i32", run.size))
@@ -113,8 +116,11 @@ class LdsChecker:
         with self.f.when(as_mask(racing | read).any()):
             differs = run.differs() if overwrites else racing | read
             twin = (readers & _TWIN).cmp("ne", 0)
-            self.report(run, racing & differs, Fault.LDS_RACE, writers_at, True)
-            self.report(run, read & twin & differs, Fault.LDS_RACE, readers_at, True, ~_TWIN)
+            clashes, twin_clashes = (
+                differs & ~self.stored_a_copy(each, intent) for each in (writers, readers)
+            )
+            self.report(run, racing & clashes, Fault.LDS_RACE, writers_at, True)
+            self.report(run, read & twin & twin_clashes, Fault.LDS_RACE, readers_at, True, ~_TWIN)
             self.report(run, read & ~twin, Fault.LDS_RACE, readers_at, False)
             readers_at.store((racing & ~self.in_epoch(readers)).select(writers | _TWIN, readers))
         # An atomic must not hide its wave's plain store, which the atomics of other waves still race with.

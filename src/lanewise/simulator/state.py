@@ -93,6 +93,7 @@ class Intent(IntFlag):
     WRITE = 1
     ATOMIC = 2
     DEFERRED = 4  # a load to LDS, which lands only when a wait covers it
+    COPY = 8  # a store to LDS of an element that other waves may hold too, and any wave's copy will do
 
 
 class Counter(IntEnum):

@@ -155,6 +155,7 @@ class Builder:
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
         self.is_imported = False  # The kernel came as LLVM IR.
+        self.has_triton_lds = False
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _MAX_GLOBAL_BYTES = 1 << 30
 _TRITON_BUFFER_BYTES, _TRITON_NO_LDS = 0x7FFFFFFE, 0x7FFFFFFF
+_TRITON_LDS = "global_smem"
 _WIDEST_COPY = 256
 
 
@@ -227,6 +228,7 @@ def read_variable(b: Reader, i: Instruction) -> Node:
     if SPACES[variable.addr_space] is not Space.LDS:
         return b.allocate(variable, i.result.bits, lambda: _global_variable(b, variable))
     if not size:
+        b.has_triton_lds |= b.is_imported and name == _TRITON_LDS
         return b.allocate("dynamic", 32, lambda: Allocation("dynamic LDS", Space.LDS, 0, filled="dynamic"))
     # Lowerings make up the names that start so.
     which = f"from line {variable.location.line}" if name.startswith("__") else f"'{name}'"
@@ -264,8 +266,11 @@ def read_load(b: Builder, i: Instruction) -> Tree:
 
 @rule("store")
 def read_store(b: Builder, i: Instruction) -> None:
-    target = pointer(b, i, 1)
-    target.store(i.args[0], i.op.operands[0].type, Intent.WRITE | _ordering(i.op), target.lanes_meant())
+    target, intent = pointer(b, i, 1), Intent.WRITE | _ordering(i.op)
+    if b.has_triton_lds and target.space == WORKGROUP:
+        # Triton's layouts repeat elements across waves, and a reduction may round each copy differently.
+        intent |= Intent.COPY
+    target.store(i.args[0], i.op.operands[0].type, intent, target.lanes_meant())
 
 
 @rule("atomicrmw")
