@@ -254,3 +254,14 @@ def test_intrinsics_that_rearrange_vectors_and_assembly_that_only_picks_register
     body += f'%same = call {six} asm "", "=v,0"({six} %last)\nstore {six} %same, ptr %p'
     run(llvm("ptr %data", body, declared), data := np.arange(384, dtype=np.int32).reshape(64, 6))
     assert (data == np.arange(384).reshape(64, 6)[:, [3, 4, 4, 4, 2, 0]]).all()
+
+
+def test_the_first_true_element_is_found():
+    callee = "i64 @llvm.experimental.cttz.elts.i64.v6i1"
+    body = f"""%code = trunc i32 %t to i6
+      %flags = bitcast i6 %code to <6 x i1>
+      %first = call {callee}(<6 x i1> %flags, i1 false)
+      %p = getelementptr i64, ptr %out, i32 %t
+      store i64 %first, ptr %p"""
+    run(llvm("ptr %out", body, f"declare {callee}(<6 x i1>, i1)"), out := np.zeros(64, np.int64))
+    assert out.tolist() == [f"1{lane:06b}"[::-1].index("1") for lane in range(64)]

@@ -8,7 +8,7 @@ from functools import reduce
 from lanewise.simulator import moves
 from lanewise.simulator.graph import I64, Call, Node, assemble, const
 from lanewise.simulator.meaning import Helper
-from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, Tree, rule
+from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, Tree, rule, splat
 
 _REDUCTIONS = {
     name: name for name in ["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin", "fadd", "fmul"]
@@ -103,6 +103,16 @@ def read_steps(b: Builder, i: Instruction) -> Node:
     return b.join(
         [const(step % (1 << i.result.bits), i.result.element_size) for step in range(i.result.count)]
     )
+
+
+@rule("experimental.cttz.elts")
+def read_first_nonzero(b: Builder, i: Instruction) -> Node:
+    """LLVM asks this when it has vectorised a loop that exits early."""
+    shape, element = i.shape(), i.shape()._replace(count=1)
+    first = splat(shape.count, i.result)
+    for position, value in reversed(list(enumerate(b.elements(i.args[0], shape)))):
+        first = b.select(b.compare("ne", element, value, 0), splat(position, i.result), first)
+    return first
 
 
 @rule(*(f"vector.reduce.{name}" for name in _REDUCTIONS))
