@@ -161,6 +161,17 @@ def test_target_info_describes_the_simulated_chip(chip):
     assert tl.target_info.current_target() == before
 
 
+@triton.jit
+def count_threads(out, num_warps: tl.constexpr):
+    tl.store(out, num_warps)
+    tl.store(out + 1, tl.extra.hip.num_threads())
+
+
+def test_a_keyword_sets_the_parameter_and_the_option_of_its_name():
+    simulate(count_threads, out := np.zeros(2, np.int32), chip="gfx942", grid=1, num_warps=8)
+    assert out.tolist() == [8, 8 * 64]
+
+
 def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     compiled, make_ir = [], triton.compiler.ASTSource.make_ir

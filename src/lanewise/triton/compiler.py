@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import triton
 from triton import knobs
 from triton._C.libtriton import get_cache_invalidating_env_vars, ir
-from triton.backends.amd.compiler import HIPBackend
+from triton.backends.amd.compiler import HIPBackend, HIPOptions
 from triton.backends.compiler import BaseBackend, GPUTarget
 from triton.compiler import ASTSource, CompilationError
 from triton.compiler.errors import CompileTimeAssertionFailure
@@ -28,6 +28,7 @@ from lanewise.triton.arguments import Tensor, for_triton, from_triton, runtime_a
 
 # Triton ends every kernel's arguments with these two pointers.
 _SCRATCH = ("global_scratch", "profile_scratch")
+_OPTIONS = [field.name for field in fields(HIPOptions)]
 _DRIVER_LOCK = threading.RLock()
 
 
@@ -82,6 +83,8 @@ class _Specialisations:
         try:
             keywords = {name: for_triton(value) for name, value in keywords.items()}
             bound, specialisation, options = self.bind(*map(for_triton, args), **keywords)
+            # A keyword can be both, as for a parameter `num_warps: tl.constexpr`.
+            options |= {name: value for name, value in keywords.items() if name in _OPTIONS}
             options["debug"] = options.get("debug", self.function.debug) or knobs.runtime.debug
             key = compute_cache_key(self.keys, specialisation, options)
         except (TypeError, OverflowError, BufferError, RuntimeError, ValueError) as problem:
