@@ -256,12 +256,18 @@ def test_intrinsics_that_rearrange_vectors_and_assembly_that_only_picks_register
     assert (data == np.arange(384).reshape(64, 6)[:, [3, 4, 4, 4, 2, 0]]).all()
 
 
-def test_the_first_true_element_is_found():
-    callee = "i64 @llvm.experimental.cttz.elts.i64.v6i1"
+def test_the_first_and_the_last_flagged_element_are_found():
+    first = "i64 @llvm.experimental.cttz.elts.i64.v6i1"
+    last = "i64 @llvm.experimental.vector.extract.last.active.v6i64"
     body = f"""%code = trunc i32 %t to i6
       %flags = bitcast i6 %code to <6 x i1>
-      %first = call {callee}(<6 x i1> %flags, i1 false)
-      %p = getelementptr i64, ptr %out, i32 %t
-      store i64 %first, ptr %p"""
-    run(llvm("ptr %out", body, f"declare {callee}(<6 x i1>, i1)"), out := np.zeros(64, np.int64))
-    assert out.tolist() == [f"1{lane:06b}"[::-1].index("1") for lane in range(64)]
+      %values = load <6 x i64>, ptr %in
+      %first = call {first}(<6 x i1> %flags, i1 false)
+      %last = call {last}(<6 x i64> %values, <6 x i1> %flags, i64 -1)
+      %p = getelementptr [2 x i64], ptr %out, i32 %t, i32 0
+      %q = getelementptr [2 x i64], ptr %out, i32 %t, i32 1
+      store i64 %first, ptr %p
+      store i64 %last, ptr %q"""
+    declared = f"declare {first}(<6 x i1>, i1)\ndeclare {last}(<6 x i64>, <6 x i1>, i64)"
+    run(llvm("ptr %in, ptr %out", body, declared), np.arange(6), out := np.zeros((64, 2), np.int64))
+    assert out.tolist() == [[f"1{lane:06b}"[::-1].index("1"), lane.bit_length() - 1] for lane in range(64)]

@@ -115,6 +115,15 @@ def read_first_nonzero(b: Builder, i: Instruction) -> Node:
     return first
 
 
+@rule("experimental.vector.extract.last.active")
+def read_last_flagged(b: Builder, i: Instruction) -> Node:
+    """And this, when it has vectorised a loop that assigns under a condition."""
+    values, flags, last = i.args
+    for value, flag in zip(b.elements(values, i.shape()), b.elements(flags, i.shape(1))):
+        last = b.select(flag, value, last)
+    return last
+
+
 @rule(*(f"vector.reduce.{name}" for name in _REDUCTIONS))
 def read_reduction(b: Builder, i: Instruction) -> Node:
     operation = _REDUCTIONS[i.name.removeprefix("vector.reduce.")]
