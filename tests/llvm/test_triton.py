@@ -172,6 +172,17 @@ def test_a_keyword_sets_the_parameter_and_the_option_of_its_name():
     assert out.tolist() == [8, 8 * 64]
 
 
+def test_the_race_in_tritons_ping_pong_attention_is_reported_and_spoils_the_result():
+    q, k, v, out = (normal(seed, 512, 64, dtype=np.float16) for seed in range(4))
+    arguments = kernels.attention, q, k, v, out, 512, 0.1, 64, 128, 64, False
+    options = {"chip": "gfx942", "grid": 4, "num_warps": 8, "num_stages": 4}
+    with pytest.raises(lw.KernelFault, match="(?s)store by wave 4 and the load by wave 0.*PINGPONG=0"):
+        simulate(*arguments, **options)
+    simulate(*arguments, **options, fast=True)
+    weights = np.exp(0.1 * q.astype(float) @ k.T)
+    assert not np.allclose(out, weights @ v / weights.sum(axis=1, keepdims=True), atol=0.01)
+
+
 def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     compiled, make_ir = [], triton.compiler.ASTSource.make_ir

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
@@ -62,6 +63,8 @@ def simulate(
     except KernelFault as fault:
         if "into no array" in fault.message and "inttoptr i64" in kernel.text:
             fault.help = "if the pointer was made from an address, pass its array in pointees=[...]"
+        elif re.match("LDS race|.* before any wait", fault.message) and "amdgcn.s.setprio" in kernel.text:
+            fault.help = "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"
         raise
 
 
