@@ -139,6 +139,14 @@ def test_occupancy_follows_a_kernels_attributes(tmp_path, chip, attribute, body,
         assert facts["occupancy"] == 3
 
 
+def test_occupancy_follows_a_workgroup_size_that_is_passed_through(tmp_path):
+    name, sizes = '"amdgpu-flat-work-group-size"', '"320,320"'
+    attributes = f"gpu.kernel, rocdl.kernel, passthrough = [[{name}, {sizes}]]"
+    text = f"gpu.module @m {{ llvm.func @k() attributes {{{attributes}}} {{ llvm.return }} }}"
+    expected = llc_occupancies(f"define amdgpu_kernel void @k() {name}={sizes} {{ ret void }}", "gfx1100", 32)
+    assert facts_of(tmp_path, text, "k.mlir", chip="gfx1100")["kernels"]["k"]["occupancy"] == expected[0][2]
+
+
 def test_spills_through_buffer_instructions_count_as_scratch(tmp_path):
     loads = "".join(f"%v{n} = load volatile i32, ptr addrspace(1) %p\n" for n in range(100))
     stores = "".join(f"store volatile i32 %v{n}, ptr addrspace(1) %p\n" for n in range(100))

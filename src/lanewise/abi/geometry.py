@@ -1,8 +1,9 @@
-"""Checks a launch's grid and block against the kernel and against what any AMD GPU can dispatch."""
+"""Checks a launch's grid, block and LDS against the kernel and against what any AMD GPU can dispatch."""
 
 from __future__ import annotations
 
 import operator
+from numbers import Integral
 from typing import Any
 
 from lanewise.abi.signature import Extent, KernelSignature
@@ -35,6 +36,16 @@ def launch_geometry(signature: KernelSignature, grid: Any, block: Any = None) ->
                 help="spread the work over more axes, or do more of it in each thread",
             )
     return grid, block
+
+
+def dynamic_lds_bytes(signature: KernelSignature, lds_bytes: Any, free: int, chip: str) -> int:
+    """`free` is what the compiled kernel's static LDS leaves of the chip's."""
+    if not isinstance(lds_bytes, Integral) or not 0 <= int(lds_bytes) <= free:
+        raise Error(
+            f"lds_bytes is {lds_bytes!r}, but '{signature.name}' has room for 0 to {free} on {chip}",
+            signature.location,
+        )
+    return int(lds_bytes)
 
 
 def _extent(signature: KernelSignature, what: str, given: Any, fixed: Extent | None, smallest: int) -> Extent:

@@ -64,6 +64,7 @@ class KernelSignature(NamedTuple):
     foreign: bool  # lowered by another tool, so there is one parameter per slot
     block: Extent | None
     grid: Extent | None
+    min_threads: int
     max_threads: int
     size_bits: int  # of the signed integers in which the kernel holds the sizes of its arrays
 
@@ -152,7 +153,7 @@ def _read_signature(function: Op) -> KernelSignature:
         original is None,
         _extent(attrs.get("rocdl.reqd_work_group_size") or attrs.get("gpu.known_block_size")),
         _extent(attrs.get("gpu.known_grid_size")),
-        _max_threads(attrs),
+        *_thread_range(attrs),
         32 if "lanewise.narrow_sizes" in attrs else 64,
     )
 
@@ -217,10 +218,13 @@ def _extent(sizes: Any) -> Any:
     return tuple(map(operator.index, sizes)) if isinstance(sizes, tuple) and len(sizes) == 3 else None
 
 
-def _max_threads(attrs: dict[str, Any]) -> int:
+def _thread_range(attrs: dict[str, Any]) -> tuple[int, int]:
     stated = attrs.get("rocdl.flat_work_group_size") or attrs.get("rocdl.max_flat_work_group_size")
     for entry in attrs.get("passthrough", ()):
         if isinstance(entry.value, tuple) and entry.value[0].value == "amdgpu-flat-work-group-size":
             stated = entry.value[-1].value
-    most = str(stated).rpartition(",")[2].strip()
-    return int(most) if most.isdecimal() else _DEFAULT_MAX_THREADS
+    least, _, most = (word.strip() for word in str(stated).rpartition(","))
+    return (
+        max(1, int(least)) if least.isdecimal() else 1,
+        int(most) if most.isdecimal() else _DEFAULT_MAX_THREADS,
+    )

@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections import Counter, defaultdict
 from math import prod
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lanewise.abi.geometry import launch_geometry
+from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
 from lanewise.abi.signature import pick_kernel
 from lanewise.codegen.binary import Kernel
 from lanewise.codegen.compile import compile
@@ -176,25 +175,17 @@ def analyze(
             program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )
     listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
-    facts, reports = source_facts(program, cache), {}
+    reports = {}
     for name in names:
         resources, signature = binary.kernels[name], binary.signatures[name]
-        sizes = min(facts.least_threads.get(name, 1), resources.max_threads), resources.max_threads
+        sizes = min(signature.min_threads, resources.max_threads), resources.max_threads
         if block is not None or signature.block:
             sizes = (prod(launch_geometry(signature, signature.grid or 1, block)[1]),) * 2
-        lds = _all_lds_bytes(resources, lds_bytes, target, signature.location)
-        found = _occupancy(target, resources, listings[name], lds, sizes)
-        reports[name] = KernelReport(resources, int(lds_bytes), sizes, found, listings[name], counts)
-    return Report(target, reports, facts)
-
-
-def _all_lds_bytes(resources: Kernel, dynamic: Any, target: Target, location: Location) -> int:
-    free = target.chip.lds_bytes - resources.lds_bytes
-    if not (isinstance(dynamic, Integral) and 0 <= int(dynamic) <= free):
-        raise Error(
-            f"{resources.name} has room for 0 to {free} bytes of dynamic LDS, not {dynamic!r}", location
-        )
-    return resources.lds_bytes + int(dynamic)
+        free = target.chip.lds_bytes - resources.lds_bytes
+        dynamic = dynamic_lds_bytes(signature, lds_bytes, free, target.chip.name)
+        found = _occupancy(target, resources, listings[name], resources.lds_bytes + dynamic, sizes)
+        reports[name] = KernelReport(resources, dynamic, sizes, found, listings[name], counts)
+    return Report(target, reports, source_facts(program, cache))
 
 
 def _occupancy(target: Target, used: Kernel, listing: Listing, lds: int, sizes: tuple[int, int]) -> Occupancy:

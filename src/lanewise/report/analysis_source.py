@@ -13,7 +13,6 @@ from lanewise.report.listing import Line, line_at
 
 class SourceFacts(NamedTuple):
     quotes: dict[Line, str]  # the lines of the program's own text; others are read from their files
-    least_threads: dict[str, int]  # of the kernels that state a range of workgroup sizes
     has_dynamic_lds: bool
 
 
@@ -29,11 +28,6 @@ def _read(program: Program) -> SourceFacts:
 
     ops = list(program.module().walk())
     places = [place for op in ops for place in op.location.chain() if type(place) is not Location]
-    least_threads = {}
-    for op in ops:
-        sizes = op.attrs.get("rocdl.flat_work_group_size")
-        if sizes and "sym_name" in op.attrs and (least := str(sizes.value).partition(",")[0]).isdecimal():
-            least_threads[op.attrs["sym_name"].value] = max(1, int(least))
     variables = [op for op in ops if op.name == "llvm.mlir.global" and op.addr_space == WORKGROUP]
     unsized = {op.sym_name for op in variables if not size_of(op.global_type)}
     has_dynamic_lds = any(
@@ -42,4 +36,4 @@ def _read(program: Program) -> SourceFacts:
         for op in ops
     )
     quotes = {line_at(place.file, place.line): place.source_line() for place in places}
-    return SourceFacts(quotes, least_threads, has_dynamic_lds)
+    return SourceFacts(quotes, has_dynamic_lds)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 from lanewise.abi.arguments import pack
-from lanewise.abi.geometry import launch_geometry
+from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
 from lanewise.abi.signature import KernelSignature
 from lanewise.ir.diagnostics import Error
 from lanewise.runtime.hip import connect
@@ -26,18 +25,14 @@ def launch(
 ) -> None:
     gpus = connect()
     grid, block = launch_geometry(signature, grid, block)
-    if not isinstance(lds_bytes, Integral) or not 0 <= lds_bytes <= free_lds:
-        raise Error(
-            f"lds_bytes is {lds_bytes!r}, but '{signature.name}' has room for 0 to {free_lds} on {chip}",
-            signature.location,
-        )
+    lds_bytes = dynamic_lds_bytes(signature, lds_bytes, free_lds, chip)
     handle, device = _stream_handle(stream), gpus.current()
     packed = pack(signature, args, handle)
     for buffer in packed.buffers:
         _check_device(signature, buffer.position, args[buffer.position], device)
     function = gpus.function(device, hsaco, chip, signature.name)
     if 0 not in grid:  # HIP refuses an empty grid.
-        gpus.launch(function, (*grid, *block), int(lds_bytes), handle, packed.data)
+        gpus.launch(function, (*grid, *block), lds_bytes, handle, packed.data)
 
 
 def _stream_handle(stream: Any) -> int:
