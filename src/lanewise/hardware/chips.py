@@ -148,6 +148,7 @@ class Chip(NamedTuple):
 
 
 MAX_WORKGROUP_SIZE = 1024
+WIDEST_ACCESS = 16  # the bytes that one load or store instruction moves for a lane
 
 _KIB = 1024
 

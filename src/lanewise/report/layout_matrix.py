@@ -30,7 +30,7 @@ class MatrixPicture(Picture):
         self.modifiers = modifiers
         self.dense = bool(modifiers.get("dense"))
         self.form = form = apply_modifiers(form, {k: v for k, v in modifiers.items() if k != "dense"})
-        self.layouts = operand_layouts(form, modifiers, self.dense)
+        self.layouts = operand_layouts(form, modifiers)
         self.slots = {
             name: list(slots(form, name, layout, modifiers)) for name, layout in self.layouts.items()
         }

@@ -38,17 +38,21 @@ class Slot(NamedTuple):
 
     @property
     def registers(self) -> range:
-        """All that it touches: 64-bit items take two, and so do some 6-bit ones."""
-        return range(self.register, (self.start + self.width - 1) // 32 + 1)
+        return _registers(self.start, self.width)
 
     def signed(self, text: str) -> str:
         return f"{self.sign}({text})" if "abs" in self.sign else self.sign + text
 
 
+def _registers(start: int, width: int) -> range:
+    """All that an item touches: 64-bit items take two, and so do some 6-bit ones."""
+    return range(start // 32, (start + width - 1) // 32 + 1)
+
+
 def spell_bits(start: int, width: int) -> str:
     """`v1`, `v1[15:0]` or `v[2:3]`, as in assembly."""
-    first, last, low = start // 32, (start + width - 1) // 32, start % 32
-    registers = f"v{first}" if first == last else f"v[{first}:{last}]"
+    span, low = _registers(start, width), start % 32
+    registers = f"v{span[0]}" if len(span) == 1 else f"v[{span[0]}:{span[-1]}]"
     return registers if width % 32 == 0 else f"{registers}[{low + width - 1}:{low}]"
 
 
@@ -93,14 +97,14 @@ def apply_modifiers(form: MatrixForm, modifiers: dict[str, Any]) -> MatrixForm:
     return form
 
 
-def operand_layouts(form: MatrixForm, modifiers: dict[str, Any], dense: bool) -> dict[str, Layout]:
+def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, Layout]:
     layouts = {"A": form.a, "B": form.b, "C": form.c, "D": form.d}
     if form.row.sparse:  # The result is added to D in place.
         del layouts["C"]
         layouts["index"] = form.sparse_index(
             modifiers.get("abid") or modifiers.get("opsel", 0), modifiers.get("cbsz", 0)
         )
-        if dense:
+        if modifiers.get("dense"):
             layouts |= {operand: layouts[operand].by_dense_column() for operand in ("A", "index")}
     if form.row.scale_block:
         layouts |= {f"scale{of.upper()}": form.scale(of, modifiers.get(f"opsel_{of}", 0)) for of in "ab"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lanewise.hardware.chips import WIDEST_ACCESS
 from lanewise.ir.diagnostics import Location
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.memory import find_region
@@ -23,11 +24,10 @@ from lanewise.simulator.workspace import Seat
 
 LINE_BYTES = 128
 BANK_BYTES = 4
-_WIDEST_LDS_ACCESS = 16
 LDS_MODEL = (
     "LDS serves as many consecutive lanes at once as fit its banks. Such a group takes one cycle for each "
     "different word that its busiest bank must supply; ideally, one. Wider accesses count in pieces of "
-    f"{_WIDEST_LDS_ACCESS} bytes."
+    f"{WIDEST_ACCESS} bytes."
 )
 GLOBAL_MODEL = (
     f"A wave's access takes one transaction for each {LINE_BYTES}-byte line that it touches, with arrays "
@@ -84,7 +84,7 @@ def count(place: Place, mode: Mode, addresses: Val, parts: Val, size: Val, unit:
             found.set(found.get() | space.cmp("eq", wanted).select(lanes, 0))
         left.set(left.get() & ~lanes)
     tally.executions += (in_lds.get() | in_global.get()).any().to("i64")
-    with f.when(in_lds.get().any()), f.loop(size, _WIDEST_LDS_ACCESS) as start:
+    with f.when(in_lds.get().any()), f.loop(size, WIDEST_ACCESS) as start:
         _count_cycles(place, mode, tally, access, in_lds.get(), start)
     with f.when(in_global.get().any()):
         _count_lines(tally, access, in_global.get())
@@ -151,7 +151,7 @@ def _sort(items: Val, length: Val) -> None:
 def _count_cycles(place: Place, mode: Mode, tally: Record, access: _Access, lanes: Val, start: Val) -> None:
     """The piece of an access that one instruction makes, from byte `start` on."""
     f, banks, unit = place.f, place.worker.banks, access.unit
-    stop = f.math("umin", start + _WIDEST_LDS_ACCESS, access.size)
+    stop = f.math("umin", start + WIDEST_ACCESS, access.size)
     width = stop - start
     group_size = banks >> width.cmp("ugt", BANK_BYTES).to("i64") + width.cmp("ugt", 2 * BANK_BYTES).to("i64")
     first_part = start // unit

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lanewise.hardware.chips import Chip, Feature
+from lanewise.hardware.chips import WIDEST_ACCESS, Chip, Feature
 from lanewise.simulator import checks
 from lanewise.simulator.graph import Block, Loop, Node, const
 from lanewise.simulator.state import Counter, Intent, Space
-
-_WIDEST_INSTRUCTION = 16
 
 
 class Polling(NamedTuple):
@@ -90,7 +88,7 @@ def count_for_waits(blocks: list[Block], chip: Chip, needed: bool) -> None:
         if needed or node.op != "call" or node.info.helper.build not in (checks.wait, checks.count_issued):
             yield node
         if needed and node.op == "access" and node.info.space is Space.GLOBAL and (node.size or stores_count):
-            instructions = const(-(-node.info.size // _WIDEST_INSTRUCTION), 8)
+            instructions = const(-(-node.info.size // WIDEST_ACCESS), 8)
             yield Node(
                 "call", [instructions], 0, checks.effect(checks.count_issued, Counter.MEMORY, scalars=1)
             )

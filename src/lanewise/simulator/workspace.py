@@ -11,7 +11,7 @@ import numpy as np
 
 from lanewise.abi.arguments import Buffer, Packed
 from lanewise.abi.signature import Extent
-from lanewise.hardware.chips import Chip
+from lanewise.hardware.chips import WIDEST_ACCESS, Chip
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.plan import Allocation, Plan
 from lanewise.simulator.state import (
@@ -32,7 +32,6 @@ from lanewise.simulator.state import (
     region_address,
 )
 
-_LDS_ALIGNMENT = 16
 _COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
 _LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
@@ -109,7 +108,7 @@ class Workspace:
             ctypes.memmove(start := self._allocate(size), data, len(data))
             return self.areas.append(Area(name, space, start, size, writable, self._owners(size, writable)))
         self.areas.append(Area(name, space, self.sizes[Space(space)], size, True))
-        self.sizes[Space(space)] += size + -size % _LDS_ALIGNMENT
+        self.sizes[Space(space)] += size + -size % WIDEST_ACCESS
 
     def _launch_data(self, kind: str) -> bytes:
         """The start of an HSA dispatch packet, or of the implicit arguments of code object version 5."""

@@ -15,6 +15,7 @@ from lanewise.dialects.llvm.layout import (
     WORKGROUP,
 )
 from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType, is_llvm_type
+from lanewise.hardware.chips import WIDEST_ACCESS
 from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
@@ -31,7 +32,7 @@ from lanewise.ir.types import (
     vector,
 )
 
-LDS_ALIGNMENT = 16  # that of the widest LDS access, which a view of bytes may ask for
+LDS_ALIGNMENT = WIDEST_ACCESS  # which a view of bytes may ask for
 _INDEX_ENTRY = r"\bindex\s*[=,]\s*(\d{1,3})\b"
 _NAMED_SPACES = {
     "#gpu.address_space<global>": GLOBAL,
