@@ -9,7 +9,7 @@ from rocdl_samples import choices, kernel, samples
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix import BY_NAME
-from lanewise.passes.check_instructions import check_instructions
+from lanewise.passes.check.instructions import check_instructions
 from lanewise.simulator.instructions.registry import find_meaning
 from lanewise.target import make_target
 

@@ -4,7 +4,7 @@ import pytest
 from rocdl_samples import kernel
 
 import lanewise as lw
-from lanewise.passes.check_instructions import check_instructions
+from lanewise.passes.check.instructions import check_instructions
 from lanewise.target import make_target
 
 F16_MFMA = {"a": "v4f16", "b": "v4f16", "c": "v4f32", "res": "v4f32"}

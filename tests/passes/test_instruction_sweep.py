@@ -18,7 +18,7 @@ from support import ROOT, tool
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.llvmir.writer import write_llvm
-from lanewise.passes.check_instructions import check_instructions
+from lanewise.passes.check.instructions import check_instructions
 from lanewise.target import make_target
 
 EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))

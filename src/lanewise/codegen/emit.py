@@ -11,7 +11,7 @@ from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.types import spell_types
-from lanewise.passes.math_to_rocdl import OCML_FUNCTIONS
+from lanewise.passes.lower.math_to_rocdl import OCML_FUNCTIONS
 
 
 def emit(module: Op, job: Job, format: str) -> Any:

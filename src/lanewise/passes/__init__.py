@@ -1,1 +1,1 @@
-"""Passes over the IR, one per file, and the pipeline from a kernel to `llvm` and `rocdl`."""
+"""Passes over the IR, grouped by job, and the pipeline from a kernel to `llvm` and `rocdl`."""

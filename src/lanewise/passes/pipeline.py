@@ -9,12 +9,12 @@ from lanewise.ir.attributes import StringAttr, integer
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Error, unexpected
 from lanewise.ir.garbage import collector_paused
-from lanewise.passes.check_instructions import check_instructions
-from lanewise.passes.check_types import check_types
-from lanewise.passes.check_values import check_global_sizes, check_lowered_types, check_value_sizes
-from lanewise.passes.exact.rewrite import rewrite_exactly
-from lanewise.passes.isolate_device_code import isolate_device_code, members, passed_through
-from lanewise.passes.lower_kernels import lower_kernels, spell_out_accesses
+from lanewise.passes.check.instructions import check_instructions
+from lanewise.passes.check.types import check_types
+from lanewise.passes.check.values import check_global_sizes, check_lowered_types, check_value_sizes
+from lanewise.passes.lower.kernels import lower_kernels, spell_out_accesses
+from lanewise.passes.numerics.rewrite import rewrite_exactly
+from lanewise.passes.transform.isolate_device_code import isolate_device_code, members, passed_through
 from lanewise.target import Target
 
 _CHIP, _WAVE = "lanewise.chip", "lanewise.wave"
@@ -56,7 +56,7 @@ def _record(module: Op, target: Target) -> None:
 
 
 def _mark_accesses(module: Op, target: Target) -> None:
-    from lanewise.passes.mark_accesses import mark_accesses
+    from lanewise.passes.check.mark_accesses import mark_accesses
 
     mark_accesses(module)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from lanewise.hardware.floats import FORMATS
 from lanewise.ir.core import Op
-from lanewise.passes.isolate_device_code import passed_through
+from lanewise.passes.transform.isolate_device_code import passed_through
 from lanewise.simulator.graph import Node
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.reading.builder import Builder, Instruction, Refusal, rule

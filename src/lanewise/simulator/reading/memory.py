@@ -9,7 +9,7 @@ from lanewise.dialects.llvm.types import ArrayType, StructType
 from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Op, Value
 from lanewise.ir.types import Type
-from lanewise.passes.mark_accesses import ARRAY_NAME, CHECK_FUNCTIONS
+from lanewise.passes.check.mark_accesses import ARRAY_NAME, CHECK_FUNCTIONS
 from lanewise.simulator import atomics
 from lanewise.simulator.accesses import Access, Bounds, points_into
 from lanewise.simulator.graph import I1, I8, I32, I64, SCALAR_SIZES, Call, Node, const

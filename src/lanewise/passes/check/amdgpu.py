@@ -1,0 +1,218 @@
+"""What an amdgpu op must satisfy on one chip and wave size, beyond what MLIR's lowering asks.
+
+Each of these faults would otherwise crash LLVM or give a wrong answer in silence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
+from lanewise.dialects.amdgpu.common import memory_space
+from lanewise.dialects.amdgpu.matrix import B_PERMUTATION
+from lanewise.dialects.llvm.layout import size_of
+from lanewise.hardware.chips import Feature
+from lanewise.hardware.lanes import DPP_CONTROLS
+from lanewise.hardware.matrix_forms import MatrixForm, form_of
+from lanewise.ir.attributes import IntegerAttr
+from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import listed
+from lanewise.ir.types import MemRefType, vector
+from lanewise.passes.lower.amdgpu.features import require
+from lanewise.passes.lower.amdgpu.matrix_selection import select_instruction
+from lanewise.target import Target
+
+Check = Callable[[Op, Target], None]
+_CHECKS: dict[str, Check] = {}
+MAX_BUFFER_BYTES = 2**32 - 1  # Offsets have 32 bits, even where the size has more.
+
+
+def check(op: Op, target: Target) -> None:
+    if check_op := _CHECKS.get(op.name):
+        check_op(op, target)
+
+
+def _checks(*mnemonics: str) -> Callable[[Check], Check]:
+    def register(check_op: Check) -> Check:
+        _CHECKS.update({f"amdgpu.{mnemonic}": check_op for mnemonic in mnemonics})
+        return check_op
+
+    return register
+
+
+def _check_range(op: Op, name: str, item: int | Value | None, least: int, most: int, where: str = "") -> None:
+    """An operand is checked if it is a constant."""
+    if isinstance(item, Value):
+        item = item.constant.value if isinstance(item.constant, IntegerAttr) else None
+    if item is not None and not least <= item <= most:
+        allowed = f"{least} to {most}" if most > least else f"only {least}"
+        raise op.error(f"has {name} = {item}, but takes {allowed}{where}")
+
+
+# Matrix instructions.
+
+
+def _form(op: Op, target: Target) -> MatrixForm:
+    form = form_of(select_instruction(op, target.chip).name, target.chip, target.wave)
+    assert form
+    return form
+
+
+@_checks("mfma")
+def _check_mfma(op: Op, target: Target) -> None:
+    form = _form(op, target)
+    limits, where = form.field_limits, f" in {form} on {target.chip}"
+    if not form.row.scale_block:
+        _check_range(op, "cbsz", op.cbsz, 0, limits["cbsz"], where)
+        if B_PERMUTATION.code(op.blgp) > limits["blgp"]:
+            raise op.error(f"cannot move B between lanes{where}", help="use blgp = none")
+
+
+@_checks("sparse_mfma")
+def _check_sparse_mfma(op: Op, target: Target) -> None:
+    form = _form(op, target)
+    where = f" in {form}"
+    _check_range(op, "cbsz", op.cbsz, 0, form.field_limits["cbsz"], where)
+    _check_range(op, "abid", op.abid, 0, form.field_limits["abid"] if op.cbsz else form.index_sets - 1, where)
+
+
+@_checks("scaled_mfma")
+def _check_scaled_mfma(op: Op, target: Target) -> None:
+    _check_fragment(op, _form(op, target), "C", op.dest_c)
+
+
+@_checks("wmma")
+def _check_wmma(op: Op, target: Target) -> None:
+    form = _form(op, target)
+    _check_fragment(op, form, "A", op.source_a)
+    _check_fragment(op, form, "C", op.dest_c)
+    if op.subword_offset and op.dest_c.type.element.bits != 16:
+        raise op.error(f"has a subwordOffset, but {op.dest_c.type.element} results fill whole registers")
+
+
+@_checks("scaled_wmma")
+def _check_scaled_wmma(op: Op, target: Target) -> None:
+    _form(op, target)
+
+
+def _check_fragment(op: Op, form: MatrixForm, matrix: str, fragment: Value) -> None:
+    def count_in(wave: int) -> int:
+        other: Any = form_of(form.row.name, form.chip, wave)
+        return getattr(other, matrix.lower()).items
+
+    if fragment.type.count != count_in(form.wave):
+        wanted = vector(count_in(form.wave), fragment.type.element)
+        fitting = [wave for wave in form.chip.waves if count_in(wave) == fragment.type.count]
+        raise op.error(
+            f"has {fragment.type} for {matrix}, which does not fit {form} on {form.chip} in wave{form.wave}",
+            help=f"use {wanted}" + (f", or wave={fitting[0]}" if fitting else ""),
+        )
+
+
+# Conversions. Their lowering refuses a type or an instruction that the chip lacks.
+
+
+@_checks("ext_packed_fp8")
+def _check_fp8_pair(op: Op, target: Target) -> None:
+    if op.result.type.shape:
+        _check_range(op, "index", op.index, 0, 1, ", as it counts pairs")
+
+
+@_checks("scaled_ext_packed", "packed_scaled_trunc")
+def _check_scaled_pair(op: Op, target: Target) -> None:
+    small = min(op.source.type.element, op.result.type.element, key=lambda element: element.bits)
+    _check_range(op, "index", op.index, 0, 16 // small.bits - 1, f", as it counts pairs of {small}")
+
+
+# Cross-lane ops.
+
+
+@_checks("dpp")
+def _check_dpp(op: Op, target: Target) -> None:
+    help = "only quad_perm and the shifts and mirrors of a row are on all chips; gpu.shuffle reaches any lane"
+    require(op, target.chip, DPP_CONTROLS[op.kind].needs, op.kind, help)
+    _check_range(op, "row_mask", op.row_mask, 0, 15, ", one bit a row")
+    _check_range(op, "bank_mask", op.bank_mask, 0, 15, ", one bit a bank")
+
+
+@_checks("swizzle_bitmode")
+def _check_swizzle(op: Op, target: Target) -> None:
+    for name in "and_mask", "or_mask", "xor_mask":
+        _check_range(op, name, getattr(op, name), 0, 31, ", as a swizzle stays within 32 lanes")
+
+
+@_checks("permlane_swap")
+def _check_permlane_swap(op: Op, target: Target) -> None:
+    needs = Feature.PERMLANE16_SWAP if op.row_length == 16 else Feature.PERMLANE32_SWAP
+    require(op, target.chip, needs, f"swaps of {op.row_length} lanes", "gpu.shuffle xor works on any chip")
+
+
+# Memory.
+
+
+def _check_buffer_size(op: Op, size: int | None) -> None:
+    if size is not None and size > MAX_BUFFER_BYTES:
+        raise op.error(
+            f"needs a buffer of {size} bytes, but 32-bit offsets reach at most {MAX_BUFFER_BYTES}",
+            help="take a memref.subview of less than 4 GiB first, or use memref.load and memref.store",
+        )
+
+
+def _buffer_bytes(memref: MemRefType, with_offset: bool = False) -> int | None:
+    """The least that the memref can need, whatever its dynamic sizes and strides are."""
+    if not memref.strides_and_offset or not memref.element.bits:
+        return None
+    strides, offset = memref.strides_and_offset
+    spans = [size * (stride or 0) for size, stride in zip(memref.shape, strides) if size]
+    extent = buffer_extent(memref) or max(spans, default=0)
+    return (extent + ((offset or 0) if with_offset else 0)) * size_of(memref.element)
+
+
+@_checks("fat_raw_buffer_cast")
+def _check_fat_buffer(op: Op, target: Target) -> None:
+    if memory_space(op.source.type) != "global":
+        raise op.error(f"needs a memref in global memory, but has {op.source.type}")
+    if not op.valid_bytes:
+        _check_buffer_size(op, _buffer_bytes(op.source.type, with_offset=not op.reset_offset))
+    elif (
+        isinstance(size := op.valid_bytes.constant, IntegerAttr) and size.value > target.chip.max_buffer_bytes
+    ):
+        _check_buffer_size(op, size.value)
+
+
+@_checks(*(name.removeprefix("amdgpu.") for name in RAW_BUFFER_OPS))
+def _check_raw_buffer(op: Op, target: Target) -> None:
+    _check_buffer_size(op, _buffer_bytes(op.memref.type))
+    type = op.value.type
+    if (type.element.bits or 8) % 8:
+        raise op.error(f"cannot address elements of {type.element}", help="view the memory as i8")
+    widths = (32, 64) if op.name == "amdgpu.raw_buffer_atomic_cmpswap" else (8, 16, 32, 64, 96, 128)
+    if type.bits not in widths:
+        raise op.error(f"cannot move {type} in one instruction", help=f"use {listed(widths, 'or')} bits")
+
+
+@_checks("memory_counter_wait")
+def _check_wait(op: Op, target: Target) -> None:
+    for name, count in op.counts.items():
+        _check_range(op, name, count, 0, 2**31 - 1)
+    if "tensor" in op.counts:
+        require(op, target.chip, Feature.TENSOR_DMA, "a counter of tensor transfers")
+
+
+@_checks("make_dma_descriptor", "make_gather_dma_descriptor")
+def _check_descriptor(op: Op, target: Target) -> None:
+    for keyword, bits in ("globalSize", 32), ("globalStride", 48), ("sharedSize", 16):
+        for item in op.index_list(keyword):
+            _check_range(op, f"a {keyword}", item, 0, 2**bits - 1)
+    _check_range(op, "padShared's amount", op.pad_amount, 1, 128)
+    _check_range(op, "padShared's interval", op.pad_interval, 2, 256)
+    _check_range(op, "iterate's count", op.iteration_count, 1, 256)
+    if (
+        op.pad_interval
+        and isinstance(known := op.pad_interval.constant, IntegerAttr)
+        and known.value.bit_count() > 1
+    ):
+        raise op.error(f"pads every {known.value} dwords, but takes only a power of two")
+    if op.global_increment and (op.name != "amdgpu.make_dma_descriptor" or len(op.global_static_sizes) > 3):
+        raise op.error("can iterate only over a plain tile of up to three dimensions")

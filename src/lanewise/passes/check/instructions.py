@@ -1,0 +1,139 @@
+"""The chip check on `llvm` and `rocdl`: what the chip cannot do is refused here, at its source line.
+
+LLVM would abort on it, or encode something else without a word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+
+from lanewise.dialects.llvm.intrinsic_call import stems
+from lanewise.dialects.llvm.layout import WORKGROUP, size_of
+from lanewise.dialects.rocdl.ops import names_by_intrinsic, signature_of
+from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip, spell_chips
+from lanewise.hardware.intrinsics import chips_with_intrinsic
+from lanewise.ir.attributes import IntegerAttr
+from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import UNKNOWN, CompileError
+from lanewise.passes.check.instruction_rules import Call, Refusal, check_call, check_dpp_control, lacking
+from lanewise.target import Target
+
+_AMDGCN = "llvm.amdgcn."
+
+
+def check_instructions(module: Op, target: Target, *, for_simulator: bool = False) -> None:
+    """Inline assembly is left to the simulator, which knows the little that other compilers emit."""
+    accepted: set[Call] = set()
+    symbols: dict[str, Op] = {}
+    mentions: dict[str, list[str]] = {}  # the symbols that each function or global refers to
+    current: list[str] = []
+    for op in module.walk():
+        name = op.name
+        try:
+            if name.startswith("rocdl."):
+                _check_once(_call_of_op(op), target, accepted)
+            elif name == "llvm.call_intrinsic" or (name == "llvm.call" and op.callee):
+                current.append(op.callee if name == "llvm.call" else op.intrin)
+                _check_named_call(op, current[-1], target, accepted)
+            elif name == "llvm.mlir.addressof":
+                current.append(op.global_name)
+            elif name in ("llvm.func", "llvm.mlir.global"):
+                symbols[op.sym_name] = op
+                current = mentions[op.sym_name] = []
+            elif name == "llvm.inline_asm" and not for_simulator:
+                help = "use the rocdl op or llvm.call_intrinsic for that instruction"
+                raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
+        except Refusal as refusal:
+            raise op.error(*refusal.args) from None
+    all_lds_fits = (
+        sum(size_of(array.global_type) for array in _in_lds(symbols.values())) <= target.chip.lds_bytes
+    )
+    for op in [op for op in symbols.values() if "rocdl.kernel" in op.attrs]:
+        _check_workgroup_size(op)
+        if not all_lds_fits:
+            _check_lds(op, [symbols[name] for name in _reachable(op.sym_name, mentions)], target.chip)
+
+
+def _check_once(call: Call, target: Target, accepted: set[Call]) -> None:
+    if call not in accepted:
+        check_call(call, target)
+        accepted.add(call)
+
+
+def _constant(value: Value) -> int | None:
+    if isinstance(attribute := value.constant, IntegerAttr):
+        return attribute.value & 1 if value.type.bits == 1 else attribute.value
+    return 0 if value.owner.name == "llvm.mlir.zero" else None
+
+
+def _call(name: str, op: Op) -> Call:
+    types, constants = tuple([value.type for value in op.operands]), tuple(map(_constant, op.operands))
+    return Call(name, types, constants, op.results[0].type if op.results else None)
+
+
+def _call_of_op(op: Op) -> Call:
+    """The call that a rocdl op stands for: its attributes take their places among its operands."""
+    call = _call(op.name.removeprefix("rocdl."), op)
+    if not op.intrinsic or not op.intrinsic.immediates:
+        return call
+    types, constants = list(call.types), list(call.constants)
+    for position, _ in op.intrinsic.immediates:
+        field = op.declaration.fields[signature_of(call.name).arguments[position].key]
+        types.insert(position, field.kind.type)
+        constants.insert(position, int(getattr(op, field.key)))
+    return call._replace(types=tuple(types), constants=tuple(constants))
+
+
+def _check_named_call(op: Op, callee: str, target: Target, accepted: set[Call]) -> None:
+    """An intrinsic that no table lists passes: every chip has it, or LLVM has never heard of it."""
+    if not callee.startswith(_AMDGCN):
+        return
+    for stem in stems(callee):
+        if name := names_by_intrinsic().get(stem):
+            return _check_once(_call(name, op), target, accepted)
+        name = stem.removeprefix(_AMDGCN)
+        if (chips := chips_with_intrinsic(name)) and target.chip not in chips:
+            raise lacking(target.chip, f"instruction for {name}", chips)
+        if name == "mov.dpp" and len(op.operands) > 1 and (control := _constant(op.operands[1])) is not None:
+            check_dpp_control(control, target.chip)
+
+
+def _reachable(start: str, mentions: dict[str, list[str]]) -> list[str]:
+    found, seen = [start], {start}
+    for name in found:
+        for other in mentions[name]:
+            if other in mentions and other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found
+
+
+def _check_workgroup_size(kernel: Op) -> None:
+    sizes = getattr(kernel.attrs.get("rocdl.reqd_work_group_size"), "value", None)
+    if (
+        isinstance(sizes, tuple)
+        and all(isinstance(size, int) for size in sizes)
+        and prod(sizes) > MAX_WORKGROUP_SIZE
+    ):
+        message = f"@{kernel.sym_name} asks for workgroups of {prod(sizes):,} threads"
+        raise CompileError(message, kernel.location, help=f"a workgroup has at most {MAX_WORKGROUP_SIZE:,}")
+
+
+def _in_lds(symbols: Iterable[Op]) -> list[Op]:
+    return [op for op in symbols if op.name == "llvm.mlir.global" and op.addr_space == WORKGROUP]
+
+
+def _check_lds(kernel: Op, reached: list[Op], chip: Chip) -> None:
+    """Padding is left out: it depends on the order that LLVM picks, which needs none for most kernels."""
+    arrays = _in_lds(reached)
+    total = sum(size_of(array.global_type) for array in arrays)
+    if total > chip.lds_bytes:
+        largest = max(arrays, key=lambda array: size_of(array.global_type))
+        roomier = spell_chips(other for other in CHIPS.values() if other.lds_bytes >= total)
+        raise CompileError(
+            f"@{kernel.sym_name} needs {total:,} bytes of LDS, but {chip} allows {chip.lds_bytes:,}",
+            kernel.location if largest.location is UNKNOWN else largest.location,
+            f"it would fit on {roomier}" if roomier else None,
+            "use smaller tiles, or let arrays that are not live together share one allocation",
+        )

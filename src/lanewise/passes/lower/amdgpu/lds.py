@@ -1,0 +1,86 @@
+"""Lowers barriers, waits, copies to LDS and transposed loads."""
+
+from __future__ import annotations
+
+from lanewise.dialects.amdgpu.lds import SCHEDULE_CLASSES
+from lanewise.dialects.llvm.attributes import MMRATag
+from lanewise.hardware.chips import Feature
+from lanewise.hardware.counters import SPLIT_COUNTER_MAX, encode_waitcnt
+from lanewise.hardware.lanes import TRANSPOSED_LOADS
+from lanewise.ir.core import Op, Value
+from lanewise.ir.rewrite import RuleSet
+from lanewise.ir.types import i32, vector
+from lanewise.passes.lower.amdgpu.features import require
+from lanewise.passes.lower.conversion.descriptor import Descriptor
+from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+
+rules = RuleSet()
+
+_ONLY_LDS = {"llvm.mmra": MMRATag("amdgpu-synchronize-as", "local")}
+_WORKGROUP_BARRIER = -1
+_BARE_BARRIER = ";;;WARNING: BREAKS DEBUG WATCHES\ns_barrier"  # tests of MLIR's output match this text
+_TRANSPOSED_READS = {
+    load.element_bits: name for name, load in TRANSPOSED_LOADS.items() if load.needs is Feature.DS_READ_TR
+}
+
+
+@rules.rule("amdgpu.lds_barrier")
+def lower_lds_barrier(op: Op, b: LlvmRewriter) -> Op:
+    b.llvm.fence(ordering="release", syncscope="workgroup", attrs=_ONLY_LDS)
+    if Feature.SPLIT_BARRIER in b.chip.has:
+        b.rocdl.s_barrier_signal(id=_WORKGROUP_BARRIER)
+        b.rocdl.s_barrier_wait(id=_WORKGROUP_BARRIER)
+    elif Feature.BACKOFF_BARRIER in b.chip.has or b.exact:
+        b.rocdl.s_barrier()
+    else:  # Assembly hides the barrier from LLVM, which on these chips would wait for global memory too.
+        b.llvm.inline_asm(asm_string=_BARE_BARRIER, constraints="", has_side_effects=True, asm_dialect="att")
+    return b.llvm.fence(ordering="acquire", syncscope="workgroup", attrs=_ONLY_LDS)
+
+
+@rules.rule("amdgpu.sched_barrier")
+def lower_sched_barrier(op: Op, b: LlvmRewriter) -> Op:
+    return b.rocdl.sched_barrier(mask=SCHEDULE_CLASSES.code(op.opts))
+
+
+@rules.rule("amdgpu.memory_counter_wait")
+def lower_counter_wait(op: Op, b: LlvmRewriter) -> tuple[()]:
+    counts = op.counts
+    if Feature.SPLIT_COUNTERS in b.chip.has:
+        for name in "ds", "load", "store", "exp", "tensor":
+            if name in counts:
+                count = min(counts[name], SPLIT_COUNTER_MAX) if b.exact else counts[name]
+                b.op(f"rocdl.s.wait.{name}cnt", count=count)
+        return ()
+    if "tensor" in counts:
+        require(op, b.chip, Feature.TENSOR_DMA, "a counter of tensor transfers")
+    if b.exact and "store" in counts and Feature.WAITCNT_GFX9 not in b.chip.has:
+        # gfx10 and gfx11 count stores apart, and only a fence makes LLVM wait on that counter.
+        b.llvm.fence(ordering="release", syncscope="agent")
+        del counts["store"]
+    fields = {field: counts[name] for field, name in (("exp", "exp"), ("lgkm", "ds")) if name in counts}
+    if shared := [counts[name] for name in ("load", "store") if name in counts]:
+        fields["vm"] = min(shared) if b.exact else sum(shared)  # A bound on the sum bounds neither part.
+    b.rocdl.s_waitcnt(bitfield=encode_waitcnt(b.chip, fields))
+    return ()
+
+
+@rules.rule("amdgpu.gather_to_lds")
+def lower_gather_to_lds(op: Op, b: LlvmRewriter) -> Op:
+    size = op.transfer_type.bits // 8
+    require(op, b.chip, Feature.LOAD_TO_LDS, "loads straight to LDS", "use vector.load and vector.store")
+    if size > 4:
+        require(op, b.chip, Feature.LOAD_TO_LDS_WIDE, f"{size}-byte loads to LDS", "copy 4 bytes at a time")
+    source = Descriptor(b, op.src).element_pointer(op.src_indices)
+    destination = Descriptor(b, op.dst).element_pointer(op.dst_indices)
+    return b.rocdl.load_to_lds(source, destination, size=size, offset=0, aux=0)
+
+
+@rules.rule("amdgpu.transpose_load")
+def lower_transpose_load(op: Op, b: LlvmRewriter) -> Value:
+    require(op, b.chip, Feature.DS_READ_TR, "the ds_read_tr instructions")
+    if (op.src.type.element.bits or 8) < 8:
+        raise op.error(f"cannot address the {op.src.type.element} elements of a memref", help="view it as i8")
+    type = b.convert(op.result.type)
+    loaded = type if type.element.bits == 16 else vector(type.bits // 32, i32)
+    pointer = Descriptor(b, op.src).element_pointer(op.src_indices)
+    return b.bitcast(b.op(f"rocdl.{_TRANSPOSED_READS[type.element.bits]}", pointer, type=loaded), type)

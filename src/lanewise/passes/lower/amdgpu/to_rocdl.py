@@ -1,0 +1,14 @@
+"""convert-amdgpu-to-rocdl: each amdgpu op becomes the rocdl op that the chip has for it."""
+
+from __future__ import annotations
+
+from lanewise.ir.core import Op
+from lanewise.passes.lower.amdgpu import buffers, conversions, cross_lane, lds, matrix, tensor_dma
+from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+from lanewise.target import chipset_option
+
+rules = buffers.rules | conversions.rules | cross_lane.rules | lds.rules | matrix.rules | tensor_dma.rules
+
+
+def run(op: Op, *, chipset: str = "gfx000") -> None:
+    LlvmRewriter(rules, chip=chipset_option(chipset)).run(op)

@@ -1,0 +1,165 @@
+"""Lowers the arith dialect to the llvm dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from lanewise.ir.attributes import DenseElementsAttr, dense_codes
+from lanewise.ir.core import Op, Value
+from lanewise.ir.dialect import op_class
+from lanewise.ir.rewrite import RuleSet
+from lanewise.ir.types import IntegerType, TensorType
+from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+from lanewise.passes.lower.conversion.types import in_llvm_elements, is_small_float
+
+rules = RuleSet()
+
+# Ops that differ from LLVM's only in name.
+_TWINS = {
+    **{f"{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "trunc")},
+    **{f"{name}f": f"f{name}" for name in ("add", "sub", "mul", "div", "rem", "neg")},
+    **{f"{name}{sign}i": sign + name for name in ("div", "rem") for sign in "su"},
+    **{f"{name}{sign}i": f"intr.{sign}{name}" for name in ("max", "min") for sign in "su"},
+    **{f"{name}f": f"intr.{name}" for name in ("maximum", "minimum", "maxnum", "minnum")},
+    **{name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
+    **{"shrsi": "ashr", "shrui": "lshr", "extsi": "sext", "extui": "zext"},
+    **{"extf": "fpext", "truncf": "fptrunc", "cmpi": "icmp", "cmpf": "fcmp"},
+}
+_FLAGS = {"overflowFlags": "overflow_flags", "fastmath": "fastmath_flags", "isExact": "is_exact"}
+_FLOAT_CONSTANT_PREDICATES = {"true": "_true", "false": "_false"}
+
+
+def run(op: Op, *, index_bitwidth: int = 0) -> None:
+    LlvmRewriter(rules, index_bits=index_bitwidth).run(op)
+
+
+def build_lowered(b: LlvmRewriter, name: str, *operands: Value, **fields: Any) -> Value:
+    """What an arith op lowers to, for passes that must leave the program's own arith ops alone."""
+    op = op_class(name).build(*operands, location=b.location, **fields)
+    return rules.by_name[name][0](op, b)  # type: ignore[return-value]
+
+
+def _carried_fields(op: Op, twin: type[Op]) -> dict[str, Any]:
+    fields = {
+        key: getattr(op, "fastmath" if name == "fastmath" else key)
+        for name, key in _FLAGS.items()
+        if name in op.attrs and key in twin.declaration.fields
+    }
+    if "predicate" in op.declaration.fields:
+        fields["predicate"] = _FLOAT_CONSTANT_PREDICATES.get(op.predicate, op.predicate)
+    return fields
+
+
+def _lower_twin(name: str, op: Op, b: LlvmRewriter) -> Value | None:
+    type = op.results[0].type
+    if is_small_float(type) or is_small_float(op.operands[0].type) or "roundingmode" in op.attrs:
+        return None  # LLVM has no such arithmetic.
+    twin = op_class(name)
+    fields = _carried_fields(op, twin) if op.attrs else {}
+    if len(type.shape) < 2:
+        return b.create(twin, *b.all_lowered(op.operands), type=b.types[type], **fields)
+    return b.map_rows(
+        lambda row_type, *rows: b.create(twin, *rows, type=row_type, **fields),
+        type,
+        *b.all_lowered(op.operands),
+    )
+
+
+for _name, _twin in _TWINS.items():
+    rules.add(f"arith.{_name}", partial(_lower_twin, f"llvm.{_twin}"))
+
+
+@rules.rule("arith.truncf")
+def lower_rounding_truncation(op: Op, b: LlvmRewriter) -> Value | None:
+    if op.roundingmode != "to_nearest_even" or is_small_float(op.result.type):
+        return None
+    return b.arith.truncf(op.input, type=op.result.type)
+
+
+@rules.rule("arith.constant")
+def lower_constant(op: Op, b: LlvmRewriter) -> Value | None:
+    value, type = op.attrs["value"], op.results[0].type
+    if isinstance(type, TensorType):
+        return None
+    if not b.exact or value.type is (row_type := b.row_type(type)):
+        return b.literal(value, b.types[type])
+    # Constants that are already in their LLVM types, row by row, can be shared.
+    retyped = in_llvm_elements(value, b.types[type.element])
+    if not isinstance(retyped, DenseElementsAttr):
+        return b.literal(retyped, row_type)
+    codes, length = retyped.all_codes, row_type.count
+    rows = [dense_codes(codes[start : start + length], row_type) for start in range(0, len(codes), length)]
+    return b.from_rows([b.literal(row, row_type) for row in rows], type)
+
+
+@rules.rule("arith.bitcast")
+def lower_bitcast(op: Op, b: LlvmRewriter) -> Value:
+    return b.map_rows(lambda type, row: b.bitcast(row, type), op.result.type, b.lowered(op.input))
+
+
+@rules.rule("arith.index_cast", "arith.index_castui")
+def lower_index_cast(op: Op, b: LlvmRewriter) -> Value:
+    signed = op.name == "arith.index_cast"
+    return b.map_rows(lambda type, row: b.resize(row, type, signed), op.result.type, b.lowered(op.input))
+
+
+@rules.rule("arith.select")
+def lower_select(op: Op, b: LlvmRewriter) -> Value:
+    condition, *choices = b.all_lowered(op.operands)
+    type = op.result.type
+    if op.condition.type.rank:
+        return b.map_rows(lambda _, *rows: b.llvm.select(*rows), type, condition, *choices)
+    if type.bits:
+        return b.map_rows(lambda _, *rows: b.llvm.select(condition, *rows), type, *choices)
+    return b.llvm.select(condition, *choices)
+
+
+def _expansion(*names: str) -> Callable[[Callable[..., tuple[Value, ...]]], None]:
+    """Registers `build(name, b, lhs, rhs)`, which gives all results of an op for one row of its operands."""
+
+    def register(build: Callable[..., tuple[Value, ...]]) -> None:
+        @rules.rule(*names)
+        def lower(op: Op, b: LlvmRewriter) -> list[Value]:
+            pairs = zip(*[b.rows(b.lowered(operand), operand.type) for operand in op.operands])
+            outcomes = zip(*[build(op.name, b, lhs, rhs) for lhs, rhs in pairs])
+            return [b.from_rows(rows, result.type) for rows, result in zip(outcomes, op.results)]
+
+    return register
+
+
+@_expansion("arith.ceildivsi", "arith.floordivsi")
+def _round_signed_quotient(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value]:
+    up, zero = name == "arith.ceildivsi", b.number(0, lhs.type)
+    quotient = b.llvm.sdiv(lhs, rhs)
+    inexact = b.llvm.icmp(lhs, b.llvm.mul(quotient, rhs), predicate="ne")
+    signs = [b.llvm.icmp(operand, zero, predicate="slt") for operand in (lhs, rhs)]
+    went_the_other_way = b.llvm.and_(inexact, b.llvm.icmp(*signs, predicate="eq" if up else "ne"))
+    stepped = b.llvm.add(quotient, b.number(1 if up else -1, lhs.type))
+    return (b.llvm.select(went_the_other_way, stepped, quotient),)
+
+
+@_expansion("arith.ceildivui")
+def _round_unsigned_quotient(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value]:
+    zero, one = b.number(0, lhs.type), b.number(1, lhs.type)
+    is_zero = b.llvm.icmp(lhs, zero, predicate="eq")
+    return (b.llvm.select(is_zero, zero, b.llvm.add(b.llvm.udiv(b.llvm.sub(lhs, one), rhs), one)),)
+
+
+@_expansion("arith.addui_extended")
+def _add_with_carry(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value, Value]:
+    if b.exact:  # LLVM finds the carry in this form too, and it needs no struct.
+        total = b.llvm.add(lhs, rhs)
+        return total, b.llvm.icmp(total, lhs, predicate="ult")
+    both = b.llvm.intr_uadd_with_overflow(lhs, rhs)
+    return b.member(both, 0), b.member(both, 1)
+
+
+@_expansion("arith.mulsi_extended", "arith.mului_extended")
+def _multiply_wide(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value, Value]:
+    type, bits = lhs.type, lhs.type.element.bits
+    wide = type.with_element(IntegerType(2 * bits))
+    product = b.llvm.mul(*[b.resize(factor, wide, name == "arith.mulsi_extended") for factor in (lhs, rhs)])
+    low = b.resize(product, type)
+    return low, b.resize(b.llvm.lshr(product, b.number(bits, wide)), type)

@@ -1,0 +1,85 @@
+"""Takes device code all the way to llvm and rocdl ops, with the rules of all named passes in one walk."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.dialects.llvm.layout import DATA_LAYOUT
+from lanewise.ir.attributes import StringAttr
+from lanewise.ir.cfg import reverse_postorder
+from lanewise.ir.core import Op, Value
+from lanewise.ir.effects import remove_dead_ops
+from lanewise.ir.rewrite import CAST, RuleSet
+from lanewise.ir.types import spell_types
+from lanewise.passes.lower import affine as lower_affine
+from lanewise.passes.lower import scf_to_cf
+from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
+from lanewise.passes.lower.gpu.to_rocdl import gather_rules
+from lanewise.passes.lower.memref import device_memory, expand_strided_metadata
+from lanewise.passes.lower.vector import buffer_gathers, masking, odd_lengths, odd_widths
+from lanewise.passes.transform import reconcile_unrealized_casts
+from lanewise.target import Target
+
+_shortcuts = RuleSet()
+_LOWEST = ("llvm.", "rocdl.")
+
+
+@_shortcuts.rule("llvm.extractvalue")
+def use_known_member(op: Op, b: KernelRewriter) -> Value | None:
+    return b.known_member(op.operands[0], op.attrs["position"].value)
+
+
+@_shortcuts.rule(CAST)
+def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
+    values = b.all_lowered(op.operands)
+    fits = [value.type for value in values] == [b.types[result.type] for result in op.results]
+    return values if fits else None
+
+
+_ACCESS_RULES = lower_affine.access_rules | masking.rules
+_RULES = (
+    reconcile_unrealized_casts.rules
+    | _shortcuts
+    | device_memory.rules
+    | buffer_gathers.rules
+    | odd_lengths.rules
+    | expand_strided_metadata.rules
+    | lower_affine.rules
+    | scf_to_cf.rules
+    | gather_rules("HIP")
+)
+
+
+def spell_out_accesses(module: Op, target: Target) -> None:
+    """Give each access its indices and its mask as operands, which is where later steps look for them."""
+    if any(op.name in _ACCESS_RULES.by_name for op in module.walk()):
+        KernelRewriter(_ACCESS_RULES, target).run(module)
+
+
+def lower_kernels(module: Op, target: Target) -> None:
+    """`module` holds one gpu.module."""
+    (device,) = module.regions[0].entry.ops
+    ops = list(device.walk())
+    for region in [region for op in ops for region in op.regions if len(region.blocks) > 1]:
+        reached = set(reverse_postorder(region))  # No branch would convert the arguments of the others.
+        region.blocks = [block for block in region.blocks if block in reached]
+    device_memory.mark_carried_allocations(ops)
+    device.attrs["llvm.data_layout"] = StringAttr(DATA_LAYOUT)
+    (rewriter := KernelRewriter(_RULES, target)).run(device)
+    remove_dead_ops(device)
+    if any(map(odd_widths.is_odd, rewriter.types.values())):
+        odd_widths.remove_odd_vectors(device, target)
+    _refuse_leftovers(device)
+
+
+def _refuse_leftovers(device: Op) -> None:
+    left = [op for op in device.walk() if not op.name.startswith(_LOWEST)][1:]
+    if left:
+        # A cast is only the trace of another op, if there is one.
+        op = next((op for op in left if op.name != CAST), left[0])
+        types = [spell_types(value.type for value in values) for values in (op.operands, op.results)]
+        raise op.error(
+            "cannot be lowered for a kernel"
+            + (" with the types ({}) -> ({})".format(*types) if any(types) else ""),
+            help="Lanewise's page on lowering lists what a kernel may use",
+        )

@@ -1,0 +1,134 @@
+"""Loads, stores, atomics and copies of single elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from lanewise.dialects.llvm.layout import PRIVATE, size_of
+from lanewise.ir.core import Block, Op, Value
+from lanewise.ir.rewrite import RuleSet
+from lanewise.ir.types import IntegerType, MemRefType, row_major_strides
+from lanewise.passes.lower.combiners import atomic_operation
+from lanewise.passes.lower.conversion.descriptor import Descriptor, dense_strides, times
+from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+from lanewise.passes.lower.conversion.types import address_space, is_small_float
+
+rules = RuleSet()
+
+_ATOMIC_WIDTHS = (8, 16, 32, 64)
+_ATOMIC_OPERATIONS = {
+    **{"addf": "fadd", "addi": "add", "assign": "xchg", "andi": "_and", "ori": "_or", "xori": "_xor"},
+    **{"maxs": "max", "mins": "min", "maxu": "umax", "minu": "umin"},
+    **{"maximumf": "fmaximum", "minimumf": "fminimum", "maxnumf": "fmax", "minnumf": "fmin"},
+}
+
+
+def _address(op: Op, b: LlvmRewriter) -> Value:
+    """MLIR promises LLVM that nothing wraps, which is untrue of negative strides and of buffers."""
+    memref = Descriptor(b, op.memref)
+    flags: tuple[str, ...] = ("inbounds", "nuw")
+    if b.exact and address_space(memref.type) > PRIVATE:
+        flags = ()
+    elif b.exact and memref.type.layout and any(step is None or step < 0 for step in memref.static_strides):
+        flags = ("inbounds",)
+    return memref.element_pointer(op.indices, flags)
+
+
+def _hints(op: Op) -> dict:
+    return {"nontemporal": bool(op.nontemporal), "alignment": op.alignment} if op.attrs else {}
+
+
+@rules.rule("memref.load")
+def lower_load(op: Op, b: LlvmRewriter) -> Value:
+    type = b.types[op.result.type]
+    return b.resize(
+        b.llvm.load(_address(op, b), type=b.stored_type(op.memref.type, type), **_hints(op)), type
+    )
+
+
+@rules.rule("memref.store")
+def lower_store(op: Op, b: LlvmRewriter) -> Op:
+    value = b.lowered(op.value)
+    stored = b.resize(value, b.stored_type(op.memref.type, value.type))
+    return b.llvm.store(stored, _address(op, b), **_hints(op))
+
+
+@rules.rule("memref.prefetch")
+def lower_prefetch(op: Op, b: LlvmRewriter) -> Op | tuple[()]:
+    if b.exact:
+        return ()
+    address = Descriptor(b, op.memref).element_pointer(op.indices)
+    return b.llvm.intr_prefetch(address, rw=int(op.is_write), hint=op.locality, cache=int(op.is_data))
+
+
+def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -> Value:
+    """Try compare-and-swap until no other thread came between. Gives the value from before."""
+    address, type = Descriptor(b, op.memref).element_pointer(op.indices), b.types[op.result.type]
+    bits = IntegerType(type.bits)
+    word = b.stored_type(op.memref.type, bits)
+    if word.bits not in _ATOMIC_WIDTHS:
+        raise op.error(f"cannot update {op.result.type} in one step", help="use 8, 16, 32 or 64 bits")
+    loop, after = Block([word]), Block()
+    atomically = {"ordering": "monotonic", "alignment": size_of(word)} if b.exact else {}
+    b.jump(loop, b.llvm.load(address, type=word, **atomically))
+    expected = b.start(loop).args[0]
+    old = b.bitcast(b.resize(expected, bits), type)
+    new = b.resize(b.bitcast(update(old), bits), word)
+    outcome = b.llvm.cmpxchg(address, expected, new, success_ordering="acq_rel", failure_ordering="monotonic")
+    found, swapped = b.member(outcome, 0), b.member(outcome, 1)
+    b.branch(swapped, after, loop, (), [found])
+    b.start(after)
+    return old
+
+
+@rules.rule("memref.atomic_rmw")
+def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
+    value, kind = b.lowered(op.value), op.kind
+    if is_small_float(op.value.type) and kind != "assign":
+        return None
+    if value.type.bits not in _ATOMIC_WIDTHS or kind not in _ATOMIC_OPERATIONS:
+        name = atomic_operation(kind)
+        return _update_in_loop(op, b, lambda old: value if kind == "assign" else b.op(name, old, value))
+    address = Descriptor(b, op.memref).element_pointer(op.indices)
+    return b.llvm.atomicrmw(address, value, bin_op=_ATOMIC_OPERATIONS[kind], ordering="acq_rel")
+
+
+@rules.rule("memref.generic_atomic_rmw")
+def lower_generic_atomic(op: Op, b: LlvmRewriter) -> Value:
+    def update(old: Value) -> Value:
+        *body, last = op.body.entry.ops
+        b.replace(op.body.entry.args[0], old)
+        for inner in body:
+            b.insert(inner)
+        return b.lowered(last.operands[0])
+
+    return _update_in_loop(op, b, update)
+
+
+def _is_dense(type: MemRefType) -> bool:
+    strides, _ = type.strides_and_offset or (None, None)
+    return not type.layout or (type.is_static and strides == row_major_strides(type.shape))
+
+
+def _loops(stack: ExitStack, b: LlvmRewriter, sizes: Sequence[int | Value]) -> list[Value]:
+    return [stack.enter_context(b.counting_to(b.as_index(size))) for size in sizes]
+
+
+@rules.rule("memref.copy")
+def lower_copy(op: Op, b: LlvmRewriter) -> tuple[()] | None:
+    if not all(isinstance(operand.type, MemRefType) for operand in op.operands):
+        return None
+    source, target = Descriptor(b, op.source), Descriptor(b, op.target)
+    if _is_dense(source.type) and _is_dense(target.type) and not b.exact:
+        size = b.as_index(times(b, dense_strides(b, source.sizes())[1], size_of(source.element_type)))
+        start = source.buffer_pointer()
+        b.llvm.intr_memcpy(target.buffer_pointer(), start, size, is_volatile=False)
+        return ()
+    with ExitStack() as stack:
+        indices = _loops(stack, b, source.sizes())
+        element = b.llvm.load(
+            source.element_pointer(indices), type=b.stored_type(source.type, source.element_type)
+        )
+        b.llvm.store(element, target.element_pointer(indices))
+    return ()

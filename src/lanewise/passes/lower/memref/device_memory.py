@@ -1,0 +1,86 @@
+"""`memref.alloc` in a kernel, which has no heap: workgroup memory becomes LDS, and private memory stack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.dialects.llvm.layout import PRIVATE, WORKGROUP
+from lanewise.dialects.llvm.types import ArrayType
+from lanewise.dialects.scf import LOOPS
+from lanewise.ir.attributes import UNIT
+from lanewise.ir.core import Op, Value
+from lanewise.ir.rewrite import RuleSet
+from lanewise.ir.types import MemRefType
+from lanewise.passes.lower.conversion.descriptor import describe_buffer, extent_of
+from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+from lanewise.passes.lower.conversion.types import LDS_ALIGNMENT, address_space
+from lanewise.passes.lower.memref.storage import OUTLIVES_ROUND, lower_alloca
+
+rules = RuleSet()
+
+
+def mark_carried_allocations(ops: Sequence[Op]) -> None:
+    """One buffer serves all rounds of a loop, unless the loop may carry it from one round to the next."""
+    allocations = [op for op in ops if op.name in ("memref.alloc", "memref.alloca") and _is_in_loop(op)]
+    if allocations:
+        passed = [value.type for op in ops if _may_close_loop(op) for value in op.operands]
+        spaces = {type.space for type in passed if isinstance(type, MemRefType)}
+        for op in allocations:
+            if op.result.type.space in spaces:
+                op.attrs[OUTLIVES_ROUND] = UNIT
+
+
+def _may_close_loop(op: Op) -> bool:
+    return op.terminator and bool(op.successors or op.parent_op.name in LOOPS)
+
+
+def _is_in_loop(op: Op) -> bool:
+    while not op.isolated:
+        if op.name in LOOPS or op.parent is not op.parent.parent.entry:
+            return True
+        op = op.parent_op
+    return False
+
+
+@rules.rule("memref.alloc", "memref.alloca")
+def lower_allocation(op: Op, b: LlvmRewriter) -> Value:
+    type = op.result.type
+    space = address_space(type)
+    if space == WORKGROUP:
+        return _allocate_lds(op, b)
+    if space == PRIVATE or (op.name == "memref.alloca" and not space):
+        return lower_alloca(op, b)
+    raise op.error(
+        f"cannot allocate {type}: a kernel has no heap",
+        help="pass the array as an argument, allocate it in #gpu.address_space<workgroup>, or use memref.alloca",
+    )
+
+
+def _allocate_lds(op: Op, b: LlvmRewriter) -> Value:
+    type = op.result.type
+    if not type.is_static:
+        raise op.error(
+            "needs static sizes in workgroup memory",
+            help="for a size that the launch decides, take a memref.view of gpu.dynamic_shared_memory",
+        )
+    if OUTLIVES_ROUND in op.attrs:
+        raise op.error(
+            "is in a loop that carries workgroup memrefs, but LDS is laid out once",
+            help="allocate each buffer before the loop",
+        )
+    contents = ArrayType(extent_of(b, type), b.types[type.element])
+    address = b.new_global("__lds_", contents, WORKGROUP, alignment=max(op.alignment or 0, LDS_ALIGNMENT))
+    return describe_buffer(b, type, address)
+
+
+@rules.rule("memref.global")
+def refuse_filled_lds(op: Op, b: LlvmRewriter) -> None:
+    if address_space(op.global_type) == WORKGROUP and op.initial_value not in (None, UNIT):
+        raise op.error("cannot give workgroup memory an initial value", help="store the values in the kernel")
+
+
+@rules.rule("memref.dealloc")
+def drop_deallocation(op: Op, b: LlvmRewriter) -> tuple[()]:
+    if address_space(op.memref.type) not in (WORKGROUP, PRIVATE):
+        raise op.error(f"cannot free {op.memref.type}: a kernel has no heap", help="free it on the host")
+    return ()

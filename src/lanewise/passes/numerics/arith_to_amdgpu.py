@@ -1,0 +1,110 @@
+"""convert-arith-to-amdgpu: the chip's packed conversions for arith's, chosen as MLIR 22 chooses them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from lanewise.dialects.builtin import f16, f32
+from lanewise.hardware.chips import Chip
+from lanewise.ir.core import Op, Value
+from lanewise.ir.rewrite import Rewriter, RuleSet
+from lanewise.ir.types import VectorType, vector
+from lanewise.passes.numerics import packed_floats
+from lanewise.passes.numerics.packed_floats import as_float, has_fp8, has_scaled
+from lanewise.passes.numerics.vector_pieces import block_of, element, flattened, piece, reshaped, with_part
+from lanewise.passes.transform.folding.arith import merge_casts
+from lanewise.passes.transform.folding.greedy import rewrite_greedily
+from lanewise.target import chipset_option
+
+rules, rules_ahead = RuleSet(), RuleSet()
+rules_ahead.add("arith.truncf", merge_casts)
+
+
+class Options(NamedTuple):
+    chip: Chip
+    saturate: bool
+    pack_f16: bool
+
+
+def run(
+    op: Op,
+    *,
+    chipset: str = "gfx000",
+    saturate_fp8_truncf: bool = False,
+    allow_packed_f16_round_to_zero: bool = False,
+) -> None:
+    options = Options(chipset_option(chipset), saturate_fp8_truncf, allow_packed_f16_round_to_zero)
+    rewrite_greedily(op, rules, options, ahead=rules_ahead)
+
+
+@rules.rule("arith.extf")
+def extend_fp8(op: Op, b: Rewriter) -> Value | None:
+    if not has_fp8(b.context.chip, op.input.type):
+        return None
+    return packed_floats.extend_fp8(b, op.input, op.result.type.element)
+
+
+@rules.rule("arith.truncf")
+def truncate_to_fp8(op: Op, b: Rewriter) -> Value | None:
+    small = op.result.type.element
+    if op.roundingmode or not has_fp8(b.context.chip, small):
+        return None
+    source = packed_floats.clamp_finite(b, op.input, small) if b.context.saturate else op.input
+    return packed_floats.truncate_to_fp8(b, source, small)
+
+
+@rules.rule("arith.truncf")
+def truncate_to_f16_pairs(op: Op, b: Rewriter) -> Value | None:
+    type, pair_type = op.result.type, vector(2, f16)
+    if not b.context.pack_f16 or op.input.type.element is not f32 or type.element is not f16:
+        return None
+    if not isinstance(type, VectorType):
+        return element(b, b.rocdl.cvt_pkrtz(op.input, b.llvm.mlir_poison(type=f32), type=pair_type), 0)
+    result, row = b.constant(0, vector(type.count, f16)), flattened(b, op.input)
+    for start in range(0, type.count, 2):
+        first = element(b, row, start)
+        second = element(b, row, start + 1) if start + 1 < type.count else b.llvm.mlir_poison(type=f32)
+        pair = b.rocdl.cvt_pkrtz(first, second, type=pair_type)
+        result = with_part(b, result, piece(b, pair, 0, type.count - start), start)
+    return reshaped(b, result, type)
+
+
+def _block_shape(scale: Value) -> Sequence[int]:
+    """The shape of the blocks that MLIR takes to share a scale.
+
+    It lines up the shape before the broadcast with the leading dimensions, though a broadcast adds those.
+    `compile` follows each element instead (exact/scaling.py).
+    """
+    origin = scale
+    while origin.owner.name in ("vector.shape_cast", "vector.broadcast"):
+        step, origin = origin.owner.name, origin.owner.source
+        if step == "vector.broadcast":
+            break
+    else:
+        return [1] * scale.type.rank
+    shape = scale.type.shape
+    counts = (*origin.type.shape, *[1] * len(shape))
+    if origin.type.rank > len(shape) or any(size % count for size, count in zip(shape, counts)):
+        return [1] * len(shape)
+    return [size // count for size, count in zip(shape, counts)]
+
+
+@rules_ahead.rule("arith.scaling_extf", "arith.scaling_truncf")
+def convert_scaled(op: Op, b: Rewriter) -> Value | None:
+    source, type, widening = op.input, op.result.type, op.name == "arith.scaling_extf"
+    small, wide = (source.type, type) if widening else (type, source.type)
+    if not has_scaled(b.context.chip, small, wide):
+        return None
+    convert = packed_floats.extend_scaled if widening else packed_floats.truncate_scaled
+    scales = as_float(b, op.scale, f32)
+    if not type.rank:
+        scale = reshaped(b, scales, f32)
+        return reshaped(b, convert(b, flattened(b, source), scale, type.element), type)
+    result, sizes = b.constant(0, type), _block_shape(op.scale)
+    for offsets in product(*(range(0, whole, size) for whole, size in zip(type.shape, sizes))):
+        row = flattened(b, block_of(b, source, offsets, sizes))
+        converted = convert(b, row, element(b, scales, *offsets), type.element)
+        result = with_part(b, result, reshaped(b, converted, vector(sizes, type.element)), *offsets)
+    return result
