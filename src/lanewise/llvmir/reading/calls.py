@@ -8,11 +8,11 @@ from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.types import FuncType, ptr
-from lanewise.ir.attributes import FALSE, Attribute, IntegerAttr
+from lanewise.ir.attributes import Attribute, IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.dialect import find_op
-from lanewise.ir.types import Type, i1, i64
+from lanewise.ir.types import Type, i64
 from lanewise.llvmir.instructions import SIZE_FUNCTIONS
 from lanewise.llvmir.reading.attributes import (
     CONVENTIONS,
@@ -20,8 +20,8 @@ from lanewise.llvmir.reading.attributes import (
     read_function_attributes,
     read_parameter_attributes,
 )
-from lanewise.llvmir.reading.constants import Operand
 from lanewise.llvmir.reading.instructions import flag_fields
+from lanewise.llvmir.reading.newer import CallArgument, as_in_llvm_22
 
 if TYPE_CHECKING:
     from lanewise.llvmir.reading.body import BodyReader
@@ -32,17 +32,11 @@ _EXTENTS = {function: extent for extent, function in SIZE_FUNCTIONS.items()}
 _ASM_WORDS = ("sideeffect", "alignstack", "inteldialect")
 
 
-class _Argument(NamedTuple):
-    operand: Operand
-    type: Type
-    attrs: dict[str, Any]
-
-
 class _Site(NamedTuple):
     flags: list[str]
     results: tuple[Type, ...]
     result_attrs: dict[str, Attribute]
-    arguments: list[_Argument]
+    arguments: list[CallArgument]
 
 
 def read_call(r: BodyReader, first_word: str) -> Op | None:
@@ -100,14 +94,14 @@ def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
     return (CallIntrinsic, {"intrin": name}, []) if name.startswith("llvm.") else (Call, {"callee": name}, [])
 
 
-def _argument(r: BodyReader) -> _Argument:
+def _argument(r: BodyReader) -> CallArgument:
     if r.cursor.peek() == "metadata":
         raise r.cursor.error("Lanewise has no op for an intrinsic that takes metadata as an argument")
     type, attrs = r.cursor.type(), read_parameter_attributes(r.cursor)
-    return _Argument(r.operand(type), type, attrs)
+    return CallArgument(r.operand(type), type, attrs)
 
 
-def _values(r: BodyReader, arguments: list[_Argument]) -> list[Value]:
+def _values(r: BodyReader, arguments: list[CallArgument]) -> list[Value]:
     return [r.constants.value(operand, type) for operand, type, _ in arguments]
 
 
@@ -119,7 +113,7 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
     cls = _intrinsic_class(name) if name.startswith("llvm.") else None
     if cls is None:
         return None
-    arguments, attrs = dict(enumerate(_as_in_llvm_22(cls, site.arguments))), {}
+    arguments, attrs = dict(enumerate(as_in_llvm_22(r, cls.intrinsic, site.arguments))), {}
     for position, key in cls.intrinsic.immediates:
         if position not in arguments or not isinstance(arguments[position].operand, IntegerAttr):
             return None
@@ -128,16 +122,6 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
         alignment = arguments[cls.aligned].attrs.get("llvm.align")
         attrs["alignment"] = cls.declaration.fields["alignment"].wrap(alignment.value if alignment else 1)
     return _fitted(r, cls, _values(r, list(arguments.values())), site, attrs)
-
-
-def _as_in_llvm_22(cls: Any, arguments: list[_Argument]) -> list[_Argument]:
-    """Later versions dropped the flags that negate A and B from gfx1250's float matrix instructions."""
-    signs = [position for position, key in cls.intrinsic.immediates if key in ("signA", "signB")]
-    arguments = list(arguments)
-    if arguments and arguments[0].type is not i1:
-        for position in sorted(signs):
-            arguments.insert(position, _Argument(FALSE, i1, {}))
-    return arguments
 
 
 def _intrinsic_class(name: str) -> Any:
