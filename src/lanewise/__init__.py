@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lanewise.language.public import *  # noqa: F403
     from lanewise.report.analysis import analyze as analyze
     from lanewise.report.layout import layout as layout
-    from lanewise.simulator.launch import simulate as simulate
+    from lanewise.simulator.launch.api import simulate as simulate
 
 __version__ = "0.1.0"
 
@@ -33,7 +33,7 @@ _HOMES = {
     "KernelFault": "ir.diagnostics",
     "layout": "report.layout",
     "parse": "ir.parser",
-    "simulate": "simulator.launch",
+    "simulate": "simulator.launch.api",
 }
 
 

@@ -15,7 +15,7 @@ from support import optional
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.kernels import matmul, matmul_kernel
-from lanewise.simulator.launch import count
+from lanewise.simulator.launch.api import count
 
 
 def inputs_of(chip):

@@ -18,8 +18,9 @@ from support import ROOT, optional
 import lanewise as lw
 from lanewise import worker
 from lanewise.cli.main import main
-from lanewise.simulator import launch, native
-from lanewise.simulator.recent import Recent
+from lanewise.simulator.host import native
+from lanewise.simulator.host.recent import Recent
+from lanewise.simulator.launch import api as launch
 
 ENDLESS = "br label %loop\nloop: br label %loop\nnever:"
 STRIDED = "memref<?x?xbf16, strided<[?, ?], offset: ?>>"

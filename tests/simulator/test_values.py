@@ -9,7 +9,7 @@ import pytest
 from simulator_kernels import llvm, run
 
 from lanewise.llvmir.reader import read_llvm
-from lanewise.simulator.folding import signed
+from lanewise.simulator.graph.folding import signed
 
 
 def applied(expressions, type, inputs, result_type, dtype, before=""):

@@ -17,7 +17,7 @@ from lanewise.cli.launching import (
     save_changes,
 )
 from lanewise.cli.options import add_target_arguments, target_options
-from lanewise.simulator.launch import simulate
+from lanewise.simulator.launch.api import simulate
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -20,7 +20,7 @@ from lanewise.report.occupancy import PADDING, Occupancy, occupancy
 from lanewise.target import Target, make_target
 
 if TYPE_CHECKING:
-    from lanewise.simulator.counting import Count
+    from lanewise.simulator.launch.counting import Count
 
 COUNTERS = ("lds_cycles", "ideal_lds_cycles", "transactions", "ideal_transactions")
 _UNSIZED_LDS = (
@@ -79,7 +79,7 @@ class Report:
         """What the counts of a launch mean."""
         if all(kernel.counts is None for kernel in self.kernels.values()):
             return {}
-        from lanewise.simulator.counting import GLOBAL_MODEL, LDS_MODEL
+        from lanewise.simulator.launch.counting import GLOBAL_MODEL, LDS_MODEL
 
         return {"lds": LDS_MODEL, "global_memory": GLOBAL_MODEL}
 
@@ -168,7 +168,7 @@ def analyze(
     if kernel is not None or grid is not None:
         names = [pick_kernel(binary.kernels, kernel).name]
     if grid is not None:
-        from lanewise.simulator.launch import count
+        from lanewise.simulator.launch.api import count
 
         options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
         counts = count(

@@ -13,7 +13,7 @@ from triton.runtime import Autotuner, Heuristics, JITFunction
 from lanewise.hardware.chips import Chip
 from lanewise.ir.diagnostics import Error, KernelFault
 from lanewise.progress import Progress
-from lanewise.simulator import launch
+from lanewise.simulator.launch import api as launch
 from lanewise.target import find_chip
 from lanewise.triton.arguments import runtime_arguments
 from lanewise.triton.compiler import Kernel, UnfitError, specialisations

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
-from lanewise.simulator.elementwise import evaluate
 from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.graph.moves import lanes_with_bits
+from lanewise.simulator.instructions.elementwise import evaluate
 from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, wrong_types
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use
-from lanewise.simulator.moves import lanes_with_bits
 
 
 class _Rule(NamedTuple):

@@ -13,6 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.host.native import host_features
 from lanewise.simulator.instructions.formats import F32, F64, absolute, shape_of
 from lanewise.simulator.instructions.matrix_panels import (
     Bounds,
@@ -26,7 +27,6 @@ from lanewise.simulator.instructions.matrix_panels import (
 from lanewise.simulator.instructions.matrix_variant import Source, Variant
 from lanewise.simulator.instructions.summation import RECIPES, Product, Recipe, Step, in_order
 from lanewise.simulator.meaning import Registers, narrow, widen
-from lanewise.simulator.native import host_features
 
 _STRIP = 16
 

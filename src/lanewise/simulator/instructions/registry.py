@@ -26,7 +26,7 @@ _LIBRARY = re.compile(r"llvm\.intr\.(\w+)|__ocml_(\w+)_f(?:16|32|64)")
 def find_meaning(name: str) -> Describe | None:
     """rocdl ops and amdgcn intrinsics share their meanings, and so do LLVM's math intrinsics and OCML."""
     if library := _LIBRARY.fullmatch(name):
-        return _table("functions").get(library[1] or library[2])
+        return _table("math_functions").get(library[1] or library[2])
     if not (amdgcn := _AMDGCN.fullmatch(name)):
         return None
     key = amdgcn[1].replace("_", ".")

@@ -8,9 +8,8 @@ from functools import partial, reduce
 
 from lanewise.hardware.floats import FloatFormat
 from lanewise.simulator.emitter import Function, Val
-from lanewise.simulator.instructions import functions
+from lanewise.simulator.instructions import math_functions as functions
 from lanewise.simulator.instructions.conversions import next_random
-from lanewise.simulator.instructions.elementwise import Formula
 from lanewise.simulator.instructions.formats import (
     F64,
     clamped_field,
@@ -20,6 +19,7 @@ from lanewise.simulator.instructions.formats import (
     format_held,
     shape_of,
 )
+from lanewise.simulator.instructions.formulas import Formula
 from lanewise.simulator.instructions.special_functions import host_function
 from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
 from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen

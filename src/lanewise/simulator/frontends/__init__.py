@@ -1,0 +1,1 @@
+"""Turn a kernel, in whatever form it comes, into the simulator's graph."""

@@ -1,0 +1,64 @@
+"""What a kernel calls: the functions, which of them are recursive, and its size once the others are inlined."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from lanewise.dialects.llvm.types import FuncType
+from lanewise.ir.core import Op
+from lanewise.ir.symbols import Symbols, enclosing_table
+from lanewise.simulator.frontends.llvm.builder import Refusal
+
+MAX_CALL_DEPTH = 100
+TOO_DEEP = f"calls are nested more than {MAX_CALL_DEPTH} deep"
+
+
+class CallGraph:
+    def __init__(self, kernel: Op, symbols: Symbols) -> None:
+        self.kernel, self.symbols = kernel, symbols
+        self.callees: dict[Op, list[Op]] = {}
+        self._sizes: dict[Op, int] = {}
+        self._has_cycle = False
+        self.size = self._measure(kernel, ())
+        self.recursive = {
+            each for each in self.callees if self._has_cycle and each in self._reached_from(each)
+        }
+
+    @cached_property
+    def addressed(self) -> list[Op]:
+        """The functions that a pointer can name. Each one's address is its position here, counted from 1."""
+        ops = (op for op in enclosing_table(self.kernel).walk() if op.name == "llvm.mlir.addressof")
+        named = dict.fromkeys(self.symbols.lookup(op, op.global_name) for op in ops)
+        return [each for each in named if each.name == "llvm.func" and each.regions[0].blocks]
+
+    def targets(self, call: Op) -> list[Op]:
+        """The functions with a body that an op may call."""
+        if call.name != "llvm.call":
+            return []
+        if call.callee is not None:
+            callee = self.symbols.lookup(call, call.callee)
+            return [callee] if callee.regions[0].blocks else []
+        type = FuncType(
+            *(tuple([value.type for value in side]) for side in (call.operands[1:], call.results))
+        )
+        return [each for each in self.addressed if each.function_type is type]
+
+    def _measure(self, function: Op, callers: tuple[Op, ...]) -> int:
+        if function in callers:
+            self._has_cycle = True
+            return 0
+        if function not in self._sizes:
+            if len(callers) > MAX_CALL_DEPTH:
+                raise Refusal(TOO_DEEP)
+            ops = [op for block in function.regions[0].blocks for op in block.ops]
+            self.callees[function] = [callee for op in ops for callee in self.targets(op)]
+            inner = [self._measure(callee, (*callers, function)) for callee in self.callees[function]]
+            self._sizes[function] = len(ops) + sum(inner)
+        return self._sizes[function]
+
+    def _reached_from(self, function: Op) -> set[Op]:
+        found = set(work := list(self.callees[function]))
+        while work:
+            work += (fresh := set(self.callees[work.pop()]) - found)
+            found |= fresh
+        return found

@@ -1,0 +1,351 @@
+"""The helpers for loads, stores and atomics.
+
+An address arrives as a per-lane part, its footprint, and a uniform part. When the lowest and the highest
+address are in one allocation, one scalar test clears the whole wave. Otherwise `memory` takes lane by lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum, auto
+from math import gcd
+from typing import NamedTuple
+
+from lanewise.simulator.checks.lds_checks import LdsChecker, Span, start_transfer
+from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.graph.moves import copy_bytes, copy_slot, lane_values, lanes_with_bits, scalar
+from lanewise.simulator.graph.nodes import I32, I64, Call, raw
+from lanewise.simulator.host.lane_accesses import OwnerChecker, find_region, fits, to_flat
+from lanewise.simulator.instructions import atomics
+from lanewise.simulator.meaning import Helper, Registers, Shape
+from lanewise.simulator.state import (
+    Counter,
+    Fault,
+    Intent,
+    Mode,
+    Place,
+    Record,
+    Sink,
+    Space,
+    all_lanes,
+    as_mask,
+    lowest_bit,
+)
+
+# The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
+# their neighbour by that step, and each lane's distance from the lowest.
+FOOTPRINT = raw(6)
+LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
+WIDEST_SPAN = 1 << 31
+_RUN_BYTES = 32
+_TOO_FAR = 1 << 62
+_SWITCHED_OFF, _LOWEST_NEGATIVE_OFFSET = 1 << 31, 0xC0000000
+
+
+class BoundsRule(Enum):
+    """How a chip decides whether a buffer access is in range."""
+
+    START = auto()  # by where it starts, leaving out the scalar offset; sources disagree on this one
+    SELECTED = auto()  # as the descriptor's flags say
+    END = auto()  # by where it ends
+
+
+class Access(NamedTuple):
+    """Its node's arguments are the address, the values to store, the mask, and then for a buffer the base,
+    number of records, flags and scalar offset. A buffer's address is an offset."""
+
+    size: int
+    bits: int
+    space: Space
+    """Where it goes. For a 64-bit address this is only the likeliest."""
+    intent: Intent
+    mask: int = 0
+    """How many elements have a flag each."""
+    buffer: BoundsRule | None = None
+    update: atomics.Update | None = None
+    counters: tuple[Counter, ...] = ()
+    """The waits that can cover a load to LDS."""
+    avoids_lds: bool = False
+    """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
+    stands_for_pointer: bool = False
+    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
+
+    @property
+    def spaces(self) -> int:
+        """A mask of the spaces that it may reach."""
+        reachable = [self.space] if self.bits == 32 and not self.buffer else list(Space)
+        return sum(1 << space for space in reachable if not (self.avoids_lds and space is Space.LDS))
+
+    @property
+    def values(self) -> int:
+        return 2 if self.update and self.update.name == "cmpxchg" else int(Intent.WRITE in self.intent)
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.update) or Intent.WRITE not in self.intent
+
+
+def access_call(access: Access) -> Call:
+    address = Shape("int", access.bits)
+    operands = [FOOTPRINT, address, address, *[raw(access.size)] * access.values]
+    operands += [Shape("int", 1, access.mask)] * bool(access.mask)
+    descriptor = [I64, I64, I32, I32] * bool(access.buffer)
+    return Call(
+        Helper(write_access, (access,)),
+        (*operands, *descriptor),
+        (raw(access.size),) * access.has_result,
+        scalars=(2, *range(len(operands), len(operands) + len(descriptor))),
+        effect=True,
+        takes_mode=True,
+        weight=400 if Intent.ATOMIC in access.intent else 20,
+    )
+
+
+def measure(f: Function, r: Registers) -> None:
+    values, result = r.operands[0].read(), r.results[0].address
+    lowest = values.reduce("smin")
+    span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
+    steps = distances - distances.shuffle([0, *range(r.lanes - 1)])
+    (result + LOWEST).store(lowest.to("i64"))
+    (result + SPAN).store(span.cmp("ult", WIDEST_SPAN).select(span, _TOO_FAR))
+    (result + _STEP).store(steps[1].to("i64"))
+    (result + _BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
+    (result + _DISTANCES).store(distances)
+
+
+def points_into(f: Function, r: Registers, space: Space) -> None:
+    with f.loop(r.lanes) as lane:
+        region, _ = find_region(Place(f), r.operands[0].at(lane).load("i64"))
+        r.results[0].at(lane).store(region.space.cmp("eq", space).to("i8"))
+
+
+def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:
+    _AccessWriter(f, r, access, mode).write()
+
+
+class _AccessWriter:
+    def __init__(self, f: Function, r: Registers, access: Access, mode: Mode) -> None:
+        self.f, self.r, self.access, self.mode, self.place = f, r, access, mode, Place(f)
+        self.writes = Intent.WRITE in access.intent
+        self.footprint = r.operands[0].address
+        self.data = r.results[0] if access.has_result else r.operands[3]
+        self.shadow = self.data
+        if mode.tracking:
+            self.shadow = r.results[1] if access.has_result else r.shadows[3]
+        self.mask = r.operands[3 + access.values] if access.mask else None
+        self.descriptor = r.operands[-4:] if access.buffer else []
+        self.lanes = r.exec
+        if self.mask and access.mask == 1:
+            self.lanes, self.mask = r.exec & as_mask(self.mask.read().cmp("ne", 0)), None
+
+    def write(self) -> None:
+        f, access, done = self.f, self.access, self.f.label()
+        if self.mode.tracking:
+            self.check_shadows()
+        if Intent.ATOMIC not in access.intent and all(field.lanes == 1 for field in self.descriptor):
+            self.try_whole_wave(done)
+        self.lane_by_lane()
+        f.fall_into(done)
+        if self.mode.counting:  # Last, as the first read of uninitialised LDS stops midway and is run again.
+            self.count()
+        if self.mode.checks and access.counters:
+            start_transfer(self.place, self.addresses(), self.lanes, access.size, access.counters)
+
+    def check_shadows(self) -> None:
+        r, place = self.r, self.place
+        place.fault_in(lanes_with_bits(r.shadows[1]) & self.lanes, Fault.UNINITIALISED, Sink.ADDRESS)
+        if self.access.mask:
+            tainted = lanes_with_bits(r.shadows[3 + self.access.values])
+            place.fault_in(tainted & r.exec, Fault.UNINITIALISED, Sink.BRANCH)
+        if self.access.update:
+            place.fault_in(lanes_with_bits(r.shadows[3]) & self.lanes, Fault.UNINITIALISED, Sink.STORE)
+        if self.access.has_result:
+            self.f.fill(self.shadow.address, 0, r.lanes * self.access.size)
+
+    def addresses(self) -> Val:
+        return self.r.operands[1].read() + scalar(self.r.operands[2])
+
+    # The whole wave at once.
+
+    def try_whole_wave(self, done: str) -> None:
+        f, access = self.f, self.access
+        uniform = scalar(self.r.operands[2])
+        first = uniform + (self.footprint + LOWEST).load(uniform.type)
+        extent = (self.footprint + SPAN).load("i64") + access.size
+        safe = f.const("i1", 1)
+        if access.buffer:
+            base, records, flags, scalar_offset = map(scalar, self.descriptor)
+            safe = self.in_range(first.to("i64") + extent, records, flags, scalar_offset)
+            first = base + first.to("i64") + scalar_offset.to("i64")
+        if self.mask:
+            safe &= self.mask.read().reduce("and").any()
+        if self.mode.tracking and self.writes:
+            safe &= ~(lanes_with_bits(self.shadow) & self.lanes).any()
+        region, offset = find_region(self.place, first)
+        kinds = {Space.LDS: "in_lds", Space.PRIVATE: "in_private"}
+        limit = getattr(region, kinds.get(access.space, "writable" if self.writes else "readable"))
+        with f.when(safe & fits(offset, extent, limit)):
+            self.transfer(region, region.pointer("host") + offset)
+            f.jump(done)
+
+    def transfer(self, region: Record, start: Val) -> None:
+        f, access, size = self.f, self.access, self.access.size
+        checked, end = self.checked_move(region), f.label()
+        full, private = self.lanes.cmp("eq", all_lanes(self.r.lanes)), self.place.worker.private_size
+        if access.space is Space.PRIVATE:
+            start += self.place.wave.private
+        else:
+            with f.when((self.footprint + _STEP).load("i64").cmp("eq", size) & full):
+                self.transfer_runs(start, checked, end)
+
+        def move_lane(lane: Val) -> None:
+            memory = start + self.distance(lane) + (lane * private if access.space is Space.PRIVATE else 0)
+            run = Span(memory, self.data.at(lane), self.shadow.at(lane), size, lambda _: lane)
+            if not checked or size <= 16:
+                return (checked or self.move)(run)
+            with f.loop(size, gcd(size, 16)) as at:
+                checked(Span(memory + at, run.data + at, run.shadow + at, gcd(size, 16), run.lane_of))
+
+        if not checked:  # Loading for lanes that are off is harmless here, and needs no mask.
+            with f.when(full | int(not self.writes)):
+                with f.loop(self.r.lanes, unroll=8 if size <= 16 else 1) as lane:
+                    move_lane(lane)
+                f.jump(end)
+        with f.each_bit(self.lanes) as lane:
+            move_lane(lane)
+        f.fall_into(end)
+
+    def distance(self, lane: Val) -> Val:
+        return (self.footprint + _DISTANCES + lane * 4).load("i32").to("i64")
+
+    def transfer_runs(self, start: Val, checked: Callable[[Span], None] | None, end: str) -> None:
+        """Where neighbouring lanes access neighbouring bytes, several lanes move at once."""
+        f, data, size = self.f, self.data, self.access.size
+        breaks = (self.footprint + _BREAKS).load("i64")
+        if not checked:
+            with f.when(~breaks.any()):
+                target, source = (start, data.address) if self.writes else (data.address, start)
+                copy_slot(data._replace(address=target), source)
+                f.jump(end)
+        if size < _RUN_BYTES and _RUN_BYTES % size == 0:
+            together = _RUN_BYTES // size
+            with f.when(~(breaks & ~sum(1 << lane for lane in range(0, data.lanes, together))).any()):
+                with f.loop(data.lanes, together) as lane:
+                    memory, shadow = start + self.distance(lane), self.shadow.at(lane)
+                    run = Span(memory, data.at(lane), shadow, _RUN_BYTES, lambda byte: lane + byte // size)
+                    (checked or self.move)(run)
+                f.jump(end)
+
+    def move(self, run: Span) -> None:
+        copy_bytes(*((run.memory, run.data) if self.writes else (run.data, run.memory)), run.size)
+
+    def checked_move(self, region: Record) -> Callable[[Span], None] | None:
+        if self.mode.checks and self.access.space is Space.GLOBAL and self.writes:
+            return OwnerChecker(self.place, region).store
+        if not self.mode.checks or self.access.space is not Space.LDS:
+            return None
+        checker = LdsChecker(self.place, self.mode)
+
+        def check_and_move(run: Span) -> None:
+            (checker.write if self.writes else checker.read)(run, self.f.const("i64", self.access.intent))
+            self.move(run)
+
+        return check_and_move
+
+    # Lane by lane.
+
+    def in_range(self, end: Val, records: Val, flags: Val, scalar_offset: Val) -> Val:
+        """Whether a buffer access that ends at this offset is in range by every reading of the rules."""
+        inside = (end + scalar_offset.to("i64")).cmp("ule", records)
+        if self.access.buffer is not BoundsRule.SELECTED:
+            return inside
+        rule = (flags >> 28) & 3
+        unchecked = rule.cmp("ne", 0) & records.cmp("ne", 0) & end.cmp("ult", _TOO_FAR)
+        return rule.cmp("eq", 3).select(inside, unchecked)
+
+    def allowed(self, start: Val | int, size: int) -> tuple[Val, Val]:
+        """The lanes that make these bytes of their access: for certain, and by the manual."""
+        if not self.access.buffer:
+            return self.lanes, self.lanes
+        _, records, flags, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+        offsets = self.addresses().to("i64") + start
+        certain = as_mask(self.in_range(offsets + size, records, flags, scalar_offset)) & self.lanes
+        if self.access.buffer is not BoundsRule.START:
+            return certain, certain
+        return certain, as_mask(offsets.cmp("ult", records)) & self.lanes
+
+    def check_certain(self, certain: Val, by_manual: Val) -> None:
+        if self.mode.checks and self.access.buffer is BoundsRule.START:
+            self.place.fault_in(by_manual & ~certain, Fault.UNCERTAIN_BOUNDS)
+
+    def check_not_wild(self, starts: Val, offsets: Val) -> None:
+        lanes = as_mask(offsets.cmp("ugt", _SWITCHED_OFF)) & self.lanes
+        with self.f.when(lanes.any()):
+            lane = lowest_bit(lanes)
+            offset = offsets[lane]
+            negative = offset.cmp("uge", _LOWEST_NEGATIVE_OFFSET)  # or else it was more likely meant as large
+            address = starts[lane] + negative.select(offset.to("i64", signed=True), offset.to("i64"))
+            self.place.fault(Fault.WILD_OFFSET, lane, address, self.access.size)
+
+    def flagged(self, first: Val | int, count: int) -> Val:
+        """The lanes whose mask has all of these flags set."""
+        f = self.f
+        if not self.mask:
+            return f.const("i64", -1)
+        lanes = f.variable(f.const("i64", 0))
+        with f.loop(self.r.lanes) as lane:
+            flag = (self.mask.at(lane) + first).load(vec("i8", count)).reduce("and")
+            lanes.set(lanes.get() | flag.to("i64") << lane)
+        return lanes.get()
+
+    def buffer_starts(self) -> Val:
+        base, _, _, scalar_offset = (lane_values(field, self.r.lanes) for field in self.descriptor)
+        return base + scalar_offset.to("i64")
+
+    def flat_addresses(self) -> Val:
+        addresses = self.addresses()
+        return self.buffer_starts() + addresses.to("i64") if self.access.buffer else to_flat(addresses)
+
+    def granules(self) -> tuple[int, int]:
+        """The bytes that one flag of the mask covers, and the fewest that can be left out."""
+        access = self.access
+        element = access.size // access.mask if self.mask else access.size
+        return element, gcd(element, 4) if access.buffer and not access.update else element
+
+    def count(self) -> None:
+        f, size, (element, unit) = self.f, self.access.size, self.granules()
+        (table := f.scratch(8 * self.r.lanes)).store(self.flat_addresses())
+        parts, started = f.scratch(8 * size // unit), self.allowed(0, unit)[1]
+        with f.loop(size, unit) as start:
+            lanes = started & self.allowed(start, unit)[1] & self.flagged(start // element, 1)
+            (parts + start // unit * 8).store(lanes)
+        self.place.service("count", table, parts, size, unit)
+
+    def lane_by_lane(self) -> None:
+        f, access, size = self.f, self.access, self.access.size
+        (table := f.scratch(8 * self.r.lanes)).store(addresses := self.flat_addresses())
+        if access.stands_for_pointer:
+            self.check_not_wild(self.buffer_starts(), self.addresses())
+        if access.buffer and access.has_result:
+            f.fill(self.data.address, 0, self.r.lanes * size)
+        certain, started = self.allowed(0, size)
+        if access.update:
+            atomics.update(self.place, self.r, access.update, table, started, access.spaces)
+            return self.check_certain(certain, started)
+
+        def move(lanes: Val, start: Val | int, count: int) -> None:
+            data, shadow = self.data.address + start, self.shadow.address + start
+            self.place.service(
+                "access", table, lanes, data, shadow, size, count, int(access.intent), access.spaces
+            )
+
+        move(whole := certain & self.flagged(0, access.mask), 0, size)
+        if access.buffer or self.mask:
+            element, unit = self.granules()
+            rest = self.allowed(0, unit)[1] & ~whole
+            with f.when(rest.any()), f.loop(size, unit) as start:
+                wanted = rest & self.flagged(start // element, 1)
+                certain, started = self.allowed(start, unit)
+                table.store(addresses + start)
+                move(started & wanted, start, unit)
+                self.check_certain(certain, started & wanted)

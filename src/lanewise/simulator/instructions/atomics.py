@@ -1,0 +1,59 @@
+"""Atomic read-modify-writes. They are real ones, since workgroups run on several threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lanewise.simulator.emitter import Val, vec
+from lanewise.simulator.instructions.elementwise import evaluate
+from lanewise.simulator.meaning import Registers, Shape
+from lanewise.simulator.state import Place
+
+_ELEMENTWISE = {
+    **{name: name for name in ["add", "sub", "and", "or", "xor", "umax", "umin", "fadd", "fsub"]},
+    **{"max": "smax", "min": "smin", "fmax": "maxnum", "fmin": "minnum"},
+    **{"fmaximum": "maximum", "fminimum": "minimum", "usub_sat": "usub.sat"},
+}
+_ON_BITS: dict[str, Callable[..., Val]] = {
+    "xchg": lambda old, value: value,
+    "cmpxchg": lambda old, value, expected: old.cmp("eq", expected).select(value, old),
+    "nand": lambda old, value: ~(old & value),
+    "uinc_wrap": lambda old, limit: old.cmp("uge", limit).select(0, old + 1),
+    "udec_wrap": lambda old, limit: (old.cmp("eq", 0) | old.cmp("ugt", limit)).select(limit, old - 1),
+    "usub_cond": lambda old, value: old.cmp("uge", value).select(old - value, old),
+}
+NAMES = frozenset(_ELEMENTWISE | _ON_BITS)
+
+
+class Update(NamedTuple):
+    name: str  # as in llvm.atomicrmw, or "cmpxchg"
+    shape: Shape
+    is_used: bool = False  # its result
+
+    def applied(self, old: Val, operands: list[Val]) -> Val:
+        if self.name in _ON_BITS:
+            return _ON_BITS[self.name](old, *operands)
+        type = vec(self.shape.element, self.shape.count)
+        values = [value.bitcast(type) for value in (old, *operands)]
+        return evaluate(_ELEMENTWISE[self.name], values, self.shape, self.shape).bitcast(old.type)
+
+
+def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, spaces: int) -> None:
+    """Lanes take their turns lowest first."""
+    f, size = place.f, how.shape.size
+    word = f"i{8 * size}"
+    place.worker.polled = 1
+    with f.each_bit(lanes) as lane:
+        address = (addresses + lane * 8).load("i64")
+        target = place.service(
+            "atomic_target", lane, address, size, how.name == "xchg", how.is_used, spaces, returns="ptr"
+        )
+        operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
+        with f.forever() as done:
+            old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")
+            new = how.applied(old, operands)
+            pair = f.emit(f"{{{word}, i1}}", f"cmpxchg {target}, {old}, {new} seq_cst seq_cst")
+            f.jump_if(f.emit("i1", f"extractvalue {pair}, 1"), done)
+        r.results[0].at(lane).store(old)
+        place.worker.changed_memory |= old.cmp("ne", new).to("i64")

@@ -1,0 +1,144 @@
+"""The simulator's public functions."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanewise import cache as disk
+from lanewise import worker
+from lanewise.abi.arguments import pack
+from lanewise.abi.geometry import launch_geometry
+from lanewise.ir.diagnostics import Error
+from lanewise.program import Program, load
+from lanewise.progress import Progress, reporter
+from lanewise.simulator.host import native
+from lanewise.simulator.host.recent import Recent
+from lanewise.simulator.launch.running import Run
+from lanewise.simulator.launch.workspace import Workspace
+from lanewise.simulator.plan import Plan
+from lanewise.simulator.state import Mode
+from lanewise.target import Target, make_target
+
+if TYPE_CHECKING:
+    from lanewise.simulator.launch.counting import Count
+
+
+class _Loaded(NamedTuple):
+    plan: Plan
+    library: native.Library
+
+
+_MOST_WORKGROUPS = 1 << 62
+_loaded: Recent[_Loaded] = Recent(64)
+
+
+def simulate(
+    source: Any,
+    *args: Any,
+    chip: str,
+    grid: Any,
+    block: Any = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+    fast: bool = False,
+    lds_bytes: int = 0,
+    timeout: float | None = None,
+    wave: int | None = None,
+    saturate_fp8: bool = False,
+    bare_pointers: bool = False,
+    cache: bool = True,
+    progress: bool | Progress = False,
+) -> None:
+    """Run a kernel on the CPU as `chip` would, reading and writing the arrays in `args` in place.
+
+    `source` is a file name, a parsed module or a Python kernel; `kernel` picks one of several by name. `grid`
+    counts workgroups and `block` their threads, each as one to three integers. `block` defaults to the
+    kernel's own, and `threads` to all of the host's cores. `lds_bytes` is the size of dynamic LDS.
+
+    A bug in the kernel raises `KernelFault`, and so does running for more than `timeout` seconds. With
+    `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
+    `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
+    """
+    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    mode = Mode(target.wave, checks=not fast)
+    _launch(source, args, target, mode, grid, block, kernel, threads, lds_bytes, timeout, cache, progress)
+
+
+def count(
+    source: Any,
+    *args: Any,
+    chip: str,
+    fast: bool = False,
+    wave: int | None = None,
+    saturate_fp8: bool = False,
+    bare_pointers: bool = False,
+    **options: Any,
+) -> list[Count]:
+    """Simulate, and count the memory accesses and matrix instructions at each place in the source."""
+    from lanewise.simulator.launch.counting import counts_of
+
+    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    run = _launch(source, args, target, Mode(target.wave, checks=not fast, counting=True), **options)
+    return counts_of(run.space.plan, run.seats)
+
+
+def _launch(
+    source: Any,
+    args: tuple[Any, ...],
+    target: Target,
+    mode: Mode,
+    grid: Any,
+    block: Any = None,
+    kernel: str | None = None,
+    threads: int | None = None,
+    lds_bytes: int = 0,
+    timeout: float | None = None,
+    cache: bool = True,
+    progress: bool | Progress = False,
+) -> Run:
+    _check_options(threads, lds_bytes, timeout, kernel)
+    program = load(source, target)
+    plan, library = _load(program, kernel, target, mode, cache)
+    packed = pack(plan.signature, args)
+    grid, block = launch_geometry(plan.signature, grid, block)
+
+    def tracking() -> native.Library:
+        return _load(program, kernel, target, mode._replace(tracking=True), cache).library
+
+    space = Workspace(plan, mode, target.chip, packed, grid, block, int(lds_bytes))
+    run = Run(space, library, tracking, int(threads or worker.core_count()))
+    if run.groups > _MOST_WORKGROUPS:
+        raise Error(f"the grid has {run.groups:,} workgroups, and the simulator takes {_MOST_WORKGROUPS:,}")
+    if run.groups:
+        with reporter(progress or False, "Workgroups") as report:
+            run.complete(timeout, report)
+    return run
+
+
+def _check_options(threads: Any, lds_bytes: Any, timeout: Any, kernel: Any) -> None:
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= int(threads) <= 1024):
+        raise Error(f"threads must be an integer from 1 to 1024, but is {threads!r}")
+    if not isinstance(lds_bytes, Integral) or lds_bytes < 0:
+        raise Error(f"lds_bytes must be an integer of at least 0, but is {lds_bytes!r}")
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
+        raise Error(f"timeout must be a positive number of seconds, but is {timeout!r}")
+    if kernel is not None and not isinstance(kernel, str):
+        raise Error(f"kernel must be a name, but is {kernel!r}")
+
+
+def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> _Loaded:
+    identity = program.fingerprint, kernel, target.chip.name, target[1:], mode
+
+    def build() -> tuple[Any, ...]:
+        worker.prepare(native.COMPILER)
+        from lanewise.simulator.launch.build import build_plan
+
+        return build_plan(program, kernel, target, mode, cache).to_plain()
+
+    def link() -> _Loaded:
+        key = disk.key("simulator", identity, native.host()) if cache else None
+        plan = Plan.from_plain(disk.remembered(key, build))
+        return _Loaded(plan._replace(objects=[]), native.Library(plan.objects, plan.signature.location))
+
+    return _loaded.get(identity, link) if cache else link()

@@ -1,0 +1,65 @@
+"""Formats what a wave prints, as C's printf does."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import struct
+from collections.abc import Iterator
+
+from lanewise.simulator.graph.folding import signed
+from lanewise.simulator.launch.workspace import Area, Seat, Workspace
+from lanewise.simulator.state import Space, split_address
+
+_CONVERSION = re.compile(
+    r"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|j|z|t|L)?([diuoxXcspfFeEgGaA%])"
+)
+_INTEGER_BITS = {None: 32, "hh": 8, "h": 16}
+_LONGEST_STRING = 1 << 16
+_WIDEST_FIELD = 9999
+
+
+def printed_text(space: Workspace, seat: Seat) -> str:
+    """The messages of the wave that has stopped to print, lowest lane first."""
+    wave = seat.wave(seat.worker.wave)
+    count = space.plan.site(wave.site).words
+    data = ctypes.string_at(ctypes.addressof(wave) + wave.message, 8 * count * space.mode.lanes)
+    messages = enumerate(struct.iter_unpack(f"{count}Q", data))
+    return "".join(_format(space.areas, iter(words)) for lane, words in messages if wave.exec >> lane & 1)
+
+
+def _string(areas: list[Area], address: int) -> str:
+    number, offset = split_address(address)
+    if number >= len(areas) or areas[number].space != Space.GLOBAL or not 0 <= offset < areas[number].size:
+        return "(null)"
+    data = ctypes.string_at(areas[number].start + offset, min(areas[number].size - offset, _LONGEST_STRING))
+    return data.partition(b"\0")[0].decode(errors="replace")
+
+
+def _format(areas: list[Area], words: Iterator[int]) -> str:
+    def number(field: str) -> str:
+        return (
+            str(max(-_WIDEST_FIELD, min(signed(next(words, 0) % 2**32, 32), _WIDEST_FIELD)))
+            if field == "*"
+            else field
+        )
+
+    def convert(found: re.Match[str]) -> str:
+        flags, width, precision, length, kind = found.groups()
+        if kind == "%":
+            return "%"
+        start = f"%{flags}{number(width)}"
+        spec = start if precision is None else f"{start}.{number(precision).lstrip('-')}"
+        word, bits = next(words, 0), _INTEGER_BITS.get(length, 64)
+        if kind in "diuoxX":
+            word %= 1 << bits
+            return ((spec + kind) % (signed(word, bits) if kind in "di" else word)).replace("0o", "0")
+        if kind in "csp":
+            return (spec + "s") % {"c": chr(word % 256), "p": hex(word), "s": _string(areas, word)}[kind]
+        [value] = struct.unpack("d", struct.pack("Q", word))
+        if kind in "aA":
+            text = re.sub(r"\.?0*p", "p", value.hex())
+            return (start + "s") % (text.upper() if kind == "A" else text)
+        return (spec + kind) % value
+
+    return _CONVERSION.sub(convert, _string(areas, next(words)))
