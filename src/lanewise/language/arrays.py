@@ -19,7 +19,7 @@ from lanewise.language.conversion import common_length, convert, fitted, integer
 from lanewise.language.dtypes import DType, ValueType, boolean, i32, u32, unsigned
 from lanewise.language.ranges import no_unroll
 from lanewise.language.slices import distance
-from lanewise.language.values import Composite, Fragment, LaneValue, describe, elementwise, span_of
+from lanewise.language.values import Composite, FixedList, Fragment, LaneValue, describe, elementwise, span_of
 from lanewise.language.vectors import arange, as_index, checked_length, vector
 
 
@@ -234,6 +234,19 @@ class Array(Composite):
             for_each(lambda item, *at: self.store(*at, item), value, *index)
         else:
             _store_at_edge(self, tuple(index), fitted(value, self.dtype, self.name))
+
+
+def as_array(value: object) -> Array:
+    if not isinstance(value, Array):
+        raise refuse(
+            f"expected an array, but got {describe(value)}",
+            help="pass the array and the index apart: f(x, i, ...)",
+        )
+    return value
+
+
+def as_subscripts(index: Any) -> tuple[Any, ...]:
+    return tuple(index) if isinstance(index, (tuple, FixedList)) else (index,)
 
 
 def is_several(value: Any) -> bool:

@@ -6,6 +6,16 @@ from types import FunctionType as _FunctionType
 
 from lanewise.language.arithmetic import maximum, minimum, where
 from lanewise.language.arrays import Array, Strided
+from lanewise.language.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+)
 from lanewise.language.bitcasts import bitcast
 from lanewise.language.dtypes import (
     DType,
@@ -94,14 +104,6 @@ from lanewise.language.lanes import (
 )
 from lanewise.language.matrices import Matrix, matrix
 from lanewise.language.memory import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_exchange,
-    atomic_max,
-    atomic_min,
-    atomic_or,
-    atomic_xor,
     barrier,
     buffer,
     dynamic_lds,
@@ -110,6 +112,7 @@ from lanewise.language.memory import (
     load_to_lds,
     private,
     wait,
+    wave_barrier,
 )
 from lanewise.language.ranges import no_unroll, unroll
 from lanewise.language.raw_ops import amdgpu, rocdl

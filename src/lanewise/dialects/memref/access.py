@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 ATOMIC_KIND = Enum(
     "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori"
 )
+# MLIR's atomics are acquire-release for the whole system. These attributes name another of LLVM's choices.
+ORDERING, SYNCSCOPE = "lanewise.ordering", "lanewise.syncscope"
 _PLACE = "$memref `[` $indices `]` attr-dict `:`"
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from lanewise.dialects.llvm.layout import PRIVATE, size_of
+from lanewise.dialects.memref.access import ORDERING, SYNCSCOPE
+from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, MemRefType, row_major_strides
@@ -17,6 +19,9 @@ from lanewise.passes.lower.conversion.types import address_space, is_small_float
 rules = RuleSet()
 
 _ATOMIC_WIDTHS = (8, 16, 32, 64)
+_SWAP = ["arith.bitcast", "arith.cmpi", "arith.select"]
+# Without these LLVM allows for memory across PCIe, where most atomics need a compare-and-swap loop.
+_IN_DEVICE_MEMORY = {"rocdl.no_fine_grained_memory": UNIT, "rocdl.no_remote_memory": UNIT}
 _ATOMIC_OPERATIONS = {
     **{"addf": "fadd", "addi": "add", "assign": "xchg", "andi": "_and", "ori": "_or", "xori": "_xor"},
     **{"maxs": "max", "mins": "min", "maxu": "umax", "minu": "umin"},
@@ -62,6 +67,20 @@ def lower_prefetch(op: Op, b: LlvmRewriter) -> Op | tuple[()]:
     return b.llvm.intr_prefetch(address, rw=int(op.is_write), hint=op.locality, cache=int(op.is_data))
 
 
+def _ordering(op: Op) -> str:
+    return op.attrs[ORDERING].value if ORDERING in op.attrs else "acq_rel"
+
+
+def _scope(op: Op) -> str | None:
+    return op.attrs[SYNCSCOPE].value or None if SYNCSCOPE in op.attrs else None
+
+
+def _swap(op: Op, b: LlvmRewriter, address: Value, expected: Value, new: Value, failure: str) -> Value:
+    return b.llvm.cmpxchg(
+        address, expected, new, success_ordering=_ordering(op), failure_ordering=failure, syncscope=_scope(op)
+    )
+
+
 def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -> Value:
     """Try compare-and-swap until no other thread came between. Gives the value from before."""
     address, type = Descriptor(b, op.memref).element_pointer(op.indices), b.types[op.result.type]
@@ -75,7 +94,7 @@ def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -
     expected = b.start(loop).args[0]
     old = b.bitcast(b.resize(expected, bits), type)
     new = b.resize(b.bitcast(update(old), bits), word)
-    outcome = b.llvm.cmpxchg(address, expected, new, success_ordering="acq_rel", failure_ordering="monotonic")
+    outcome = _swap(op, b, address, expected, new, failure="monotonic")
     found, swapped = b.member(outcome, 0), b.member(outcome, 1)
     b.branch(swapped, after, loop, (), [found])
     b.start(after)
@@ -91,7 +110,36 @@ def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
         name = atomic_operation(kind)
         return _update_in_loop(op, b, lambda old: value if kind == "assign" else b.op(name, old, value))
     address = Descriptor(b, op.memref).element_pointer(op.indices)
-    return b.llvm.atomicrmw(address, value, bin_op=_ATOMIC_OPERATIONS[kind], ordering="acq_rel")
+    return b.llvm.atomicrmw(
+        address,
+        value,
+        bin_op=_ATOMIC_OPERATIONS[kind],
+        ordering=_ordering(op),
+        syncscope=_scope(op),
+        attrs=dict(_IN_DEVICE_MEMORY) if _scope(op) else None,
+    )
+
+
+def _compare_and_swap(op: Op, b: LlvmRewriter) -> Value | None:
+    """One instruction for a body that yields `select(bits(old) == expected, new, old)`."""
+    (old,), (*casts, test, choice, last) = op.body.entry.args, op.body.entry.ops
+    is_swap = (
+        [each.name for each in (*casts, test, choice)] in (_SWAP, _SWAP[1:])
+        and all(cast.operands == [old] for cast in casts)
+        and test.predicate == "eq"
+        and test.operands[0] is (casts[0].results[0] if casts else old)
+        and choice.operands[::2] == [test.results[0], old]
+        and last.operands == choice.results
+        and test.operands[1] is not test.operands[0]
+        and choice.operands[1] not in (old, *test.operands[:1], *test.results)
+    )
+    if not is_swap or old.type.bits not in _ATOMIC_WIDTHS:
+        return None
+    address, expected = Descriptor(b, op.memref).element_pointer(op.indices), b.lowered(test.operands[1])
+    new = b.bitcast(b.lowered(choice.operands[1]), expected.type)
+    # A swap that fails is a load, which cannot release.
+    failure = {"acq_rel": "acquire", "release": "monotonic"}.get(_ordering(op), _ordering(op))
+    return b.bitcast(b.member(_swap(op, b, address, expected, new, failure), 0), b.types[old.type])
 
 
 @rules.rule("memref.generic_atomic_rmw")
@@ -103,7 +151,8 @@ def lower_generic_atomic(op: Op, b: LlvmRewriter) -> Value:
             b.insert(inner)
         return b.lowered(last.operands[0])
 
-    return _update_in_loop(op, b, update)
+    is_ours = ORDERING in op.attrs and len(op.body.entry.ops) > 2
+    return (is_ours and _compare_and_swap(op, b)) or _update_in_loop(op, b, update)
 
 
 def _is_dense(type: MemRefType) -> bool:
