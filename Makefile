@@ -7,7 +7,7 @@ demo: .venv/has-ocml bytecode
 	$(BIN)/lanewise demo
 
 test: .venv/has-dev bytecode
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m 'not slow'
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ from threadpoolctl import threadpool_limits
 import lanewise as lw
 
 sys.path.append(str(ROOT / "tests"))
-import triton_kernels
+from support.samples import triton as triton_kernels
 
 LARGE_KERNEL = SHARED / "conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir"
 SAXPY = SHARED / "kernels/saxpy.mlir"

@@ -17,7 +17,7 @@ from harness import ROOT, row
 from lanewise.triton import simulate
 
 sys.path.append(str(ROOT / "tests"))
-from triton_kernels import matmul
+from support.samples.triton import matmul
 
 SIZE = 512
 TILES = {"BM": 64, "BN": 64, "BK": 32}

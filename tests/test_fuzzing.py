@@ -4,11 +4,10 @@ import collections
 import random
 import subprocess
 
-import fuzzing
 import pytest
-from lowering_kernels import run_passes
-from random_kernels import RandomKernel
-from support import ROOT, tool
+from support import ROOT, fuzzing, tool
+from support.generators.kernels import RandomKernel
+from support.harness import run_passes
 
 import lanewise as lw
 from lanewise.ir.printer import print_op

@@ -10,8 +10,8 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 import triton
 import triton.language as tl
+from support.samples.triton import matmul, softmax, vector_add
 from triton.backends.compiler import GPUTarget
-from triton_kernels import matmul, softmax, vector_add
 
 
 @triton.jit

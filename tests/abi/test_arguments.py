@@ -5,8 +5,8 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
-from codegen_support import kernel_text
 from support import optional
+from support.harness import kernel_text
 
 import lanewise as lw
 from lanewise.abi.arguments import pack

@@ -4,10 +4,11 @@ import re
 import subprocess
 from itertools import product
 
-import amdgpu_samples as samples
 import pytest
-from amdgpu_samples import Sample, after
 from support import tool
+from support.lanes import split
+from support.samples import amdgpu as samples
+from support.samples.amdgpu import Sample, after
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -134,7 +135,7 @@ def test_buffers_and_waits(chip):
     for counts in "", "load(70) ds(9)", "store(2) load(17) exp(1)", "ds(70) exp(9)", "tensor(1)":
         cases.append(Sample(f"memory_counter_wait {counts}"))
     for type in "i8", "bf16", "f64", "vector<2xi8>", "vector<3xf32>", "vector<8xf16>", "vector<8xf32>":
-        element = samples.split(type)[1]
+        element = split(type)[1]
         for shape in "?x8x{}", "4x8x{}, strided<[16, 1], offset: 3>", "?x?x{}, strided<[?, ?], offset: ?>, 1":
             memref = f"memref<{shape.format(element)}>"
             cases.append(samples.buffer_load(memref, type, "indexOffset = 2 : i32", rank=2))

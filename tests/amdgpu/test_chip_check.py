@@ -2,10 +2,12 @@
 
 import re
 
-import amdgpu_samples as samples
 import pytest
-from amdgpu_samples import Sample, kernel, module
 from support import shared
+from support.harness import gpu_func, gpu_module
+from support.lanes import split
+from support.samples import amdgpu as samples
+from support.samples.amdgpu import Sample
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -29,7 +31,7 @@ def wmma_nibbles(count):
 
 
 def compile_text(kernels, chip, wave=None):
-    return lw.compile(module(kernels), chip=chip, wave=wave)
+    return lw.compile(lw.parse(gpu_module(kernels)), chip=chip, wave=wave)
 
 
 def assert_refused(text, chip, message, wave=None):
@@ -124,12 +126,11 @@ def test_memory_and_lane_ops_compile_on_every_family(chip):
     atomics = [("fadd", type) for type in ("f32", "vector<2xf16>", "vector<2xbf16>")]
     atomics += [("fmax", "f32"), ("fmax", "f64"), ("smax", "i32")]
     cases = [
-        samples.buffer_write(f"atomic_{name}", f"memref<?x{samples.split(type)[1]}>", type)
-        for name, type in atomics
+        samples.buffer_write(f"atomic_{name}", f"memref<?x{split(type)[1]}>", type) for name, type in atomics
     ]
     for type in "i8", "bf16", "f64", "i96", "i128", "vector<6xf16>", "vector<2xi64>", "vector<1xi8>":
         cases += [
-            samples.buffer_load(f"memref<?x{samples.split(type)[1]}>", type),
+            samples.buffer_load(f"memref<?x{split(type)[1]}>", type),
             samples.swizzle("1 2 3", type),
         ]
     cases += [samples.dpp("row_mirror", type) for type in ("i8", "f64", "i48", "vector<3xbf16>")]
@@ -151,7 +152,7 @@ def test_wait_bounds_loads_and_stores_each(chip, waits):
     %zero = arith.constant 0 : index
     memref.store %x, %a[%zero] : memref<4xf32>
     amdgpu.memory_counter_wait load(3) store(1)"""
-    text = kernel("%a: memref<4xf32>, %x: f32", body)
+    text = gpu_func("%a: memref<4xf32>, %x: f32", body)
     lowered = compile_text(text, chip)
     assert all(re.search(wait, lowered.asm) for wait in waits)
 
@@ -167,7 +168,7 @@ def tensor_copy(tile):
     amdgpu.tensor_load_to_lds %descriptor : !amdgpu.tdm_descriptor
     amdgpu.memory_counter_wait tensor(0)
     amdgpu.tensor_store_from_lds %descriptor : !amdgpu.tdm_descriptor"""
-    return kernel("%a: memref<?xf32>", body, attributions=f"workgroup(%tile: memref<999xf32, {LDS}>)")
+    return gpu_func("%a: memref<?xf32>", body, attributions=f"workgroup(%tile: memref<999xf32, {LDS}>)")
 
 
 def test_tensor_descriptor_holds_every_tile_size():

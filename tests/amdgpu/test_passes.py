@@ -1,23 +1,18 @@
 """The amdgpu-* passes and canonical forms: what each removes, and that the kernel computes the same."""
 
-import amdgpu_samples as samples
 import numpy as np
 import pytest
-from amdgpu_samples import Sample, after, kernel
-
-import lanewise as lw
+from support.harness import gpu_func, run
+from support.samples import amdgpu as samples
+from support.samples.amdgpu import Sample, after
 
 FAT, LDS = "#amdgpu.address_space<fat_raw_buffer>", "#gpu.address_space<workgroup>"
 
 
 def rewritten(parameters, body, name, options="", attributions=""):
     prologue = "%lane = gpu.thread_id x\n%zero = arith.constant 0 : index\n"
-    text = kernel(parameters, prologue + body, attributions=attributions)
+    text = gpu_func(parameters, prologue + body, attributions=attributions)
     return after(f"gpu.module @m {{{text}}}", name, options)
-
-
-def run(text, *arrays):
-    lw.simulate(lw.parse(text), *arrays, chip="gfx942", grid=1, block=64)
 
 
 def test_atomic_is_emulated_only_where_missing_and_also_inside_a_branch():

@@ -1,8 +1,9 @@
 """DPP, swizzles and permlane swaps in the simulator, against lane numbers written out with NumPy."""
 
-import amdgpu_samples as samples
 import numpy as np
 import pytest
+from support.lanes import size_of
+from support.samples import amdgpu as samples
 
 NONE = -1
 LANES = np.arange(64)
@@ -25,14 +26,14 @@ SOURCES = {
 
 
 def lane_bytes(type, seed=0, lanes=64):
-    return np.random.default_rng(seed).integers(1, 256, (lanes, samples.size_of(type)), np.uint8)
+    return np.random.default_rng(seed).integers(1, 256, (lanes, size_of(type)), np.uint8)
 
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_dpp_kind(kind):
     old, src, source = lane_bytes("i32", 1), lane_bytes("i32"), SOURCES[kind].ravel()
     expected = np.where(source[:, None] == NONE, old, src[source])
-    np.testing.assert_array_equal(samples.dpp(kind).run(old, src, chip="gfx942"), expected)
+    np.testing.assert_array_equal(samples.dpp(kind).applied(old, src, chip="gfx942"), expected)
 
 
 @pytest.mark.parametrize("type", TYPES)
@@ -43,14 +44,14 @@ def test_dpp_masks_and_bound_ctrl_on_any_width(type):
     )
     written = np.outer([1, 1, 0, 1], np.repeat([1, 0, 1, 1], 4)).reshape(64, 1)
     expected = np.where(written, np.where(source[:, None] == NONE, 0, src[source]), old)
-    np.testing.assert_array_equal(sample.run(old, src, chip="gfx942"), expected)
+    np.testing.assert_array_equal(sample.applied(old, src, chip="gfx942"), expected)
 
 
 @pytest.mark.parametrize(("type", "chip", "wave"), [("f16", "gfx1100", 32), ("vector<3xf16>", "gfx942", 64)])
 def test_swizzle(type, chip, wave):
     src, lanes = lane_bytes(type, lanes=wave), np.arange(wave)
     source = lanes & 32 | (lanes & 0b10110 | 0b00001) ^ 0b01100
-    np.testing.assert_array_equal(samples.swizzle("22 1 12", type).run(src, chip=chip), src[source])
+    np.testing.assert_array_equal(samples.swizzle("22 1 12", type).applied(src, chip=chip), src[source])
 
 
 @pytest.mark.parametrize(("length", "type"), [(16, "i8"), (32, "f64"), (16, "vector<5xi8>")])
@@ -58,5 +59,5 @@ def test_permlane_swap(length, type):
     src = lane_bytes(type)
     src[length] = src[0]  # Partners that hold the same value must not confuse the choice between two results.
     np.testing.assert_array_equal(
-        samples.permlane_swap(length, type).run(src, chip="gfx950"), src[LANES ^ length]
+        samples.permlane_swap(length, type).applied(src, chip="gfx950"), src[LANES ^ length]
     )

@@ -3,10 +3,11 @@
 Values are small integers, so that no rounding rule plays a part.
 """
 
-import amdgpu_samples as samples
 import numpy as np
 import pytest
-from matrix_kernels import dtype_of, from_registers, to_registers
+from support.harness import kernel_text, run
+from support.matrices import dtype_of, from_registers, to_registers
+from support.samples import amdgpu as samples
 
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix_forms import form_of
@@ -31,7 +32,7 @@ def registers(form, layout, values, element):
 def multiply(form, sample, a, b, c, *more):
     types = form.a_type, form.b_type, form.row.c_type
     inputs = [registers(form, *each) for each in zip((form.a, form.b, form.c), (a, b, c), types)]
-    result = sample.run(*inputs, *more, chip=form.chip.name, wave=form.wave)
+    result = sample.applied(*inputs, *more, chip=form.chip.name, wave=form.wave)
     return from_registers(form.d, result, form.wave, dtype_of(form.row.d_type))[0].astype(np.float64)
 
 
@@ -158,5 +159,5 @@ def test_constant_scales_of_code_zero_still_scale():
         : f8E8M0FNU, vector<32xf8E5M2>, f8E8M0FNU, vector<32xf8E5M2>, vector<4xf32>
     vector.store %d, %out[%lane, %zero] : memref<64x4xf32>, vector<4xf32>"""
     out = np.zeros((64, 4), np.float32)
-    samples.simulate(samples.kernel("%out: memref<64x4xf32>", body), out, chip="gfx950")
+    run(kernel_text("%out: memref<64x4xf32>", body), out, chip="gfx950")
     assert (out == 5).all()

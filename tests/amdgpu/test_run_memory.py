@@ -1,11 +1,12 @@
 """Buffer accesses, atomics and the LDS ops in the simulator, against NumPy."""
 
-import amdgpu_samples as samples
-import lowering_kernels
 import ml_dtypes
 import numpy as np
 import pytest
-from amdgpu_samples import kernel, simulate
+from support.arrays import check
+from support.harness import gpu_func, gpu_module, kernel_text, run
+from support.lanes import split
+from support.samples import amdgpu as samples
 
 from lanewise.hardware.chips import CHIPS
 
@@ -16,20 +17,22 @@ LANES = np.arange(64, dtype=np.int32)
 @pytest.mark.parametrize("chip", ["gfx942", "gfx1100", "gfx1250"])
 def test_load_past_either_end_gives_zero(chip):
     data, lanes = np.arange(1, 21, dtype=np.float16), LANES[: CHIPS[chip].wave]
-    result = samples.buffer_load("memref<?xf16>", "f16", "indexOffset = -3 : i32").run(data, lanes, chip=chip)
+    result = samples.buffer_load("memref<?xf16>", "f16", "indexOffset = -3 : i32").applied(
+        data, lanes, chip=chip
+    )
     np.testing.assert_array_equal(result.view(np.float16).ravel(), np.pad(data, (3, len(lanes) - 23)))
 
 
 def test_load_follows_strides():
     data = np.arange(8 * 32, dtype=np.int8).reshape(8, 32)[:, 8:24]
     sample = samples.buffer_load("memref<8x16xi8, strided<[?, 1], offset: ?>>", "vector<2xi8>", rank=2)
-    result = sample.run(data, LANES // 8, LANES % 8 * 2, chip="gfx942")
+    result = sample.applied(data, LANES // 8, LANES % 8 * 2, chip="gfx942")
     np.testing.assert_array_equal(result.view(np.int8), data.reshape(64, 2))
 
 
 def test_store_past_the_end_is_dropped():
     whole, rows = np.zeros(256, np.float32), np.arange(256, dtype=np.float32).reshape(64, 4) + 1
-    samples.buffer_write("store", "memref<?xf32>", "vector<4xf32>").run(
+    samples.buffer_write("store", "memref<?xf32>", "vector<4xf32>").applied(
         whole[:100], LANES * 4, rows, chip="gfx942"
     )
     np.testing.assert_array_equal(whole, np.pad(rows.ravel()[:100], (0, 156)))
@@ -51,7 +54,7 @@ def test_store_past_the_end_is_dropped():
     ],
 )
 def test_atomic_in_hardware_or_in_a_loop(chip, name, type, dtype, combine):
-    lanes, (count, element) = LANES[: CHIPS[chip].wave], samples.split(type)
+    lanes, (count, element) = LANES[: CHIPS[chip].wave], split(type)
     random = np.random.default_rng(0)
     memory, values = (
         random.integers(-9, 9, (5, count)).astype(dtype),
@@ -63,13 +66,13 @@ def test_atomic_in_hardware_or_in_a_loop(chip, name, type, dtype, combine):
     for place, value in zip(places[places < 5], values[places < 5]):
         expected[place] = combine(expected[place], value)
     sample = samples.buffer_write(f"atomic_{name}", f"memref<?x{element}>", type)
-    sample.run(memory.ravel(), places * count, values, chip=chip)
+    sample.applied(memory.ravel(), places * count, values, chip=chip)
     np.testing.assert_array_equal(memory, expected)
 
 
 def test_compare_and_swap():
     memory, before = np.arange(64.0), np.arange(64.0)
-    found = samples.buffer_swap("memref<64xf64>", "f64").run(
+    found = samples.buffer_swap("memref<64xf64>", "f64").applied(
         memory, LANES, -before, before // 2 * 2, chip="gfx942"
     )
     np.testing.assert_array_equal(found.view(np.float64).ravel(), before)
@@ -94,7 +97,7 @@ def test_fat_buffer_ends_where_its_memref_does(options, layout, valid):
     %x = memref.load %fat[%lane] : {fat}
     memref.store %x, %out[%lane] : memref<64xi32>"""
     data, out = np.arange(128, dtype=np.int32), np.full(64, -1, np.int32)
-    simulate(kernel("%data: memref<128xi32>, %out: memref<64xi32>", body), data, out, chip="gfx942")
+    run(kernel_text("%data: memref<128xi32>, %out: memref<64xi32>", body), data, out, chip="gfx942")
     np.testing.assert_array_equal(out, np.pad(data[8 : 8 + valid], (0, 64 - valid)))
 
 
@@ -118,8 +121,8 @@ def test_gather_to_lds_then_read_from_another_wave(chip, width):
     vector.store %row, %out[%thread, %zero] : {data}, vector<{width}xf32>"""
     rows = np.arange(128 * width, dtype=np.float32).reshape(128, width)
     out = np.zeros_like(rows)
-    text = kernel(f"%data: {data}, %out: {data}", body, attributions=f"workgroup(%tile: {tile})")
-    simulate(text, rows, out, chip=chip, block=128)
+    text = gpu_func(f"%data: {data}, %out: {data}", body, attributions=f"workgroup(%tile: {tile})")
+    run(gpu_module(text), rows, out, chip=chip, block=128)
     np.testing.assert_array_equal(out, np.roll(rows[::-1], 64, axis=0))
 
 
@@ -136,8 +139,8 @@ def test_transpose_load(element, dtype, count):
     vector.store %column, %out[%lane, %zero] : {data}, {row}"""
     rows = np.random.default_rng(0).integers(-128, 128, (64, count)).astype(dtype)
     out = np.zeros_like(rows)
-    simulate(
-        kernel(f"%data: {data}, %out: {data}", body, attributions=f"workgroup(%tile: {tile})"),
+    run(
+        gpu_module(gpu_func(f"%data: {data}, %out: {data}", body, attributions=f"workgroup(%tile: {tile})")),
         rows,
         out,
         chip="gfx950",
@@ -155,4 +158,4 @@ def test_waves_meet_at_an_lds_barrier_at_the_far_end_of_lds(chip, words):
         amdgpu.lds_barrier
         %y = memref.load %lds[%mirror] : memref<{words}xi32, 3>"""
     x = np.arange(128, dtype=np.int32) ** 2
-    lowering_kernels.check(body, {"x": x}, {"y": x[::-1]}, chip=chip)
+    check(body, {"x": x}, {"y": x[::-1]}, chip=chip)

@@ -1,8 +1,8 @@
 """Each op that is not valid on any chip, beside the nearest one that is."""
 
-import amdgpu_samples as samples
 import pytest
-from amdgpu_samples import Sample
+from support.samples import amdgpu as samples
+from support.samples.amdgpu import Sample
 
 import lanewise as lw
 from lanewise.ir.printer import print_op

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from codegen_support import run_script, script_command
+from support.processes import run_script, script_command
 
 from lanewise import cache
 

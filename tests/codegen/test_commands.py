@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from codegen_support import kernel_text, run_script, scaling_text
+from support.harness import kernel_text
+from support.processes import run_script
+from support.samples.small import scaling_text
 
 import lanewise as lw
 from lanewise import cache

@@ -9,8 +9,10 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from codegen_support import kernel_text, math_text, run_script, scaling_text
 from support import optional, shared
+from support.harness import kernel_text
+from support.processes import run_script
+from support.samples.small import math_text, scaling_text
 
 import lanewise as lw
 from lanewise import cache, worker

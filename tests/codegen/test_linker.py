@@ -3,8 +3,8 @@ import re
 import subprocess
 
 import pytest
-from codegen_support import scaling_text
 from support import shared, tool
+from support.samples.small import scaling_text
 
 import lanewise as lw
 from lanewise.codegen import elf

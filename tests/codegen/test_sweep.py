@@ -2,8 +2,9 @@ import multiprocessing
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
 import pytest
-from codegen_support import kernel_text, scaling_text
 from support import optional
+from support.harness import kernel_text
+from support.samples.small import scaling_text
 
 import lanewise as lw
 

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from codegen_support import ends_soon, run_script, script_command
+from support.processes import ends_soon, run_script, script_command
 
 import lanewise as lw
 from lanewise import worker

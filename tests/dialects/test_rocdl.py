@@ -1,11 +1,10 @@
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from rocdl_samples import samples
-from support import tool
+from support import piped, tool
+from support.samples.rocdl import samples
 
 import lanewise as lw
 from lanewise.dialects.rocdl import op_for_intrinsic, rocdl
@@ -13,12 +12,6 @@ from lanewise.ir.printer import print_op
 from lanewise.llvmir.writer import write_llvm
 
 EVERY_OP = "".join(text for _, _, text in samples())
-
-
-def run(program, text, *flags):
-    return subprocess.run(
-        [tool(program), *flags], input=text, capture_output=True, text=True, check=True
-    ).stdout
 
 
 def in_function(body, arguments="%i: i32, %f: f32"):
@@ -34,10 +27,10 @@ def test_every_op_reads_back_from_both_forms():
 
 def test_both_forms_of_every_op_agree_with_mlir():
     module = lw.parse(EVERY_OP)
-    theirs = run("mlir-opt-22", EVERY_OP)
+    theirs = piped("mlir-opt-22", EVERY_OP)
     assert str(module).split() == theirs.split()
-    assert run("mlir-opt-22", print_op(module, generic=True)) == theirs
-    assert str(lw.parse(run("mlir-opt-22", EVERY_OP, "--mlir-print-op-generic"))) == str(module)
+    assert piped("mlir-opt-22", print_op(module, generic=True)) == theirs
+    assert str(lw.parse(piped("mlir-opt-22", EVERY_OP, "--mlir-print-op-generic"))) == str(module)
 
 
 def test_every_op_becomes_the_call_that_mlir_makes():
@@ -46,13 +39,13 @@ def test_every_op_becomes_the_call_that_mlir_makes():
 
     # LLVM has no intrinsic for `exp`.
     text = "".join(text for name, _, text in samples() if name != "exp" and name in rocdl.op_makers)
-    assert calls(write_llvm(lw.parse(text))) == calls(run("mlir-translate-22", text, "--mlir-to-llvmir"))
+    assert calls(write_llvm(lw.parse(text))) == calls(piped("mlir-translate-22", text, "--mlir-to-llvmir"))
 
 
 def test_the_ops_and_their_field_names_are_mlirs():
     include = Path(tool("llvm-tblgen-22")).resolve().parents[1] / "include"
     source = (include / "mlir/Dialect/LLVMIR/ROCDLOps.td").read_text()
-    records = json.loads(run("llvm-tblgen-22", source, "--dump-json", f"-I{include}"))
+    records = json.loads(piped("llvm-tblgen-22", source, "--dump-json", f"-I{include}"))
     theirs = {records[name]["opName"]: records[name] for name in records["!instanceof"]["Op"]}
     assert set(theirs) == set(rocdl.op_makers)
     for op in rocdl.all_ops():

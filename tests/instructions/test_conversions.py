@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import assert_same_bits, codes_of, pack_codes, run_intrinsic, size_of, unpack_codes
+from support.lanes import assert_same_bits, codes_of, pack_codes, run_intrinsic, size_of, unpack_codes
 
 import lanewise as lw
 from lanewise.dialects.rocdl.conversions import OPS

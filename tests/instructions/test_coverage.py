@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from rocdl_samples import choices, kernel, samples
+from support.samples.rocdl import choices, kernel, samples
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS

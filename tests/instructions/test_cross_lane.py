@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from instruction_kernels import UNTOUCHED, call, run, run_intrinsic
+from support.lanes import UNTOUCHED, call, per_lane, run_intrinsic
 
 import lanewise as lw
 
@@ -20,7 +20,7 @@ class Wave:
         self.old, self.src = self.rng.integers(1, np.iinfo(dtype).max, (2, WAVES, size), dtype)
 
     def run(self, body, inputs, outputs, dtype):
-        results = run(body, inputs, outputs, chip=self.chip, wave=self.size, active=self.on)
+        results = per_lane(body, inputs, outputs, chip=self.chip, wave=self.size, active=self.on)
         assert all((result[~self.on.ravel()] == UNTOUCHED).all() for result in results)
         return [result.view(dtype).reshape(WAVES, self.size) for result in results]
 

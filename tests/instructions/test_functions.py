@@ -5,8 +5,8 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import assert_same_bits, codes_of, run
 from support import optional
+from support.lanes import assert_same_bits, codes_of, per_lane
 
 import lanewise as lw
 
@@ -44,7 +44,7 @@ def ocml(name, type, *arguments, result=None):
     inputs = {f"x{i}": each for i, each in enumerate(arguments)}
     body = f"%r = llvm.call {function}({', '.join('%' + name for name in inputs)}) : ({types}) -> {result}"
     declaration = f"llvm.func {function}({types}) -> {result}"
-    [found] = run(body, inputs, {"r": result}, chip="gfx942", declarations=declaration)
+    [found] = per_lane(body, inputs, {"r": result}, chip="gfx942", declarations=declaration)
     return found.view(TYPES.get(result, np.int32)).ravel()
 
 
@@ -67,7 +67,7 @@ def test_ocml_functions_of_two_arguments(type):
 @pytest.mark.parametrize("name", ["exp", "exp2", "log", "log10"])
 def test_intrinsics_on_vectors_of_every_16_bit_number(name, type):
     x, vector = np.arange(2**16, dtype=np.uint16).view(TYPES[type]), f"vector<4x{type}>"
-    (found,) = run(
+    (found,) = per_lane(
         f"%r = llvm.intr.{name}(%x) : ({vector}) -> {vector}",
         {"x": (vector, x)},
         {"r": vector},
@@ -90,7 +90,7 @@ def test_ldexp_and_frexp_are_exact(type):
         %fraction = llvm.extractvalue %pair[0] : {pair}
         %exponent = llvm.extractvalue %pair[1] : {pair}"""
     outputs = {"scaled": type, "fraction": type, "exponent": "i32"}
-    found = run(body, {"x": (type, x), "n": ("i32", n)}, outputs, chip="gfx942")
+    found = per_lane(body, {"x": (type, x), "n": ("i32", n)}, outputs, chip="gfx942")
     for bytes, expected in zip(found, (np.ldexp(x, n), *np.frexp(x))):
         assert_same_bits(bytes.view(expected.dtype).ravel(), expected)
 

@@ -3,8 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import size_of
-from matrix_kernels import dtype_of, from_registers, multiply, operand_types, run_registers, to_registers
+from support.lanes import size_of
+from support.matrices import dtype_of, from_registers, multiply, operand_types, run_registers, to_registers
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS

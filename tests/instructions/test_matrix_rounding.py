@@ -1,12 +1,11 @@
 """Matrix instructions round as the chip does: against exact fractions, and against outside vectors."""
 
-import exact_sums
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import assert_same_bits, codes_of
-from matrix_kernels import dtype_of, multiply
-from support import shared
+from support import exact_sums, shared
+from support.lanes import assert_same_bits, codes_of
+from support.matrices import dtype_of, multiply
 
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix_forms import form_of, forms

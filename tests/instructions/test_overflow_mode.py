@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import run
+from support.lanes import per_lane
 
 import lanewise as lw
 
@@ -12,7 +12,7 @@ def in_mode(body, values, result, dtype, *, chip="gfx950", register=1473, on=1, 
     """`body` makes `%r` from the f32 `%x`. Returns the first element of each result."""
     setting = f'llvm.call_intrinsic "llvm.amdgcn.s.setreg"(${register}:i32, ${on}:i32) : (i32, i32) -> ()'
     inputs = {"x": ("f32", np.resize(np.float32(values), 64))}
-    (found,) = run(f"{setting}\n{body}", inputs, {"r": result}, chip=chip, **options)
+    (found,) = per_lane(f"{setting}\n{body}", inputs, {"r": result}, chip=chip, **options)
     return found.view(dtype)[: len(values), 0].astype(float)
 
 

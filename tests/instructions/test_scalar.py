@@ -3,11 +3,11 @@
 import math
 from fractions import Fraction
 
-import exact_sums
 import ml_dtypes
 import numpy as np
 import pytest
-from instruction_kernels import assert_same_bits, pack_codes, run, run_intrinsic
+from support import exact_sums
+from support.lanes import assert_same_bits, pack_codes, per_lane, run_intrinsic
 
 import lanewise as lw
 
@@ -82,7 +82,7 @@ def test_class_has_one_bit_for_each_kind_of_number(type, dtype):
     body = f"""
         %bit = llvm.call_intrinsic "llvm.amdgcn.class"(%x, %mask) : ({type}, i32) -> i1
         %r = llvm.zext %bit : i1 to i8"""
-    (found,) = run(body, {"x": (type, kinds[kind]), "mask": ("i32", masks)}, {"r": "i8"}, chip="gfx942")
+    (found,) = per_lane(body, {"x": (type, kinds[kind]), "mask": ("i32", masks)}, {"r": "i8"}, chip="gfx942")
     assert np.array_equal(found.ravel(), masks >> kind & 1)
 
 

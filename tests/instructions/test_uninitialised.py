@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from instruction_kernels import call, run
+from support.lanes import call, per_lane
 
 import lanewise as lw
 
@@ -30,7 +30,7 @@ def run_with_padding(body, type, result, *, written, stored, chip="gfx942"):
         %r = llvm.bitcast %d : {result} to {result}"""
     inputs = {"written": ("i8", written.astype(np.uint8)), "stored": ("i8", stored.astype(np.uint8))}
     lds = f"llvm.mlir.global internal @lds() {{addr_space = 3 : i32}} : !llvm.array<64 x {type}>"
-    return run(text, inputs, {"r": result}, chip=chip, declarations=lds)[0]
+    return per_lane(text, inputs, {"r": result}, chip=chip, declarations=lds)[0]
 
 
 def assert_reaches_only(lanes, *arguments, **options):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from kernel_targets import (
+from support.library import (
     TARGETS,
     assert_wide_loads,
     cases,

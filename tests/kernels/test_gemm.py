@@ -1,7 +1,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from kernel_targets import (
+from support import optional
+from support.library import (
     TARGETS,
     assert_wide_loads,
     cases,
@@ -10,7 +11,6 @@ from kernel_targets import (
     seeded,
     wide,
 )
-from support import optional
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from kernel_targets import (
+from support.library import (
     assert_wide_loads,
     cases,
     compiled_without_spills,

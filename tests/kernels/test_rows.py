@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from kernel_targets import cases, compiled_without_spills, in_turn, seeded, wide
+from support.library import cases, compiled_without_spills, in_turn, seeded, wide
 
 import lanewise as lw
 from lanewise.kernels import rms_norm, rms_norm_kernel, softmax, softmax_kernel

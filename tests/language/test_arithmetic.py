@@ -10,7 +10,7 @@ import lanewise as lw
 RNG = np.random.default_rng(5)
 
 
-def run(function, result, *arrays, types, chip="gfx942"):
+def applied(function, result, *arrays, types, chip="gfx942"):
     first, second = types
 
     @lw.kernel(block=64)
@@ -43,7 +43,7 @@ def test_integer_operators_are_pythons_then_wrapped(dtype):
         )
 
     expected = [(mixed(a, b) - dtype.min) % 2**dtype.bits + dtype.min for a, b in zip(x.tolist(), y.tolist())]
-    assert run(mixed, dtype, x, y, types=(dtype, dtype)).tolist() == expected
+    assert applied(mixed, dtype, x, y, types=(dtype, dtype)).tolist() == expected
 
 
 @pytest.mark.parametrize("dtype", [lw.i32, lw.u32], ids=repr)
@@ -51,7 +51,7 @@ def test_integer_operators_are_pythons_then_wrapped(dtype):
 def test_shifts_by_the_width_and_more(dtype, shift):
     x, counts = integers(dtype), (np.arange(256) % 70).astype(np.int64)
     expected = [(shift(a, b) - dtype.min) % 2**32 + dtype.min for a, b in zip(x.tolist(), counts.tolist())]
-    assert run(shift, dtype, x, counts, types=(dtype, lw.i64)).tolist() == expected
+    assert applied(shift, dtype, x, counts, types=(dtype, lw.i64)).tolist() == expected
 
 
 @pytest.mark.parametrize("function", [operator.floordiv, operator.mod])
@@ -62,7 +62,7 @@ def test_float_floor_division_and_remainder_are_pythons(function):
         [0.1, 0.1, -3.0, 3.0, -2.0, 2.0, np.inf, np.inf],
     )
     expected = np.array([function(a, b) for a, b in zip(x.tolist(), y.tolist())])
-    assert run(function, lw.f64, x, y, types=(lw.f64, lw.f64)).tobytes() == expected.tobytes()
+    assert applied(function, lw.f64, x, y, types=(lw.f64, lw.f64)).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -82,18 +82,18 @@ def test_float_floor_division_and_remainder_are_pythons(function):
 def test_promotion(first, second, result):
     x, y = (RNG.integers(-100, 100, 64).astype(dtype.numpy) for dtype in (first, second))
     expected = x.astype(result.numpy) + y.astype(result.numpy)
-    assert np.array_equal(run(operator.add, result, x, y, types=(first, second)), expected)
+    assert np.array_equal(applied(operator.add, result, x, y, types=(first, second)), expected)
 
 
 def test_a_literal_that_does_not_fit_widens_the_result():
     x = integers(lw.i32)
-    masked = run(lambda a, b: a & 0xFFFFFFFF, lw.i64, x, x, types=(lw.i32, lw.i32))
+    masked = applied(lambda a, b: a & 0xFFFFFFFF, lw.i64, x, x, types=(lw.i32, lw.i32))
     assert masked.tolist() == [value & 0xFFFFFFFF for value in x.tolist()]
 
 
 def test_signed_and_unsigned_compare_by_value():
     x, y = integers(lw.i32), integers(lw.u32)
-    assert run(operator.lt, lw.bool, x, y, types=(lw.i32, lw.u32)).tolist() == (x < y).tolist()
+    assert applied(operator.lt, lw.bool, x, y, types=(lw.i32, lw.u32)).tolist() == (x < y).tolist()
 
 
 def test_nan_compares_as_in_python():
@@ -103,7 +103,7 @@ def test_nan_compares_as_in_python():
         return (a < b) + 2 * (a != b) + 4 * (a >= b) + 8 * (not a == b) + 16 * (max(a, b) > 0) + 32 * bool(a)  # noqa: SIM201
 
     expected = list(map(relations, x.tolist(), y.tolist()))
-    assert run(relations, lw.i32, x, y, types=(lw.f32, lw.f32)).tolist() == expected
+    assert applied(relations, lw.i32, x, y, types=(lw.f32, lw.f32)).tolist() == expected
 
 
 def test_more_of_pythons_math():
@@ -113,7 +113,9 @@ def test_more_of_pythons_math():
     def formula(a, b):
         return math.hypot(a, b) + math.log(a, b) + math.log(b, 2) + math.fmod(-b, 1.25) + math.degrees(b)
 
-    np.testing.assert_allclose(run(formula, lw.f64, x, y, types=(lw.f64, lw.f64)), list(map(formula, x, y)))
+    np.testing.assert_allclose(
+        applied(formula, lw.f64, x, y, types=(lw.f64, lw.f64)), list(map(formula, x, y))
+    )
 
 
 def test_math_functions():
@@ -123,13 +125,13 @@ def test_math_functions():
         return lw.exp(a) + math.sqrt(b) * lw.tanh(a) - lw.log(b) + a**b + b**-2 + math.floor(a) + round(b)
 
     expected = np.exp(x) + np.sqrt(y) * np.tanh(x) - np.log(y) + x**y + y**-2 + np.floor(x) + np.rint(y)
-    np.testing.assert_allclose(run(formula, lw.f32, x, y, types=(lw.f32, lw.f32)), expected, rtol=1e-5)
+    np.testing.assert_allclose(applied(formula, lw.f32, x, y, types=(lw.f32, lw.f32)), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [lw.f16, lw.bf16, lw.f8e4m3fnuz, lw.f8e5m2, lw.f4e2m1fn], ids=repr)
 def test_conversions_round_as_ml_dtypes(dtype):
     x = RNG.normal(0, 3, 128).astype(np.float32)
-    converted = run(lambda a, b: dtype(a), dtype, x, x, types=(lw.f32, lw.f32))
+    converted = applied(lambda a, b: dtype(a), dtype, x, x, types=(lw.f32, lw.f32))
     assert converted.tobytes() == x.astype(dtype.numpy).tobytes()
 
 
@@ -142,7 +144,9 @@ def test_quantize_and_dequantize(chip):
 
     scale = 2.0 ** (exponents.astype(int) - 127)
     expected = (x / scale).astype(ml_dtypes.float4_e2m1fn).astype(np.float32) * scale
-    assert np.array_equal(run(round_trip, lw.f32, x, exponents, types=(lw.f32, lw.u8), chip=chip), expected)
+    assert np.array_equal(
+        applied(round_trip, lw.f32, x, exponents, types=(lw.f32, lw.u8), chip=chip), expected
+    )
 
 
 def test_stochastic_rounding_goes_up_as_often_as_it_should():
@@ -151,7 +155,7 @@ def test_stochastic_rounding_goes_up_as_often_as_it_should():
     def rounded(value, random):
         return lw.f32(lw.round_stochastic(value, random, lw.f8e4m3fnuz))
 
-    assert run(rounded, lw.f32, x, bits, types=(lw.f32, lw.u32)).tolist() == [1.0] * 192 + [1.125] * 64
+    assert applied(rounded, lw.f32, x, bits, types=(lw.f32, lw.u32)).tolist() == [1.0] * 192 + [1.125] * 64
 
 
 def test_vectors():

@@ -6,8 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from llvm_tools import run
-from support import tool
+from support import piped, tool
 
 import lanewise as lw
 from lanewise.dialects.builtin import f16, f32, f64
@@ -30,8 +29,8 @@ def test_printed_text_reads_back_as_the_same_module(generic):
 @pytest.mark.parametrize("flags", [[], ["--mlir-print-op-generic"]])
 @pytest.mark.parametrize("generic", [False, True])
 def test_mlir_and_we_read_each_other(flags, generic):
-    ours = print_op(lw.parse(run("mlir-opt-22", ALL_OPS, *flags)), generic=generic)
-    assert run("mlir-opt-22", ours) == run("mlir-opt-22", ALL_OPS)
+    ours = print_op(lw.parse(piped("mlir-opt-22", ALL_OPS, *flags)), generic=generic)
+    assert piped("mlir-opt-22", ours) == piped("mlir-opt-22", ALL_OPS)
 
 
 def test_mlir_has_every_op_that_we_declare():
@@ -126,5 +125,5 @@ def test_sizes_and_alignments_are_llvms():
         f"@g{n} = global i64 ptrtoint (ptr getelementptr ({type}, ptr null, i32 {indices}) to i64)\n"
         for n, (type, indices) in enumerate(probes)
     )
-    folded = re.findall(r"global i64 (\d+)", run("opt-22", text, "-S", "-passes=globalopt"))
+    folded = re.findall(r"global i64 (\d+)", piped("opt-22", text, "-S", "-passes=globalopt"))
     assert list(map(int, folded)) == [of(type) for type in types for of in (layout.size_of, layout.align_of)]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from llvm_tools import run
+from support import piped
 
 import lanewise as lw
 from lanewise.cli.translate import main
@@ -30,8 +30,8 @@ def test_what_mlir_translate_prints_comes_back_from_it_unchanged():
         lines = re.sub(r'( #\d+|, !| \[ ").*', "", text.replace("%named", "{ i8, float }")).splitlines()
         return [line for line in lines if line.startswith(("  ", "@", "define"))]
 
-    original = run("mlir-translate-22", (HERE / "all_ops.mlir").read_text(), "--mlir-to-llvmir")
-    again = run("mlir-translate-22", str(read_llvm(original)), "--mlir-to-llvmir")
+    original = piped("mlir-translate-22", (HERE / "all_ops.mlir").read_text(), "--mlir-to-llvmir")
+    again = piped("mlir-translate-22", str(read_llvm(original)), "--mlir-to-llvmir")
     assert instructions(again) == instructions(original)
 
 

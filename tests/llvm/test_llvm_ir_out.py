@@ -6,8 +6,7 @@ from pathlib import Path
 
 import llvmlite.binding
 import pytest
-from llvm_tools import run
-from support import shared
+from support import piped, shared
 
 import lanewise as lw
 from lanewise.cli.translate import main
@@ -26,7 +25,7 @@ def as_llvm_prints_it(text):
 
 def normalised(text):
     """Constants folded and names dropped, since mlir-translate folds as it builds."""
-    folded = run("opt-22", text, "-S", "-passes=function(instsimplify,simplifycfg),strip")
+    folded = piped("opt-22", text, "-S", "-passes=function(instsimplify,simplifycfg),strip")
     return [
         re.sub(r" #\d+|\s*;.*", "", line)
         for line in folded.splitlines()
@@ -36,7 +35,7 @@ def normalised(text):
 
 def assert_same_as_mlir(text):
     assert normalised(write_llvm(lw.parse(text))) == normalised(
-        run("mlir-translate-22", text, "--mlir-to-llvmir")
+        piped("mlir-translate-22", text, "--mlir-to-llvmir")
     )
 
 
@@ -111,7 +110,7 @@ def test_two_edges_to_one_block_each_pass_their_own_value():
     ^end(%chosen: i32):
       llvm.return %chosen : i32
     }"""
-    assert "ret i32 2" in run("opt-22", write_llvm(lw.parse(text)), "-S", "-O1")
+    assert "ret i32 2" in piped("opt-22", write_llvm(lw.parse(text)), "-S", "-O1")
 
 
 def test_later_insertions_into_an_initializer_win():

@@ -7,8 +7,7 @@ import textwrap
 import ml_dtypes
 import numpy as np
 import pytest
-from llvm_tools import run
-from support import shared, tool
+from support import piped, shared, tool
 
 import lanewise as lw
 from lanewise.abi.signature import Kind, kernel_functions, read_signature
@@ -47,7 +46,7 @@ def translated_by_mlir(source, chip, folder):
     aliases, rest = re.split(r"^module .*\n", lowered, maxsplit=1, flags=re.M)
     device = textwrap.dedent(rest.rstrip().removesuffix("}")).replace("gpu.module", "module", 1)
     file = folder / f"{source.stem}.ll"
-    file.write_text(run("mlir-translate-22", aliases + device, "--mlir-to-llvmir"))
+    file.write_text(piped("mlir-translate-22", aliases + device, "--mlir-to-llvmir"))
     return file
 
 

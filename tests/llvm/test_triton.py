@@ -10,7 +10,7 @@ import lanewise as lw
 triton = optional("triton")
 
 import triton.language as tl  # noqa: E402
-import triton_kernels as kernels  # noqa: E402
+from support.samples import triton as kernels  # noqa: E402
 from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 
 from lanewise.triton import simulate  # noqa: E402

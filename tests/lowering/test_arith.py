@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, shaped
+from support.arrays import LANES, check, random, refusal, shaped
 
 SHAPES = [(), (3,), (2, 2, 2)]
 

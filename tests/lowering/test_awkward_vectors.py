@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, kernel, random, refusal, run
+from support.arrays import LANES, check, kernel, random, refusal, run_on
 
 import lanewise as lw
 
@@ -104,7 +104,7 @@ def test_gather_and_scatter_on_a_buffer():
             : !buffer, vector<4xi32>, vector<4xi1>, vector<4xi32> into vector<4xi32>
         %order = arith.constant dense<[1, 0, 3, 2]> : vector<4xindex>
         vector.scatter %to[%t, %c0] [%order], %all, %v : !buffer, vector<4xindex>, vector<4xi1>, vector<4xi32>"""
-    run(
+    run_on(
         body,
         {"x": x, "out": out},
         types={"buffer": "memref<64x4xi32, #amdgpu.address_space<fat_raw_buffer>>"},

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run
+from support.arrays import LANES, check, random, refusal, run_on
 
 import lanewise as lw
 
@@ -137,9 +137,9 @@ def test_affine_loops_conditions_and_accesses():
 def test_an_affine_access_is_checked_in_each_dimension():
     arrays = {"x": random((4, 8)), "y": np.zeros(1, np.int32)}
     body = "%v = affine.load %x[0, {}] : !x \n affine.store %v, %y[0] : !y"
-    run(body.format(7), arrays)
+    run_on(body.format(7), arrays)
     with pytest.raises(lw.KernelFault, match="affine.load"):
-        run(body.format(8), arrays)
+        run_on(body.format(8), arrays)
 
 
 def test_a_failed_assertion_stops_the_kernel_at_its_line():
@@ -147,10 +147,10 @@ def test_a_failed_assertion_stops_the_kernel_at_its_line():
         %v = memref.load %x[%t] : !x
         cf.assert %v, "every flag is set" """
     flags = np.ones(LANES, bool)
-    assert lw.compile(run(body, {"x": flags}), chip="gfx942").hsaco
+    assert lw.compile(run_on(body, {"x": flags}), chip="gfx942").hsaco
     flags[37] = False
     with pytest.raises(lw.KernelFault, match="every flag is set") as fault:
-        run(body, {"x": flags})
+        run_on(body, {"x": flags})
     assert fault.value.lane == 37 and "cf.assert" in fault.value.location.source_line()
 
 

@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from lowering_kernels import named_pipeline, run_passes
-from random_kernels import THREADS, RandomKernel
 from support import tool
+from support.generators.kernels import THREADS, RandomKernel
+from support.harness import named_pipeline, run_passes
 
 import lanewise as lw
 

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run
+from support.arrays import LANES, check, random, refusal, run_on
 
 import lanewise as lw
 
@@ -29,7 +29,7 @@ def test_ids_and_sizes(chip, wave, known):
         lines += [f"memref.store %v{n}, %out[%c{n}, %z, %y, %x] : !out"]
     out = np.full((len(expected), *x.shape), -1, np.int32)
     attributes = "attributes {known_block_size = array<i32: 5, 4, 7>}" * known
-    run("\n".join(lines), {"out": out}, chip=chip, grid=grid, block=block, attributes=attributes)
+    run_on("\n".join(lines), {"out": out}, chip=chip, grid=grid, block=block, attributes=attributes)
     for found, (op, wanted) in zip(out, expected.items()):
         np.testing.assert_array_equal(found, wanted, err_msg=op)
 
@@ -106,7 +106,7 @@ def test_a_uniform_reduction_is_straight_dpp_code():
     body = "%v = memref.load %x[%t] : !x \n %s = gpu.subgroup_reduce add %v uniform : (f32) -> f32"
     x = random(LANES, np.float32)
     total, attributes = x.sum(), "attributes {known_block_size = array<i32: 64, 1, 1>}"
-    module = run(f"{body} \n memref.store %s, %x[%t] : !x", {"x": x}, attributes=attributes)
+    module = run_on(f"{body} \n memref.store %s, %x[%t] : !x", {"x": x}, attributes=attributes)
     assert set(x) == {total}
     asm = lw.compile(module, chip="gfx942").asm
     assert asm.count("v_add_f32_dpp") == 4 and "s_cbranch" not in asm and "ds_bpermute" not in asm
@@ -123,7 +123,7 @@ def test_a_uniform_reduction_is_straight_dpp_code():
 )
 def test_code_for_64_lanes_is_refused_in_waves_of_32(op):
     body = f"{constants(32, 64)} \n {op}"
-    run(body, {}, chip="gfx1100", wave=64)
+    run_on(body, {}, chip="gfx1100", wave=64)
     message, line = refusal(body, chip="gfx1100")
     assert "a wave has 32" in message and line == op
 
@@ -152,5 +152,5 @@ def test_printf(capfd):
         %wide = arith.constant -5 : i32
         gpu.printf "{"%ld " * 7}%.2f %d <&>\\n", %t, {", ".join(f"%c{n}" for n in range(6))}, %half, %wide
             : {"index, " * 7} f16, i32"""
-    run(body, {}, block=2)
+    run_on(body, {}, block=2)
     assert capfd.readouterr().out.splitlines() == [f"{t} 0 1 2 3 4 5 0.50 -5 <&>" for t in range(2)]

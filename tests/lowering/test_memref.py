@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run
+from support.arrays import LANES, check, random, refusal, run_on
 
 import lanewise as lw
 from lanewise.passes.pipeline import lower
@@ -57,7 +57,7 @@ def test_views_address_what_numpy_views_do():
 def test_negative_strides():
     x, y = random((LANES, 3)), np.zeros(LANES, np.int32)
     body = "%v = memref.load %x[%t, %c2] : !x \n memref.store %v, %y[%t] : !y"
-    module = run(
+    module = run_on(
         body, {"x": x[::-1, ::-1], "y": y}, types={"x": "memref<?x?xi32, strided<[?, ?], offset: ?>>"}
     )
     assert y.tolist() == x[::-1, 0].tolist()
@@ -114,7 +114,7 @@ def test_workgroup_allocations_are_lds_that_a_loop_can_swap():
         %rotated = memref.load %last#0[%t] : !tile
         memref.store %rotated, %y[%t] : !y
         memref.dealloc %pong : !tile""".replace("#lds", LDS)
-    module = run(body, {"x": x, "y": y}, types={"tile": f"memref<64xi32, {LDS}>"})
+    module = run_on(body, {"x": x, "y": y}, types={"tile": f"memref<64xi32, {LDS}>"})
     assert y.tolist() == np.roll(x, -3).tolist()
     assert lw.compile(module, chip="gfx942").kernels["main"].lds_bytes == 512 + 256
 
@@ -150,7 +150,7 @@ def test_atomics(dtype):
         f"%r{n} = memref.atomic_rmw {kind} %v, %cells[%c{n}] : ({element}, !cells) -> {element}"
         for n, kind in enumerate(kinds)
     ]
-    module = run("\n".join(["%v = memref.load %x[%t] : !x", *lines]), {"x": x, "cells": cells})
+    module = run_on("\n".join(["%v = memref.load %x[%t] : !x", *lines]), {"x": x, "cells": cells})
     assert cells.tolist() == [rule.reduce(x, initial=1, dtype=dtype) for rule in kinds.values()]
     assert lw.compile(module, chip="gfx942").hsaco
 
@@ -165,7 +165,7 @@ def test_a_generic_atomic_gives_each_thread_a_different_old_value():
           memref.atomic_yield %new : f32
         }
         memref.store %old, %seen[%t] : !seen"""
-    run(body, {"cell": cell, "seen": seen}, block=len(seen))
+    run_on(body, {"cell": cell, "seen": seen}, block=len(seen))
     assert cell == 3 * len(seen) and sorted(seen) == list(range(0, 3 * len(seen), 3))
 
 
@@ -203,7 +203,7 @@ def test_allocations_that_a_kernel_cannot_have(body, cause):
 
 def test_lds_has_no_initial_value():
     declaration = f"memref.global @tile : memref<4xi32, {LDS}> = "
-    run("", {}, before=declaration + "uninitialized")
+    run_on("", {}, before=declaration + "uninitialized")
     message, line = refusal("", before=declaration + "dense<1>")
     assert "initial value" in message and line.startswith("memref.global")
 
@@ -211,7 +211,7 @@ def test_lds_has_no_initial_value():
 def test_bare_pointers_need_static_memrefs():
     x = np.zeros(LANES, np.int64)
     body = "%v = arith.index_cast %t : index to i64 \n memref.store %v, %x[%t] : !x"
-    run(body, {"x": x}, bare_pointers=True)
+    run_on(body, {"x": x}, bare_pointers=True)
     assert x.tolist() == T.tolist()
     message, line = refusal(body, {"x": x}, types={"x": "memref<?xi64>"}, bare_pointers=True)
     assert "bare pointer" in message and "gpu.func" in line
@@ -227,6 +227,6 @@ def test_a_buffer_that_turns_out_to_span_4_gib_faults():
         memref.store %v, %x[%c1] : !x"""
     options = {"types": {"wide": "memref<4xi32, strided<[?]>>"}, "block": 1}
     with pytest.raises(lw.KernelFault, match="smaller than 4 GiB"):
-        run(body.format(2**28), {"x": x}, **options)
-    run(body.format(2**28 - 1), {"x": x}, **options)
+        run_on(body.format(2**28), {"x": x}, **options)
+    run_on(body.format(2**28 - 1), {"x": x}, **options)
     assert x[1] == x[0]

@@ -4,8 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from lowering_kernels import LANES, kernel, random, run_passes
 from support import tool
+from support.arrays import LANES, kernel, random
+from support.harness import run_passes
 
 import lanewise as lw
 from lanewise.passes.registry import PASSES, Nested, parse_pipeline

@@ -2,8 +2,9 @@ import os
 
 import numpy as np
 import pytest
-from lowering_kernels import kernel, named_pipeline, run_passes
-from random_views import SHAPE, ViewChain
+from support.arrays import kernel
+from support.generators.views import SHAPE, ViewChain
+from support.harness import named_pipeline, run_passes
 
 import lanewise as lw
 

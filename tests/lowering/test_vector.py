@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from lowering_kernels import LANES, check, random, refusal, run, run_passes
+from support.arrays import LANES, check, random, refusal, run_on
+from support.harness import run_passes
 
 T = np.arange(LANES)
 
@@ -211,7 +212,7 @@ def test_masked_stores_and_scatters():
         vector.maskedstore %out[%c0, %t, %c0], %m, %v : !out, !m, !v
         vector.compressstore %out[%c1, %t, %c0], %m, %v : !out, !m, !v
         vector.scatter %out[%c2, %t, %c0][%backwards], %m, %v : !out, !v, !m, !v"""
-    run(body, {"x": x, "mask": mask, "out": out}, types={"v": "vector<4xi32>", "m": "vector<4xi1>"})
+    run_on(body, {"x": x, "mask": mask, "out": out}, types={"v": "vector<4xi32>", "m": "vector<4xi1>"})
     kept = x * mask
     packed = np.take_along_axis(kept, np.argsort(~mask, 1, kind="stable"), 1)
     np.testing.assert_array_equal(out, [kept, packed, kept[:, ::-1]])
@@ -251,7 +252,7 @@ def test_transfer_writes_stop_at_the_edges(turned):
         %v = vector.load %x[%t, %c0, %c0] : !x, vector<2x2xi32>
         vector.transfer_write %v, %out[%t, %i, %j]
             {{permutation_map = affine_map<(t, i, j) -> ({"j, i" if turned else "i, j"})>}} : vector<2x2xi32>, !out"""
-    run(body, {"x": x, "out": out})
+    run_on(body, {"x": x, "out": out})
     expected = np.zeros((LANES, 4, 6), np.int32)
     for t in T:
         expected[t, t % 3 :, t % 5 :][:2, :2] = x[t].T if turned else x[t]
@@ -267,7 +268,7 @@ def test_only_transfers_take_a_strided_last_dimension():
     end = "%sum = vector.reduction <add>, %v : !v into i32 \n memref.store %sum, %out[%t] : !out"
     arrays = {"x": x[::2], "out": out}
     types = {"x": "memref<?xi32, strided<[?]>>", "v": "vector<2xi32>", "m": "vector<2xi1>"}
-    run(f"{start} \n %v = vector.transfer_read %x[%t], %pad : !x, !v \n {end}", arrays, types=types)
+    run_on(f"{start} \n %v = vector.transfer_read %x[%t], %pad : !x, !v \n {end}", arrays, types=types)
     assert out.tolist() == (x[::2] + [*x[2::2], 0]).tolist()
     masked = "%v = vector.maskedload %x[%t], %mask, %pads : !x, !m, !v into !v"
     message, line = refusal(f"{start} \n {masked} \n {end}", arrays, types=types)

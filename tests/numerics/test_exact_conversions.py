@@ -4,17 +4,17 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from numerics_kernels import (
+from support.numerics import (
     DTYPES,
     MODES,
     SMALL,
     as_f64,
     assert_same,
     bits_of,
+    elementwise,
     every,
     magnitudes,
     rounded,
-    run,
 )
 
 import lanewise as lw
@@ -40,7 +40,7 @@ def test_every_code_widens_as_in_ml_dtypes(chip):
     inputs = {name: np.resize(every(name), 256) for name in SMALL}
     pairs = [(name, wide) for name in SMALL for wide in ("f16", "bf16", "f32", "f64")]
     ops = [(wide, f"arith.extf %{name} : <{name}> to <{wide}>") for name, wide in pairs]
-    for (name, wide), result in zip(pairs, run(inputs, ops, chip=chip)):
+    for (name, wide), result in zip(pairs, elementwise(inputs, ops, chip=chip)):
         assert_same(result, as_f64(inputs[name]).astype(DTYPES[wide]), f"{name} to {wide}")
 
 
@@ -50,7 +50,7 @@ def test_every_16_bit_float_narrows_as_in_ml_dtypes(chip, wide):
     x = every(wide)
     x = x[~np.isnan(as_f64(x))]
     ops = [(name, f"arith.truncf %x : <{wide}> to <{name}>") for name in SMALL]
-    for name, result in zip(SMALL, run({"x": x}, ops, chip=chip, compiles=False)):
+    for name, result in zip(SMALL, elementwise({"x": x}, ops, chip=chip, compiles=False)):
         assert_same(result, x.astype(np.float32).astype(DTYPES[name]), name, x)
 
 
@@ -60,7 +60,7 @@ def test_each_mode_rounds_once(mode, wide):
     names = [*SMALL, "f16", "bf16"]
     x = around_boundaries(names, DTYPES[wide])
     ops = [(name, f"arith.truncf %x {mode} : <{wide}> to <{name}>") for name in names]
-    for name, result in zip(names, run({"x": x}, ops, chip="gfx950", compiles=wide == "f32")):
+    for name, result in zip(names, elementwise({"x": x}, ops, chip="gfx950", compiles=wide == "f32")):
         assert_same(result, rounded(as_f64(x), name, mode), name, x)
 
 
@@ -79,7 +79,7 @@ def test_f64_rounds_to_f32_in_each_mode():
             "upward": [outward, low],
             "downward": [low, outward],
         }
-        results = run({"x": x}, [("f32", f"arith.truncf %x {mode} : f64 to f32") for mode in MODES])
+        results = elementwise({"x": x}, [("f32", f"arith.truncf %x {mode} : f64 to f32") for mode in MODES])
         for mode, result in zip(MODES, results):
             assert_same(result, np.append(expected[mode][0], -expected[mode][1]), mode, x)
 
@@ -89,7 +89,7 @@ def test_f64_rounds_to_f32_in_each_mode():
 )
 def test_f64_just_above_a_tie_rounds_up(chip, name):
     x = np.array([1.0625 + 2**-30, 1.0625])
-    (result,) = run({"x": x}, [(name, f"arith.truncf %x : f64 to {name}")], chip=chip)
+    (result,) = elementwise({"x": x}, [(name, f"arith.truncf %x : f64 to {name}")], chip=chip)
     assert as_f64(result).tolist() == [1.125, 1.0]
 
 
@@ -98,7 +98,7 @@ def test_saturation_clamps_only_finite_numbers(chip):
     names = [name for name in SMALL if name != "f8E8M0FNU"]
     x = around_boundaries(names, np.float32)
     ops = [(name, f"arith.truncf %x : f32 to {name}") for name in names]
-    for name, result in zip(names, run({"x": x}, ops, chip=chip, saturate_fp8=True)):
+    for name, result in zip(names, elementwise({"x": x}, ops, chip=chip, saturate_fp8=True)):
         assert_same(result, rounded(as_f64(x), name, saturate=True), name, x)
 
 
@@ -109,7 +109,7 @@ def test_vectors_keep_each_element_in_its_place(shape):
     before = "\n".join(f"%{name} = arith.truncf %x : <f32> to <{name}>" for name in names)
     ops = [("f16", f"arith.extf %{name} : <{name}> to <f16>") for name in names]
     ops += [(name, f"arith.bitcast %{name} : <{name}> to <{name}>") for name in names]
-    for name, result in zip(names * 2, run({"x": x}, ops, shape=shape, before=before, chip="gfx950")):
+    for name, result in zip(names * 2, elementwise({"x": x}, ops, shape=shape, before=before, chip="gfx950")):
         assert_same(result, x.astype(DTYPES[name]), name, x)
 
 
@@ -119,7 +119,7 @@ def test_vectors_of_no_dimensions(chip):
     before = """%v = vector.broadcast %x : f32 to vector< f32>
         %small = arith.truncf %v : vector< f32> to vector< f8E4M3FNUZ>
         %wide = arith.extf %small : vector< f8E4M3FNUZ> to vector< f32>"""
-    (result,) = run(
+    (result,) = elementwise(
         {"x": x}, [("f32", "vector.extract %wide[] : f32 from vector< f32>")], before=before, chip=chip
     )
     assert_same(result, x.astype(DTYPES["f8E4M3FNUZ"]))
@@ -132,7 +132,7 @@ def test_small_floats_convert_to_one_another():
     ops = [
         (b, f"arith.{'extf' if bits_of(a) < bits_of(b) else 'truncf'} %{a} : {a} to {b}") for a, b in pairs
     ]
-    for (a, b), result in zip(pairs, run(inputs, ops)):
+    for (a, b), result in zip(pairs, elementwise(inputs, ops)):
         numbers = ~np.isnan(as_f64(inputs[a]))
         assert_same(result[numbers], rounded(as_f64(inputs[a]), b)[numbers], f"{a} to {b}")
 
@@ -154,7 +154,7 @@ def test_integers_round_once(bits):
     unsigned = np.array(numbers, f"uint{bits}")
     x, names = unsigned.view(f"int{bits}"), ["f8E4M3FNUZ", "f8E5M2", "f4E2M1FN", "f8E8M0FNU", "bf16", "f16"]
     cases = [(op, source, name) for op, source in (("sitofp", x), ("uitofp", unsigned)) for name in names]
-    results = run({"x": x}, [(name, f"arith.{op} %x : i{bits} to {name}") for op, _, name in cases])
+    results = elementwise({"x": x}, [(name, f"arith.{op} %x : i{bits} to {name}") for op, _, name in cases])
     for (op, source, name), result in zip(cases, results):
         assert_same(
             result, rounded(np.array([_odd(int(n)) for n in source]), name), f"{op} to {name}", source
@@ -164,7 +164,7 @@ def test_integers_round_once(bits):
 def test_small_floats_truncate_to_integers():
     x = every("f8E4M3FN")[:127]
     ops = [("i32", "arith.fptoui %x : f8E4M3FN to i32"), ("i16", "arith.fptosi %negative : f8E4M3FN to i16")]
-    positive, negative = run({"x": x}, ops, before="%negative = arith.negf %x : f8E4M3FN")
+    positive, negative = elementwise({"x": x}, ops, before="%negative = arith.negf %x : f8E4M3FN")
     assert positive.tolist() == (-negative).tolist() == [int(number) for number in as_f64(x)]
 
 

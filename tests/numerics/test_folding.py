@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 import pytest
-from lowering_kernels import kernel, run_passes
-from random_kernels import THREADS, RandomKernel
+from support.arrays import kernel
+from support.generators.kernels import THREADS, RandomKernel
+from support.harness import run_passes
 
 import lanewise as lw
 

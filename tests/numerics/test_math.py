@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from numerics_kernels import DTYPES, as_f64, assert_same, every, magnitudes, rounded, run
+from support.numerics import DTYPES, as_f64, assert_same, elementwise, every, magnitudes, rounded
 
 from lanewise.dialects.math import math as dialect
 
@@ -55,7 +55,7 @@ def test_arithmetic_on_every_pair_rounds_once(name):
     a, b = as_f64(x), as_f64(y)
     ops = [(name, f"arith.{op} %x, %y : {name}") for op in (*ARITHMETIC, "maximumf")]
     ops += [("i1", f"arith.cmpf {predicate}, %x, %y : {name}") for predicate in ("olt", "une")]
-    *results, largest, less, differs = run({"x": x, "y": y}, ops)
+    *results, largest, less, differs = elementwise({"x": x, "y": y}, ops)
     for (op, compute), result in zip(ARITHMETIC.items(), results):
         defined = ~np.isnan(compute(a, b)) | name.startswith("f8")
         assert_same(result[defined], rounded(compute(a, b), name)[defined], op)
@@ -67,7 +67,7 @@ def test_fma_on_small_floats_rounds_once():
     """1.5 * 1.5 * 2^14 is a tie, which only the tiny addend breaks."""
     x, y, z = (np.array([number] * 2).astype(DTYPES["f8E5M2"]) for number in (192, 192, 2**-16))
     z[1] = 0
-    (result,) = run({"x": x, "y": y, "z": z}, [("f8E5M2", "math.fma %x, %y, %z : f8E5M2")])
+    (result,) = elementwise({"x": x, "y": y, "z": z}, [("f8E5M2", "math.fma %x, %y, %z : f8E5M2")])
     assert as_f64(result).tolist() == [40960, 32768]
 
 
@@ -75,7 +75,7 @@ def test_a_reduction_of_small_floats_rounds_only_its_result():
     x = np.array([16, 1, 1, 1] * 64).astype(DTYPES["f8E4M3FN"])
     before = "%sum = vector.reduction <add>, %x : <f8E4M3FN> into f8E4M3FN"
     op = "vector.broadcast %sum : f8E4M3FN to <f8E4M3FN>"
-    assert set(as_f64(run({"x": x}, [("f8E4M3FN", op)], shape=(4,), before=before)[0])) == {20}
+    assert set(as_f64(elementwise({"x": x}, [("f8E4M3FN", op)], shape=(4,), before=before)[0])) == {20}
 
 
 def test_small_floats_reduce_across_lanes_and_contract():
@@ -91,7 +91,7 @@ def test_small_floats_reduce_across_lanes_and_contract():
         (type, f"vector.broadcast %largest : {type} to <{type}>"),
         ("f32", "vector.broadcast %dot : f32 to <f32>"),
     ]
-    largest, dots = run({"x": x.ravel()}, ops, shape=(4,), before=before)
+    largest, dots = elementwise({"x": x.ravel()}, ops, shape=(4,), before=before)
     assert set(as_f64(largest)) == {as_f64(x)[:, 0].max()}
     assert_same(dots[::4], (as_f64(x) ** 2).sum(axis=1))
 
@@ -125,7 +125,7 @@ def test_math_agrees_with_numpy(name, shape, chip, tolerance):
     }
     inputs = {"x": x, "y": y, "n": powers, "one": np.ones_like(x), "half": np.full_like(x, 0.5)}
     before = f"%sin, %cos = math.sincos %x : {type}"
-    results = run(inputs, [(name, op) for op in cases], shape=shape, before=before, chip=chip)
+    results = elementwise(inputs, [(name, op) for op in cases], shape=shape, before=before, chip=chip)
     for (op, exact), result in zip(cases.items(), results):
         np.testing.assert_allclose(as_f64(result), as_f64(exact.astype(x.dtype)), tolerance, err_msg=op)
 
@@ -138,7 +138,7 @@ def test_every_code_is_classified(name):
         magnitudes(name)[{"f8E5M2": 4, "f8E4M3FNUZ": 8, "f16": 1024, "bf16": 128}[name]],
     )
     expected = np.isnan(a), np.isinf(a), np.isfinite(a), np.isfinite(a) & (np.abs(a) >= least_normal)
-    results = run({"x": x}, [("i1", f"math.{op} %x : {name}") for op in CLASSES])
+    results = elementwise({"x": x}, [("i1", f"math.{op} %x : {name}") for op in CLASSES])
     np.testing.assert_array_equal(results, expected)
 
 
@@ -146,7 +146,7 @@ def test_powers_of_other_widths_than_32():
     x, powers = np.array([-1, -1, 1 + 2**-40, -2, 0]), np.array([2**60 + 1, 2**60, 2**40, -3, 0])
     inputs = {"x": x, "long": powers, "short": np.full(5, -2, np.int8)}
     ops = [("f64", "math.fpowi %x, %long : f64, i64"), ("f64", "math.fpowi %x, %short : f64, i8")]
-    long, short = run(inputs, ops)
+    long, short = elementwise(inputs, ops)
     np.testing.assert_allclose(long, [-1, 1, math.e, -0.125, 1], 1e-11)
     np.testing.assert_allclose(short, x**-2.0, 1e-14)
 
@@ -167,4 +167,6 @@ def test_integer_math():
         [each.count("1") for each in digits],
         [pow(base, abs(power), 2**32) * (power >= 0 or abs(base) == 1) for base, power in pairs],
     ]
-    assert [result.view("u4").tolist() for result in run({"x": x, "n": n}, ops, shape=(2,))] == expected
+    assert [
+        result.view("u4").tolist() for result in elementwise({"x": x, "n": n}, ops, shape=(2,))
+    ] == expected

@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 import pytest
-from lowering_kernels import run_passes
 from support import shared, tool
+from support.harness import run_passes
 
 import lanewise as lw
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numerics_kernels import DTYPES, MODES, as_f64, assert_same, every, rounded, run
+from support.numerics import DTYPES, MODES, as_f64, assert_same, elementwise, every, rounded
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -17,7 +17,7 @@ def test_every_code_widens_with_every_scale(chip):
     inputs = {name: np.resize(every(name), scales.size) for name in TYPES}
     pairs = [(name, wide) for name in TYPES for wide in ("f16", "bf16", "f32", "f64")]
     ops = [(wide, f"arith.scaling_extf %{name}, %s : {name}, {E8M0} to {wide}") for name, wide in pairs]
-    for (name, wide), result in zip(pairs, run({"s": scales, **inputs}, ops, chip=chip)):
+    for (name, wide), result in zip(pairs, elementwise({"s": scales, **inputs}, ops, chip=chip)):
         exact = as_f64(inputs[name]) * as_f64(scales)
         expected = rounded(exact, wide) if wide.endswith("16") else exact.astype(DTYPES[wide])
         assert_same(result, expected, f"{name} to {wide}", exact)
@@ -45,7 +45,7 @@ def _quotient(x, scales):
 def test_narrowing_divides_and_rounds_once(chip, wide, saturate):
     x, scales = _samples(wide)
     ops = [(name, f"arith.scaling_truncf %x, %s : {wide}, {E8M0} to {name}") for name in TYPES]
-    for name, result in zip(TYPES, run({"x": x, "s": scales}, ops, chip=chip, saturate_fp8=saturate)):
+    for name, result in zip(TYPES, elementwise({"x": x, "s": scales}, ops, chip=chip, saturate_fp8=saturate)):
         assert_same(result, rounded(_quotient(x, scales), name, saturate=saturate), name, x)
 
 
@@ -54,7 +54,7 @@ def test_narrowing_in_each_mode(wide):
     x, scales = _samples(wide)
     cases = [(name, mode) for name in ("f8E4M3FN", "bf16") for mode in MODES]
     ops = [(name, f"arith.scaling_truncf %x, %s {mode} : {wide}, {E8M0} to {name}") for name, mode in cases]
-    for (name, mode), result in zip(cases, run({"x": x, "s": scales}, ops, chip="gfx950")):
+    for (name, mode), result in zip(cases, elementwise({"x": x, "s": scales}, ops, chip="gfx950")):
         assert_same(result, rounded(_quotient(x, scales), name, mode), f"{name} {mode}", x)
 
 
@@ -63,7 +63,7 @@ def test_narrowing_in_each_mode(wide):
 def test_only_the_exponent_of_a_float_scale_counts(chip, type):
     scales = np.array([3, 2, -5, 0.3, np.nextafter(DTYPES[type](4), DTYPES[type](0)), np.inf], DTYPES[type])
     op = f"arith.scaling_truncf %x, %s : f32, {type} to f8E4M3FN"
-    (result,) = run({"x": np.full(6, 12, np.float32), "s": scales}, [("f8E4M3FN", op)], chip=chip)
+    (result,) = elementwise({"x": np.full(6, 12, np.float32), "s": scales}, [("f8E4M3FN", op)], chip=chip)
     assert_same(result, [6, 6, 3, 48, 6, np.nan])
 
 
@@ -87,7 +87,7 @@ def test_each_element_gets_the_scale_that_was_broadcast_to_it(chip, shape, kept,
         %spread = vector.broadcast %part : {part} to <{E8M0}>
         %small = arith.scaling_truncf %x, %spread : <f32>, <{E8M0}> to <{name}>"""
     op = f"arith.scaling_extf %small, %spread : <{name}>, <{E8M0}> to <f32>"
-    (result,) = run(
+    (result,) = elementwise(
         {"x": x.ravel(), "s": scales.ravel()}, [("f32", op)], shape=shape, before=before, chip=chip
     )
     used = as_f64(scales)[:, : kept[0], : kept[1]]

@@ -1,7 +1,7 @@
 """Each refused program differs from an accepted one by its target, or by one edit."""
 
 import pytest
-from rocdl_samples import kernel
+from support.samples.rocdl import kernel
 
 import lanewise as lw
 from lanewise.passes.check.instructions import check_instructions

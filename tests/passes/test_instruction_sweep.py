@@ -12,8 +12,8 @@ import sys
 from functools import cache
 
 import pytest
-from rocdl_samples import samples
 from support import ROOT, tool
+from support.samples.rocdl import samples
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -45,7 +45,7 @@ def verdicts(chip, wave):
 
 def assemblies(chip, wave, texts):
     cases = json.dumps([[chip, wave, write_llvm(parsed(text))] for text in texts])
-    command = [sys.executable, ROOT / "tests/llvm_selects.py"]
+    command = [sys.executable, ROOT / "tests/support/llvm_selects.py"]
     return json.loads(subprocess.run(command, input=cases, capture_output=True, text=True, check=True).stdout)
 
 

@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from browser import evaluate
 from support import ROOT, shared, tool
+from support.browser import evaluate
 
 import lanewise as lw
 from lanewise.cli.main import main

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from browser import evaluate
+from support.browser import evaluate
 
 import lanewise as lw
 from lanewise.cli.main import main

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from codegen_support import kernel_text
+from support.harness import kernel_text
 
 import lanewise as lw
 from lanewise.runtime.hip import connect

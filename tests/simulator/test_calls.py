@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from simulator_kernels import fault_of, llvm, mlir, run
+from support.harness import fault_of, llvm, mlir, run
 
 import lanewise as lw
 

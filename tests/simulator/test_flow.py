@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from simulator_kernels import llvm, run
+from support.harness import llvm, run
 
 import lanewise as lw
 

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-from simulator_kernels import fault_of, llvm, mlir, run
 from support import ROOT, optional
+from support.harness import fault_of, llvm, mlir, run
 
 import lanewise as lw
 from lanewise import worker

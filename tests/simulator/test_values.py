@@ -6,7 +6,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from simulator_kernels import llvm, run
+from support.harness import llvm, run
 
 from lanewise.llvmir.reader import read_llvm
 from lanewise.simulator.graph.folding import signed

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from simulator_kernels import fault_of, llvm, run
+from support.harness import fault_of, llvm, run
 
 # Each workgroup stores its number, waits until `needed` have done so, and then copies its right neighbour's.
 GRID_BARRIER = """%own = getelementptr i32, ptr %data, i32 %g

@@ -3,7 +3,8 @@
 from math import prod
 
 import numpy as np
-from lowering_kernels import shaped
+
+from support.arrays import shaped
 
 SHAPE = (4, 6, 8)
 

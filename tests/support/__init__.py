@@ -1,13 +1,17 @@
-"""Things outside the project that some tests compare against. CI has them all, so nothing skips there."""
+"""What tests share. `harness` writes and runs kernels; here are the references outside the project.
+
+CI has every reference, so nothing skips there.
+"""
 
 import importlib.util
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def _missing(what):
@@ -27,3 +31,10 @@ def tool(name):
 
 def optional(module):
     return importlib.import_module(module) if importlib.util.find_spec(module) else _missing(module)
+
+
+def piped(program, text, *flags):
+    """What one of LLVM's or MLIR's programs makes of a text."""
+    done = subprocess.run([tool(program), *flags], input=text, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -3,8 +3,8 @@
 Every case must end in a result, or in an lw.Error at a line. The tests run a few hundred seeded cases.
 For a long run, save the MLIR that some tests read, and mutate that:
 
-    PYTHONPATH=tests pytest -p saving_inputs --save-inputs build/inputs tests/lowering tests/amdgpu
-    nice python tests/fuzzing.py --cases 100000 build/inputs/* tests/llvm/*.ll
+    PYTHONPATH=tests pytest -p support.saving_inputs --save-inputs build/inputs tests/lowering tests/amdgpu
+    PYTHONPATH=tests nice python -m support.fuzzing --cases 100000 build/inputs/* tests/llvm/*.ll
 """
 
 import argparse
@@ -23,7 +23,6 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (It gives NumPy the names of the small floats.)
 import numpy as np
-from mutations import MlirMutator, Mutator
 
 import lanewise as lw
 from lanewise.abi.signature import Kind, kernel_functions, read_signature
@@ -34,6 +33,7 @@ from lanewise.llvmir.writer import write_llvm
 from lanewise.passes.registry import PASSES, make_pass, pass_function
 from lanewise.program import load
 from lanewise.target import make_target
+from support.generators.mutations import MlirMutator, Mutator
 
 CHIPS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
 LEFT_OUT = ("gpu-module-to-binary", "strip-debuginfo")  # One is `compile` again; errors need their lines.

@@ -2,11 +2,11 @@
 
 import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy as np
-from instruction_kernels import call, codes_of, mlir_type, pack_codes, run, size_of
 
 from lanewise.dialects.rocdl.ops import signature_of
 from lanewise.hardware.floats import FORMATS
 from lanewise.hardware.matrix import REGISTER_OPERANDS
+from support.lanes import call, codes_of, mlir_type, pack_codes, per_lane, size_of
 
 
 def dtype_of(type):
@@ -69,7 +69,7 @@ def instruction(form, fields):
 def run_registers(form, registers, fields, **options):
     types = operand_types(form)
     inputs = {name: (types[name], data) for name, data in registers.items()}
-    return run(
+    return per_lane(
         instruction(form, fields), inputs, {"d": types["d"]}, chip=form.chip.name, wave=form.wave, **options
     )[0]
 

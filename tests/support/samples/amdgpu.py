@@ -1,16 +1,13 @@
 """Single amdgpu ops as text, in a function or in a kernel that gives each lane its own operands."""
 
-import re
 from typing import NamedTuple
 
-import numpy as np
-
-import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix import FORMAT_CODES
 from lanewise.hardware.matrix_forms import forms
 from lanewise.ir.parser import parse
 from lanewise.passes.registry import make_pass
+from support.lanes import lane_kernel, mlir_type, per_lane
 
 OP_LINE = 3  # of `Sample.function`
 
@@ -29,46 +26,16 @@ class Sample(NamedTuple):
         parameters = ", ".join(f"%{value}: {type}" for value, type in zip("abcdefghi", self.inputs))
         return f"\nfunc.func @{name}({parameters}) {{\n  {self.statement()}\n  return\n}}\n"
 
+    def _outputs(self):
+        return {"r": self.result} if self.result and not self.result.startswith("memref") else {}
+
     def kernel(self, name="k"):
-        """Memrefs are parameters. Any other input, and the result, has a row of bytes a lane."""
-        parameters, lines = [], ["%lane = gpu.thread_id x", "%zero = arith.constant 0 : index"]
-        for value, type in zip("abcdefghi", self.inputs):
-            if type.startswith("memref"):
-                parameters.append(f"%{value}: {type}")
-            else:
-                parameters.append(f"%{value}_rows: {_rows(type)}")
-                lines += _load(value, type)
-        lines.append(self.statement())
-        if self.result and not self.result.startswith("memref"):
-            parameters.append(f"%r_rows: {_rows(self.result)}")
-            lines += _store(self.result)
-        return kernel(", ".join(parameters), "\n".join(lines), name)
+        return lane_kernel(self.statement(), dict(zip("abcdefghi", self.inputs)), self._outputs(), name)
 
-    def run(self, *arrays, chip, wave=None):
+    def applied(self, *arrays, chip, wave=None):
         """The result's bytes, a row a lane."""
-        lanes = wave or CHIPS[chip].wave
-        arguments = [
-            array
-            if type.startswith("memref")
-            else np.ascontiguousarray(array).view(np.uint8).reshape(lanes, -1)
-            for type, array in zip(self.inputs, arrays)
-        ]
-        result = [np.zeros((lanes, size_of(self.result)), np.uint8)] if self.result else []
-        simulate(self.kernel(), *arguments, *result, chip=chip, wave=wave)
-        return result[0] if result else None
-
-
-def kernel(parameters, body, name="k", attributions=""):
-    return f"gpu.func @{name}({parameters}) {attributions} kernel {{\n{body}\ngpu.return\n}}\n"
-
-
-def module(kernels):
-    return lw.parse(f"gpu.module @m {{\n{kernels}}}")
-
-
-def simulate(text, *arguments, chip, wave=None, block=None, grid=1):
-    block = block or wave or CHIPS[chip].wave
-    lw.simulate(module(text), *arguments, chip=chip, wave=wave, grid=grid, block=block)
+        inputs = dict(zip("abcdefghi", zip(self.inputs, arrays)))
+        return next(iter(per_lane(self.statement(), inputs, self._outputs(), chip=chip, wave=wave)), None)
 
 
 def after(text, name, options=""):
@@ -76,46 +43,6 @@ def after(text, name, options=""):
     program = parse(text, "test.mlir")
     make_pass(name, options).run(program)
     return str(parse(str(program), "output.mlir"))
-
-
-def split(type):
-    count, element = re.fullmatch(r"(?:vector<(\d+)x)?(\w+)>?", type).groups()
-    return int(count or 1), element
-
-
-def size_of(type):
-    count, element = split(type)
-    return count * (64 if element == "index" else int(re.search(r"\d+", element)[0])) // 8
-
-
-def _rows(type):
-    return f"memref<?x{size_of(type)}xi8>"
-
-
-def _load(value, type):
-    raw, (count, element) = f"vector<{size_of(type)}xi8>", split(type)
-    cast = f"vector.bitcast %{value}_raw : {raw} to vector<{count}x{element}>"
-    lines = [f"%{value}_raw = vector.load %{value}_rows[%lane, %zero] : {_rows(type)}, {raw}"]
-    if type.startswith("vector"):
-        return [*lines, f"%{value} = {cast}"]
-    return [
-        *lines,
-        f"%{value}_one = {cast}",
-        f"%{value} = vector.extract %{value}_one[0] : {type} from vector<1x{type}>",
-    ]
-
-
-def _store(type):
-    raw, whole = f"vector<{size_of(type)}xi8>", "vector<{}x{}>".format(*split(type))
-    return [
-        f"%r_all = vector.broadcast %r : {type} to {whole}",
-        f"%r_raw = vector.bitcast %r_all : {whole} to {raw}",
-        f"vector.store %r_raw, %r_rows[%lane, %zero] : {_rows(type)}, {raw}",
-    ]
-
-
-def of(count, element):
-    return element if count == 1 else f"vector<{count}x{element}>"
 
 
 # Matrix ops
@@ -135,7 +62,7 @@ def matrix_forms(chip, wave):
 def matrix_sample(form, attributes="", blgp="none", scaled=True, integers="i"):
     row = form.row
     a, b, c = (
-        of(layout.items, element.replace("xf", "f").replace("iu", integers))
+        mlir_type(element.replace("xf", "f").replace("iu", integers), layout.items)
         for layout, element in ((form.a, form.a_type), (form.b, form.b_type), (form.c, row.c_type))
     )
     stated = [f"blocks = {row.blocks} : i32"] * (row.blocks > 1) + ["reducePrecision"] * (
@@ -144,13 +71,13 @@ def matrix_sample(form, attributes="", blgp="none", scaled=True, integers="i"):
     stated += [attributes] * bool(attributes)
     product, types = f"{row.shape} %a * %b + %c", f": {a}, {b}, {c}"
     if row.scale_block and row.kind == "wmma":
-        scales = of(row.k // row.scale_block, "f8E8M0FNU")
+        scales = mlir_type("f8E8M0FNU", row.k // row.scale_block)
         lanes = attributes or "a_first_scale_lane = 0 : i32, b_first_scale_lane = 16 : i32"
         text = f"scaled_wmma {row.shape} (%d * %a) * (%e * %b) + %c {{{lanes}}}"
     elif row.scale_block and scaled:
-        scales, text = of(4, "f8E8M0FNU"), f"scaled_mfma {row.shape} (%d[1] * %a) * (%e[3] * %b) + %c"
+        scales, text = mlir_type("f8E8M0FNU", 4), f"scaled_mfma {row.shape} (%d[1] * %a) * (%e[3] * %b) + %c"
     elif row.sparse:
-        positions = of(2, "i16") if form.a.width == 8 else of(4, "i8")
+        positions = mlir_type("i16", 2) if form.a.width == 8 else mlir_type("i8", 4)
         text = f"sparse_mfma {product} sparse(%d : {positions}) {{{', '.join(stated)}}} {types}"
         return Sample(text, (a, b, c, positions), c)
     else:
@@ -171,26 +98,28 @@ def _into(packed, existing, name):
 
 
 def trunc_fp8(small, word, existing=True):
-    into, type, more = _into(of(4, small), existing, "c")
-    text = f"packed_trunc_2xfp8 %a, %b into {into}[word {word}] : f32 to {of(4, small)}{type}"
-    return Sample(text, ("f32", "f32", *more), of(4, small))
+    into, type, more = _into(mlir_type(small, 4), existing, "c")
+    text = f"packed_trunc_2xfp8 %a, %b into {into}[word {word}] : f32 to {mlir_type(small, 4)}{type}"
+    return Sample(text, ("f32", "f32", *more), mlir_type(small, 4))
 
 
 def stochastic_fp8(small, index, existing=True):
-    into, type, more = _into(of(4, small), existing, "c")
-    text = f"packed_stoch_round_fp8 %a + %b into {into}[{index}] : f32 to {of(4, small)}{type}"
-    return Sample(text, ("f32", "i32", *more), of(4, small))
+    into, type, more = _into(mlir_type(small, 4), existing, "c")
+    text = f"packed_stoch_round_fp8 %a + %b into {into}[{index}] : f32 to {mlir_type(small, 4)}{type}"
+    return Sample(text, ("f32", "i32", *more), mlir_type(small, 4))
 
 
 def scaled_ext(count, small, index, wide):
     source = f"vector<{count}x{small}>"
     return Sample(
-        f"scaled_ext_packed %a[{index}], %b : {source} to {of(2, wide)}", (source, "f32"), of(2, wide)
+        f"scaled_ext_packed %a[{index}], %b : {source} to {mlir_type(wide, 2)}",
+        (source, "f32"),
+        mlir_type(wide, 2),
     )
 
 
 def scaled_trunc(count, wide, index, small, existing=True):
-    source, packed = f"vector<{count}x{wide}>", of(8 if small == "f4E2M1FN" else 4, small)
+    source, packed = f"vector<{count}x{wide}>", mlir_type(small, 8 if small == "f4E2M1FN" else 4)
     into, type, more = _into(packed, existing, "c")
     text = f"packed_scaled_trunc %a into {into}[{index}], %b : {source} to {packed}{type}"
     return Sample(text, (source, "f32", *more), packed)
@@ -198,7 +127,7 @@ def scaled_trunc(count, wide, index, small, existing=True):
 
 def scaled_ext_matrix(small, wide, block, lane, byte):
     count = 16 if small.startswith("f6") else 8
-    inputs, result = (of(count, small), of(4, "f8E8M0FNU")), of(count, wide)
+    inputs, result = (mlir_type(small, count), mlir_type("f8E8M0FNU", 4)), mlir_type(wide, count)
     fields = f"blockSize({block}) firstScaleLane({lane}) firstScaleByte({byte})"
     return Sample(
         f"scaled_ext_packed_matrix %a scale(%b) {fields} : {', '.join(inputs)} -> {result}", inputs, result

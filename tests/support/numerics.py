@@ -5,7 +5,7 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
-import lanewise as lw
+from support.lanes import per_lane
 
 DTYPES = {
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
@@ -46,61 +46,52 @@ def as_f64(array):
         return np.asarray(array).astype(np.float64)
 
 
-def run(inputs, results, *, shape=(), before="", chip="gfx942", compiles=True, **options):
+def elementwise(inputs, results, *, shape=(), before="", chip="gfx942", compiles=True, **options):
     """`results` holds (element type, op) pairs. In the ops, `%x` is the input "x", and `<T>` a type of `shape`."""
     count, length = int(np.prod(shape)), len(next(iter(inputs.values())))
     padded = -(-length // (count * _BLOCK)) * count * _BLOCK
-    arrays = {name: np.resize(array, padded) for name, array in inputs.items()}
-    arrays |= {f"r{n}": np.zeros(padded, DTYPES[element]) for n, (element, _) in enumerate(results)}
-    types = {name: _NAMES[array.dtype] for name, array in arrays.items()}
-    lines = [_move(name, types[name], shape, store=False) for name in inputs] + [before]
+    operands, outputs, lines = {}, {}, []
+    for name, array in inputs.items():
+        element = _NAMES[array.dtype]
+        operands[f"{name}_0"] = _stored(element, shape), np.resize(array, padded)
+        lines += _casts(name, element, shape, to_codes=False)
+    lines.append(before)
     for n, (element, op) in enumerate(results):
-        lines += [f"%r{n} = {op}", _move(f"r{n}", element, shape, store=True)]
+        outputs[f"r{n}_0"] = _stored(element, shape)
+        lines += [f"%r{n} = {op}", *_casts(f"r{n}", element, shape, to_codes=True)]
     body = "\n".join(lines)
     for element in DTYPES:
         body = body.replace(f"<{element}>", _shaped(shape, element))
-    stored = {name: f"i{8 * array.itemsize}" for name, array in arrays.items()}
-    module = lw.parse(f"""gpu.module @kernels {{
-        gpu.func @main({", ".join(f"%{name}_all: memref<?x{stored[name]}>" for name in arrays)}) kernel {{
-          %thread = gpu.global_id x
-          %count = arith.constant {count} : index
-          %start = arith.muli %thread, %count : index
-          {body}
-          gpu.return
-        }}
-      }}""")
-    codes = [array.view(f"i{array.itemsize}") for array in arrays.values()]
-    lw.simulate(module, *codes, chip=chip, grid=padded // count // _BLOCK, block=_BLOCK, fast=True, **options)
-    if compiles:
-        assert lw.compile(module, chip=chip, **options).hsaco
-    return [arrays[f"r{n}"][:length] for n in range(len(results))]
+    found = per_lane(body, operands, outputs, chip=chip, compiles=compiles, fast=True, **options)
+    return [data.view(DTYPES[element]).ravel()[:length] for data, (element, _) in zip(found, results)]
 
 
 def _shaped(shape, element):
     return f"vector<{'x'.join(map(str, shape))}x{element}>" if shape else element
 
 
-def _move(name, element, shape, store):
+def _word(element):
     """Arrays hold one code in each byte or word, whatever the width of the type."""
-    stored, flat = f"i{8 * np.dtype(DTYPES[element]).itemsize}", (int(np.prod(shape)),) if shape else ()
-    types = [
-        _shaped(flat, stored),
-        *(_shaped(shape, each) for each in (stored, f"i{bits_of(element)}", element)),
-    ]
-    casts = ["vector.shape_cast", "arith.extui" if store else "arith.trunci", "arith.bitcast"]
-    steps = [(cast, old, new) for cast, old, new in zip(casts, types, types[1:]) if old != new]
+    return f"i{8 * np.dtype(DTYPES[element]).itemsize}"
+
+
+def _stored(element, shape):
+    return _shaped((int(np.prod(shape)),) if shape else (), _word(element))
+
+
+def _casts(name, element, shape, to_codes):
+    """The ops between `%name` and its stored form, `%name_0`."""
+    stages = (_word(element), f"i{bits_of(element)}", element)
+    types = [_stored(element, shape), *(_shaped(shape, each) for each in stages)]
+    casts = ["vector.shape_cast", "arith.extui" if to_codes else "arith.trunci", "arith.bitcast"]
+    steps = [step for step in zip(casts, types, types[1:]) if step[1] != step[2] or step[0] == casts[-1]]
     names = [f"%{name}_{n}" for n in range(len(steps))] + [f"%{name}"]
-    place = f"%{name}_all[%start] : memref<?x{stored}>" + f", {types[0]}" * bool(shape)
-    dialect = "vector" if shape else "memref"
-    if store:
+    if to_codes:
         lines = [
-            f"{names[n]} = {cast} {names[n + 1]} : {new} to {old}" for n, (cast, old, new) in enumerate(steps)
+            f"{names[n]} = {op} {names[n + 1]} : {new} to {old}" for n, (op, old, new) in enumerate(steps)
         ]
-        return "\n".join([*reversed(lines), f"{dialect}.store {names[0]}, {place}"])
-    lines = [
-        f"{names[n + 1]} = {cast} {names[n]} : {old} to {new}" for n, (cast, old, new) in enumerate(steps)
-    ]
-    return "\n".join([f"{names[0]} = {dialect}.load {place}", *lines])
+        return lines[::-1]
+    return [f"{names[n + 1]} = {op} {names[n]} : {old} to {new}" for n, (op, old, new) in enumerate(steps)]
 
 
 @cache

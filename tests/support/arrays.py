@@ -1,10 +1,9 @@
-"""Builds small kernels around a few lines of MLIR, and runs them in the simulator."""
+"""Builds a kernel around a few lines of MLIR, with a memref parameter for each NumPy array."""
 
 import numpy as np
 
 import lanewise as lw
-from lanewise.ir.verifier import verify
-from lanewise.passes.registry import parse_pipeline, schedule
+from support.harness import gpu_func, gpu_module, run, with_names
 
 LANES = 64
 _ELEMENTS = {"bool": "i1", "float16": "f16", "float32": "f32", "float64": "f64", "bfloat16": "bf16"}
@@ -25,26 +24,18 @@ def random(shape, dtype=np.int32, low=-100, high=100, seed=0):
 
 
 def kernel(body, arrays, *, before="", types=None, attributes=""):
-    """The array `x` is the argument `%x`, of the type `!x`. `%t` is the thread, `%c0` to `%c8` are indices."""
+    """The array `x` is the argument `%x`, of the type `!x`. It also has the names of `with_names`."""
     types = {name: shaped("memref", a.shape, element_of(a)) for name, a in arrays.items()} | (types or {})
     aliases = "\n".join(f"!{name} = {type}" for name, type in types.items())
-    constants = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(9))
-    return f"""{aliases}
-        gpu.module @kernels {{
-          {before}
-          gpu.func @main({", ".join(f"%{name}: !{name}" for name in arrays)}) kernel {attributes} {{
-            %t = gpu.thread_id x
-            {constants}
-            {body}
-            gpu.return
-          }}
-        }}"""
+    parameters = ", ".join(f"%{name}: !{name}" for name in arrays)
+    function = gpu_func(parameters, with_names(body), "main", attributes=attributes)
+    return aliases + "\n" + gpu_module(f"{before}\n{function}")
 
 
-def run(body, arrays, *, before="", types=None, attributes="", chip="gfx942", block=LANES, grid=1, **options):
+def run_on(body, arrays, *, before="", types=None, attributes="", **options):
     module = lw.parse(kernel(body, arrays, before=before, types=types, attributes=attributes))
     assert str(lw.parse(str(module))) == str(module)
-    lw.simulate(module, *arrays.values(), chip=chip, grid=grid, block=block, **options)
+    run(module, *arrays.values(), **options)
     return module
 
 
@@ -68,7 +59,7 @@ def check(body, inputs, expected, *, chip="gfx942", wave=None, **options):
     arrays = {f"{name}_all": np.ascontiguousarray(array) for name, array in inputs.items()}
     arrays |= {f"{name}_all": array for name, array in outputs.items()}
     options.setdefault("block", len(next(iter(expected.values()))))
-    module = run("\n".join(lines), arrays, chip=chip, wave=wave, **options)
+    module = run_on("\n".join(lines), arrays, chip=chip, wave=wave, **options)
     for name, array in expected.items():
         np.testing.assert_array_equal(outputs[name], array, err_msg=name)
     assert lw.compile(module, chip=chip, wave=wave).hsaco
@@ -81,20 +72,3 @@ def refusal(body, arrays=None, *, chip="gfx942", bare_pointers=False, **options)
     except lw.Error as error:
         return error.message, error.location.source_line().strip()
     raise AssertionError("the kernel compiled")
-
-
-def named_pipeline(chip):
-    """The passes with which MLIR 22 itself lowers a kernel."""
-    return (
-        f"gpu.module(convert-arith-to-amdgpu{{chipset={chip}}},expand-strided-metadata,lower-affine,"
-        f"convert-scf-to-cf,convert-gpu-to-rocdl{{chipset={chip}}},convert-vector-to-llvm,"
-        "convert-arith-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts)"
-    )
-
-
-def run_passes(text, pipeline):
-    module = lw.parse(text)
-    for step, op in schedule(parse_pipeline(f"builtin.module({pipeline})"), module):
-        step.run(op)
-        verify(module)
-    return module

@@ -1,0 +1,1 @@
+"""Fixed inputs that several tests share."""
