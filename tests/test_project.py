@@ -9,13 +9,14 @@ from support import ROOT
 
 PACKAGE = ROOT / "src" / "lanewise"
 FRONT = {"ir", "hardware", "dialects", "target"}
-LOWERING = FRONT | {"passes", "llvmir", "cache", "abi", "worker", "program", "progress"}
+LOWERING = FRONT | {"passes", "llvmir", "cache", "abi", "worker", "program", "progress", "machine_code"}
 ENGINES = LOWERING | {"runtime", "codegen", "simulator", "language"}
 MAY_IMPORT = {
     "ir": set(),
     "hardware": set(),
     "progress": set(),
     "target": {"ir", "hardware"},
+    "machine_code": {"ir", "hardware"},
     "dialects": {"ir", "hardware"},
     "passes": FRONT,
     "llvmir": FRONT,

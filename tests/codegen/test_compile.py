@@ -16,9 +16,10 @@ from support.samples.small import math_text, scaling_text
 
 import lanewise as lw
 from lanewise import cache, worker
-from lanewise.codegen import device_libraries, elf
+from lanewise.codegen import device_libraries
 from lanewise.hardware.chips import CHIPS
 from lanewise.ir.attributes import constant
+from lanewise.machine_code import elf
 
 PRINTF = kernel_text("%n: i32", 'gpu.printf "n is %d\\n", %n : i32')
 

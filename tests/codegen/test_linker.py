@@ -7,9 +7,9 @@ from support import shared, tool
 from support.samples.small import scaling_text
 
 import lanewise as lw
-from lanewise.codegen import elf
 from lanewise.codegen.job import Job
 from lanewise.codegen.linker import UndefinedSymbols, link
+from lanewise.machine_code import elf
 
 KERNELS = {"saxpy": "gfx90a", "softmax": "gfx950", "gemm_mfma": "gfx942", "quantize_fp8": "gfx942"}
 KERNELS["gemm_wmma"] = "gfx1100"

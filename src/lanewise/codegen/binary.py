@@ -12,8 +12,6 @@ from lanewise.hardware.chips import CHIPS
 if TYPE_CHECKING:
     from lanewise.abi.signature import KernelSignature
 
-_METADATA_NOTE = (b"AMDGPU", 32)
-
 
 class Kernel(NamedTuple):
     name: str
@@ -110,11 +108,9 @@ class Binary:
 
 
 def read_metadata(hsaco: bytes) -> dict[str, Any]:
-    import msgpack
+    from lanewise.machine_code.elf import ElfFile
 
-    from lanewise.codegen.elf import ElfFile
-
-    return msgpack.unpackb(ElfFile(hsaco).notes()[_METADATA_NOTE], unicode_errors="surrogateescape")
+    return ElfFile(hsaco).metadata()
 
 
 def read_kernels(hsaco: bytes) -> dict[str, Kernel]:
@@ -128,7 +124,7 @@ def _kernel(entry: dict[str, Any]) -> Kernel:
         sgprs=entry[".sgpr_count"],
         agprs=entry.get(".agpr_count", 0),
         lds_bytes=entry[".group_segment_fixed_size"],
-        spills=entry[".vgpr_spill_count"] + entry[".sgpr_spill_count"],
+        spills=entry.get(".vgpr_spill_count", 0) + entry.get(".sgpr_spill_count", 0),
         scratch_bytes=entry[".private_segment_fixed_size"],
         wave=entry[".wavefront_size"],
         max_threads=entry[".max_flat_workgroup_size"],

@@ -7,7 +7,6 @@ from typing import Any
 
 from lanewise import worker
 from lanewise.codegen import BACKEND, device_libraries
-from lanewise.codegen.elf import ElfFile
 from lanewise.codegen.emit import emit
 from lanewise.codegen.job import Job
 from lanewise.dialects.gpu.modules import Binary, ObjectAttr
@@ -17,6 +16,7 @@ from lanewise.ir.attributes import StringAttr, dictionary
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.llvmir.writer import write_llvm
+from lanewise.machine_code.elf import ElfFile
 from lanewise.target import chipset_option
 
 # Each value of the option, with what LLVM is asked for and what the object is then called.

@@ -5,9 +5,10 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from lanewise.codegen import elf, hash_tables
-from lanewise.codegen.elf import ALLOC, WRITE, ElfFile, Section, Symbol, aligned
+from lanewise.codegen import hash_tables
 from lanewise.codegen.segments import Image
+from lanewise.machine_code import elf
+from lanewise.machine_code.elf import ALLOC, WRITE, ElfFile, Section, Symbol, aligned
 
 
 class LinkError(Exception):
@@ -26,11 +27,10 @@ class RelocationKind(NamedTuple):
 
 
 # The R_AMDGPU_* table of LLVM's AMDGPU user guide.
-_ABS64, _RELATIVE64 = 3, 13
 _KINDS = {
     1: RelocationKind(4),  # ABS32_LO
     2: RelocationKind(4, shift=32),  # ABS32_HI
-    _ABS64: RelocationKind(8),
+    elf.ABS64: RelocationKind(8),
     4: RelocationKind(4, relative=True),  # REL32
     5: RelocationKind(8, relative=True),  # REL64
     6: RelocationKind(4),  # ABS32
@@ -93,7 +93,7 @@ class _Linker:
         kind = _KINDS.get(relocation.type)
         is_loaded = relocation.section.flags & ALLOC
         is_address = is_loaded and self.symbols[relocation.symbol].section != elf.ABSOLUTE
-        if is_address and relocation.type == _ABS64:
+        if is_address and relocation.type == elf.ABS64:
             self.dynamic.append(relocation)
             return
         if kind is None or is_address and not kind.relative:
@@ -107,7 +107,7 @@ class _Linker:
         )
         self.got_offsets = {symbol: position * _GOT_ENTRY for position, symbol in enumerate(wanted)}
         self.dynamic += [
-            Relocation(self.got, at, _ABS64, symbol, 0) for symbol, at in self.got_offsets.items()
+            Relocation(self.got, at, elf.ABS64, symbol, 0) for symbol, at in self.got_offsets.items()
         ]
 
     def link(self) -> bytes:
@@ -168,9 +168,9 @@ class _Linker:
         for section, offset, _, number, addend in self.dynamic:
             symbol, place = self.symbols[number], section.address + offset
             if symbol.is_preemptible:
-                rows.append((place, _ABS64, dynamic_number[number], addend))
+                rows.append((place, elf.ABS64, dynamic_number[number], addend))
             else:
-                rows.append((place, _RELATIVE64, 0, self._address(symbol) + addend))
+                rows.append((place, elf.RELATIVE64, 0, self._address(symbol) + addend))
         rows.sort(key=lambda row: (row[2], row[0]))
         return b"".join([elf.RELOCATION.pack(*row) for row in rows])
 

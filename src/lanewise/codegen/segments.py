@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from lanewise.codegen import elf
-from lanewise.codegen.elf import Section, aligned
+from lanewise.machine_code import elf
+from lanewise.machine_code.elf import Section, aligned
 
 _PAGE = 0x1000
-_SHARED_OBJECT = 3
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PT_PHDR = 1, 2, 4, 6
 _PT_GNU_STACK, _PT_GNU_RELRO = 0x6474E551, 0x6474E552
 _X, _W, _R = 1, 2, 4
@@ -82,7 +81,7 @@ class Image:
         segments = self._segments(self.headers_end - elf.HEADER.size)
         segments = [row for row in segments if row[0] != _PT_LOAD or row[-2]]  # An empty one loads nothing.
         header = template._replace(
-            type=_SHARED_OBJECT,
+            type=elf.SHARED_OBJECT,
             segments_offset=elf.HEADER.size,
             segment_size=elf.PROGRAM_HEADER.size,
             segment_count=len(segments),

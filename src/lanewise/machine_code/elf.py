@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 HEADER = Struct("<16sHHIQQQIHHHHHH")
 PROGRAM_HEADER = Struct("<IIQQQQQQ")
@@ -11,6 +11,11 @@ SECTION_HEADER = Struct("<IIQQQQIIQQ")
 SYMBOL = Struct("<IBBHQQ")
 RELOCATION = Struct("<QIIq")  # offset, type, symbol, addend
 NOTE = Struct("<III")  # size of the owner's name, size of the content, type
+
+MAGIC = b"\x7fELF"
+SHARED_OBJECT, AMDGPU = 3, 224  # the header's type and machine
+METADATA_NOTE = (b"AMDGPU", 32)
+ABS64, RELATIVE64 = 3, 13  # the relocations that are left to the loader
 
 # Section types, section flags and special section numbers
 PROGBITS, SYMTAB, STRTAB, RELA, HASH, DYNAMIC, NOTES, NOBITS, DYNSYM = 1, 2, 3, 4, 5, 6, 7, 8, 11
@@ -20,6 +25,7 @@ UNDEFINED, ABSOLUTE = 0, 0xFFF1
 
 # Symbol binding, type and visibility
 LOCAL = 0
+OBJECT, FUNCTION = 1, 2
 DEFAULT, PROTECTED = 0, 3
 
 
@@ -61,6 +67,10 @@ class Symbol(NamedTuple):
     size: int
 
     @property
+    def type(self) -> int:
+        return self.info & 15
+
+    @property
     def visibility(self) -> int:
         return self.other & 3
 
@@ -94,10 +104,10 @@ class ElfFile:
     def of_type(self, type: int) -> list[Section]:
         return [section for section in self.sections if section.type == type]
 
-    def symbols(self) -> list[Symbol]:
+    def symbols(self, table_type: int = SYMTAB) -> list[Symbol]:
         return [
             Symbol(_string_at(self.sections[table.link].data, name), *fields)
-            for table in self.of_type(SYMTAB)
+            for table in self.of_type(table_type)
             for name, *fields in SYMBOL.iter_unpack(table.data)
         ]
 
@@ -113,6 +123,11 @@ class ElfFile:
                 found[owner, type] = bytes(section.data[start : start + content_size])
                 position = aligned(start + content_size, 4)
         return found
+
+    def metadata(self) -> dict[str, Any]:
+        import msgpack
+
+        return msgpack.unpackb(self.notes()[METADATA_NOTE], unicode_errors="surrogateescape")
 
 
 def aligned(value: int, alignment: int) -> int:
