@@ -17,6 +17,8 @@ class Site(NamedTuple):
     label: str
     words: int
     """How many indices it checks, or values it prints."""
+    kind: str
+    """That of the fault which its label words, if it does."""
 
 
 class Allocation(NamedTuple):

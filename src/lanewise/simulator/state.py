@@ -35,9 +35,15 @@ class Mode(NamedTuple):
 
     lanes: int
     checks: bool = False
+    exact: bool = False
+    """Matrix instructions round as the chip does, and not in plain FMA order."""
     tracking: bool = False
     """Values carry shadows. A launch turns to such code when it first reads uninitialised LDS."""
     counting: bool = False
+
+    def has(self, kind: str) -> bool:
+        """Whether the check of this kind is on."""
+        return self.checks or kind == "trap"
 
 
 class Status(IntEnum):
@@ -103,6 +109,8 @@ class Counter(IntEnum):
     ASYNC = auto()
     MARKS = auto()
     FENCE = auto()
+    STORES = auto()  # to global memory, on chips that count them apart from loads
+    LDS = auto()
 
 
 def _words(names: str, **arrays: int) -> list[tuple[str, Any]]:

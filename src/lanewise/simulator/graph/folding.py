@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from lanewise.simulator.graph.nodes import Node, const
+from lanewise.simulator.graph.nodes import Node, Opcode, const
 from lanewise.simulator.meaning import Shape
 
 _UNSIGNED: dict[str, Callable[..., int]] = {
@@ -32,11 +32,15 @@ def signed(value: int, bits: int) -> int:
 
 def fold(op: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node | None:
     """A constant or one of the operands that equals the result, if there is one."""
-    if shape.kind != "int" or shape.count > 1 or (args[0].op != "const" and args[-1].op != "const"):
+    if (
+        shape.kind != "int"
+        or shape.count > 1
+        or (args[0].op is not Opcode.CONST and args[-1].op is not Opcode.CONST)
+    ):
         return None
     if op == "select":
-        return args[1 if args[0].info else 2] if args[0].op == "const" else None
-    values = [argument.info for argument in args if argument.op == "const"]
+        return args[1 if args[0].bits else 2] if args[0].op is Opcode.CONST else None
+    values = [argument.bits for argument in args if argument.op is Opcode.CONST]
     mask = (1 << result.bits) - 1
     if len(values) == len(args):
         if op == "sext":
@@ -47,7 +51,7 @@ def fold(op: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node | N
             return const(_UNSIGNED[op](*values) & mask, result.size)
     if len(args) != 2:
         return None
-    value, known = args[::-1] if op in _COMMUTATIVE and args[0].op == "const" else args
+    value, known = args[::-1] if op in _COMMUTATIVE and args[0].op is Opcode.CONST else args
     if known.constant == 0 and op in ("mul", "and"):
         return known
     neutral = 1 if op in ("mul", "udiv", "sdiv") else mask if op == "and" else 0

@@ -1,27 +1,16 @@
-"""The simulator's own form of a kernel: one function, whose values are untyped bytes per lane.
-
-A node's `op` is the name of an elementwise operation, with the operand and result shapes as its `info`, or:
-
-    const      `info` is the value's bits
-    state      reads the worker at offset `info`: an argument, a size, or the workgroup's id
-    phi        one argument for each of its block's `incoming` edges
-    keep       its argument as it was when each lane left the loop `info`
-    disjoint   an elementwise `or` of values that share no bits, so also their sum
-    assemble   joins one (offset, length) run of bytes from each argument
-    first      the bytes at offset `info` of its argument's slot, as a uniform value
-    call       runs the helper of a `Call`
-    access     reads or writes memory as an `Access` says
-    check      faults unless each index in the first half of its arguments is below its size in the second
-    pause      leaves the kernel with the `Status` in `info`, to be resumed later
-"""
+"""The simulator's own form of a kernel: one function, whose values are untyped bytes per lane."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from enum import IntEnum, auto
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+from lanewise.simulator.graph.effects import Access, Event
 from lanewise.simulator.meaning import Helper, Shape
+from lanewise.simulator.state import Status
 
+T = TypeVar("T")
 SCALAR_SIZES = (1, 2, 4, 8)
 I1, I8, I32, I64 = (Shape("int", bits) for bits in (1, 8, 32, 64))
 _MOST_RUNS_SEEN_THROUGH = 64  # Or filling a long vector element by element would take quadratic time.
@@ -33,8 +22,35 @@ def raw(size: int) -> Shape:
     return Shape("int", 8 * unit, size // unit)
 
 
+class Opcode(IntEnum):
+    """What a node does, and in backquotes the name of its payload."""
+
+    CONST = auto()  # `bits`
+    STATE = auto()  # reads the worker at `offset`: an argument, a size, or the workgroup's id
+    LANES = auto()  # the mask of the lanes that the wave has, as a uniform i64
+    PHI = auto()  # one argument for each of its block's `incoming` edges
+    KEEP = auto()  # its argument as it was when each lane left `loop`
+    COMPUTE = auto()  # `operation`, on each element
+    ASSEMBLE = auto()  # joins `runs`, one from each argument
+    FIRST = auto()  # the bytes at `offset` in its argument's slot, as a uniform value
+    LANES_WHERE = auto()  # those lanes of a uniform i64, its second argument, in which its first is set
+    CALL = auto()  # runs the helper of `call`
+    ACCESS = auto()  # reads or writes memory as `access` says
+    EVENT = auto()  # tells the checks of `event`
+    SET_EXEC = auto()  # until the block ends, only the lanes of its uniform i64 are on
+    PAUSE = auto()  # leaves the kernel with `status`, to be resumed later
+
+
+class Operation(NamedTuple):
+    """One of `instructions.elementwise`, or "disjoint": an `or` of values that share no bits, so also their sum."""
+
+    name: str
+    shape: Shape
+    result: Shape
+
+
 class Call(NamedTuple):
-    """A helper, and what the simulator may do around it. See `Meaning` for the shared fields."""
+    """A helper, and what the simulator may do around it."""
 
     helper: Helper
     operands: tuple[Shape, ...] = ()
@@ -42,38 +58,25 @@ class Call(NamedTuple):
     scalars: tuple[int, ...] = ()
     """The operands that it also takes as uniform values, which it sees as slots of one lane."""
     pinned: bool = False
+    """It reads other lanes or the exec mask, so it must run exactly where it stands."""
     effect: bool = False
     moves: tuple[int, ...] = ()
+    """It only moves the bits of these operands, so it can move their shadows too."""
     shadow: Helper | None = None
+    """Gives the results' shadows. Without it or `moves`, an undefined bit spreads to all of its lane's results."""
     in_place: int | None = None
+    """The operand that may share its slot with the result."""
     takes_mode: bool = False
     """Its last parameter is the `Mode`. When tracking it gets shadows, its result's as a second result."""
     guarded: bool = False
     """The node has one more argument, a uniform flag that skips the call."""
-    only_tracking: bool = False
     weight: int = 2
+    """Roughly the nanoseconds that it takes, which bounds the time between two looks at the clock."""
 
 
-class Node:
-    __slots__ = ("op", "args", "size", "info", "site", "block", "varying", "tainted")
-
-    def __init__(self, op: str, args: Sequence[Node], size: int, info: Any = None, site: int = 0) -> None:
-        self.op, self.args, self.size, self.info, self.site = op, list(args), size, info, site
-        self.block: Any = None
-        self.varying = False
-        self.tainted = False  # It may hold data from uninitialised LDS.
-
-    @property
-    def constant(self) -> int | None:
-        return self.info if self.op == "const" else None
-
-    @property
-    def has_effect(self) -> bool:
-        return self.op in ("access", "check", "pause") or (self.op == "call" and self.info.effect)
-
-
-def const(value: int, size: int) -> Node:
-    return Node("const", (), size, value & ((1 << 8 * size) - 1))
+def effect(build: Callable[..., None], *static: Hashable, scalars: int = 0) -> Call:
+    """A call of a helper that has no result, and takes only this many uniform i64."""
+    return Call(Helper(build, static), (I64,) * scalars, scalars=tuple(range(scalars)), effect=True)
 
 
 class Loop:
@@ -84,9 +87,77 @@ class Loop:
         self.parent: Loop | None = None
         self.depth = 1
         self.divergent = False  # Lanes may leave it in different iterations.
+        self.polls = False  # It may wait for another wave, and so must let that run.
 
     def holds(self, block: Block) -> bool:
         return self.header.index <= block.index <= self.last.index
+
+
+class Runs(tuple[tuple[int, int], ...]):
+    """Bytes to join, each run as its offset and its length."""
+
+
+Payload: TypeAlias = int | Loop | Operation | Runs | Call | Access | Event | Status | None
+_EFFECTS = frozenset((Opcode.ACCESS, Opcode.EVENT, Opcode.SET_EXEC, Opcode.PAUSE))
+
+
+class _PayloadAs(Generic[T]):
+    """A node's payload, where the reader knows its type from the opcode."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+
+    def __get__(self, node: Node, owner: type[Node]) -> T:
+        assert isinstance(node.payload, self._kind), node.op
+        return node.payload
+
+
+class Node:
+    __slots__ = ("op", "args", "size", "payload", "site", "block", "varying", "tainted")
+
+    bits = offset = _PayloadAs(int)
+    loop = _PayloadAs(Loop)
+    operation = _PayloadAs(Operation)
+    runs = _PayloadAs(Runs)
+    call = _PayloadAs(Call)
+    access = _PayloadAs(Access)
+    event = _PayloadAs(Event)
+    status = _PayloadAs(Status)
+
+    def __init__(
+        self, op: Opcode, args: Sequence[Node], size: int, payload: Payload = None, site: int = 0
+    ) -> None:
+        self.op, self.args, self.size, self.payload, self.site = op, list(args), size, payload, site
+        self.block: Block | None = None
+        self.varying = False
+        self.tainted = False  # It may hold bits that the chip does not define.
+
+    @property
+    def home(self) -> Block:
+        """Its block, where it is known to have one. Constants need not."""
+        assert self.block
+        return self.block
+
+    @property
+    def constant(self) -> int | None:
+        return self.bits if self.op is Opcode.CONST else None
+
+    @property
+    def computes(self) -> str:
+        """The name of its operation, if it has one."""
+        return self.payload.name if type(self.payload) is Operation else ""
+
+    @property
+    def has_effect(self) -> bool:
+        return self.op in _EFFECTS or (type(self.payload) is Call and self.payload.effect)
+
+
+def computed(name: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node:
+    return Node(Opcode.COMPUTE, args, result.size, Operation(name, shape, result))
+
+
+def const(value: int, size: int) -> Node:
+    return Node(Opcode.CONST, (), size, value & ((1 << 8 * size) - 1))
 
 
 class Edge:
@@ -116,7 +187,7 @@ class Block:
 
     def add(self, node: Node) -> Node:
         node.block = self
-        (self.phis if node.op == "phi" else self.nodes).append(node)
+        (self.phis if node.op is Opcode.PHI else self.nodes).append(node)
         return node
 
     @property
@@ -145,43 +216,68 @@ def assemble(pieces: Sequence[Piece]) -> Node:
     runs: list[Piece] = []
     for piece in pieces:
         for source, offset, length in _origins(*piece):
-            if source.op == "const":
-                source, offset = const(source.info >> 8 * offset, length), 0
+            if source.op is Opcode.CONST:
+                source, offset = const(source.bits >> 8 * offset, length), 0
             last, start, count = runs[-1] if runs else (None, 0, 0)
             if last is source and start + count == offset:
                 runs[-1] = source, start, count + length
-            elif last and last.op == source.op == "const":
-                runs[-1] = const(last.info | source.info << 8 * count, count + length), 0, count + length
+            elif last and last.op is source.op is Opcode.CONST:
+                runs[-1] = const(last.bits | source.bits << 8 * count, count + length), 0, count + length
             else:
                 runs.append((source, offset, length))
     if len(runs) == 1 and runs[0][2] == runs[0][0].size:
         return runs[0][0]
     size = sum(length for _, _, length in runs)
-    return Node("assemble", [run[0] for run in runs], size, tuple([run[1:] for run in runs]))
+    return Node(Opcode.ASSEMBLE, [run[0] for run in runs], size, Runs([run[1:] for run in runs]))
 
 
 def _origins(source: Node, offset: int, length: int) -> Iterator[Piece]:
-    if source.op != "assemble" or len(source.args) > _MOST_RUNS_SEEN_THROUGH:
+    if source.op is not Opcode.ASSEMBLE or len(source.args) > _MOST_RUNS_SEEN_THROUGH:
         if length:
             yield source, offset, length
         return
     position = 0
-    for inner, (start, count) in zip(source.args, source.info):
+    for inner, (start, count) in zip(source.args, source.runs):
         low, high = max(offset, position), min(offset + length, position + count)
         if low < high:
             yield inner, start + low - position, high - low
         position += count
 
 
-def remove_dead_nodes(blocks: list[Block]) -> None:
-    work = [node for block in blocks for node in block.nodes if node.has_effect]
-    work += [root for block in blocks if (root := block.lanes_taken or block.condition)]
+class Graph:
+    """A kernel. Its first block is the prologue, which a wave runs once per launch, and its second the entry."""
+
+    def __init__(self, prologue: Block) -> None:
+        self.blocks = [prologue]  # and all the others, once they are ordered
+        self.is_reducible = True  # Each loop has only one entry.
+        self.may_poll = False  # A wave may wait for what another workgroup does.
+        self.locks: set[Node] = set()
+        self.deciding: set[Node] = set()
+
+    def nodes(self) -> list[Node]:
+        return [node for block in self.blocks for nodes in (block.phis, block.nodes) for node in nodes]
+
+    def accesses(self) -> list[Node]:
+        return [node for block in self.blocks for node in block.nodes if type(node.payload) is Access]
+
+    def replace_each(self, replace: Callable[[Node], Sequence[Node]]) -> None:
+        """Put any number of nodes in the place of each one, phis aside."""
+        for block in self.blocks:
+            nodes, block.nodes = block.nodes, []
+            for node in nodes:
+                for each in replace(node):
+                    block.add(each)
+
+
+def remove_dead_nodes(graph: Graph) -> None:
+    work = [node for block in graph.blocks for node in block.nodes if node.has_effect]
+    work += [root for block in graph.blocks if (root := block.lanes_taken or block.condition)]
     live = set(work)
     while work:
         for argument in work.pop().args:
             if argument not in live:
                 live.add(argument)
                 work.append(argument)
-    for block in blocks:
+    for block in graph.blocks:
         block.phis = [node for node in block.phis if node in live]
         block.nodes = [node for node in block.nodes if node in live]

@@ -7,15 +7,15 @@ the earliest place, whatever the shape of the control flow.
 
 from __future__ import annotations
 
-from lanewise.simulator.graph.nodes import Block, Loop
+from lanewise.simulator.graph.nodes import Block, Graph, Loop
 
 
-def order_blocks(entry: Block) -> tuple[list[Block], bool]:
-    """The blocks in sweep order, with `index` and `loop` set, and whether each loop has only one entry."""
-    blocks = _reverse_postorder(entry)
+def order_blocks(graph: Graph) -> None:
+    """List the blocks in sweep order, with `index` and `loop` set."""
+    graph.blocks = blocks = _reverse_postorder(graph.blocks[0])
     _forget_unreachable(blocks)
     _number(blocks)
-    reducible = _find_loops(blocks)
+    graph.is_reducible = _find_loops(blocks)
     blocks.sort(key=lambda block: [*[loop.header.index for loop in block.loops()][::-1], block.index])
     _number(blocks)
     for block in blocks:
@@ -23,7 +23,6 @@ def order_blocks(entry: Block) -> tuple[list[Block], bool]:
             loop.last = block
         if (inner := block.loop) and inner.header is block and inner.parent:
             inner.depth = inner.parent.depth + 1
-    return blocks, reducible
 
 
 def _forget_unreachable(blocks: list[Block]) -> None:

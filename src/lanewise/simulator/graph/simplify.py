@@ -7,12 +7,12 @@ once per launch, in the prologue, and a loop is left with scalar additions.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
-from lanewise.simulator.checks import bookkeeping as checks
 from lanewise.simulator.graph import moves
+from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.folding import fold
+from lanewise.simulator.graph.footprints import FOOTPRINT, LOWEST, SPAN, WIDEST_SPAN, measure
 from lanewise.simulator.graph.nodes import (
     I1,
     I8,
@@ -21,22 +21,17 @@ from lanewise.simulator.graph.nodes import (
     SCALAR_SIZES,
     Block,
     Call,
+    Graph,
     Node,
+    Opcode,
+    Operation,
+    Payload,
+    Runs,
     assemble,
     const,
     raw,
-    remove_dead_nodes,
 )
-from lanewise.simulator.graph.uniformity import varies_by_itself
-from lanewise.simulator.host.accesses import (
-    FOOTPRINT,
-    LOWEST,
-    SPAN,
-    WIDEST_SPAN,
-    Access,
-    access_call,
-    measure,
-)
+from lanewise.simulator.graph.uniformity import ALWAYS_UNIFORM, varies_by_itself
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.state import Sink
 
@@ -51,17 +46,16 @@ _AS_LESS_THAN = {
 }
 
 
-def simplify(blocks: list[Block]) -> None:
-    """`blocks[0]` is the prologue, which a wave runs once per launch."""
-    _Simplifier(blocks).run()
-    remove_dead_nodes(blocks)
+def simplify(graph: Graph) -> None:
+    _Simplifier(graph.blocks).run()
 
 
 class _Simplifier:
     def __init__(self, blocks: list[Block]) -> None:
         self.blocks, self.prologue, self.block = blocks, blocks[0], blocks[0]
         self.rebuilt: dict[Node, Node] = {}
-        self.known: dict[tuple[Any, ...], Node] = {}
+        self.known: dict[Hashable, Node] = {}
+        self.has_set_exec = False
 
     def run(self) -> None:
         for block in self.blocks:
@@ -72,7 +66,7 @@ class _Simplifier:
             self.finish(block)
 
     def value(self, old: Node) -> Node:
-        return self.constant(old.info, old.size) if old.op == "const" else self.rebuilt[old]
+        return self.constant(old.bits, old.size) if old.op is Opcode.CONST else self.rebuilt[old]
 
     def finish(self, block: Block) -> None:
         for edge in block.edges:
@@ -81,66 +75,74 @@ class _Simplifier:
                 phi.args[edge.position] = self.per_lane(value) if phi.varying else value
         block.condition = condition = block.condition and self.value(block.condition)
         if condition and condition.varying:
-            self.require_defined(condition, Sink.BRANCH, block.site)
+            self.use(condition, Sink.BRANCH, block.site)
             block.lanes_taken = self.lanes_where(condition)
 
     def lanes_where(self, condition: Node) -> Node:
         """A flag of each lane as one mask."""
         if not condition.varying:
             return self.compute("sext", [condition], I1, I64)
-        if condition.op in ("and", "or") and condition.info[0] == I1:
-            return self.compute(condition.op, [self.lanes_where(flag) for flag in condition.args], I64)
-        if condition.op in _AS_LESS_THAN and condition.info[0] in (I32, I64) and not condition.tainted:
-            less, swapped, negated = _AS_LESS_THAN[condition.op]
+        name = condition.computes
+        if name in ("and", "or") and condition.operation.shape == I1:
+            return self.compute(name, [self.lanes_where(flag) for flag in condition.args], I64)
+        if name in _AS_LESS_THAN and condition.operation.shape in (I32, I64) and not condition.tainted:
+            less, swapped, negated = _AS_LESS_THAN[name]
             if mask := self.lanes_below(less, *(condition.args[::-1] if swapped else condition.args)):
                 return self.compute("xor", [mask, self.constant(-negated, 8)], I64)
         mask = self.call(Call(Helper(moves.lanes_where), (I8,), (I64,)), [condition])
-        return self.pure("first", [mask], 8, 0)
+        return self.pure(Opcode.FIRST, [mask], 8, 0)
 
     def lanes_below(self, less: str, value: Node, limit: Node) -> Node | None:
         """Most guards hold for the whole wave, which a scalar test can tell."""
         inside = self.all_below(less, value, limit)
-        if inside.op == "const":
+        if inside.op is Opcode.CONST:
             return None
         helper, shapes = Helper(moves.lanes_below, (less,)), (raw(value.size),) * 3
         call = Call(helper, shapes, (I64,), scalars=(1, 2), guarded=True)
-        mask = self.pure("first", [self.call(call, [*self.split(value), limit, inside])], 8, 0)
+        mask = self.pure(Opcode.FIRST, [self.call(call, [*self.split(value), limit, inside])], 8, 0)
         return self.compute("select", [inside, self.constant(-1, 8), mask], I64)
 
     def all_below(self, less: str, value: Node, limit: Node) -> Node:
         """A uniform flag that is set only if every lane is. It needs the lanes' spread to be known ahead."""
         (lanes, low), shape = self.split(value), raw(value.size)
-        if limit.varying or not self.is_rarer(lanes.block):
+        if limit.varying or not self.is_rarer(lanes.home):
             return self.constant(0, 1)
         if not lanes.varying:
             return self.compute(f"icmp.{less}", [low, limit], shape, I1)
         footprint = self.footprint(lanes)
-        low = self.compute("add", [low, self.pure("first", [footprint], value.size, LOWEST)], shape)
+        low = self.compute("add", [low, self.pure(Opcode.FIRST, [footprint], value.size, LOWEST)], shape)
         room = self.compute("sub", [limit, low], shape)
         room = self.compute("umin", [room, self.constant(WIDEST_SPAN, value.size)], shape)
         room = room if shape == I64 else self.compute("zext", [room], shape, I64)
-        fits = self.compute("icmp.ult", [self.pure("first", [footprint], 8, SPAN), room], I64, I1)
+        fits = self.compute("icmp.ult", [self.pure(Opcode.FIRST, [footprint], 8, SPAN), room], I64, I1)
         return self.compute("and", [self.compute(f"icmp.{less}", [low, limit], shape, I1), fits], I1)
 
     def rebuild(self, node: Node, args: list[Node]) -> Node:
         match node.op:
-            case "call":
-                return self.call(node.info, args, node.site)
-            case "assemble":
-                return self.assembled([(source, at, size) for source, (at, size) in zip(args, node.info)])
-            case "access":
+            case Opcode.COMPUTE:
+                name, shape, result = node.operation
+                return self.compute(name, args, shape, result)
+            case Opcode.CALL:
+                return self.call(node.call, args, node.site)
+            case Opcode.ASSEMBLE:
+                return self.assembled([(source, at, size) for source, (at, size) in zip(args, node.runs)])
+            case Opcode.ACCESS:
                 return self.access(node, args)
-            case "check":
-                return self.check(node, args)
-            case "keep":
+            case Opcode.EVENT:
+                return self.event(node, args)
+            case Opcode.KEEP:
                 return self.keep(node, args[0])
-            case "pause":
-                return self.here(Node("pause", [self.per_lane(a) for a in args], 0, node.info, node.site))
-            case "state":
-                return self.once(Node("state", (), node.size, node.info), node.block)
-            case "first":
-                return self.pure("first", args, node.size, node.info)
-        return self.compute(node.op, args, *node.info)
+            case Opcode.STATE | Opcode.LANES:
+                return self.once(Node(node.op, (), node.size, node.payload), node.home)
+            case Opcode.FIRST:
+                return self.pure(node.op, args, node.size, node.payload)
+            case Opcode.LANES_WHERE:
+                self.use(args[0], Sink.BRANCH, node.site, within=args[1])
+                return self.compute("and", [self.lanes_where(args[0]), args[1]], I64)
+            case Opcode.SET_EXEC:
+                self.has_set_exec = args[0].op is not Opcode.LANES
+                return self.here(Node(node.op, args, 0))
+        return self.here(Node(Opcode.PAUSE, [self.per_lane(a) for a in args], 0, node.status, node.site))
 
     # Placing nodes.
 
@@ -149,14 +151,14 @@ class _Simplifier:
         return self.block.add(node)
 
     def classify(self, node: Node) -> None:
-        if node.op != "first":
+        if node.op not in ALWAYS_UNIFORM:
             node.varying = varies_by_itself(node)
             for argument in node.args:
                 node.varying |= argument.varying
                 node.tainted |= argument.tainted
 
     def once(self, node: Node, block: Block) -> Node:
-        found = self.known.setdefault((node.op, node.info, node.size, block, *node.args), node)
+        found = self.known.setdefault((node.op, node.payload, node.size, block, *node.args), node)
         if found is node:
             self.classify(node)
             block.add(node)
@@ -165,17 +167,17 @@ class _Simplifier:
     def constant(self, value: int, size: int) -> Node:
         node = const(value, size)
         node.block = self.prologue
-        return self.known.setdefault((node.info, size), node)
+        return self.known.setdefault((node.payload, size), node)
 
-    def pure(self, op: str, args: Sequence[Node], size: int, info: Any, cheap: bool = True) -> Node:
+    def pure(self, op: Opcode, args: Sequence[Node], size: int, payload: Payload, cheap: bool = True) -> Node:
         """A cheap node goes as early as it can, to be shared. Others move only to be run less often."""
         home = self.prologue
         for argument in args:
-            if argument.block.index > home.index:
+            if argument.block and argument.block.index > home.index:
                 home = argument.block
         if (home.loop and not home.loop.holds(self.block)) or not (cheap or self.is_rarer(home)):
             home = self.block
-        return self.once(Node(op, args, size, info), home)
+        return self.once(Node(op, args, size, payload), home)
 
     def is_rarer(self, block: Block) -> bool:
         return block is self.prologue or block.depth < self.block.depth
@@ -187,47 +189,47 @@ class _Simplifier:
         ]
         size = sum(shape.size for shape in call.results)
         at_entry = self.block.index == 1 and all(arg.block is self.prologue for arg in args)
-        if call.effect or (call.pinned and not at_entry):
-            return self.here(Node("call", args, size, call, site))
-        return self.pure("call", args, size, call, cheap=False)
+        if call.effect or (call.pinned and (self.has_set_exec or not at_entry)):
+            return self.here(Node(Opcode.CALL, args, size, call, site))
+        return self.pure(Opcode.CALL, args, size, call, cheap=False)
 
     def keep(self, node: Node, value: Node) -> Node:
-        left = [loop for loop in self.block.loops() if loop.depth >= node.info.depth]
-        if not node.info.holds(value.block) or not any(loop.divergent for loop in left):
+        left = [loop for loop in self.block.loops() if loop.depth >= node.loop.depth]
+        if not node.loop.holds(value.home) or not any(loop.divergent for loop in left):
             return value
         call = Call(Helper(moves.copy_active), (raw(node.size),), (raw(node.size),), moves=(0,))
-        return self.here(Node("call", [self.per_lane(value)], node.size, call))
+        return self.here(Node(Opcode.CALL, [self.per_lane(value)], node.size, call))
 
     # Bytes.
 
     def per_lane(self, value: Node) -> Node:
         if value.varying:
             return value
-        if value.op != "const":
+        if value.op is not Opcode.CONST:
             return self.filled(value, value.size)
-        data = value.info.to_bytes(value.size, "little")
+        data = value.bits.to_bytes(value.size, "little")
         for period in SCALAR_SIZES:
             if data == data[:period] * (value.size // period):
-                return self.filled(self.constant(value.info, period), value.size)
+                return self.filled(self.constant(value.bits, period), value.size)
         unit = raw(value.size).element_size
-        parts = [self.constant(value.info >> 8 * start, unit) for start in range(0, value.size, unit)]
+        parts = [self.constant(value.bits >> 8 * start, unit) for start in range(0, value.size, unit)]
         return self.joined([self.per_lane(part) for part in parts], [(0, unit)] * len(parts))
 
     def filled(self, value: Node, size: int) -> Node:
         call = Call(Helper(moves.fill), (raw(value.size),), (raw(size),), scalars=(0,))
-        return self.pure("call", [value], size, call)
+        return self.pure(Opcode.CALL, [value], size, call)
 
     def assembled(self, pieces: list[tuple[Node, int, int]]) -> Node:
         node = assemble(pieces)
-        if node.op == "const":
-            return self.constant(node.info, node.size)
+        if node.op is Opcode.CONST:
+            return self.constant(node.bits, node.size)
         if node.block:
             return node
-        sources = [self.constant(arg.info, arg.size) if arg.op == "const" else arg for arg in node.args]
+        sources = [self.constant(arg.bits, arg.size) if arg.op is Opcode.CONST else arg for arg in node.args]
         first = sources[0]
-        if not first.varying and all(s is first and run == (0, s.size) for s, run in zip(sources, node.info)):
+        if not first.varying and all(s is first and run == (0, s.size) for s, run in zip(sources, node.runs)):
             return self.filled(first, node.size)
-        return self.joined([self.per_lane(source) for source in sources], node.info)
+        return self.joined([self.per_lane(source) for source in sources], node.runs)
 
     def joined(self, sources: Sequence[Node], runs: Sequence[tuple[int, int]]) -> Node:
         """Many runs are joined in stages, which keeps helpers small and few."""
@@ -235,7 +237,7 @@ class _Simplifier:
             groups = [slice(start, start + _MOST_RUNS) for start in range(0, len(sources), _MOST_RUNS)]
             parts = [self.joined(sources[group], runs[group]) for group in groups]
             return self.joined(parts, [(0, part.size) for part in parts])
-        return self.pure("assemble", sources, sum(length for _, length in runs), tuple(runs), cheap=False)
+        return self.pure(Opcode.ASSEMBLE, sources, sum(length for _, length in runs), Runs(runs), cheap=False)
 
     # Arithmetic.
 
@@ -248,7 +250,7 @@ class _Simplifier:
         if op == "disjoint":
             op = "add" if rewritable else "or"
         if folded := fold(op, args, shape, result):
-            return self.constant(folded.info, folded.size) if folded.op == "const" else folded
+            return self.constant(folded.bits, folded.size) if folded.op is Opcode.CONST else folded
         if shape.count > 1 or max(shape.size, result.size) > 8:
             args = [self.per_lane(argument) for argument in args]
         elif rewritable and (args[0].varying or args[-1].varying):
@@ -258,16 +260,20 @@ class _Simplifier:
                 return self.divided(op, args[0], divisor.bit_length() - 1, shape) or self.plain(
                     op, args, shape
                 )
-        return self.pure(op, args, result.size, (shape, result), cheap=shape.kind == result.kind == "int")
+        return self.operated(op, args, shape, result)
+
+    def operated(self, op: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node:
+        cheap = shape.kind == result.kind == "int"
+        return self.pure(Opcode.COMPUTE, args, result.size, Operation(op, shape, result), cheap)
 
     def plain(self, op: str, args: Sequence[Node], shape: Shape) -> Node:
-        return fold(op, args, shape, shape) or self.pure(op, args, shape.size, (shape, shape))
+        return fold(op, args, shape, shape) or self.operated(op, args, shape, shape)
 
     def split(self, value: Node) -> tuple[Node, Node]:
         """Its per-lane part and its uniform part. Either may be the constant 0."""
         if not value.varying:
             return self.constant(0, value.size), value
-        if value.op == "add" and value.info[0] == raw(value.size) and not value.args[1].varying:
+        if value.computes == "add" and value.operation.shape == raw(value.size) and not value.args[1].varying:
             return value.args[0], value.args[1]
         return value, self.constant(0, value.size)
 
@@ -282,8 +288,8 @@ class _Simplifier:
             op, others = "mul", [(self.constant(1 << amount % shape.bits, shape.size),) * 2]
         uniform = self.compute(op, [uniform, *(other[1] for other in others)], shape, result)
         operands = [lanes, *(other[0] for other in others)]
-        lanes = fold(op, operands, shape, result) or self.pure(op, operands, result.size, (shape, result))
-        if lanes.op == "const":
+        lanes = fold(op, operands, shape, result) or self.operated(op, operands, shape, result)
+        if lanes.op is Opcode.CONST:
             return uniform
         return self.plain("add", [lanes, uniform], result)
 
@@ -308,30 +314,47 @@ class _Simplifier:
 
     def footprint(self, lanes: Node) -> Node:
         return self.pure(
-            "call", [lanes], FOOTPRINT.size, Call(Helper(measure), (raw(lanes.size),), (FOOTPRINT,))
+            Opcode.CALL, [lanes], FOOTPRINT.size, Call(Helper(measure), (raw(lanes.size),), (FOOTPRINT,))
         )
 
     def access(self, node: Node, args: list[Node]) -> Node:
-        access: Access = node.info
+        access = node.access
         lanes, uniform = self.split(args[0])
-        lanes = self.per_lane(lanes)
-        call = access_call(access)
-        result = self.call(call, [self.footprint(lanes), lanes, uniform, *args[1:]], node.site)
+        lanes, end = self.per_lane(lanes), 1 + access.values + bool(access.mask)
+        args = [self.footprint(lanes), lanes, uniform, *map(self.per_lane, args[1:end]), *args[end:]]
+        result = self.here(Node(Opcode.ACCESS, args, node.size, access, node.site))
         result.tainted = node.tainted
         return result
 
-    def require_defined(self, value: Node, sink: Sink, site: int) -> None:
-        if value.tainted:
-            self.call(checks.require_defined_call(raw(value.size), sink), [value], site)
+    # Events.
 
-    def check(self, node: Node, args: list[Node]) -> Node:
+    def tell(self, event: Event, args: Sequence[Node], site: int, is_well: Node | None = None) -> Node:
+        if is_well and is_well.constant == 1:
+            return is_well
+        args = [*args, is_well] if is_well else args
+        return self.here(Node(Opcode.EVENT, args, 0, event._replace(guarded=bool(is_well)), site))
+
+    def event(self, node: Node, args: list[Node]) -> Node:
+        event = node.event
+        if event.moment is Moment.INDICES:
+            return self.indices(node, args)
+        if event.moment is Moment.UNIFORM and not args[0].varying:
+            return args[0]
+        if event.moment is Moment.FAILURE and args and not args[0].varying:
+            return self.tell(event, [], node.site, self.compute("xor", [args[0], self.constant(1, 1)], I1))
+        return self.tell(event, args, node.site)
+
+    def use(self, value: Node, sink: Sink, site: int, within: Node | None = None) -> None:
+        if value.tainted:
+            self.tell(Event(Moment.USE, sink=sink), [value, within or self.constant(-1, 8)], site)
+
+    def indices(self, node: Node, args: list[Node]) -> Node:
+        """The checks get, for each dimension, the two parts of the index and the size."""
         rank = len(args) // 2
         operands: list[Node] = []
         inside = self.constant(1, 1)
         for index, size in zip(args[:rank], args[rank:]):
-            self.require_defined(index, Sink.ADDRESS, node.site)
+            self.use(index, Sink.ADDRESS, node.site)
             operands += *self.split(index), size
             inside = self.compute("and", [inside, self.all_below("ult", index, size)], I1)
-        if inside.constant == 1:
-            return inside
-        return self.call(checks.check_indices_call(rank), [*operands, inside], node.site)
+        return self.tell(node.event, operands, node.site, inside)

@@ -1,50 +1,72 @@
-"""Finds the values that may differ between a wave's lanes, and those that may come from uninitialised LDS."""
+"""Finds the values that may differ between a wave's lanes, and those that may hold undefined bits."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from heapq import heappop, heappush
 
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.nodes import SCALAR_SIZES, Block, Call, Edge, Loop, Node, raw
+from lanewise.simulator.graph.nodes import (
+    SCALAR_SIZES,
+    Block,
+    Call,
+    Edge,
+    Graph,
+    Loop,
+    Node,
+    Opcode,
+    Operation,
+    raw,
+)
 from lanewise.simulator.meaning import Helper
+
+ALWAYS_UNIFORM = frozenset((Opcode.CONST, Opcode.STATE, Opcode.LANES, Opcode.FIRST, Opcode.LANES_WHERE))
+_IN_SLOTS = frozenset((Opcode.CALL, Opcode.ACCESS, Opcode.ASSEMBLE))
 
 
 def varies_by_itself(node: Node) -> bool:
     """Only scalars that the host can compute inline are held once for the wave."""
-    if node.op in ("const", "state", "first"):
+    if node.op in ALWAYS_UNIFORM:
         return False
-    if node.op in ("call", "access", "assemble") or node.size not in SCALAR_SIZES:
+    if node.op in _IN_SLOTS or node.size not in SCALAR_SIZES:
         return True
-    return node.op not in ("phi", "keep") and (node.info[0].count > 1 or node.info[0].size > 8)
+    return type(node.payload) is Operation and (node.payload.shape.count > 1 or node.payload.shape.size > 8)
 
 
-def analyse(blocks: list[Block], reducible: bool, reads_lds: Callable[[Node], bool]) -> None:
-    """Set `varying` and `tainted` on nodes, `joins` on blocks and `divergent` on loops."""
-    nodes = [node for block in blocks for node in (*block.phis, *block.nodes)]
+def _users(nodes: list[Node]) -> dict[Node, list[Node]]:
     users: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in nodes:
         for argument in node.args:
             users[argument].append(node)
-    work = [node for node in nodes if reads_lds(node)]
+    return users
+
+
+def spread_taint(graph: Graph) -> None:
+    """Set `tainted` on all that is computed from a node that has it."""
+    nodes = graph.nodes()
+    if not (work := [node for node in nodes if node.tainted]):
+        return
+    users = _users(nodes)
     while work:
         node = work.pop()
-        if not node.tainted:
-            node.tainted = True
-            work += [user for user in users[node] if user.op != "access"]
-            if node.op == "first":  # Uniform values have no shadows, so this one stays in a slot.
-                helper, shapes = (
-                    Helper(moves.broadcast, (node.info,)),
-                    (raw(node.args[0].size), raw(node.size)),
-                )
-                node.op, node.info = "call", Call(helper, shapes[:1], shapes[1:], moves=(0,))
-    _Divergence(blocks, nodes, users).run(reducible)
+        for user in users[node]:
+            if user.size and not user.tainted and user.op not in (Opcode.ACCESS, Opcode.LANES_WHERE):
+                user.tainted = True
+                work.append(user)
+        if node.op is Opcode.FIRST:  # Uniform values have no shadows, so this one stays in a slot.
+            helper, whole = Helper(moves.broadcast, (node.offset,)), raw(node.args[0].size)
+            node.op, node.payload = Opcode.CALL, Call(helper, (whole,), (raw(node.size),), moves=(0,))
+
+
+def find_varying(graph: Graph) -> None:
+    """Set `varying` on nodes, `joins` on blocks and `divergent` on loops."""
+    _Divergence(graph).run()
 
 
 class _Divergence:
-    def __init__(self, blocks: list[Block], nodes: list[Node], users: dict[Node, list[Node]]) -> None:
-        self.blocks, self.users = blocks, users
+    def __init__(self, graph: Graph) -> None:
+        blocks, nodes = graph.blocks, graph.nodes()
+        self.blocks, self.users, self.are_loops_settled = blocks, _users(nodes), graph.is_reducible
         self.followed: set[object] = set()
         self.work = [node for node in nodes if varies_by_itself(node)]
         self.branches: defaultdict[Node | None, list[Block]] = defaultdict(list)
@@ -54,21 +76,28 @@ class _Divergence:
             self.branches[block.condition].append(block)
             for loop in block.loops():
                 self.exits[loop] += [edge for edge in block.edges if not loop.holds(edge.target)]
-                self.keeps[loop] += [n for n in block.nodes if n.op == "keep" and n.info.depth <= loop.depth]
+                self.keeps[loop] += [
+                    n for n in block.nodes if n.op is Opcode.KEEP and n.loop.depth <= loop.depth
+                ]
 
-    def run(self, reducible: bool) -> None:
-        if not reducible:  # Lanes that enter a loop at different blocks are out of step everywhere in it.
-            for block in self.blocks:
-                self._join(block)
-            for loop in list(self.exits):
-                self._diverge(loop)
+    def run(self) -> None:
         while self.work:
             node = self.work.pop()
             if not node.varying:
                 node.varying = True
-                self.work += [user for user in self.users[node] if user.op != "first"]
+                self.work += [user for user in self.users[node] if user.op not in ALWAYS_UNIFORM]
                 for block in self.branches.get(node, ()):
+                    self._allow_for_irreducible_loops()
                     self._follow(block.edges)
+
+    def _allow_for_irreducible_loops(self) -> None:
+        """Lanes that enter a loop at different blocks are out of step everywhere in it."""
+        if not self.are_loops_settled:
+            self.are_loops_settled = True
+            for block in self.blocks:
+                self._join(block)
+            for loop in list(self.exits):
+                self._diverge(loop)
 
     def _join(self, block: Block) -> None:
         if not block.joins:

@@ -7,19 +7,18 @@ address are in one allocation, one scalar test clears the whole wave. Otherwise 
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import Enum, auto
 from math import gcd
-from typing import NamedTuple
 
 from lanewise.simulator.checks.lds_checks import LdsChecker, Span, start_transfer
 from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.graph.effects import Access, BoundsRule
+from lanewise.simulator.graph.footprints import BREAKS, DISTANCES, FOOTPRINT, LOWEST, SPAN, STEP, TOO_FAR
 from lanewise.simulator.graph.moves import copy_bytes, copy_slot, lane_values, lanes_with_bits, scalar
 from lanewise.simulator.graph.nodes import I32, I64, Call, raw
 from lanewise.simulator.host.lane_accesses import OwnerChecker, find_region, fits, to_flat
 from lanewise.simulator.instructions import atomics
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.state import (
-    Counter,
     Fault,
     Intent,
     Mode,
@@ -32,57 +31,8 @@ from lanewise.simulator.state import (
     lowest_bit,
 )
 
-# The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
-# their neighbour by that step, and each lane's distance from the lowest.
-FOOTPRINT = raw(6)
-LOWEST, SPAN, _STEP, _BREAKS, _DISTANCES = 0, 8, 16, 24, 64
-WIDEST_SPAN = 1 << 31
 _RUN_BYTES = 32
-_TOO_FAR = 1 << 62
 _SWITCHED_OFF, _LOWEST_NEGATIVE_OFFSET = 1 << 31, 0xC0000000
-
-
-class BoundsRule(Enum):
-    """How a chip decides whether a buffer access is in range."""
-
-    START = auto()  # by where it starts, leaving out the scalar offset; sources disagree on this one
-    SELECTED = auto()  # as the descriptor's flags say
-    END = auto()  # by where it ends
-
-
-class Access(NamedTuple):
-    """Its node's arguments are the address, the values to store, the mask, and then for a buffer the base,
-    number of records, flags and scalar offset. A buffer's address is an offset."""
-
-    size: int
-    bits: int
-    space: Space
-    """Where it goes. For a 64-bit address this is only the likeliest."""
-    intent: Intent
-    mask: int = 0
-    """How many elements have a flag each."""
-    buffer: BoundsRule | None = None
-    update: atomics.Update | None = None
-    counters: tuple[Counter, ...] = ()
-    """The waits that can cover a load to LDS."""
-    avoids_lds: bool = False
-    """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
-    stands_for_pointer: bool = False
-    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
-
-    @property
-    def spaces(self) -> int:
-        """A mask of the spaces that it may reach."""
-        reachable = [self.space] if self.bits == 32 and not self.buffer else list(Space)
-        return sum(1 << space for space in reachable if not (self.avoids_lds and space is Space.LDS))
-
-    @property
-    def values(self) -> int:
-        return 2 if self.update and self.update.name == "cmpxchg" else int(Intent.WRITE in self.intent)
-
-    @property
-    def has_result(self) -> bool:
-        return bool(self.update) or Intent.WRITE not in self.intent
 
 
 def access_call(access: Access) -> Call:
@@ -99,18 +49,6 @@ def access_call(access: Access) -> Call:
         takes_mode=True,
         weight=400 if Intent.ATOMIC in access.intent else 20,
     )
-
-
-def measure(f: Function, r: Registers) -> None:
-    values, result = r.operands[0].read(), r.results[0].address
-    lowest = values.reduce("smin")
-    span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
-    steps = distances - distances.shuffle([0, *range(r.lanes - 1)])
-    (result + LOWEST).store(lowest.to("i64"))
-    (result + SPAN).store(span.cmp("ult", WIDEST_SPAN).select(span, _TOO_FAR))
-    (result + _STEP).store(steps[1].to("i64"))
-    (result + _BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
-    (result + _DISTANCES).store(distances)
 
 
 def points_into(f: Function, r: Registers, space: Space) -> None:
@@ -195,7 +133,7 @@ class _AccessWriter:
         if access.space is Space.PRIVATE:
             start += self.place.wave.private
         else:
-            with f.when((self.footprint + _STEP).load("i64").cmp("eq", size) & full):
+            with f.when((self.footprint + STEP).load("i64").cmp("eq", size) & full):
                 self.transfer_runs(start, checked, end)
 
         def move_lane(lane: Val) -> None:
@@ -216,12 +154,12 @@ class _AccessWriter:
         f.fall_into(end)
 
     def distance(self, lane: Val) -> Val:
-        return (self.footprint + _DISTANCES + lane * 4).load("i32").to("i64")
+        return (self.footprint + DISTANCES + lane * 4).load("i32").to("i64")
 
     def transfer_runs(self, start: Val, checked: Callable[[Span], None] | None, end: str) -> None:
         """Where neighbouring lanes access neighbouring bytes, several lanes move at once."""
         f, data, size = self.f, self.data, self.access.size
-        breaks = (self.footprint + _BREAKS).load("i64")
+        breaks = (self.footprint + BREAKS).load("i64")
         if not checked:
             with f.when(~breaks.any()):
                 target, source = (start, data.address) if self.writes else (data.address, start)
@@ -260,7 +198,7 @@ class _AccessWriter:
         if self.access.buffer is not BoundsRule.SELECTED:
             return inside
         rule = (flags >> 28) & 3
-        unchecked = rule.cmp("ne", 0) & records.cmp("ne", 0) & end.cmp("ult", _TOO_FAR)
+        unchecked = rule.cmp("ne", 0) & records.cmp("ne", 0) & end.cmp("ult", TOO_FAR)
         return rule.cmp("eq", 3).select(inside, unchecked)
 
     def allowed(self, start: Val | int, size: int) -> tuple[Val, Val]:

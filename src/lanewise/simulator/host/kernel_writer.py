@@ -5,9 +5,12 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator, Sequence
 
+from lanewise.simulator.checks.bookkeeping import write_event
 from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.nodes import I8, Block, Call, Edge, Loop, Node, raw
+from lanewise.simulator.graph.effects import Moment
+from lanewise.simulator.graph.nodes import I8, Block, Call, Edge, Loop, Node, Opcode, raw
+from lanewise.simulator.host.accesses import access_call
 from lanewise.simulator.host.helpers import Routine
 from lanewise.simulator.host.slots import assign_slots
 from lanewise.simulator.instructions import elementwise
@@ -15,37 +18,46 @@ from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.state import ALIGNMENT, KERNEL, Mode, Record, Status, Wave, Worker, aligned
 
 _NEXT_WORKGROUP = 1  # where a wave resumes once it has ended; 0 is the prologue
+_CALLS = frozenset((Opcode.CALL, Opcode.ACCESS, Opcode.EVENT))
 
 
 def call_of(node: Node) -> Call:
     """The helper call that computes a per-lane node."""
-    if node.op == "call":
-        return node.info
-    if node.op == "assemble":
-        helper = Helper(moves.join_runs, (tuple([length for _, length in node.info]),))
+    if node.op is Opcode.CALL:
+        return node.call
+    if node.op is Opcode.ACCESS:
+        return access_call(node.access)
+    if node.op is Opcode.EVENT:
+        event = node.event
+        shapes = tuple([raw(argument.size) for argument in node.args[: len(node.args) - event.guarded]])
+        return Call(Helper(write_event, (event,)), shapes, takes_mode=True, guarded=event.guarded)
+    if node.op is Opcode.ASSEMBLE:
+        helper = Helper(moves.join_runs, (tuple([length for _, length in node.runs]),))
         shapes = tuple([raw(argument.size) for argument in node.args])
         return Call(helper, shapes, (raw(node.size),), moves=tuple(range(len(shapes))))
-    shape, result = node.info
+    name, shape, result = node.operation
     operands = (shape,) * len(node.args)
-    if node.op == "select":
+    if name == "select":
         operands = (I8._replace(count=shape.count), shape, shape)
-    shadow = Helper(elementwise.apply_to_shadows, (node.op,))
-    return Call(Helper(elementwise.apply, (node.op,)), operands, (result,), shadow=shadow)
+    shadow = Helper(elementwise.apply_to_shadows, (name,))
+    return Call(Helper(elementwise.apply, (name,)), operands, (result,), shadow=shadow)
 
 
 def weight_of(blocks: Sequence[Block]) -> int:
     """A rough cost of running each block once, in units of fuel."""
     nodes = [node for block in blocks for node in (*block.phis, *block.nodes)]
     moved = sum([value.size for node in nodes for value in (node, *node.args) if value.varying])
-    return len(blocks) + sum([node.info.weight if node.op == "call" else 1 for node in nodes]) + moved // 16
+    return (
+        len(blocks) + sum([call_of(node).weight if node.op in _CALLS else 1 for node in nodes]) + moved // 16
+    )
 
 
 class KernelWriter:
     """A frame is a `Wave`, the lanes waiting at each block, uniform values, and the slots. Code that tracks
     uninitialised data has the same frame, so that it can take over, and keeps shadows in a second one."""
 
-    def __init__(self, blocks: list[Block], polling: set[Loop], mode: Mode) -> None:
-        self.blocks, self.polling, self.mode = blocks, polling, mode
+    def __init__(self, blocks: list[Block], mode: Mode) -> None:
+        self.blocks, self.mode = blocks, mode
         self.f = f = Function(Module(), KERNEL, ["ptr", "ptr"], returns="i64")
         self.frame = f.parameters[0]
         self.wave, self.worker = Record(self.frame, Wave), Record(f.parameters[1], Worker)
@@ -73,16 +85,16 @@ class KernelWriter:
                 if self.may_switch_at(node):
                     local = set()
                 used += [argument for argument in node.args if argument not in local]
-                local = set() if node.op == "pause" else local
+                local = set() if node.op is Opcode.PAUSE else local
                 local.add(node)
             last = [phi.args[edge.position] for edge in block.edges for phi in edge.target.phis]
             used += [
                 node for node in (block.lanes_taken or block.condition, *last) if node and node not in local
             ]
-            yield from (node for node in used if not node.varying and node.op != "const")
+            yield from (node for node in used if not node.varying and node.op is not Opcode.CONST)
 
     def may_switch_at(self, node: Node) -> bool:
-        return node.tainted and node.op == "call" and node.info.takes_mode and bool(node.size)
+        return node.tainted and node.op is Opcode.ACCESS
 
     def write(self) -> str:
         f = self.f
@@ -174,11 +186,11 @@ class KernelWriter:
         with f.when(self.waiting_at(loop.header).load("i64").any()):
             weight = weight_of(self.blocks[loop.header.index : loop.last.index + 1])
             self.worker.fuel = fuel = self.worker.fuel - weight
-            if loop not in self.polling:
+            if not loop.polls:
                 f.jump_if(fuel.cmp("sge", 0), header)
             self.wave.site = loop.header.site
             self.resume_at(header)
-            f.ret(Status.POLLING if loop in self.polling else Status.PAUSED)
+            f.ret(Status.POLLING if loop.polls else Status.PAUSED)
 
     def resume_at(self, label: str) -> None:
         self.wave.resume = len(self.resumes)
@@ -187,34 +199,44 @@ class KernelWriter:
     # Values.
 
     def uniform(self, node: Node) -> Val:
-        if node.op == "const":
-            return Val(self.f, f"i{8 * node.size}", str(node.info))
+        if node.op is Opcode.CONST:
+            return Val(self.f, f"i{8 * node.size}", str(node.bits))
         if node not in self.held:
             self.held[node] = (self.frame + self.offsets[node]).load(f"i{8 * node.size}")
         return self.held[node]
 
     def write_node(self, node: Node) -> None:
-        if node.op == "pause":
+        if node.op is Opcode.PAUSE:
             return self.write_pause(node)
-        if node.op == "call" and node.info.guarded:
-            skipped, held = self.uniform(node.args[-1]), dict(self.held)
-            with self.f.when(skipped.cmp("eq", 0)):
-                self.write_call(node, node.info)
-            self.held = held
-            return
-        if node.varying:
-            return self.write_call(node, call_of(node))
-        type = f"i{8 * node.size}"
-        if node.op == "state":
-            value = (self.worker.address + node.info).load(type)
-        elif node.op == "first":
-            value = (self.frame + (self.offsets[node.args[0]] + node.info)).load(type)
+        if node.op is Opcode.SET_EXEC:
+            self.wave.exec = self.uniform(node.args[0])
+        elif node.varying:
+            self.write_guarded(node, call_of(node))
         else:
-            shape, result = node.info
+            self.write_uniform(node)
+
+    def write_guarded(self, node: Node, call: Call) -> None:
+        if not call.guarded:
+            return self.write_call(node, call)
+        skipped, held = self.uniform(node.args[-1]), dict(self.held)
+        with self.f.when(skipped.cmp("eq", 0)):
+            self.write_call(node, call)
+        self.held = held
+
+    def write_uniform(self, node: Node) -> None:
+        type = f"i{8 * node.size}"
+        if node.op is Opcode.STATE:
+            value = (self.worker.address + node.offset).load(type)
+        elif node.op is Opcode.LANES:
+            value = self.wave.lanes
+        elif node.op is Opcode.FIRST:
+            value = (self.frame + (self.offsets[node.args[0]] + node.offset)).load(type)
+        else:
+            name, shape, result = node.operation
             operands = [self.uniform(argument) for argument in node.args]
             if shape.kind == "float":
                 operands = [operand.bitcast(shape.element) for operand in operands]
-            value = elementwise.evaluate(node.op, operands, shape, result).bitcast(type)
+            value = elementwise.evaluate(name, operands, shape, result).bitcast(type)
         self.held[node] = value
         if node in self.offsets:
             (self.frame + self.offsets[node]).store(value)
@@ -225,12 +247,12 @@ class KernelWriter:
         for message in node.args:
             self.wave.message = self.offsets[message]
         self.resume_at(label)
-        self.f.ret(node.info)
+        self.f.ret(node.status)
         self.f.fall_into(label)
         self.held = {}
 
     def write_call(self, node: Node, call: Call) -> None:
-        if call.only_tracking and not self.mode.tracking:
+        if node.op is Opcode.EVENT and node.event.moment is Moment.USE and not self.mode.tracking:
             return
         if self.may_switch_at(node):
             label = self.f.label() if self.mode.tracking else ""
@@ -258,7 +280,7 @@ class KernelWriter:
         argument = node.args[position]
         if not argument.varying:
             return self.uniform(argument)
-        return self.offsets[argument] + (node.info[position][0] if node.op == "assemble" else 0)
+        return self.offsets[argument] + (node.runs[position][0] if node.op is Opcode.ASSEMBLE else 0)
 
     def shadow_of(self, node: Node) -> int:
         return self.size + (self.offsets[node] if node.tainted else self.clean)
@@ -314,5 +336,7 @@ def _swapped(edge: Edge) -> list[Node]:
     """The per-lane phis that take their value from another phi of the same block."""
     phis = [(phi, phi.args[edge.position]) for phi in edge.target.phis if phi.varying]
     return [
-        phi for phi, value in phis if value.op == "phi" and value.block is edge.target and value is not phi
+        phi
+        for phi, value in phis
+        if value.op is Opcode.PHI and value.block is edge.target and value is not phi
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from lanewise.simulator.graph.nodes import Block, Node
+from lanewise.simulator.graph.nodes import Block, Node, Opcode
 from lanewise.simulator.state import aligned
 
 Touches = list[tuple[int, Block]]
@@ -49,9 +49,9 @@ def _slot_size(node: Node, lanes: int) -> int:
 
 def _donor(node: Node) -> Node | None:
     """The operand whose slot the result may take over."""
-    if node.op != "call" or node.info.in_place is None:
+    if node.op is not Opcode.CALL or node.call.in_place is None:
         return None
-    operand = node.args[node.info.in_place]
+    operand = node.args[node.call.in_place]
     return operand if operand.size == node.size and node.args.count(operand) == 1 else None
 
 
@@ -101,7 +101,12 @@ def _updates_in_place(
     carried = Counter(phi.args[back[0].position] for phi in loop.header.phis)
     for phi in loop.header.phis:
         value = phi.args[back[0].position]
-        if value.op == "phi" or value.block is not latch or value.tainted != phi.tainted or not phi.varying:
+        if (
+            value.op is Opcode.PHI
+            or value.block is not latch
+            or value.tainted != phi.tainted
+            or not phi.varying
+        ):
             continue
         made = touches[value][0][0]
         later = [block for time, block in touches[phi] if time > made]

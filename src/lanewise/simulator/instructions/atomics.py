@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from lanewise.simulator.emitter import Val, vec
+from lanewise.simulator.graph.effects import Update
 from lanewise.simulator.instructions.elementwise import evaluate
-from lanewise.simulator.meaning import Registers, Shape
+from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import Place
 
 _ELEMENTWISE = {
@@ -26,17 +26,12 @@ _ON_BITS: dict[str, Callable[..., Val]] = {
 NAMES = frozenset(_ELEMENTWISE | _ON_BITS)
 
 
-class Update(NamedTuple):
-    name: str  # as in llvm.atomicrmw, or "cmpxchg"
-    shape: Shape
-    is_used: bool = False  # its result
-
-    def applied(self, old: Val, operands: list[Val]) -> Val:
-        if self.name in _ON_BITS:
-            return _ON_BITS[self.name](old, *operands)
-        type = vec(self.shape.element, self.shape.count)
-        values = [value.bitcast(type) for value in (old, *operands)]
-        return evaluate(_ELEMENTWISE[self.name], values, self.shape, self.shape).bitcast(old.type)
+def _applied(how: Update, old: Val, operands: list[Val]) -> Val:
+    if how.name in _ON_BITS:
+        return _ON_BITS[how.name](old, *operands)
+    type = vec(how.shape.element, how.shape.count)
+    values = [value.bitcast(type) for value in (old, *operands)]
+    return evaluate(_ELEMENTWISE[how.name], values, how.shape, how.shape).bitcast(old.type)
 
 
 def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, spaces: int) -> None:
@@ -52,7 +47,7 @@ def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, 
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
         with f.forever() as done:
             old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")
-            new = how.applied(old, operands)
+            new = _applied(how, old, operands)
             pair = f.emit(f"{{{word}, i1}}", f"cmpxchg {target}, {old}, {new} seq_cst seq_cst")
             f.jump_if(f.emit("i1", f"extractvalue {pair}, 1"), done)
         r.results[0].at(lane).store(old)

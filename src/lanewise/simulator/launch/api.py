@@ -61,7 +61,7 @@ def simulate(
     `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
-    mode = Mode(target.wave, checks=not fast)
+    mode = Mode(target.wave, checks=not fast, exact=not fast)
     _launch(source, args, target, mode, grid, block, kernel, threads, lds_bytes, timeout, cache, progress)
 
 
@@ -79,7 +79,9 @@ def count(
     from lanewise.simulator.launch.counting import counts_of
 
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
-    run = _launch(source, args, target, Mode(target.wave, checks=not fast, counting=True), **options)
+    run = _launch(
+        source, args, target, Mode(target.wave, checks=not fast, exact=not fast, counting=True), **options
+    )
     return counts_of(run.space.plan, run.seats)
 
 

@@ -69,7 +69,7 @@ def constant_bytes(b: Builder, attribute: Any, type: Any) -> bytes:
         item = item.item
     shape, codes = shape_of(item), iter(_codes(attribute))
     items = (b.to_bytes(_from_codes(codes, shape), shape) for _ in range(size_of(type) // size_of(item)))
-    return b"".join([node.info.to_bytes(size_of(item), "little") for node in items])
+    return b"".join([node.bits.to_bytes(size_of(item), "little") for node in items])
 
 
 def value_bytes(b: Builder, value: Tree, type: Type) -> bytes | None:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from lanewise.dialects.llvm.types import StructType
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.counters import waitcnt_layout
-from lanewise.simulator.checks import bookkeeping as checks
 from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, Tree, rule
 from lanewise.simulator.frontends.llvm.system import read_trap
+from lanewise.simulator.graph.effects import Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.folding import signed
-from lanewise.simulator.graph.nodes import I1, I32, Block, Node, const
-from lanewise.simulator.instructions import named_barriers
+from lanewise.simulator.graph.nodes import I1, I32, Block, Node, Opcode, const, effect
+from lanewise.simulator.instructions import named_barriers, split_barriers
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.state import NAMED_BARRIERS, Counter, Status
 
@@ -22,24 +22,18 @@ _BARRIER_SPACING = 16  # A named barrier's address is this times its number.
 
 
 def _wait(b: Builder, counter: Counter, outstanding: int) -> None:
-    if b.mode.checks:
-        b.effect(checks.effect(checks.wait, counter, scalars=1), outstanding)
-
-
-def _require_converged(b: Builder) -> None:
-    if b.mode.checks:
-        b.effect(checks.effect(checks.require_converged))
+    b.event(Event(Moment.WAIT, counter=counter), const(outstanding, 8))
 
 
 def _meet(b: Builder) -> None:
-    _require_converged(b)
-    b.block.add(Node("pause", (), 0, Status.AT_BARRIER, b.site()))
+    b.event(Event(Moment.BARRIER))
+    b.block.add(Node(Opcode.PAUSE, (), 0, Status.AT_BARRIER, b.site()))
 
 
 @rule("amdgcn.s.barrier amdgcn.barrier")
 def read_barrier(b: Builder, i: Instruction) -> None:
     if i.name == "amdgcn.barrier" or Feature.BACKOFF_BARRIER not in b.target.chip.has:
-        _wait(b, Counter.FENCE, 0)
+        b.event(Event(Moment.FENCE, Ordering(Scope.WORKGROUP, acquires=True, releases=True)))
     _meet(b)
 
 
@@ -53,8 +47,10 @@ def _barrier_number(i: Instruction) -> int:
 def read_barrier_signal(b: Builder, i: Instruction) -> Node | None:
     number, asks = _barrier_number(i), "state" in i.name
     if number == _WORKGROUP_BARRIER:
-        call = checks.effect(checks.barrier_state if asks else checks.signal_barrier)
+        call = effect(split_barriers.barrier_state if asks else split_barriers.signal_barrier)
         node = b.call(call._replace(results=(i.result,) if i.op.results else ()))
+        if not asks:
+            b.event(Event(Moment.SIGNAL))
         return b.first(node) if i.op.results else None
     address = const(number * _BARRIER_SPACING, 4)
     if asks:
@@ -68,9 +64,9 @@ def read_barrier_signal(b: Builder, i: Instruction) -> Node | None:
 def read_barrier_wait(b: Builder, i: Instruction) -> None:
     """At the workgroup's barrier waves meet here, which is one of the orders that the hardware allows."""
     if _barrier_number(i) == _WORKGROUP_BARRIER:
-        b.effect(checks.effect(checks.require_signalled))
+        b.event(Event(Moment.AWAIT))
         return _meet(b)
-    _require_converged(b)
+    b.event(Event(Moment.BARRIER))
     b.jump(polling := Block())
     b.block, polling.polls = polling, True
     released = _named(b, named_barriers.take_release, result=I1)
@@ -78,8 +74,7 @@ def read_barrier_wait(b: Builder, i: Instruction) -> None:
     after, b.block = b.branch(released)
     b.jump(polling)
     b.block = after
-    if b.mode.checks:
-        b.effect(checks.effect(checks.trust_waves))
+    b.event(Event(Moment.NAMED_PASS))
 
 
 _ON_NAMED_BARRIERS = {
@@ -98,7 +93,7 @@ def read_named_barrier_op(b: Builder, i: Instruction) -> Node | None:
 
 
 def _named(b: Builder, build: Callable[..., None], *words: Node, result: Shape | None = None) -> Node | None:
-    call = checks.effect(build, scalars=len(words))._replace(results=(result,) if result else ())
+    call = effect(build, scalars=len(words))._replace(results=(result,) if result else ())
     site = b.site(f"a workgroup has at most {NAMED_BARRIERS} named barriers")
     node = b.call(call, *(b.resize(b.first_active(word), I32, 64) for word in words), site=site)
     return b.first(node) if result else None
@@ -107,7 +102,7 @@ def _named(b: Builder, build: Callable[..., None], *words: Node, result: Shape |
 @rule("fence")
 def read_fence(b: Builder, i: Instruction) -> None:
     if not (i.op.syncscope or "").startswith(("wavefront", "singlethread")):  # Those are no instruction.
-        _wait(b, Counter.FENCE, 0)
+        b.event(Event(Moment.FENCE, Ordering(Scope.DEVICE, acquires=True, releases=True)))
 
 
 @rule("amdgcn.s.waitcnt")
@@ -126,7 +121,7 @@ def read_wait(b: Builder, i: Instruction) -> None:
 
 @rule("amdgcn.asyncmark")
 def read_mark(b: Builder, i: Instruction) -> None:
-    b.effect(checks.effect(checks.count_issued, Counter.MARKS, scalars=1), 1)
+    b.event(Event(Moment.ISSUE, counter=Counter.MARKS), const(1, 8))
 
 
 @rule("inline.asm")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from lanewise.dialects.llvm.layout import FAT_POINTER, WORKGROUP
 from lanewise.hardware.chips import Feature
-from lanewise.simulator.checks import bookkeeping as checks
 from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, Tree, packed_size, rule
 from lanewise.simulator.frontends.llvm.descriptors import BASE_BITS, unpack_descriptor
 from lanewise.simulator.frontends.llvm.memory import Pointer, pointer
 from lanewise.simulator.frontends.llvm.system import lane_number
+from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.nodes import I32, I64, Call, Node, const, raw
 from lanewise.simulator.instructions.transposes import TRANSPOSES, transpose
 from lanewise.simulator.meaning import Helper
@@ -147,8 +147,7 @@ def read_transposed_load(b: Builder, i: Instruction) -> Node:
     size = layout.size * layout.lanes // lanes
     if packed_size(i.result) != size or (lanes != layout.lanes and layout.bits < 8):
         raise Refusal(f"in a wave of {lanes} it gives each lane {size} bytes, not a {i.result}")
-    if b.mode.checks:
-        b.effect(checks.effect(checks.require_full_wave), label=name)
+    b.event(Event(Moment.WHOLE_WAVE), site=b.site(name))
     reading = b.compare("ult", I32, lane_number(b), layout.lanes) if lanes > layout.lanes else None
     data = pointer(b, i, 0).access(layout.size, Intent.READ, mask=reading)
     call = Call(Helper(transpose, (name,)), (raw(layout.size),), (raw(size),), pinned=True, moves=(0,))

@@ -23,8 +23,8 @@ from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.limits import MAX_SIMULATED_INTEGER_BITS, MAX_VALUE_BYTES
 from lanewise.ir.types import FloatType, IntegerType, Type
-from lanewise.simulator.checks import bookkeeping as checks
 from lanewise.simulator.graph import moves
+from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.folding import fold
 from lanewise.simulator.graph.nodes import (
     I8,
@@ -35,7 +35,9 @@ from lanewise.simulator.graph.nodes import (
     Call,
     Edge,
     Node,
+    Opcode,
     assemble,
+    computed,
     const,
     raw,
 )
@@ -167,17 +169,18 @@ class Builder:
         self.regions: dict[object, int] = {}
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
+        self.counts_issues = False  # The front end states an ISSUE for each memory instruction.
         self.is_imported = False  # The kernel came as LLVM IR.
         self.has_triton_lds = False
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 
-    def site(self, label: str = "", words: int = 0) -> int:
+    def site(self, label: str = "", words: int = 0, kind: str = "trap") -> int:
         place = self.op.location
-        key = (place.file, place.line, place.column, place.caller, label, words, *self.callers)
+        key = (place.file, place.line, place.column, place.caller, label, words, kind, *self.callers)
         if key not in self._site_numbers:
             self._site_numbers[key] = len(self.sites)
-            self.sites.append(Site(self.location(), label, words))
+            self.sites.append(Site(self.location(), label, words, kind))
         return self._site_numbers[key]
 
     def location(self) -> Location:
@@ -206,16 +209,16 @@ class Builder:
     # Nodes.
 
     def add(self, node: Node) -> Node:
-        return node if node.block or node.op == "const" else self.block.add(node)
+        return node if node.block or node.op is Opcode.CONST else self.block.add(node)
 
     def state(self, field: str, size: int = 8) -> Node:
         block = self.entry if field.startswith("group_") else self.prologue
-        return block.add(Node("state", (), size, getattr(Worker, field).offset))
+        return block.add(Node(Opcode.STATE, (), size, getattr(Worker, field).offset))
 
     def compute(self, op: str, shape: Shape, *args: Node | int, result: Shape | None = None) -> Node:
         nodes = [splat(arg, shape) if isinstance(arg, int) else arg for arg in args]
         result = result or shape
-        return fold(op, nodes, shape, result) or self.block.add(Node(op, nodes, result.size, (shape, result)))
+        return fold(op, nodes, shape, result) or self.block.add(computed(op, nodes, shape, result))
 
     def compare(self, predicate: str, shape: Shape, left: Node, right: Node | int) -> Node:
         family = "icmp" if shape.kind == "int" else "fcmp"
@@ -228,22 +231,22 @@ class Builder:
         return self.compute(op, shape, value, result=shape._replace(bits=bits))
 
     def call(self, call: Call, *args: Node, site: int = 0) -> Node:
-        return self.block.add(Node("call", args, sum(shape.size for shape in call.results), call, site))
+        return self.block.add(Node(Opcode.CALL, args, sum(shape.size for shape in call.results), call, site))
 
-    def effect(self, call: Call, *numbers: int, label: str = "") -> None:
-        self.call(call, *(const(number, 8) for number in numbers), site=self.site(label))
+    def event(self, event: Event, *args: Node, site: int | None = None) -> None:
+        self.block.add(Node(Opcode.EVENT, args, 0, event, self.site() if site is None else site))
 
     def first(self, value: Node) -> Node:
         """Lane 0's value, for all lanes."""
         step = raw(value.size).element_size
         return self.join(
-            [self.block.add(Node("first", [value], step, at)) for at in range(0, value.size, step)]
+            [self.block.add(Node(Opcode.FIRST, [value], step, at)) for at in range(0, value.size, step)]
         )
 
     def first_active(self, word: Node) -> Node:
         """What the chip reads for an operand that it takes from a scalar register."""
         call = Call(Helper(moves.first_active), (I32,), (I32,), scalars=(0,), pinned=True, moves=(0,))
-        return word if word.op == "const" else self.first(self.call(call, word))
+        return word if word.op is Opcode.CONST else self.first(self.call(call, word))
 
     def select(self, condition: Node, chosen: Tree, otherwise: Tree) -> Tree:
         if type(chosen) is tuple:
@@ -272,13 +275,13 @@ class Builder:
         size = packed_size(shape)
         if shape.bits == 8 * shape.element_size or shape.count == 1:
             return self.slice(value, 0, size)
-        if value.op == "const":
+        if value.op is Opcode.CONST:
             codes = [
-                value.info >> 8 * at & (1 << shape.bits) - 1
+                value.bits >> 8 * at & (1 << shape.bits) - 1
                 for at in range(0, shape.size, shape.element_size)
             ]
             return const(sum(code << shape.bits * position for position, code in enumerate(codes)), size)
-        if value.op == "call" and value.info == _unpacking(shape) and shape.bits * shape.count == 8 * size:
+        if value.payload == _unpacking(shape) and shape.bits * shape.count == 8 * size:
             return value.args[0]
         return self.call(Call(Helper(moves.pack), (shape,), (raw(size),), moves=(0,)), value)
 
@@ -297,12 +300,12 @@ class Builder:
         self.block.condition, self.block.site = condition, self.site()
         return Edge(self.block, Block()).target, Edge(self.block, Block()).target
 
-    def fail(self, message: str) -> None:
-        self.effect(checks.effect(checks.trap), label=message)
+    def fail(self, message: str, kind: str = "trap") -> None:
+        self.fail_if(const(1, 1), message, kind)
 
-    def fail_if(self, condition: Node, message: str) -> None:
-        if condition.constant != 0:
-            self.call(Call(Helper(checks.trap_if), (I8,), effect=True), condition, site=self.site(message))
+    def fail_if(self, condition: Node, message: str, kind: str = "trap") -> None:
+        if condition.constant != 0 and self.mode.has(kind):
+            self.event(Event(Moment.FAILURE), condition, site=self.site(message, kind=kind))
 
     def jump(self, target: Block, values: Tree = ()) -> None:
         Edge(self.block, target)
@@ -312,7 +315,7 @@ class Builder:
 
     def block_taking(self, shapes: Tree) -> tuple[Block, Tree]:
         block = Block()
-        return block, grow(shapes, lambda shape: block.add(Node("phi", (), shape.size)))
+        return block, grow(shapes, lambda shape: block.add(Node(Opcode.PHI, (), shape.size)))
 
 
 def _unpacking(shape: Shape) -> Call:

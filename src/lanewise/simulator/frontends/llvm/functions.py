@@ -27,7 +27,7 @@ from lanewise.simulator.frontends.llvm.float_modes import flushed_widths
 from lanewise.simulator.frontends.llvm.meanings import read_meaning
 from lanewise.simulator.frontends.llvm.recursion import Recursion
 from lanewise.simulator.frontends.llvm.stack import Stack, stacked_arrays
-from lanewise.simulator.graph.nodes import Block, Node, const, raw
+from lanewise.simulator.graph.nodes import Block, Node, Opcode, const, raw
 from lanewise.simulator.state import Mode, Worker
 from lanewise.target import Target
 
@@ -57,7 +57,8 @@ class Reader(Builder):
             start, words = ctypes.sizeof(Worker) + slot.offset, raw(packed_size(shape))
             step = words.element_size
             parts = [
-                self.prologue.add(Node("state", (), step, start + at)) for at in range(0, words.size, step)
+                self.prologue.add(Node(Opcode.STATE, (), step, start + at))
+                for at in range(0, words.size, step)
             ]
             arguments.append(self.from_bytes(self.join(parts), shape))
         self.stacked = {op for each in calls.callees for op in stacked_arrays(each, each in calls.recursive)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.dialects.llvm.intrinsic_call import stems
-from lanewise.simulator.checks import bookkeeping as checks
+from lanewise.simulator.emitter import Function
 from lanewise.simulator.frontends.llvm.builder import (
     Builder,
     Instruction,
@@ -15,9 +15,16 @@ from lanewise.simulator.frontends.llvm.builder import (
 )
 from lanewise.simulator.frontends.llvm.float_modes import flushed
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.nodes import Call, raw
+from lanewise.simulator.graph.effects import Event, Moment
+from lanewise.simulator.graph.nodes import Call, effect, raw
 from lanewise.simulator.instructions.registry import find_meaning
-from lanewise.simulator.meaning import Helper, Use
+from lanewise.simulator.meaning import Helper, Registers, Use
+from lanewise.simulator.state import Place, Tally, element
+
+
+def _count_execution(f: Function, r: Registers) -> None:
+    place = Place(f)
+    element(place.worker.pointer("tallies"), place.site.to("i64"), Tally).executions += 1
 
 
 def read_meaning(b: Builder, instruction: Instruction) -> Tree:
@@ -29,11 +36,11 @@ def read_meaning(b: Builder, instruction: Instruction) -> Tree:
     operands = tuple([shape_of(operand.type) for operand in op.operands])
     results = tuple(leaves(shapes_of(op.results[0].type)))
     constants = tuple([argument.constant for argument in args])
-    meaning = describe(Use(op, name, b.target, not b.mode.checks, operands, results, constants, b.saturates))
-    if meaning.matrix and b.mode.checks:
-        b.effect(checks.effect(checks.require_full_wave), label=meaning.matrix)
+    meaning = describe(Use(op, name, b.target, not b.mode.exact, operands, results, constants, b.saturates))
+    if meaning.matrix:
+        b.event(Event(Moment.WHOLE_WAVE), site=b.site(meaning.matrix))
     if meaning.matrix and b.mode.counting:
-        b.effect(checks.effect(checks.count_execution), label=meaning.matrix)
+        b.call(effect(_count_execution), site=b.site(meaning.matrix))
     taken = range(len(args)) if meaning.operands is None else meaning.operands
     call = Call(
         meaning.helper,

@@ -30,8 +30,9 @@ from lanewise.simulator.frontends.llvm.descriptors import (
     pack_descriptor,
     unpack_descriptor,
 )
-from lanewise.simulator.graph.nodes import I1, I8, I32, I64, SCALAR_SIZES, Call, Node, const
-from lanewise.simulator.host.accesses import Access, BoundsRule, points_into
+from lanewise.simulator.graph.effects import Access, BoundsRule, Event, Moment, Update
+from lanewise.simulator.graph.nodes import I1, I8, I32, I64, SCALAR_SIZES, Call, Node, Opcode, const
+from lanewise.simulator.host.accesses import points_into
 from lanewise.simulator.instructions import atomics
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation
@@ -67,7 +68,7 @@ class Pointer:
     def likely_space(self) -> Space:
         """A flat address that is computed from a variable's goes where that variable is."""
         base = self.address
-        while self.space == GENERIC and base.op == "add":
+        while self.space == GENERIC and base.computes == "add":
             base = base.args[0]
         if self.space == GENERIC and (variable := self.b.allocation_at(base)):
             return Space(variable.space)
@@ -75,7 +76,7 @@ class Pointer:
 
     def lanes_meant(self) -> Node | None:
         """LDS drops a store that is out of range, which is how Triton switches lanes off on gfx1250."""
-        arms = self.address.args[1:] if self.space == WORKGROUP and self.address.op == "select" else []
+        arms = self.address.args[1:] if self.space == WORKGROUP and self.address.computes == "select" else []
         if self.b.is_imported and _TRITON_NO_LDS in [arm.constant for arm in arms]:
             return self.b.compare("ne", I32, self.address, _TRITON_NO_LDS)
         return None
@@ -86,7 +87,7 @@ class Pointer:
         intent: Intent,
         *values: Node,
         mask: Node | None = None,
-        update: atomics.Update | None = None,
+        update: Update | None = None,
         counters: tuple[Counter, ...] = (),
     ) -> Node:
         b, space = self.b, self.likely_space()
@@ -100,7 +101,7 @@ class Pointer:
         args = [self.address, *values, *[mask] * bool(mask)]
         if self.descriptor:
             args += b.compute("and", I64, self.descriptor[0], (1 << BASE_BITS) - 1), *self.descriptor[1:]
-        return b.block.add(Node("access", args, size * access.has_result, access, b.site(label)))  # type: ignore[arg-type]
+        return b.block.add(Node(Opcode.ACCESS, args, size * access.has_result, access, b.site(label)))  # type: ignore[arg-type]
 
     def load(self, type: Type, intent: Intent = Intent.READ, mask: Node | None = None) -> Tree:
         if isinstance(type, ArrayType | StructType):
@@ -126,9 +127,7 @@ class Pointer:
     def update(self, name: str, shape: Shape, *values: Node) -> Node:
         if name not in atomics.NAMES or shape.size not in SCALAR_SIZES:
             raise Refusal(f"it has no atomic {name} on {shape}")
-        return self.access(
-            shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=atomics.Update(name, shape)
-        )
+        return self.access(shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=Update(name, shape))
 
 
 def _bounds_rule(b: Builder) -> BoundsRule:
@@ -363,4 +362,4 @@ def read_block_move(b: Builder, i: Instruction) -> None:
 
 @rule(*CHECK_FUNCTIONS)
 def read_index_check(b: Builder, i: Instruction) -> None:
-    b.block.add(Node("check", i.args, 0, site=b.site(i.op.attrs[ARRAY_NAME].value, len(i.args) // 2)))
+    b.event(Event(Moment.INDICES), *i.args, site=b.site(i.op.attrs[ARRAY_NAME].value, len(i.args) // 2))

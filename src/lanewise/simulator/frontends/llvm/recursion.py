@@ -14,7 +14,7 @@ from lanewise.simulator.frontends.llvm.body import Body
 from lanewise.simulator.frontends.llvm.builder import Tree, grow, leaves, shapes_of
 from lanewise.simulator.frontends.llvm.memory import Pointer
 from lanewise.simulator.frontends.llvm.stack import Stack
-from lanewise.simulator.graph.nodes import I32, Block, const
+from lanewise.simulator.graph.nodes import I32, Block, Opcode, const
 from lanewise.simulator.state import Intent
 
 if TYPE_CHECKING:
@@ -94,7 +94,9 @@ class _Copy(Body):
             b.jump(self.exit, (b.slice(link, 0, 4), value))
 
     def _is_kept(self, value: Value) -> bool:
-        return value in self.offsets and any(node.op != "const" for node in leaves(self.values[value]))
+        return value in self.offsets and any(
+            node.op is not Opcode.CONST for node in leaves(self.values[value])
+        )
 
     def _places(self, value: Value) -> Iterator[Pointer]:
         place = Pointer(self.b, self.stack.frame.get(), PRIVATE) + self.offsets[value]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from lanewise.simulator.checks import bookkeeping as checks
 from lanewise.simulator.emitter import Function
 from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, rule
-from lanewise.simulator.graph.nodes import I32, I64, Block, Call, Node, const
+from lanewise.simulator.graph.nodes import I32, I64, Block, Call, Node, Opcode, const, effect
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
 from lanewise.simulator.state import Place, Space, Status
@@ -128,7 +127,7 @@ def _tick(f: Function, r: Registers) -> None:
 @rule("__ockl_steadyctr_u64")
 def read_clock(b: Builder, i: Instruction) -> Node:
     """It measures nothing, and only goes up, so that a loop that waits for it ends."""
-    return b.first(b.call(checks.effect(_tick)._replace(results=(I64,))))
+    return b.first(b.call(effect(_tick)._replace(results=(I64,))))
 
 
 @rule("invariant.start is.constant")
@@ -156,7 +155,7 @@ def read_trap(b: Builder, i: Instruction) -> None:
 
 
 def _print(b: Builder, words: list[Node]) -> None:
-    b.block.add(Node("pause", [b.join(words)], 0, Status.PRINTING, b.site("print", len(words))))
+    b.block.add(Node(Opcode.PAUSE, [b.join(words)], 0, Status.PRINTING, b.site("print", len(words))))
 
 
 @rule("__ockl_printf_begin __ockl_fprintf_stderr_begin")

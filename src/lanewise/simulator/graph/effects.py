@@ -1,0 +1,118 @@
+"""What a node does besides giving a value: accesses to memory, and the events that checks listen for."""
+
+from __future__ import annotations
+
+from enum import Enum, IntEnum, auto
+from typing import NamedTuple
+
+from lanewise.simulator.meaning import Shape
+from lanewise.simulator.state import Counter, Intent, Sink, Space
+
+
+class Scope(IntEnum):
+    """Whom an atomic or a fence reaches. A launch has one device, so the system is no wider than that."""
+
+    LANE = 0
+    WAVE = auto()
+    WORKGROUP = auto()
+    DEVICE = auto()
+
+
+class Ordering(NamedTuple):
+    """What an atomic or a fence orders. An atomic that neither acquires nor releases is a relaxed one."""
+
+    scope: Scope = Scope.DEVICE
+    acquires: bool = False
+    releases: bool = False
+    spaces: tuple[Space, ...] = (Space.GLOBAL, Space.LDS)
+
+
+class BoundsRule(Enum):
+    """How a chip decides whether a buffer access is in range."""
+
+    START = auto()  # by where it starts, leaving out the scalar offset; sources disagree on this one
+    SELECTED = auto()  # as the descriptor's flags say
+    END = auto()  # by where it ends
+
+
+class Update(NamedTuple):
+    """What an atomic read-modify-write computes."""
+
+    name: str  # as in llvm.atomicrmw, or "cmpxchg"
+    shape: Shape
+    is_used: bool = False  # its result
+
+
+class Access(NamedTuple):
+    """Its node's arguments are the address, the values to store, the mask, and then for a buffer the base,
+    number of records, flags and scalar offset. A buffer's address is an offset.
+
+    Simplifying splits the address in three: its footprint, its per-lane part and its uniform part.
+    """
+
+    size: int
+    bits: int
+    space: Space
+    """Where it goes. For a 64-bit address this is only the likeliest."""
+    intent: Intent
+    mask: int = 0
+    """How many elements have a flag each."""
+    buffer: BoundsRule | None = None
+    update: Update | None = None
+    counters: tuple[Counter, ...] = ()
+    """The waits that can cover a load to LDS."""
+    ordering: Ordering = Ordering()
+    """Only for an atomic. A volatile access counts as a relaxed one."""
+    alignment: int = 1
+    """What the kernel promises, or the instruction needs, of each lane's address."""
+    avoids_lds: bool = False
+    """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
+    stands_for_pointer: bool = False
+    """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
+
+    @property
+    def spaces(self) -> int:
+        """A mask of the spaces that it may reach."""
+        reachable = [self.space] if self.bits == 32 and not self.buffer else list(Space)
+        return sum(1 << space for space in reachable if not (self.avoids_lds and space is Space.LDS))
+
+    @property
+    def values(self) -> int:
+        return 2 if self.update and self.update.name == "cmpxchg" else int(self.writes)
+
+    @property
+    def writes(self) -> bool:
+        return Intent.WRITE in self.intent
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.update) or not self.writes
+
+
+class Moment(Enum):
+    """The kinds of event, each with its node's arguments."""
+
+    FAILURE = auto()  # a fault that its site words; in the lanes where a flag is set, if it has one
+    INDICES = auto()  # an i64 index for each dimension of an array, and then each dimension's size
+    WHOLE_WAVE = auto()  # the instruction that its site names needs all lanes
+    UNIFORM = auto()  # a value that the instruction named by its site takes from one lane for all
+    USE = auto()  # a value that reaches `sink`, in the lanes of a uniform i64
+    FENCE = auto()  # as `ordering` says
+    ISSUE = auto()  # a uniform i64 of instructions that `counter` counts
+    WAIT = auto()  # until only a uniform i64 of them are outstanding
+    BARRIER = auto()  # the wave is about to wait at any barrier
+    SIGNAL = auto()  # it has signalled the workgroup's split barrier
+    AWAIT = auto()  # it is about to wait for that one
+    NAMED_SIGNAL = auto()  # it signals the named barrier at a uniform i64 address
+    NAMED_PASS = auto()  # the named barrier that it has joined has let it go on
+
+
+class Event(NamedTuple):
+    """Something that changes no value. Front ends state all events, and those that no check hears are dropped."""
+
+    moment: Moment
+    ordering: Ordering = Ordering()
+    counter: Counter = Counter.MEMORY
+    sink: Sink = Sink.STORE
+    guarded: bool = False
+    """The node has one more argument, a uniform flag which says that all is well."""

@@ -1,0 +1,27 @@
+"""How the per-lane part of an address is spread. It is measured once, so that scalar tests can clear a wave."""
+
+from __future__ import annotations
+
+from lanewise.simulator.emitter import Function
+from lanewise.simulator.graph.nodes import raw
+from lanewise.simulator.meaning import Registers
+from lanewise.simulator.state import as_mask
+
+# The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
+# their neighbour by that step, and each lane's distance from the lowest.
+FOOTPRINT = raw(6)
+LOWEST, SPAN, STEP, BREAKS, DISTANCES = 0, 8, 16, 24, 64
+WIDEST_SPAN = 1 << 31
+TOO_FAR = 1 << 62
+
+
+def measure(f: Function, r: Registers) -> None:
+    values, result = r.operands[0].read(), r.results[0].address
+    lowest = values.reduce("smin")
+    span, distances = (values.reduce("smax") - lowest).to("i64"), (values - lowest).to("i32")
+    steps = distances - distances.shuffle([0, *range(r.lanes - 1)])
+    (result + LOWEST).store(lowest.to("i64"))
+    (result + SPAN).store(span.cmp("ult", WIDEST_SPAN).select(span, TOO_FAR))
+    (result + STEP).store(steps[1].to("i64"))
+    (result + BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
+    (result + DISTANCES).store(distances)
