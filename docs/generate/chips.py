@@ -67,11 +67,12 @@ def _resources() -> Table:
     groups: dict[tuple[str, ...], list[Chip]] = {}
     for chip in CHIPS.values():
         file, granule, addressable, waves, accumulators = map(str, chip.registers)
-        groups.setdefault((file, granule, addressable, accumulators, waves, str(chip.lds.banks)), []).append(
-            chip
-        )
-    heading = ("chips", "VGPRs a SIMD", "step", "most a wave", "AGPRs", "waves a SIMD", "LDS banks")
-    return Table("", [heading, *((spell_chips(chips), *facts) for facts, chips in groups.items())])
+        facts = file, granule, addressable, accumulators, waves, str(chip.lds.banks), str(chip.lds.granule)
+        groups.setdefault(facts, []).append(chip)
+    heading = ("VGPRs a SIMD", "step", "most a wave", "AGPRs", "waves a SIMD", "LDS banks", "LDS block")
+    return Table(
+        "", [("chips", *heading), *((spell_chips(chips), *facts) for facts, chips in groups.items())]
+    )
 
 
 def _matrix() -> Table:

@@ -22,7 +22,7 @@ def _matrix_row(form):
     if recipe == "integer":
         return f"{kind}, integers", MANUAL, "NumPy"
     if recipe == "fma":
-        measured = form.chip.family in ("CDNA1", "CDNA2", "CDNA3")
+        measured = form.chip.summation.startswith("cdna")
         return f"{kind}, f32 and f64", *((EXACT, MMASIM) if measured else (MANUAL, "exact fractions"))
     family = f"{kind}, narrower floats"
     if recipe == "unknown":

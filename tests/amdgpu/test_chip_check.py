@@ -58,7 +58,7 @@ def assert_refused(text, chip, message, wave=None):
             samples.scaled_ext_matrix("f6E2M3FN", "bf16", 32, 0, 0),
             "gfx1250",
             "gfx950",
-            "available on gfx1250",
+            "available on gfx125x",
         ),
         (samples.dpp("wave_ror"), "gfx942", "gfx1201", "gpu.shuffle"),
         (samples.permlane_swap(32), "gfx950", "gfx1250", "available on gfx950"),
@@ -177,7 +177,7 @@ def test_tensor_descriptor_holds_every_tile_size():
     assert f"<i32 9, i32 9, i32 729, i32 {5 << 16}>" in binary.llvm_ir
     assert_refused(tensor_copy("sharedSize [5, 4, 3, 65536]"), "gfx1250", "0 to 65535")
     assert_refused(tensor_copy("sharedSize [5, 4, 3, 2] iterate %zero, %one, %zero"), "gfx1250", "1 to 256")
-    assert_refused(tensor_copy("sharedSize [5, 4, 3, 2]"), "gfx1201", "available on gfx1250")
+    assert_refused(tensor_copy("sharedSize [5, 4, 3, 2]"), "gfx1201", "available on gfx125x")
 
 
 def test_known_faults_are_refused_at_their_line():

@@ -7,6 +7,8 @@ from support import tool
 import lanewise as lw
 from lanewise.cli.main import main
 from lanewise.hardware.chips import CHIPS, Feature, chips_with, spell_chips
+from lanewise.hardware.intrinsics import needs_of_intrinsic
+from lanewise.hardware.matrix_forms import forms
 from lanewise.target import chipset_option, make_target
 
 # Three kernels that hold on to this many registers, for LLVM to say how many waves then fit.
@@ -34,6 +36,50 @@ def test_a_row_agrees_with_llvm(chip):
     too_much = """@lds = addrspace(3) global [1000000 x i8] poison
         define amdgpu_kernel void @k() { store volatile i8 0, ptr addrspace(3) @lds\n ret void }"""
     assert f"exceeds limit ({chip.lds_bytes})" in llc(chip, too_much).stderr.decode()
+
+
+@pytest.mark.parametrize("chip", CHIPS.values(), ids=str)
+def test_a_family_is_only_a_name(chip):
+    renamed = chip._replace(name=f"{chip}0", family="new")
+    assert [form.rounding for form in forms(renamed, chip.wave)] == [
+        form.rounding for form in forms(chip, chip.wave)
+    ]
+
+
+# Intrinsics whose features no op's sweep covers, each as its name, result and arguments.
+INTRINSICS = """
+    sdot2 i32 <2 x i16>,<2 x i16>,i32,i1 0
+    sudot4 i32 i1 0,i32,i1 0,i32,i32,i1 0
+    fdot2 float <2 x half>,<2 x half>,float,i1 0
+    fdot2.f32.bf16 float <2 x bfloat>,<2 x bfloat>,float,i1 0
+    fdot2.f16.f16 half <2 x half>,<2 x half>,half
+    dot4.f32.fp8.bf8 float i32,i32,float
+    cvt.f16.fp8 half i32,i32 0
+    cvt.f32.fp8.e5m3 float i32,i32 0
+    bitop3 i32 i32,i32,i32,i32 7
+    sat.pk4.i4.i8 i16 i32
+    fma.legacy float float,float,float
+    permlane16.var i32 i32,i32,i32,i1 0,i1 0
+    permlane.xor i32 i32,i32,i32
+    s.sendmsg.rtn i32 i32 128
+    wave.id i32 """
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", {chip.has: chip for chip in CHIPS.values()}.values(), ids=str)
+def test_llvm_selects_an_intrinsic_where_the_chip_has_its_feature(chip):
+    for line in INTRINSICS.strip("\n").splitlines():
+        name, result, arguments = line.lstrip().split(" ", 2)
+        pairs = [(each, f"%a{n}") for n, each in enumerate(filter(None, arguments.split(",")))]
+        loaded = [(type, value) for type, value in pairs if not re.search(r" \d+$", type)]
+        loads = "".join(f"{value} = load volatile {type}, ptr addrspace(1) %p\n" for type, value in loaded)
+        given = ", ".join(" ".join(pair) if pair in loaded else pair[0] for pair in pairs)
+        text = f"""define amdgpu_kernel void @k(ptr addrspace(1) %p) {{
+            {loads} %r = call {result} @llvm.amdgcn.{name}({given})
+            store {result} %r, ptr addrspace(1) %p
+            ret void }}"""
+        selected = llc(chip, text, "-filetype=obj").returncode == 0
+        assert selected == (needs_of_intrinsic(name) in chip.has), name
 
 
 def test_a_target_takes_the_chips_default_wave():
@@ -64,10 +110,10 @@ def test_a_bad_target_says_what_would_work(chip, wave, message):
     ("name", "has", "lacks"),
     [
         ("gfx803", Feature.DPP_WAVE, Feature.RAW_BUFFERS),
-        ("gfx906", Feature.RAW_BUFFERS, Feature.MFMA),
+        ("gfx902", Feature.RAW_BUFFERS, Feature.MFMA),
         ("gfx1010", Feature.WAITCNT_GFX10, Feature.MFMA),
-        ("gfx1036", Feature.DPP8, Feature.WMMA),
-        ("gfx1251", Feature.WMMA_WIDE_K, Feature.WMMA_SPREAD),
+        ("gfx1037", Feature.DPP8, Feature.WMMA),
+        ("gfx1252", Feature.WMMA_WIDE_K, Feature.WMMA_SPREAD),
     ],
 )
 def test_a_pass_takes_chips_that_have_no_row(name, has, lacks):
@@ -81,7 +127,7 @@ def test_a_pass_refuses_what_is_no_chip_name():
 
 
 def test_a_whole_series_has_one_name():
-    assert spell_chips(chips_with(Feature.FP8)) == "gfx942, gfx950, gfx120x, gfx1250"
+    assert spell_chips(chips_with(Feature.FP8)) == "gfx942, gfx950, gfx120x, gfx125x"
     assert spell_chips([CHIPS["gfx1100"], CHIPS["gfx1101"]]) == "gfx1100, gfx1101"
 
 

@@ -88,16 +88,40 @@ def test_a_swap_trades_odd_groups_for_even_ones(size):
         assert [64 * operand + lane for operand, lane in found] == expected.ravel().tolist()
 
 
+def runs(*starts, length):
+    return [start + step for start in starts for step in range(length)]
+
+
+# The lane that addresses each k of a tile, for each run of neighbouring m. From the figure in section 10.9.2 of
+# CDNA5's manual.
+HALVES = [runs(0, 16, length=8), runs(8, 24, length=8)]
+BYTES = [runs(0, 8, 16, 24, length=4), runs(4, 12, 20, 28, length=4)]
+NIBBLES = [runs(0, 16, 8, 24, length=8)]
+SIXES = [runs(0, 8, 16, 24, 4, 12, 20, 28, length=4)]
+ADDRESSED_BY = {
+    **dict.fromkeys(("ds.load.tr16.b128", "global.load.tr.b128"), HALVES),
+    **dict.fromkeys(("ds.load.tr4.b64", "global.load.tr4.b64"), NIBBLES),
+    **dict.fromkeys(("ds.load.tr6.b96", "global.load.tr6.b96"), SIXES),
+    "ds.load.tr8.b64": BYTES,
+    "global.load.tr.b64": HALVES,  # as rocjitsu has it; the figure shows BYTES
+    # From rocjitsu: lanes name the pieces of a row-major tile, whose rows are along k, one after another.
+    "ds.read.tr16.b64": np.arange(64).reshape(16, 4).T,
+    "ds.read.tr8.b64": np.arange(64).reshape(32, 2).T,
+    **dict.fromkeys(("ds.read.tr4.b64", "ds.read.tr6.b96"), np.arange(64).reshape(64, 1).T),
+}
+
+
 @pytest.mark.parametrize("name", lanes.TRANSPOSED_LOADS)
-def test_a_transposed_load_loses_nothing(name):
-    load, wave = lanes.TRANSPOSED_LOADS[name], 64 if ".read." in name else 32
-    places = [(lane, item) for lane in range(wave) for item in range(load.items)]
-    assert sorted(load.source(*place) for place in places) == places
-    assert name.endswith(f".b{load.items * load.element_bits}")
+def test_a_transposed_load_gives_lane_l_a_run_along_k_of_row_l_mod_16(name):
+    load, readers = lanes.TRANSPOSED_LOADS[name], np.array(ADDRESSED_BY[name])
+    tile = np.arange(16 * readers.shape[1]).reshape(16, -1)
+    loaded = np.zeros((readers.size, load.items), int)
+    loaded[readers] = tile.reshape(len(readers), load.items, -1).transpose(0, 2, 1)
+    found = [[loaded[load.source(lane, item)] for item in range(load.items)] for lane in range(readers.size)]
+    assert found == tile.reshape(16, -1, load.items).transpose(1, 0, 2).reshape(-1, load.items).tolist()
+    assert name.endswith(f".b{8 * load.size}")
 
 
-def test_a_transposed_read_gives_each_lane_a_column():
-    tiles = np.arange(256).reshape(4, 4, 16)
-    loaded, source = tiles.reshape(64, 4), lanes.TRANSPOSED_LOADS["ds.read.tr16.b64"].source
-    found = [[loaded[source(lane, item)] for item in range(4)] for lane in range(64)]
-    assert found == tiles.transpose(0, 2, 1).reshape(64, 4).tolist()
+def test_permlane64_trades_the_halves_of_a_wave_of_64_only():
+    assert [lanes.permlane64_source(lane, 64) for lane in range(64)] == np.roll(WAVE, 32).tolist()
+    assert [lanes.permlane64_source(lane, 32) for lane in range(32)] == list(range(32))

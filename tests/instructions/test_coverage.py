@@ -13,7 +13,7 @@ from lanewise.passes.check.instructions import check_instructions
 from lanewise.simulator.instructions.registry import find_meaning
 from lanewise.target import make_target
 
-FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.name != "gfx1250"}
+FAMILIES = {chip.family: chip for chip in CHIPS.values() if chip.family != "CDNA5"}
 TARGETS = [make_target(chip.name, wave) for chip in FAMILIES.values() for wave in chip.waves]
 
 

@@ -22,7 +22,11 @@ QUICK = [
     ("gfx1201", 64, lw.bf16, 20, True),
 ]
 EVERY = sorted(
-    {*QUICK, *((*target, *kind) for target in TARGETS if target[0] != "gfx1030" for kind in KINDS)}, key=str
+    {
+        *QUICK,
+        *((*target, *kind) for target in TARGETS if target[0] not in ("gfx906", "gfx1030") for kind in KINDS),
+    },
+    key=str,
 )
 
 

@@ -21,7 +21,7 @@ from lanewise.simulator.launch.api import count
 def inputs_of(chip):
     """From the ISA manuals: RDNA2 has no matrix instructions, and fp8 ones come with the conversions."""
     fp8 = [getattr(lw, name.lower()) for name in CHIPS[chip].fp8]
-    return [] if chip == "gfx1030" else [lw.f16, lw.bf16, lw.i8, *fp8]
+    return [] if chip in ("gfx906", "gfx1030") else [lw.f16, lw.bf16, lw.i8, *fp8]
 
 
 EVERY = [(chip, wave, dtype) for chip, wave in TARGETS for dtype in inputs_of(chip)]

@@ -38,7 +38,7 @@ def refusal(text, chip, line_has, wave=None):
             {"dppCtrl": 0x142},
             "gfx942",
             "gfx1100",
-            "available on gfx908, gfx90a, gfx942, gfx950",
+            "available on gfx906, gfx908, gfx90a, gfx942, gfx950",
         ),
         ("global.load.lds", {"size": 16}, "gfx950", "gfx942", "load 1, 2 or 4 bytes"),
         ("raw.ptr.buffer.atomic.fmax", {"*": "f32"}, "gfx1100", "gfx942", "it takes f64"),
@@ -121,7 +121,7 @@ def test_an_intrinsic_called_as_a_function():
     text = "llvm.func @llvm.amdgcn.tanh.f32(f32) -> f32\n"
     text += function("%r = llvm.call @llvm.amdgcn.tanh.f32(%f) : (f32) -> f32")
     check(text, "gfx1250")
-    assert "available on gfx1250" in refusal(text, "gfx942", "llvm.call")
+    assert "available on gfx125x" in refusal(text, "gfx942", "llvm.call")
 
 
 def test_inline_assembly_is_left_to_the_simulator():
@@ -157,7 +157,7 @@ def test_lds_counts_what_a_kernel_reaches():
     check(lds_module(16000), "gfx942")
     check(lds_module(16001), "gfx950")
     text = refusal(lds_module(16001), "gfx942", "@large")
-    assert "@k needs 65,540 bytes of LDS" in text and "fit on gfx950, gfx1250" in text
+    assert "@k needs 65,540 bytes of LDS" in text and "fit on gfx950, gfx125x" in text
 
 
 def test_a_workgroup_has_at_most_1024_threads():

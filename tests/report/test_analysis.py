@@ -82,6 +82,7 @@ def test_the_occupancy_model_is_llcs_on_random_resources(name, wave):
     rng, chip, cases, text = np.random.default_rng(wave), CHIPS[name], [], ""
     for n in range(120):
         lds, most = int(chip.lds_bytes * rng.random() ** 4) + 1, int(rng.integers(1, 1025))
+        lds += -lds % chip.lds.granule  # which llc leaves out
         least, vgpr = rng.choice([1, most]), int(rng.integers(1, 24 if n % 3 else 64 if most > 256 else 256))
         cases.append((lds, (least, most)))
         text += f"""@lds{n} = addrspace(3) global [{lds} x i8] poison
@@ -106,6 +107,19 @@ def test_occupancy_is_llcs_on_the_shared_kernels():
         expected = [waves for _, _, waves in llc_occupancies(binary.llvm_ir, chip, binary.wave)]
         assert [kernel.occupancy.waves for kernel in report.kernels.values()] == expected, path.name
         assert {name: kernel.resources for name, kernel in report.kernels.items()} == binary.kernels
+
+
+@pytest.mark.parametrize(
+    ("chip", "blocks", "block_bytes", "waves"),
+    [("gfx942", 42, 512, 3), ("gfx950", 25, 1280, 5), ("gfx1100", 42, 1024, 6), ("gfx1250", 40, 2048, 8)],
+)
+def test_one_byte_more_takes_a_whole_block_of_lds(chip, blocks, block_bytes, waves):
+    """The manuals give the blocks' sizes: CDNA3 and CDNA4 in 3.6.5, RDNA3 in 3.3.4."""
+    full, over = (
+        occupancy(CHIPS[chip], CHIPS[chip].wave, 8, 16, blocks * block_bytes + more, (256, 256)).waves
+        for more in (0, 1)
+    )
+    assert full == waves > over
 
 
 def test_what_limits_occupancy_is_named():

@@ -1,45 +1,63 @@
-"""The AMDGPU intrinsics that have no rocdl op, and that only some chips have.
+"""What the AMDGPU intrinsics without a rocdl op need of a chip.
 
 The lists are what LLVM 22 selects. Names come without `llvm.amdgcn.`; `*` stands for any ending.
 """
 
 from __future__ import annotations
 
-import re
+from fnmatch import fnmatchcase
 from functools import cache
 
-from lanewise.hardware.chips import CHIPS, Chip
+from lanewise.hardware.chips import Feature
 
-_CDNA = "CDNA1 CDNA2 CDNA3 CDNA4"
-_RDNA3 = "RDNA3 RDNA3.5"
-
-_FAMILIES_WITH = {
-    "CDNA5": """add.max.* add.min.* pk.add.* sat.pk4.* perm.pk16.* cluster.load.* cluster.workgroup.flat.id
-        cvt.f16.bf8 cvt.f16.fp8 cvt.pk.f16.bf8 cvt.pk.f16.fp8 cvt.pk.bf8.f16 cvt.pk.fp8.f16 cvt.sr.bf8.f16
-        cvt.sr.fp8.f16 cvt.f32.fp8.e5m3 cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3 cvt.sr.pk.* permlane.*
-        flat.load.monitor.* global.load.monitor.* global.store.async.* s.monitor.sleep s.setprio.inc.wg""",
-    "CDNA4 CDNA5": "ashr.pk.* bitop3 prng.b32",
-    "CDNA4": "cvt.sr.bf16.f32 cvt.sr.f16.f32 fdot2c.f32.bf16",
-    f"CDNA4 {_RDNA3} RDNA4": "fdot2.f32.bf16",
-    f"{_CDNA} RDNA2": "sdot2 udot2 s.memtime s.memrealtime struct.ptr.buffer.load.lds raw.buffer.load.lds",
-    f"{_CDNA} RDNA2 {_RDNA3}": "ds.gws.*",
-    f"{_CDNA} RDNA2 {_RDNA3} RDNA4": "fdot2",
-    _CDNA: "s.dcache.inv.vol s.dcache.wb s.dcache.wb.vol",
-    "CDNA1 CDNA2": "buffer.wbinvl1 buffer.wbinvl1.vol fmad.ftz",
-    f"RDNA2 {_RDNA3} RDNA4 CDNA5": """mov.dpp8 permlane16 fma.legacy s.ttracedata.imm flat.atomic.fmax.num
-        flat.atomic.fmin.num global.atomic.fmax.num global.atomic.fmin.num""",
-    f"{_RDNA3} RDNA4 CDNA5": "permlane64 sudot4 sudot8 s.sendmsg.rtn",
-    f"{_RDNA3} RDNA4": "fdot2.bf16.bf16 fdot2.f16.f16",
-    "RDNA4": "dot4.f32.* global.atomic.ordered.add.b64 s.wait.samplecnt s.wait.bvhcnt",
-    "RDNA4 CDNA5": """ds.bpermute.fi.b32 permlane16.var permlanex16.var s.buffer.prefetch.data s.prefetch.data
-        s.cluster.barrier s.sleep.var s.wait.kmcnt wave.id""",
+_NEEDED_BY = {
+    Feature.DOT2_INT: "sdot2 udot2",
+    Feature.DOT_MIXED_SIGNS: "sudot4 sudot8",
+    Feature.DOT2_F16: "fdot2",
+    Feature.DOT2_BF16: "fdot2.f32.bf16",
+    Feature.DOT2C_BF16: "fdot2c.f32.bf16",
+    Feature.DOT2_16BIT_RESULT: "fdot2.bf16.bf16 fdot2.f16.f16",
+    Feature.DOT4_FP8: "dot4.f32.*",
+    Feature.CVT_FP8_F16: """cvt.f16.bf8 cvt.f16.fp8 cvt.pk.f16.bf8 cvt.pk.f16.fp8 cvt.pk.bf8.f16 cvt.pk.fp8.f16
+        cvt.sr.bf8.f16 cvt.sr.fp8.f16""",
+    Feature.CVT_E5M3: "cvt.f32.fp8.e5m3 cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3",
+    Feature.CVT_SR_HALF: "cvt.sr.bf16.f32 cvt.sr.f16.f32",
+    Feature.CVT_SR_PK_HALF: "cvt.sr.pk.*",
+    Feature.BITOP3: "ashr.pk.* bitop3 prng.b32",
+    Feature.PACKED_INTEGERS: "add.max.* add.min.* pk.add.* sat.pk4.* perm.pk16.*",
+    Feature.MAD_F32: "fmad.ftz",
+    Feature.FMA_LEGACY: "fma.legacy",
+    Feature.DPP8: "mov.dpp8",
+    Feature.PERMLANE16: "permlane16",
+    Feature.PERMLANE64: "permlane64",
+    Feature.PERMLANE_VAR: "permlane16.var permlanex16.var ds.bpermute.fi.b32",
+    Feature.PERMLANE_GROUPS: "permlane.*",
+    Feature.LOAD_TO_LDS: "struct.ptr.buffer.load.lds struct.buffer.load.lds raw.buffer.load.lds",
+    Feature.ASYNC_LDS: "global.store.async.*",
+    Feature.SCALAR_PREFETCH: "s.buffer.prefetch.data s.prefetch.data",
+    Feature.MONITORS: "flat.load.monitor.* global.load.monitor.* s.monitor.sleep",
+    Feature.ATOMIC_FMAX_NUM: "flat.atomic.fmax.num flat.atomic.fmin.num global.atomic.fmax.num global.atomic.fmin.num",
+    Feature.ORDERED_ADD: "global.atomic.ordered.add.b64",
+    Feature.SCALAR_WRITEBACK: "s.dcache.inv.vol s.dcache.wb s.dcache.wb.vol",
+    Feature.L1_WRITEBACK: "buffer.wbinvl1 buffer.wbinvl1.vol",
+    Feature.SPLIT_COUNTERS: "s.wait.kmcnt",
+    Feature.SPLIT_COUNTERS | Feature.EXPORTS: "s.wait.samplecnt s.wait.bvhcnt",
+    Feature.SPLIT_BARRIER: "s.cluster.barrier",
+    Feature.CLUSTERS: "cluster.load.* cluster.workgroup.flat.id",
+    Feature.GLOBAL_WAVE_SYNC: "ds.gws.*",
+    Feature.MEMTIME: "s.memtime s.memrealtime",
+    Feature.MESSAGE_RETURNS: "s.sendmsg.rtn",
+    Feature.TRACE_IMMEDIATE: "s.ttracedata.imm",
+    Feature.WAVE_ID: "wave.id",
+    Feature.VARIABLE_SLEEP: "s.sleep.var",
+    Feature.WORKGROUP_PRIORITY: "s.setprio.inc.wg",
 }
 
 
 @cache
-def chips_with_intrinsic(name: str) -> tuple[Chip, ...] | None:
-    """None for an intrinsic that is not listed."""
-    for families, names in _FAMILIES_WITH.items():
-        if re.fullmatch("|".join(re.escape(word).replace(r"\*", ".+") for word in names.split()), name):
-            return tuple(chip for chip in CHIPS.values() if chip.family in families.split())
-    return None
+def needs_of_intrinsic(name: str) -> Feature:
+    """Nothing, for an intrinsic that is not listed."""
+    for needs, patterns in _NEEDED_BY.items():
+        if any(fnmatchcase(name, each) if "*" in each else name == each for each in patterns.split()):
+            return needs
+    return Feature.NONE

@@ -139,6 +139,11 @@ class TransposedLoad(NamedTuple):
     items: int
     source: Callable[[int, int], tuple[int, int]]
 
+    @property
+    def size(self) -> int:
+        """The bytes at each address."""
+        return self.element_bits * self.items // 8
+
 
 def _contiguous(items: int) -> Callable[[int, int], tuple[int, int]]:
     """Each 16 lanes load, in lane order, a matrix with 16 columns. Each of them then takes one column."""

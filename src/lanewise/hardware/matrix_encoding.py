@@ -74,7 +74,9 @@ def overlap_cycles(form: MatrixForm) -> int | None:
         return 0
     if row.scale_block:
         return form.cycles - (12 if max(form.a.width, form.b.width) == 8 else 8)
-    slow_to_issue = row.sparse or row.needs is Feature.MFMA_WIDE_K or form.chip.family == "CDNA1"
+    slow_to_issue = (
+        row.sparse or row.needs is Feature.MFMA_WIDE_K or form.chip.registers.accumulators == "separate"
+    )
     return form.cycles - (8 if slow_to_issue else 4)
 
 

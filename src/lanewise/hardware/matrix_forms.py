@@ -91,21 +91,22 @@ class MatrixForm(NamedTuple):
 
     @property
     def rounding(self) -> Rounding:
-        row, family = self.row, self.chip.family
+        row, recipe = self.row, self.chip.summation
         if row.d_type == "i32":
             return Rounding("integer", row.k)
         if row.a_type in ("f32", "f64"):
             return Rounding("fma", 1)
-        if family in ("CDNA1", "CDNA2"):
-            two_a_lane = row.a_type == "bf16" and row.needs is Feature.MFMA_CDNA1
-            return Rounding(family.lower(), 2 if two_a_lane else 4)
-        if family == "CDNA3":
-            return Rounding("cdna3_fp8" if self.a.width == 8 else "cdna3", min(row.k, 128 // self.a.width))
-        if row.needs is Feature.WMMA_REPEATED:
-            return Rounding("rdna3", 2)
-        if row.needs is Feature.WMMA_SPREAD:
-            return Rounding("rdna4", 64 // self.a.width)
-        return Rounding("unknown", row.k)
+        match recipe:
+            case "cdna1" | "cdna2":
+                two_a_lane = row.a_type == "bf16" and row.needs is Feature.MFMA_CDNA1
+                return Rounding(recipe, 2 if two_a_lane else 4)
+            case "cdna3":
+                return Rounding("cdna3_fp8" if self.a.width == 8 else recipe, min(row.k, 128 // self.a.width))
+            case "rdna3":
+                return Rounding(recipe, 2)
+            case "rdna4":
+                return Rounding(recipe, 64 // self.a.width)
+        return Rounding(recipe, row.k)
 
     def operand_type(self, operand: str) -> tuple[str, int]:
         """The LLVM element type and count of a register operand, or of the result "d". One is a scalar."""
@@ -141,6 +142,17 @@ class MatrixForm(NamedTuple):
         else:
             limits |= {"cbsz": _log2(row.blocks), "abid": row.blocks - 1, "blgp": 7 * (not self._double_rate)}
         return {name: limits[name] for name in row.operands if name in limits}
+
+    def field_problem(self, fields: Mapping[str, int]) -> str | None:
+        """What is wrong with these immediates, worded to follow the instruction's name. A missing one is 0."""
+        limits = [(name, most, f"in {self} on {self.chip}") for name, most in self.field_limits.items()]
+        if self.row.blocks > 1:
+            cbsz = fields.get("cbsz", 0)
+            limits.append(("abid", (1 << cbsz % 8) - 1, f"when 'cbsz' is {cbsz}"))
+        for name, most, where in limits:
+            if not 0 <= (value := fields.get(name, 0)) <= most:
+                return f"needs '{name}' to be {f'from 0 to {most}' if most else 0} {where}, but it is {value}"
+        return None
 
     @property
     def blgp_negates(self) -> bool:

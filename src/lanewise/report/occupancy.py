@@ -1,4 +1,5 @@
-"""How many waves of a kernel fit on one SIMD, and what stops more. The model is LLVM's."""
+"""How many waves of a kernel fit on one SIMD, and what stops more. The model is LLVM's, with LDS in
+whole blocks, which LLVM leaves out."""
 
 from __future__ import annotations
 
@@ -31,7 +32,8 @@ def occupancy(
     granules, granule = registers.file // registers.granule, registers.granule * chip.wave // wave
     small, large = (-(-count // wave) for count in threads)
     by_size = _by_workgroups(chip, small, large, most * _SIMDS)
-    by_lds = _by_workgroups(chip, small, large, chip.lds.pool // max(1, lds_bytes))
+    allocated = lds_bytes + -lds_bytes % chip.lds.granule
+    by_lds = _by_workgroups(chip, small, large, chip.lds.pool // max(1, allocated))
     by_sgprs = next(count for limit, count in _WAVES_BY_SGPRS.items() if sgprs <= limit)
     allowed = {
         "VGPRs": max(1, granules // max(1, -(-vgprs // granule))),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from lanewise.dialects.amdgpu.common import amdgpu, check_access, check_same_element
+from lanewise.hardware.chips import Feature
+from lanewise.hardware.lanes import TRANSPOSED_LOADS
 from lanewise.ir.constraints import AnyMemRef, AnyVector
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Operands, Result
@@ -17,7 +19,10 @@ SCHEDULE_CLASSES = amdgpu.enum(
     brackets=True,
 )
 COUNTERS = "load", "store", "ds", "exp", "tensor"
-_TRANSPOSED_COUNTS = {4: 16, 6: 16, 8: 8, 16: 4}  # elements a lane, by their width
+# Elements a lane, by their width.
+_TRANSPOSED_COUNTS = {
+    load.element_bits: load.items for load in TRANSPOSED_LOADS.values() if load.needs is Feature.DS_READ_TR
+}
 
 
 @amdgpu.op("lds_barrier", convergent=True)

@@ -10,7 +10,6 @@ from typing import Any
 
 from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
 from lanewise.dialects.amdgpu.common import memory_space
-from lanewise.dialects.amdgpu.matrix import B_PERMUTATION
 from lanewise.dialects.llvm.layout import size_of
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.lanes import DPP_CONTROLS
@@ -59,22 +58,11 @@ def _form(op: Op, target: Target) -> MatrixForm:
     return form
 
 
-@_checks("mfma")
-def _check_mfma(op: Op, target: Target) -> None:
-    form = _form(op, target)
-    limits, where = form.field_limits, f" in {form} on {target.chip}"
-    if not form.row.scale_block:
-        _check_range(op, "cbsz", op.cbsz, 0, limits["cbsz"], where)
-        if B_PERMUTATION.code(op.blgp) > limits["blgp"]:
-            raise op.error(f"cannot move B between lanes{where}", help="use blgp = none")
-
-
 @_checks("sparse_mfma")
 def _check_sparse_mfma(op: Op, target: Target) -> None:
     form = _form(op, target)
-    where = f" in {form}"
-    _check_range(op, "cbsz", op.cbsz, 0, form.field_limits["cbsz"], where)
-    _check_range(op, "abid", op.abid, 0, form.field_limits["abid"] if op.cbsz else form.index_sets - 1, where)
+    if not op.cbsz:  # The instruction would ignore the high bits.
+        _check_range(op, "abid", op.abid, 0, form.index_sets - 1, f" in {form}")
 
 
 @_checks("scaled_mfma")
@@ -91,8 +79,8 @@ def _check_wmma(op: Op, target: Target) -> None:
         raise op.error(f"has a subwordOffset, but {op.dest_c.type.element} results fill whole registers")
 
 
-@_checks("scaled_wmma")
-def _check_scaled_wmma(op: Op, target: Target) -> None:
+@_checks("mfma", "scaled_wmma")
+def _check_instruction_exists(op: Op, target: Target) -> None:
     _form(op, target)
 
 
@@ -132,8 +120,6 @@ def _check_scaled_pair(op: Op, target: Target) -> None:
 def _check_dpp(op: Op, target: Target) -> None:
     help = "only quad_perm and the shifts and mirrors of a row are on all chips; gpu.shuffle reaches any lane"
     require(op, target.chip, DPP_CONTROLS[op.kind].needs, op.kind, help)
-    _check_range(op, "row_mask", op.row_mask, 0, 15, ", one bit a row")
-    _check_range(op, "bank_mask", op.bank_mask, 0, 15, ", one bit a bank")
 
 
 @_checks("swizzle_bitmode")

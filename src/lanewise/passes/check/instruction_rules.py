@@ -68,18 +68,12 @@ def _check_arguments(call: Call) -> None:
             raise Refusal(f"needs '{argument.name}' to be {wanted}, but it is {type}")
         if argument.constant and value is None:
             raise Refusal(f"needs a constant for '{argument.name}', which is a field of the instruction")
-        if argument.bound and value is not None:
-            _check_range(argument.name, value, argument.bound - 1)
+        if argument.bound and value is not None and not 0 <= value < argument.bound:
+            raise Refusal(f"needs '{argument.name}' to be from 0 to {argument.bound - 1}, but it is {value}")
     if signature.result and call.result is None:
         raise Refusal(f"needs a result for {call.name}")
     if signature.result and exact_type(signature.result.type) not in (None, call.result):
         raise Refusal(f"gives {exact_type(signature.result.type)}, not {call.result}")
-
-
-def _check_range(field: str, value: int, largest: int, where: str = "") -> None:
-    if not 0 <= value <= largest:
-        allowed = f"from 0 to {largest}" if largest else "0"
-        raise Refusal(f"needs '{field}' to be {allowed}{where}, but it is {value}")
 
 
 # Matrix instructions
@@ -95,10 +89,9 @@ def _check_matrix(call: Call, target: Target) -> None:
         raise lacking(target.chip, what, others, _matrix_alternatives(call.name, target))
     _check_arguments(call)
     fields = {name: call.constant(name) for name in form.field_limits}
-    for name, largest in form.field_limits.items():
-        _check_range(name, fields[name], largest, f" in {form} on {target.chip}")
-    if form.row.blocks > 1:
-        _check_range("abid", fields["abid"], 2 ** fields["cbsz"] - 1, f" when 'cbsz' is {fields['cbsz']}")
+    if problem := form.field_problem(fields):
+        moves_b = fields.get("blgp") and not form.field_limits["blgp"]
+        raise Refusal(problem, None, "it cannot move B between lanes: use blgp = none" if moves_b else None)
     form = form.with_fields(fields)
     for operand in (*(name for name in form.row.operands if name in REGISTER_OPERANDS), "res"):
         _check_fragment(form, operand, call.type(operand))

@@ -11,8 +11,8 @@ from math import prod
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.layout import WORKGROUP, size_of
 from lanewise.dialects.rocdl.ops import names_by_intrinsic, signature_of
-from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip, spell_chips
-from lanewise.hardware.intrinsics import chips_with_intrinsic
+from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip, chips_with, spell_chips
+from lanewise.hardware.intrinsics import needs_of_intrinsic
 from lanewise.ir.attributes import IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import UNKNOWN, CompileError
@@ -93,8 +93,8 @@ def _check_named_call(op: Op, callee: str, target: Target, accepted: set[Call]) 
         if name := names_by_intrinsic().get(stem):
             return _check_once(_call(name, op), target, accepted)
         name = stem.removeprefix(_AMDGCN)
-        if (chips := chips_with_intrinsic(name)) and target.chip not in chips:
-            raise lacking(target.chip, f"instruction for {name}", chips)
+        if (needs := needs_of_intrinsic(name)) not in target.chip.has:
+            raise lacking(target.chip, f"instruction for {name}", chips_with(needs))
         if name == "mov.dpp" and len(op.operands) > 1 and (control := _constant(op.operands[1])) is not None:
             check_dpp_control(control, target.chip)
 
