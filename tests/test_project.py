@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "abi": {"ir"},
     "worker": {"ir"},
     "runtime": {"ir", "abi"},
-    "program": FRONT | {"passes", "llvmir", "cache"},
+    "program": FRONT | {"passes", "llvmir", "cache", "abi"},
     "codegen": LOWERING | {"runtime"},
     "simulator": LOWERING,
     "kernels": ENGINES,

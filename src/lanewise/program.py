@@ -6,18 +6,26 @@ A program's fingerprint is cheap and imports no dialect, so that a cache hit doe
 from __future__ import annotations
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from lanewise import cache
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.files import read_source
+from lanewise.ir.limits import MAX_FILE_BYTES, MAX_LLVM_FILE_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Protocol, TypeAlias
 
+    from lanewise.hardware.chips import Chip
     from lanewise.ir.core import Op
     from lanewise.target import Target
+
+    class Traceable(Protocol):
+        def trace(self, chip: Chip, wave: int, /) -> Op: ...
+
+    Source: TypeAlias = "str | os.PathLike[str] | Op | Traceable | Program"
 
 _LLVM_SUFFIXES = (".ll", ".llir")
 
@@ -25,6 +33,16 @@ _LLVM_SUFFIXES = (".ll", ".llir")
 class Program:
     name: str
     fingerprint: str  # covers locations too, which faults and errors show
+    choose: Callable[[list[str]], str] | None = None  # picks the one kernel that counts
+
+    def only(self, kernel: str | None) -> Program:
+        """The kernel of that name, or the only one, with what it reaches."""
+        from copy import copy
+
+        narrowed = copy(self)
+        narrowed.choose = partial(_kernel_symbol, kernel, self.name)
+        narrowed.fingerprint = f"{self.fingerprint} {kernel!r}"
+        return narrowed
 
     def module(self) -> Op:
         """A fresh, verified module, which the caller may change."""
@@ -34,12 +52,18 @@ class Program:
         from lanewise.passes.pipeline import lower
 
         module = self.module()
-        lower(module, target, for_simulator=for_simulator)
+        lower(module, target, for_simulator=for_simulator, choose=self.choose)
         return module
 
     def portable(self) -> Program:
         """The same program in a form that pickles, and needs none of this machine's files."""
         return self
+
+
+def _kernel_symbol(name: str | None, file: str, symbols: list[str]) -> str:
+    from lanewise.abi.names import kernel_symbol
+
+    return kernel_symbol(symbols, name, Location(file))
 
 
 class TextProgram(Program):
@@ -50,7 +74,7 @@ class TextProgram(Program):
         if self.is_llvm:
             from lanewise.llvmir.reader import read_llvm
 
-            return read_llvm(self.text, self.name)
+            return read_llvm(self.text, self.name, choose=self.choose)
         from lanewise.ir.parser import parse
 
         return parse(self.text, self.name)
@@ -74,14 +98,17 @@ class ModuleProgram(Program):
         return TextProgram(print_op(self.module(), locations=True), self.name, self.fingerprint)
 
 
-def load(source: Any, target: Target) -> Program:
+def load(source: Source, target: Target) -> Program:
     if isinstance(source, Program):
         return source
     if isinstance(source, (str, os.PathLike)):
         return _load_file(os.fsdecode(source))
-    if getattr(source, "name", None) == "builtin.module":
-        return ModuleProgram(source, _structure_digest(source), verified=False)
-    if hasattr(source, "trace") and not hasattr(source, "shape"):  # Arrays have a trace method too.
+    from lanewise.ir.core import Op
+
+    if isinstance(source, Op):
+        if source.name == "builtin.module":
+            return ModuleProgram(source, _structure_digest(source), verified=False)
+    elif hasattr(source, "trace") and not hasattr(source, "shape"):  # Arrays have a trace method too.
         return _traced_program(source.trace(target.chip, target.wave))
     raise CompileError(
         f"expected a file name, a module or a kernel, but got a value of type {type(source).__name__}",
@@ -92,14 +119,15 @@ def load(source: Any, target: Target) -> Program:
 def _load_file(name: str) -> Program:
     if ("\n" in name or "{" in name) and not os.path.exists(name):
         raise CompileError("a string is taken as a file name, but this is text", help="pass lw.parse(text)")
-    if name.endswith(".py"):
+    if name.lower().endswith(".py"):
         raise CompileError(
             "a file must hold MLIR or LLVM IR, not Python",
             Location(name),
             help="pass the kernel itself to lw.compile or lw.simulate, or save its .mlir(chip=...) to a file",
         )
-    text = read_source(name, name)
-    return TextProgram(text, name, cache.digest(f"{name}\0{text}"), name.endswith(_LLVM_SUFFIXES))
+    is_llvm = name.lower().endswith(_LLVM_SUFFIXES)
+    text = read_source(name, name, MAX_LLVM_FILE_BYTES if is_llvm else MAX_FILE_BYTES)
+    return TextProgram(text, name, cache.digest(f"{name}\0{cache.digest(text)}"), is_llvm)
 
 
 @lru_cache(maxsize=64)

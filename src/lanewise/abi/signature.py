@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeVar
 
+from lanewise.abi.names import kernel_symbol
 from lanewise.ir.core import Op
-from lanewise.ir.diagnostics import UNKNOWN, Error, Location, QuotedLocation, listed, suggestion
+from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType, index
 
 T = TypeVar("T")
@@ -112,21 +113,7 @@ def _is_kernel(function: Op) -> bool:
 
 
 def pick_kernel(kernels: Mapping[str, T], name: str | None, location: Location | None = None) -> T:
-    """The kernel of that name, or the only one."""
-    if not kernels:
-        raise Error("there is no kernel to launch", location, help="mark a gpu.func with `kernel`")
-    names = listed(map(repr, kernels), "or")
-    if name is None and len(kernels) > 1:
-        raise Error(f"there are {len(kernels)} kernels to choose from", location, help=f"pass kernel={names}")
-    if name is None:
-        return next(iter(kernels.values()))
-    if not isinstance(name, str) or name not in kernels:
-        raise Error(
-            f"there is no kernel named {name!r}",
-            location,
-            help=suggestion(str(name), list(kernels)) or f"choose {names}",
-        )
-    return kernels[name]
+    return kernels[kernel_symbol(kernels, name, location)]
 
 
 def read_signature(function: Op) -> KernelSignature:

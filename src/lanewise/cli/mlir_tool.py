@@ -10,6 +10,7 @@ from lanewise.cli.output import write_output
 from lanewise.cli.status import as_whole_process, exit_status, version_text
 from lanewise.ir.diagnostics import Error, Location, QuotedLocation, suggestion
 from lanewise.ir.files import read_source
+from lanewise.ir.limits import MAX_FILE_BYTES, MAX_LLVM_FILE_BYTES
 
 SPLIT_MARKER = "// -----"
 COMMON_FLAGS = {
@@ -95,7 +96,8 @@ def _help(summary: str, command: Command) -> str:
 
 def _process_input(command: Command, process: Process) -> int:
     file = "<stdin>" if command.input == "-" else command.input
-    text = read_source(sys.stdin.fileno() if command.input == "-" else file, file)
+    limit = MAX_LLVM_FILE_BYTES if command.has("import-llvm") else MAX_FILE_BYTES
+    text = read_source(sys.stdin.fileno() if command.input == "-" else file, file, limit)
     marker = command.values.get("split-input-file") or SPLIT_MARKER
     outputs, problems, first_line = [], [], 1
     for part in re.split(f"{re.escape(marker)}(?!-)", text) if command.has("split-input-file") else [text]:

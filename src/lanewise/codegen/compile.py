@@ -19,6 +19,7 @@ def compile(
     source: Any,
     *,
     chip: str,
+    kernel: str | None = None,
     wave: int | None = None,
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
@@ -27,12 +28,14 @@ def compile(
 ) -> Binary:
     """Compile a file (MLIR or LLVM IR), a parsed module or a Python kernel to a code object for `chip`.
 
-    `wave=64` picks wave64 on RDNA, `saturate_fp8` clamps conversions to fp8, `bare_pointers` passes each
-    memref as one pointer, `line_tables` records the source line of each instruction, and
-    `cache=False` neither reads nor writes the disk cache.
+    `kernel` names the only one to compile, `wave=64` picks wave64 on RDNA, `saturate_fp8` clamps conversions
+    to fp8, `bare_pointers` passes each memref as one pointer, `line_tables` records the source line of each
+    instruction, and `cache=False` neither reads nor writes the disk cache.
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     program, folders = load(source, target), device_libraries.folders()
+    if kernel is not None:
+        program = program.only(kernel)
     key = None
     if cache:
         libraries = device_libraries.identities(folders)

@@ -16,25 +16,25 @@ _NOT_TEXT = {
 }
 
 
-def read_source(file: str | os.PathLike[str] | int, name: str) -> str:
+def read_source(file: str | os.PathLike[str] | int, name: str, limit: int = MAX_FILE_BYTES) -> str:
     """The text of a file or file descriptor. Bytes that are not UTF-8 survive, for comments and strings."""
     try:
         with open(
             file, encoding="utf-8-sig", errors="surrogateescape", closefd=not isinstance(file, int)
         ) as stream:
-            text = stream.read(MAX_FILE_BYTES + 1)
+            text = stream.read(limit + 1)
     except (OSError, ValueError) as error:
         raise CompileError(
             f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
         ) from None
-    check_length(text, name)
+    check_length(text, name, limit)
     for start, (kind, help) in _NOT_TEXT.items():
         if text.startswith(start):
             raise CompileError(f"this file is {kind}, not text in UTF-8", Location(name), help=help)
     return text
 
 
-def check_length(text: str, name: str) -> None:
-    if len(text) > MAX_FILE_BYTES:
+def check_length(text: str, name: str, limit: int = MAX_FILE_BYTES) -> None:
+    if len(text) > limit:
         place = QuotedLocation(name, 1, 1, "")
-        raise CompileError(f"the text is longer than {MAX_FILE_BYTES >> 20} MiB, which is the limit", place)
+        raise CompileError(f"the text is longer than {limit >> 20} MiB, which is the limit", place)

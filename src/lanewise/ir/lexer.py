@@ -68,6 +68,15 @@ class Source:
             self._starts = starts
         return min(starts[min(token, len(starts) - 1)], self._end)
 
+    def place(self, token: int) -> tuple[int, int]:
+        """A token's line and column."""
+        offset = self.token_start(token)
+        line = bisect_right(self.line_starts, offset) - 1
+        return self.first_line + line, offset - self.line_starts[line] + 1
+
+    def line_at(self, token: int) -> str:
+        return self.lines[self.place(token)[0] - self.first_line]
+
     @lazy
     def _end(self) -> int:
         return len(self.text.rstrip())
@@ -94,14 +103,11 @@ class TokenLocation(Location):
     def __getattr__(self, name: str) -> object:
         if name not in Location.__slots__:
             raise AttributeError(name)
-        source = self.source
-        offset = source.token_start(self.token)
-        line = bisect_right(source.line_starts, offset) - 1
-        Location.__init__(self, source.file, source.first_line + line, offset - source.line_starts[line] + 1)
+        Location.__init__(self, self.source.file, *self.source.place(self.token))
         return getattr(self, name)
 
     def source_line(self) -> str:
-        return self.source.lines[self.line - self.source.first_line].rstrip()
+        return self.source.line_at(self.token).rstrip()
 
 
 class TokenReader:

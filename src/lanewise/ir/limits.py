@@ -1,6 +1,7 @@
 """Bounds on input, far above real kernels, that keep time and memory in check."""
 
 MAX_FILE_BYTES = 16 << 20
+MAX_LLVM_FILE_BYTES = 256 << 20  # C++ templates make files this large, of which one kernel is read
 MAX_TOKENS = 1 << 22  # about 300,000 ops
 MAX_NESTING = 64  # regions, types, attributes and brackets
 MAX_AFFINE_DEPTH = 200

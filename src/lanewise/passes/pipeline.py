@@ -15,6 +15,7 @@ from lanewise.passes.check.values import check_global_sizes, check_lowered_types
 from lanewise.passes.lower.kernels import lower_kernels, spell_out_accesses
 from lanewise.passes.numerics.rewrite import rewrite_exactly
 from lanewise.passes.transform.isolate_device_code import isolate_device_code, members, passed_through
+from lanewise.passes.transform.keep_one_kernel import keep_one_kernel
 from lanewise.target import Target
 
 _CHIP, _WAVE = "lanewise.chip", "lanewise.wave"
@@ -61,9 +62,11 @@ def _mark_accesses(module: Op, target: Target) -> None:
     mark_accesses(module)
 
 
-STEPS = (
+_FIRST_STEPS = (
     Step("checking the recorded chip", _check_record),
     Step("finding the device code", lambda module, _: isolate_device_code(module)),
+)
+STEPS = (
     Step("checking the chips that functions name", _check_function_targets),
     # Both fp8 families lower to the same text, so types are checked before lowering.
     Step("checking types against the chip", check_types),
@@ -86,9 +89,21 @@ STEPS = (
 
 
 @collector_paused()
-def lower(module: Op, target: Target, *, for_simulator: bool = False) -> None:
-    """In place. Afterwards the module holds one gpu.module, of llvm and rocdl ops only."""
-    for step in STEPS:
+def lower(
+    module: Op,
+    target: Target,
+    *,
+    for_simulator: bool = False,
+    choose: Callable[[list[str]], str] | None = None,
+) -> None:
+    """In place. Afterwards the module holds one gpu.module, of llvm and rocdl ops only.
+
+    `choose` picks one of the kernels' names. Then only that kernel and what it reaches are left.
+    """
+    choice = (
+        [Step("choosing the kernel", lambda module, _: keep_one_kernel(module, choose))] if choose else []
+    )
+    for step in (*_FIRST_STEPS, *choice, *STEPS):
         if step.for_simulator if for_simulator else step.for_compiler:
             try:
                 step.run(module, target)

@@ -8,7 +8,6 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
-from lanewise.abi.signature import pick_kernel
 from lanewise.codegen.binary import Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
@@ -163,10 +162,9 @@ def analyze(
         "cache": cache,
     }
     program = load(source, target)
-    binary = compile(program, **options, line_tables=True)
-    names, counts = list(binary.kernels), None
     if kernel is not None or grid is not None:
-        names = [pick_kernel(binary.kernels, kernel).name]
+        program = program.only(kernel)
+    binary, counts = compile(program, **options, line_tables=True), None
     if grid is not None:
         from lanewise.simulator.launch.api import count
 
@@ -176,7 +174,7 @@ def analyze(
         )
     listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
     reports = {}
-    for name in names:
+    for name in binary.kernels:
         resources, signature = binary.kernels[name], binary.signatures[name]
         sizes = min(signature.min_threads, resources.max_threads), resources.max_threads
         if block is not None or signature.block:

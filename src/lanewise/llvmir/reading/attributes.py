@@ -42,13 +42,28 @@ _DROPPED_FROM_PARAMETERS = frozenset(
         "nocapture",
         "noext",
         "nofpclass",
+        "nofreeobj",
         "writable",
     ]
 )
 _FLAG_NAMES = {word: name for name, word in FUNCTION_FLAGS.items()}
 _INLINE_FUNCTION_WORDS = frozenset(
-    [*_FLAG_NAMES, *PASSTHROUGH_FLAGS, "memory", "uwtable", "nocreateundeforpoison"]
+    [
+        *_FLAG_NAMES,
+        *PASSTHROUGH_FLAGS,
+        "memory",
+        "uwtable",
+        "nocreateundeforpoison",
+        "flatten",
+        "noipa",
+        "nooutline",
+    ]
 )
+# LLVM 23 has one attribute for both of LLVM 22's strings, and spells the modes without hyphens.
+_DENORMAL_KEYS = {"": "denormal-fp-math", "float:": "denormal-fp-math-f32"}
+_DENORMAL_MODES = {
+    mode.replace("-", ""): mode for mode in ("ieee", "dynamic", "preserve-sign", "positive-zero")
+}
 _LLVM_DEFAULT_WORK_GROUP_SIZE = "1,1024"
 
 
@@ -65,6 +80,10 @@ def read_parameter_attributes(cursor: Cursor) -> dict[str, Attribute]:
             cursor.expect(*")" * bracketed)
         elif word in _DROPPED_FROM_PARAMETERS:
             _skip_attribute(cursor)
+        elif word.startswith('"') and not word.endswith(":"):
+            cursor.take()
+            if cursor.accept("="):
+                cursor.string()
         else:
             return attrs
 
@@ -112,11 +131,21 @@ def read_function_attributes(cursor: Cursor, in_group: bool = False) -> dict[str
         elif token.startswith('"') and not token.endswith(":"):
             key = cursor.string()
             found[key] = cursor.string() if cursor.accept("=") else ""
+        elif cursor.accept("denormal_fpenv"):
+            found |= cursor.list_in("()", lambda: _denormal_modes(cursor))
         elif token in _INLINE_FUNCTION_WORDS or (in_group and cursor.at_keyword()):
             _skip_attribute(cursor)
             found[token] = None
         else:
             return found
+
+
+def _denormal_modes(cursor: Cursor) -> tuple[str, str]:
+    """The modes of results and of inputs, as LLVM 22's key and value."""
+    key = _DENORMAL_KEYS[cursor.take() if cursor.peek() == "float:" else ""]
+    results = cursor.one_of(_DENORMAL_MODES, "a mode for subnormals")
+    inputs = cursor.one_of(_DENORMAL_MODES, "a mode for subnormals") if cursor.accept("|") else results
+    return key, f"{_DENORMAL_MODES[results]},{_DENORMAL_MODES[inputs]}"
 
 
 def read_group(cursor: Cursor) -> dict[str, str | None]:

@@ -21,7 +21,7 @@ from lanewise.llvmir.reading.attributes import (
     read_parameter_attributes,
 )
 from lanewise.llvmir.reading.instructions import flag_fields
-from lanewise.llvmir.reading.newer import CallArgument, as_in_llvm_22
+from lanewise.llvmir.reading.newer import CallArgument, arguments_in_llvm_22, expanded
 
 if TYPE_CHECKING:
     from lanewise.llvmir.reading.body import BodyReader
@@ -39,7 +39,7 @@ class _Site(NamedTuple):
     arguments: list[CallArgument]
 
 
-def read_call(r: BodyReader, first_word: str) -> Op | None:
+def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
     cursor = r.cursor
     cursor.expect(*["call"] * (first_word != "call"))
     flags, conventions = cursor.words(FASTMATH.cases), cursor.words(CONVENTIONS)
@@ -57,14 +57,18 @@ def read_call(r: BodyReader, first_word: str) -> Op | None:
         read_function_attributes(cursor)
         return None
     cls, fields, pointer = _callee(r)
-    site = _Site(flags, results, result_attrs, cursor.list_in("()", lambda: _argument(r)))
+    name = str(fields.get("intrin") or fields.get("callee") or "")
+    arguments = cursor.list_in("()", lambda: _argument(r, name))
+    site = _Site(flags, results, result_attrs, arguments_in_llvm_22(r, name, arguments))
     read_function_attributes(cursor)
     if cursor.peek() == "[":
-        if fields.get("intrin") != "llvm.assume":
+        if name != "llvm.assume":
             raise cursor.error("this call has operand bundles, which no AMD GPU call uses")
         cursor.skip()
-    if op := _dedicated_op(r, fields.get("intrin") or fields.get("callee") or "", site):
+    if op := _dedicated_op(r, name, site):
         return r.b.insert(op)
+    if value := expanded(r, name, site.arguments):
+        return value
     if cls is Call:
         fields["c_conv"] = CONVENTIONS[conventions[-1]] if conventions else None
         fields["tail_call_kind"] = None if first_word == "call" else first_word
@@ -94,9 +98,9 @@ def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
     return (CallIntrinsic, {"intrin": name}, []) if name.startswith("llvm.") else (Call, {"callee": name}, [])
 
 
-def _argument(r: BodyReader) -> CallArgument:
+def _argument(r: BodyReader, callee: str) -> CallArgument:
     if r.cursor.peek() == "metadata":
-        raise r.cursor.error("Lanewise has no op for an intrinsic that takes metadata as an argument")
+        raise r.cursor.error(f"Lanewise has no op for {callee}, which takes metadata as an argument")
     type, attrs = r.cursor.type(), read_parameter_attributes(r.cursor)
     return CallArgument(r.operand(type), type, attrs)
 
@@ -113,7 +117,7 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
     cls = _intrinsic_class(name) if name.startswith("llvm.") else None
     if cls is None:
         return None
-    arguments, attrs = dict(enumerate(as_in_llvm_22(r, cls.intrinsic, site.arguments))), {}
+    arguments, attrs = dict(enumerate(site.arguments)), {}
     for position, key in cls.intrinsic.immediates:
         if position not in arguments or not isinstance(arguments[position].operand, IntegerAttr):
             return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import struct
 from math import isnan
-from typing import Any
 
 from lanewise.dialects.llvm.constants import constant, scalars_in
 from lanewise.dialects.llvm.memory import CONSTANT_INDICES, getelementptr
@@ -38,7 +37,7 @@ _match_decimal = re.compile(r"[-+]?(inf|\d+\.\d*([eE][-+]?\d+)?)", re.ASCII).ful
 _match_nan = re.compile(r"([-+]?)([qs]?)nan").fullmatch
 
 
-def _dense_type(type: Any) -> Type | None:
+def _dense_type(type: Type) -> Type | None:
     """The type of a dense attribute for a vector, or nested arrays, of numbers."""
     count, element = scalars_in(type)
     if not element.bits or not 0 < count <= MAX_CONSTANT_ELEMENTS or type is element:
@@ -54,7 +53,7 @@ class ConstantReader:
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor, self.b = cursor, Builder()
-        self._values: dict[tuple[Any, ...], Value] = {}
+        self._values: dict[tuple[Attribute | str | Type, ...], Value] = {}
 
     def value(self, operand: Operand, type: Type) -> Value:
         if isinstance(operand, Value):
@@ -145,6 +144,8 @@ class ConstantReader:
         cursor = self.cursor
         start, opcode = cursor.position, cursor.take()
         flags = cursor.words((*GEP_WORDS, "nsw") if opcode in _ARITHMETIC else GEP_WORDS)
+        if cursor.accept("inrange"):  # A promise about which entries of a vtable are used.
+            cursor.skip()
         cursor.deeper()
         cursor.expect("(")
         if opcode == "getelementptr":
@@ -177,7 +178,7 @@ class ConstantReader:
         ]
         return getelementptr(b, self.value(*operands[0]), elem_type, indices, flags)
 
-    def _compound(self, type: Any) -> Operand:
+    def _compound(self, type: Type) -> Operand:
         cursor = self.cursor
         start = cursor.position
         if scalars_in(type)[0] > MAX_CONSTANT_ELEMENTS:

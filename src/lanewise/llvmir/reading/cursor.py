@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from lanewise.dialects.builtin import FLOATS
+from lanewise.dialects.llvm.layout import WORKGROUP
 from lanewise.dialects.llvm.types import (
     FLOAT_NAMES,
     MAX_ADDRESS_SPACE,
@@ -18,42 +18,61 @@ from lanewise.dialects.llvm.types import (
     ptr,
 )
 from lanewise.ir import limits
-from lanewise.ir.lexer import Source, TokenReader
+from lanewise.ir.attributes import Attribute
+from lanewise.ir.core import Block
+from lanewise.ir.lexer import TokenReader
 from lanewise.ir.types import IntegerType, Type, VectorType
+from lanewise.llvmir.reading.outline import LLVMSource, Outline
+
+Fields = dict[str, Attribute | Type | Block | str | int | list[str] | None]  # of an op, as `build` takes them
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_NAMED_BARRIERS = 15  # LLVM 24 gives them an address space of their own.
 _MAX_ALIGNMENT = 1 << 32
 _MAX_TYPE_TEXT = 1 << 18  # Named types can double in length with each definition.
-_match_integer_type = re.compile(r"i(\d{1,9})", re.ASCII).fullmatch
+# LLVM 23's byte types hold the same bits as integers, and only promise less to the optimiser.
+_match_integer_type = re.compile(r"[ib](\d{1,9})", re.ASCII).fullmatch
 _match_integer = re.compile(r"[-+]?\d+", re.ASCII).fullmatch
 
 
-class LLVMSource(Source):
-    # A label or a field's name keeps its colon. A comment that is never closed is one token.
-    pattern = re.compile(
-        r"""\s*+(?: (?: ;[^\n]*+ | /\*(?s:.*?)\*/ ) \s*+ )*+
-        ( [%@!$c]?"[^"\n]*+":? | [%@!\#]?[-+\w$.\\]++:? | /\*(?s:.*) | \S | \Z )""",
-        re.VERBOSE | re.ASCII,
-    )
+class NotInOutline(Exception):
+    """A name that starts no line. It is undefined, unless the text is laid out as LLVM would never print it."""
 
 
 class Cursor(TokenReader):
-    def __init__(self, source: Source) -> None:
+    """Only the parts of the text that are asked for become tokens."""
+
+    source: LLVMSource
+
+    def __init__(self, source: LLVMSource, outline: Outline) -> None:
         super().__init__(source)
-        tokens = self.tokens
-        last = next((n for n in reversed(range(len(tokens))) if tokens[n]), 0)
-        if tokens[last].startswith("/*"):
-            raise self.error("this comment is never closed", last)
+        self.outline, self.is_whole = outline, False
+        self.symbols_named: list[str] = []  # as they are spelt
         # Where each metadata node, attribute group and named type starts: they may be used before that.
-        self.definitions = {
-            tokens[n - 1]: n + 1 + (tokens[n + 1] == "type")
-            for n, token in enumerate(tokens)
-            if token == "=" and (tokens[n - 1][:1] in ("!", "#") or tokens[n + 1] == "type")
-        }
+        self._definitions: dict[str, int] = {}
         self.attribute_groups: dict[str, dict[str, str | None]] = {}  # those read so far
         self._types: dict[str, Type] = {word: FLOATS[name] for name, word in FLOAT_NAMES.items()}
         self._nesting: dict[Type, int] = {}
         self._spelt_out = 0
+
+    def load_all(self) -> int:
+        self.is_whole = True
+        return self.load(range(len(self.outline.bounds) - 1))
+
+    def load(self, parts: Iterable[int]) -> int:
+        """Add the tokens of some parts of the outline and then an end, and give the position of the first."""
+        tokens, bounds, first = self.tokens, self.outline.bounds, len(self.tokens)
+        for part in parts:
+            tokens += self.source.cut(bounds[part], bounds[part + 1], len(tokens))
+        if tokens[-1].startswith("/*"):
+            raise self.error("this comment is never closed", len(tokens) - 1)
+        tokens += ["", ""]
+        self._definitions |= {
+            tokens[n - 1]: n + 1 + (tokens[n + 1] == "type")
+            for n in range(first, len(tokens))
+            if tokens[n] == "=" and (tokens[n - 1][:1] in ("!", "#") or tokens[n + 1] == "type")
+        }
+        return first
 
     @contextmanager
     def at(self, position: int) -> Iterator[None]:
@@ -62,10 +81,20 @@ class Cursor(TokenReader):
         yield
         self.position = resume
 
+    def find(self, name: str) -> int | None:
+        """Where the definition of a metadata node, an attribute group or a type starts."""
+        if name not in self._definitions and name in self.outline.parts and name[0] != "@":
+            self.load([self.outline.parts[name]])
+        return self._definitions.get(name)
+
+    def check_defined(self, position: int) -> None:
+        name = self.tokens[position]
+        if name not in self._definitions and name not in self.outline.parts:
+            raise self.error(f"{name:.60} is not defined", position) if self.is_whole else NotInOutline
+
     def definition(self, position: int) -> int:
-        if self.tokens[position] not in self.definitions:
-            raise self.error(f"{self.tokens[position]:.60} is not defined", position)
-        return self.definitions[self.tokens[position]]
+        self.check_defined(position)
+        return self.find(self.tokens[position]) or position
 
     def words(self, allowed: Container[str]) -> list[str]:
         """Take tokens for as long as they are among those allowed."""
@@ -101,8 +130,8 @@ class Cursor(TokenReader):
     def spell_out(self, count: int, at: int) -> None:
         """Count the elements that a short form stands for, which could otherwise fill the memory."""
         self._spelt_out += count
-        if self._spelt_out > limits.MAX_TOKENS:
-            problem = f"the masks and constants up to here spell out more than {limits.MAX_TOKENS} elements"
+        if self._spelt_out > (most := limits.MAX_TOKENS + len(self.source.text)):
+            problem = f"the masks and constants up to here spell out more than {most} elements"
             raise self.error(f"{problem}, which is the limit", at)
 
     def integer(self) -> int:
@@ -131,6 +160,8 @@ class Cursor(TokenReader):
         token = self.peek()
         if not token.startswith(sigil) or token == sigil or token[-1] == ":":
             raise self.expected(f"a name that starts with '{sigil}'")
+        if sigil == "@":
+            self.symbols_named.append(token)
         return self._unquote(token[1:]) if token[1] == '"' else self.take()[1:]
 
     def label(self) -> str:
@@ -142,12 +173,12 @@ class Cursor(TokenReader):
         self.expect("(")
         space = self.bounded(MAX_ADDRESS_SPACE, "an address space")
         self.expect(")")
-        return space
+        return WORKGROUP if space == _NAMED_BARRIERS else space
 
     def result_types(self) -> tuple[Type, ...]:
         return () if self.accept("void") else (self.type(),)
 
-    def type(self) -> Any:
+    def type(self) -> Type:
         token = self.tokens[self.position]
         if found := self._types.get(token):
             self.position += 1
@@ -167,8 +198,8 @@ class Cursor(TokenReader):
             if not 0 < int(match[1]) <= limits.MAX_INTEGER_BITS:
                 raise self.error(f"an integer has 1 to {limits.MAX_INTEGER_BITS} bits, not {match[1]}")
             return self._types.setdefault(self.take(), IntegerType(int(match[1])))
-        if token.startswith("%") and token in self.definitions:
-            with self.at(self.definitions[token]):
+        if token.startswith("%"):
+            with self.at(self.definition(start)):
                 named = self.type()
             return self._types.setdefault(self.take(), named)
         if token == "{" or (token == "<" and self.peek(1) == "{"):

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise.dialects.llvm import attributes
 from lanewise.dialects.llvm.arithmetic import CASTS
+from lanewise.dialects.llvm.layout import bits_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.ir.attributes import integer
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed
 from lanewise.ir.dialect import op_class
 from lanewise.ir.kinds import Enum
-from lanewise.ir.types import VectorType, i32
+from lanewise.ir.types import IntegerType, Type, VectorType, i32
 from lanewise.llvmir.instructions import UNIT_FLAGS
 from lanewise.llvmir.reading.constants import GEP_WORDS
 from lanewise.llvmir.reading.cursor import Cursor
@@ -25,7 +26,12 @@ if TYPE_CHECKING:
 Reader = Callable[["BodyReader", str], Any]
 INSTRUCTIONS: dict[str, Reader] = {}
 
-_FLAG_WORDS = {*UNIT_FLAGS.values(), *attributes.FASTMATH.cases, *attributes.OVERFLOW.cases, "samesign"} - {
+_PROMISES = (
+    "samesign",
+    "nonnull",
+    "elementwise",
+)  # An access that is atomic as a whole is so in each element.
+_FLAG_WORDS = {*UNIT_FLAGS.values(), *attributes.FASTMATH.cases, *attributes.OVERFLOW.cases, *_PROMISES} - {
     "none"
 }
 _OPERAND_COUNTS = {"fneg": 1, "freeze": 1, "select": 3, "extractelement": 2, "insertelement": 3}
@@ -96,7 +102,42 @@ def _cast(r: BodyReader, opcode: str) -> Value:
     cls, fields = _class_and_flags(r, "ptrtoint" if opcode == "ptrtoaddr" else opcode)
     source = r.value()
     r.cursor.expect("to")
-    return r.b.create(cls, source, type=r.cursor.type(), **fields)
+    type = r.cursor.type()
+    return (
+        _same_bits(r, source, type) if opcode == "bitcast" else r.b.create(cls, source, type=type, **fields)
+    )
+
+
+def _same_bits(r: BodyReader, source: Value, type: Type) -> Value:
+    """A byte type, which is read as an integer, may also hold a pointer."""
+    was, becomes = (isinstance(each.element, PointerType) for each in (source.type, type))
+    return r.b.op(
+        "llvm.bitcast" if was == becomes else "llvm.ptrtoint" if was else "llvm.inttoptr", source, type=type
+    )
+
+
+def _resized(r: BodyReader, value: Value, type: Type) -> Value:
+    if value.type is type:
+        return value
+    return r.b.op("llvm.zext" if value.type.bits < type.bits else "llvm.trunc", value, type=type)
+
+
+@_reads("bitextract")
+def _extract_bits(r: BodyReader, opcode: str) -> Value:
+    type = r.cursor.type()
+    r.cursor.expect(",")
+    whole, offset = _values(r, 2)
+    shifted = r.b.llvm.lshr(whole, _resized(r, offset, whole.type))
+    return _same_bits(r, _resized(r, shifted, IntegerType(bits_of(type))), type)
+
+
+@_reads("bitinsert")
+def _insert_bits(r: BodyReader, opcode: str) -> Value:
+    whole, part, offset = _values(r, 3)
+    type, bits, offset = whole.type, bits_of(part.type), _resized(r, offset, whole.type)
+    mask = r.b.llvm.shl(r.constants.value(integer((1 << bits) - 1, type), type), offset)
+    placed = r.b.llvm.shl(_resized(r, _same_bits(r, part, IntegerType(bits)), type), offset)
+    return r.b.op("llvm.or", r.b.op("llvm.xor", whole, r.b.op("llvm.and", whole, mask)), placed)
 
 
 @_reads("shufflevector")

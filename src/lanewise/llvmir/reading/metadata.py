@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os.path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.dialects.llvm.attributes import MMRATag, Record
 from lanewise.ir.attributes import TRUE, UNIT, ArrayAttr, Attribute, DenseArrayAttr, integer
@@ -21,7 +21,7 @@ class Node(NamedTuple):
     """Where each part's tokens start: by name for debug info, by number for a tuple."""
 
     start: int
-    parts: dict[Any, int]
+    parts: dict[str | int, int]
 
 
 class MetadataReader:
@@ -44,12 +44,12 @@ class MetadataReader:
         if token == "!" or cursor.peek() == "(":
             cursor.skip()
         elif token[1] != '"':
-            cursor.definition(cursor.position - 1)
+            cursor.check_defined(cursor.position - 1)
         return start
 
     def _node(self, position: int) -> Node:
         cursor = self.cursor
-        start = cursor.definitions.get(cursor.tokens[position], position)
+        start = cursor.find(cursor.tokens[position]) or position
         if start not in self._nodes:
             with cursor.at(start):
                 cursor.accept("distinct")
@@ -86,7 +86,7 @@ class MetadataReader:
 
     def producer(self) -> str | None:
         """The compiler that the debug info names."""
-        if units := self.cursor.definitions.get("!llvm.dbg.cu"):
+        if units := self.cursor.find("!llvm.dbg.cu"):
             for unit in map(self._node, self._node(units).parts.values()):
                 if "producer" in unit.parts:
                     return self._string(unit.parts["producer"])

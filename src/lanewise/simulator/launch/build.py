@@ -29,7 +29,7 @@ _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, an
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
     with closing(native.Compilation(cached)) as compilation:
         compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
-        module = program.lowered(target, for_simulator=True)
+        module = program.only(kernel).lowered(target, for_simulator=True)
         function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
         return _plan(function, target, mode, compilation)
 
