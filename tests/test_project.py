@@ -12,7 +12,7 @@ FRONT = {"ir", "hardware", "dialects", "target"}
 LOWERING = FRONT | {"passes", "llvmir", "cache", "abi", "worker", "program", "progress", "machine_code"}
 ENGINES = LOWERING | {"runtime", "codegen", "simulator", "language"}
 MAY_IMPORT = {
-    "ir": set(),
+    "ir": {"hardware"},
     "hardware": set(),
     "progress": set(),
     "target": {"ir", "hardware"},

@@ -4,7 +4,7 @@ import inspect
 from itertools import groupby
 
 from lanewise.ir.dialect import find_dialect
-from lanewise.ir.fields import Attr, Body, OperandField, ResultField
+from lanewise.ir.fields import Attr, OperandField, RegionField, ResultField
 
 DIALECTS = "amdgpu rocdl gpu arith math vector memref scf cf func affine index ub llvm builtin".split()  # noqa: SIM905
 HEAD = """\
@@ -22,7 +22,7 @@ def describe(field):
         usual = f"; by default `{field.kind.show(field.default)}`" if field.default else ""
         return name, "attribute" if field.required else "optional attribute", field.kind.summary + usual
     if not isinstance(field, (OperandField, ResultField)):
-        return f"`{field.key}`", "region" if isinstance(field, Body) else "successor", ""
+        return f"`{field.key}`", "region" if isinstance(field, RegionField) else "successor", ""
     noun = "operand" if isinstance(field, OperandField) else "result"
     allowed = "follows from the rest" if field.infer else str(field.constraint)
     sort = noun if field.single else f"optional {noun}" if field.optional else f"{noun}s"

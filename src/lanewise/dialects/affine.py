@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from lanewise.dialects.func import ReturnLike
 from lanewise.dialects.memref.access import ATOMIC_KIND
@@ -28,7 +28,7 @@ from lanewise.ir.directives import check_mixed, read_index_list, show_index_list
 from lanewise.ir.fields import Attr, Body, Operand, Operands, Result, Results
 from lanewise.ir.kinds import AFFINE_MAP, UNIT, Int, IntArray, Kind, ListOf, Whole
 from lanewise.ir.syntax import DIRECTIVES
-from lanewise.ir.types import FloatType, TensorType, i32, i64, index
+from lanewise.ir.types import FloatType, MemRefType, TensorType, i32, i64, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -36,9 +36,11 @@ if TYPE_CHECKING:
 
 affine = Dialect("affine")
 YIELD = "affine.yield"
+T = TypeVar("T")
+MapT = TypeVar("MapT", AffineMap, IntegerSet)
 
 
-def _read_applied(parser: Parser, kind: type = AffineMap) -> tuple[Any, list[Value]]:
+def _read_applied(parser: Parser, kind: type[MapT]) -> tuple[MapT, list[Value]]:
     """`#map(%d0)[%s0]`."""
     start, map = parser.position, parser.attribute()
     if not isinstance(map, kind):
@@ -47,13 +49,13 @@ def _read_applied(parser: Parser, kind: type = AffineMap) -> tuple[Any, list[Val
         )
     dims = parser.list_in("()", parser.operand)
     symbols = parser.list_in("[]", parser.operand) if parser.peek() == "[" else []
-    wanted = map.parameters[:2]  # type: ignore[attr-defined]
+    wanted = map.dims, map.symbols
     if (len(dims), len(symbols)) != wanted:
         raise parser.error("this takes {} dimensions and {} symbols".format(*wanted), start)
     return map, dims + symbols
 
 
-def _show_applied(printer: Printer, map: Any, operands: list[Value]) -> str:
+def _show_applied(printer: Printer, map: AffineMap | IntegerSet, operands: list[Value]) -> str:
     symbols = f"[{printer.values(operands[map.dims :])}]" if map.symbols else ""
     return f"{map.text}({printer.values(operands[: map.dims])}){symbols}"
 
@@ -89,7 +91,7 @@ def _show_inline_map(printer: Printer, map: AffineMap, operands: list[Value]) ->
     return [result.spell_with(name) for result in map.results]
 
 
-DIRECTIVES["AppliedMap"] = _read_applied, _show_applied
+DIRECTIVES["AppliedMap"] = lambda parser: _read_applied(parser, AffineMap), _show_applied
 DIRECTIVES["Subscripts"] = (
     lambda parser: _read_inline_map(parser, lambda one: parser.list_in("[]", one)),
     lambda *given: f"[{', '.join(_show_inline_map(*given))}]",
@@ -100,12 +102,12 @@ DIRECTIVES["Basis"] = (
 )
 
 
-def _check_inputs(op: Op, map: Any, operands: Sequence[Value]) -> None:
+def _check_inputs(op: Op, map: AffineMap | IntegerSet, operands: Sequence[Value]) -> None:
     if len(operands) != map.dims + map.symbols:
         raise op.error(f"passes {len(operands)} values to {map}")
 
 
-class _Evaluate(Op):
+class Evaluate(Op):
     pure = True
     map = Attr(AFFINE_MAP)
     map_operands = Operands(index)
@@ -113,14 +115,14 @@ class _Evaluate(Op):
     syntax = "custom<AppliedMap>($map, $map_operands) attr-dict"
 
     def verify(self) -> None:
-        map = self.attrs["map"]
+        map = self.map
         _check_inputs(self, map, self.operands)
         if not map.results or (len(map.results) > 1 and self.name == "affine.apply"):
             raise self.error(f"cannot make one index of the {len(map.results)} results of {map}")
 
 
 affine.table(
-    _Evaluate,
+    Evaluate,
     {
         "apply": "The map's one result.",
         "min": "The least of the map's results.",
@@ -182,7 +184,7 @@ def _read_bound(parser: Parser, opener: str, chooser: str) -> tuple[AffineMap, l
     if parser.peek() == "-" or parser.peek()[:1].isdigit():
         return AffineMap(0, 0, (number(parser.number(index)),)), []
     parser.accept(chooser)
-    return _read_applied(parser)
+    return _read_applied(parser, AffineMap)
 
 
 def _show_bound(printer: Printer, map: AffineMap, operands: list[Value], chooser: str) -> str:
@@ -194,7 +196,7 @@ def _show_bound(printer: Printer, map: AffineMap, operands: list[Value], chooser
     return map.results[0].text if fixed else _show_applied(printer, map, operands)
 
 
-_GROUPS = Kind(
+_GROUPS: Kind[tuple[int, ...]] = Kind(
     "a dense constant", DenseElementsAttr, lambda sizes: dense_codes(sizes, TensorType((len(sizes),), i32))
 )
 
@@ -211,7 +213,7 @@ class Parallel(Structured):
     outputs = Results()
     body = Body(ends_with=YIELD)
 
-    def bounds(self, side: str, expand: Callable[[AffineMap, list[Value]], list[Any]]) -> list[list[Any]]:
+    def bounds(self, side: str, expand: Callable[[AffineMap, list[Value]], list[T]]) -> list[list[T]]:
         """For each counter, the candidates for its "lower" or "upper" bound, as `expand` gives them."""
         split = self.lower_map.inputs
         operands = self.operands[:split] if side == "lower" else self.operands[split:]
@@ -303,13 +305,15 @@ class If(Conditional):
         super().verify()
 
 
-def _check_subscripts(op: Op) -> None:
+def _check_subscripts(op: Access | Prefetch) -> None:
     _check_inputs(op, op.map, op.indices)
     if len(op.map.results) != op.memref.type.rank:
         raise op.error(f"has {len(op.map.results)} subscripts for {op.memref.type}")
 
 
-class _Access(Op):
+class Access(Op):
+    memref: Operand[MemRefType]
+    indices: Operands
     map = Attr(AFFINE_MAP)
 
     def verify(self) -> None:
@@ -323,7 +327,7 @@ _PLACE = "$memref `` custom<Subscripts>($map, $indices) attr-dict `:` type($memr
 
 
 @affine.op("load", only_reads=True)
-class Load(_Access):
+class Load(Access):
     """As `memref.load`, with affine subscripts."""
 
     memref, indices = Operand(AnyMemRef), Operands(index)
@@ -332,7 +336,7 @@ class Load(_Access):
 
 
 @affine.op("store")
-class Store(_Access):
+class Store(Access):
     """As `memref.store`, with affine subscripts."""
 
     value, memref, indices = Operand(), Operand(AnyMemRef), Operands(index)
@@ -340,7 +344,7 @@ class Store(_Access):
 
 
 @affine.op("vector_load", only_reads=True)
-class VectorLoad(_Access):
+class VectorLoad(Access):
     """As `vector.load`, with affine subscripts."""
 
     memref, indices = Operand(AnyMemRef), Operands(index)
@@ -349,7 +353,7 @@ class VectorLoad(_Access):
 
 
 @affine.op("vector_store")
-class VectorStore(_Access):
+class VectorStore(Access):
     """As `vector.store`, with affine subscripts."""
 
     value, memref, indices = Operand(AnyVector), Operand(AnyMemRef), Operands(index)
@@ -368,12 +372,17 @@ class Prefetch(PrefetchHints):
         _check_subscripts(self)
 
 
-class _Radix(Op):
+class Radix(Op):
     pure = True
+    dynamic_basis: Operands
     static_basis = Attr(IntArray())
 
+    @property
+    def digit_count(self) -> int:
+        return len(self.multi_index if isinstance(self, Linearize) else self.results)
+
     def verify(self) -> None:
-        basis, digits = self.static_basis, len(self.multi_index)
+        basis, digits = self.static_basis, self.digit_count
         check_mixed(self, "sizes", basis, self.dynamic_basis)
         if len(basis) not in (digits, digits - 1):
             raise self.error(f"needs a size for each of its {digits} indices, or for all but the first")
@@ -382,7 +391,7 @@ class _Radix(Op):
 
 
 @affine.op("delinearize_index")
-class Delinearize(_Radix):
+class Delinearize(Radix):
     """Splits a row-major position into an index per size."""
 
     linear_index, dynamic_basis = Operand(index), Operands(index)
@@ -393,7 +402,7 @@ class Delinearize(_Radix):
 
 
 @affine.op("linearize_index")
-class Linearize(_Radix):
+class Linearize(Radix):
     """The row-major position of an index per size."""
 
     multi_index, dynamic_basis = Operands(index), Operands(index)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from lanewise.ir.attributes import IntegerAttr
 from lanewise.ir.constraints import (
@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 arith = Dialect("arith")
 
 _FASTMATH_BITS = {"reassoc": 1, "nnan": 2, "ninf": 4, "nsz": 8, "arcp": 16, "contract": 32, "afn": 64}
-FASTMATH = arith.enum(
-    "fastmath", {"none": 0, **_FASTMATH_BITS, "fast": 127}, flags=True, separator=",", brackets=True
-)
-OVERFLOW = arith.enum("overflow", "none nsw nuw", flags=True, separator=", ", brackets=True)
+FASTMATH = arith.flags("fastmath", {"none": 0, **_FASTMATH_BITS, "fast": 127}, separator=",")
+OVERFLOW = arith.flags("overflow", "none nsw nuw", separator=", ")
 ROUNDING = Enum("to_nearest_even downward upward toward_zero to_nearest_away", i32)
 INTEGER_PREDICATE = Enum("eq ne slt sle sgt sge ult ule ugt uge")
 FLOAT_PREDICATE = Enum("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true")
@@ -78,7 +76,7 @@ class Constant(Op):
         )
 
 
-class _IntegerBinary(Op):
+class IntegerBinary(Op):
     pure = True
     lhs = Operand(IntegerOrIndexLike)
     rhs = Operand(like=lhs)
@@ -86,11 +84,11 @@ class _IntegerBinary(Op):
     syntax = "$lhs `,` $rhs attr-dict `:` type($result)"
 
 
-class _Wrapping(_IntegerBinary, _Overflow):
+class _Wrapping(IntegerBinary, _Overflow):
     syntax = f"$lhs `,` $rhs {_OVERFLOW_SYNTAX} `:` type($result)"
 
 
-class _Exact(_IntegerBinary):
+class _Exact(IntegerBinary):
     is_exact = Attr(UNIT, name="isExact")
     syntax = "$lhs `,` $rhs (`exact` $is_exact^)? attr-dict `:` type($result)"
 
@@ -107,7 +105,7 @@ arith.table(
     },
 )
 arith.table(
-    _IntegerBinary,
+    IntegerBinary,
     {
         "ceildivsi": "The signed quotient, rounded up.",
         "ceildivui": "The unsigned quotient, rounded up.",
@@ -117,7 +115,7 @@ arith.table(
     },
 )
 arith.table(
-    _IntegerBinary,
+    IntegerBinary,
     {
         "andi": "Bitwise and.",
         "ori": "Bitwise or.",
@@ -146,7 +144,7 @@ class AddExtended(_Extended):
     syntax = "$lhs `,` $rhs attr-dict `:` type($sum) `,` type($overflow)"
 
 
-class _MultiplyExtended(_Extended):
+class MultiplyExtended(_Extended):
     lhs = Operand(IntegerOrIndexLike)
     rhs = Operand(like=lhs)
     low = Result(like=lhs)
@@ -155,7 +153,7 @@ class _MultiplyExtended(_Extended):
 
 
 arith.table(
-    _MultiplyExtended,
+    MultiplyExtended,
     {
         "mulsi_extended": "Both halves of the signed product.",
         "mului_extended": "Both halves of the unsigned product.",
@@ -248,11 +246,13 @@ DIRECTIVES["SelectTypes"] = (
 )
 
 
-class _Cast(Op):
+class Cast(Op):
     """`widens` is 1 if the result is wider, -1 if it is narrower, 0 if as wide, and None if either."""
 
     pure = True
     widens: ClassVar[int | None] = None
+    input: Operand
+    result: Result
     syntax = f"$input attr-dict {_CAST_TYPES}"
 
     def verify(self) -> None:
@@ -265,18 +265,18 @@ class _Cast(Op):
             raise self.error(f"needs a result {wanted} {source}, but has {target}")
 
 
-class _IndexCast(_Cast):
+class IndexCast(Cast):
     def verify(self) -> None:
         super().verify()
         if (self.operands[0].type.element is index) == (self.results[0].type.element is index):
             raise self.error("converts between index and an integer type")
 
 
-class _FloatCast(_Cast, FastMath):
+class FloatCast(Cast, FastMath):
     pass
 
 
-class _ScalingCast(_FloatCast):
+class ScalingCast(FloatCast):
     input = Operand(FloatLike)
     scale = Operand(FloatLike)
     result = Result(FloatLike)
@@ -290,7 +290,7 @@ class _ScalingCast(_FloatCast):
 
 
 def _cast(
-    name: str, source: Constraint, target: Constraint, doc: str, base: type[Op] = _Cast, **more: Any
+    name: str, source: Constraint, target: Constraint, doc: str, base: type[Op] = Cast, **more: int
 ) -> None:
     arith.family(
         [name], lambda _: arith.define(name, base, doc, input=Operand(source), result=Result(target), **more)
@@ -306,12 +306,12 @@ _cast("uitofp", IntegerLike, FloatLike, "The float nearest to an unsigned intege
 _cast("fptosi", FloatLike, IntegerLike, "A float as a signed integer, rounded toward zero.")
 _cast("fptoui", FloatLike, IntegerLike, "A float as an unsigned integer, rounded toward zero.")
 _cast("bitcast", _Number, _Number, "The same bits as another type.", widens=0)
-_cast("index_cast", IntegerOrIndexLike, IntegerOrIndexLike, "To or from index, as signed.", _IndexCast)
-_cast("index_castui", IntegerOrIndexLike, IntegerOrIndexLike, "To or from index, as unsigned.", _IndexCast)
+_cast("index_cast", IntegerOrIndexLike, IntegerOrIndexLike, "To or from index, as signed.", IndexCast)
+_cast("index_castui", IntegerOrIndexLike, IntegerOrIndexLike, "To or from index, as unsigned.", IndexCast)
 
 
 @arith.op("trunci", widens=-1)
-class TruncateInteger(_Cast, _Overflow):
+class TruncateInteger(Cast, _Overflow):
     """Keeps the low bits."""
 
     input = Operand(IntegerLike)
@@ -320,7 +320,7 @@ class TruncateInteger(_Cast, _Overflow):
 
 
 @arith.op("extf", widens=1)
-class ExtendFloat(_FloatCast):
+class ExtendFloat(FloatCast):
     """The same number in a wider float type."""
 
     input = Operand(FloatLike)
@@ -329,7 +329,7 @@ class ExtendFloat(_FloatCast):
 
 
 @arith.op("truncf", widens=-1)
-class TruncateFloat(_FloatCast):
+class TruncateFloat(FloatCast):
     """Rounds to a narrower float type; to nearest even unless a mode is given."""
 
     input = Operand(FloatLike)
@@ -339,14 +339,14 @@ class TruncateFloat(_FloatCast):
 
 
 @arith.op("scaling_extf", widens=1)
-class ScalingExtend(_ScalingCast):
+class ScalingExtend(ScalingCast):
     """Widens, and multiplies by the scale, of which only the exponent counts."""
 
     syntax = f"$input `,` $scale {FASTMATH_SYNTAX} {_SCALED_TYPES}"
 
 
 @arith.op("scaling_truncf", widens=-1)
-class ScalingTruncate(_ScalingCast):
+class ScalingTruncate(ScalingCast):
     """Divides by the scale, of which only the exponent counts, and rounds to a narrower type."""
 
     roundingmode = Attr(ROUNDING, optional=True)

@@ -49,9 +49,7 @@ class ConditionalBranch(Op):
         $false_dest (`(` $false_dest_operands^ `:` type($false_dest_operands) `)`)? attr-dict"""
 
     def verify(self) -> None:
-        if "branch_weights" in self.attrs and not (
-            len(self.branch_weights) == 2 and any(self.branch_weights)
-        ):
+        if (weights := self.branch_weights) is not None and not (len(weights) == 2 and any(weights)):
             raise self.error("needs two weights, not both zero")
 
 

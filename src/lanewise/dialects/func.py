@@ -62,7 +62,7 @@ class ReturnLike(Op):
 
 class FunctionReturn(ReturnLike):
     def verify(self) -> None:
-        if function := self.parent_op:
+        if isinstance(function := self.parent_op, FunctionLike):
             wanted = function.function_type.results
             check_types(self, "returns", self.operands, wanted, f"@{function.sym_name} declares")
 
@@ -83,7 +83,7 @@ class Call(Op):
     syntax = "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, results)"
 
     def verify_symbols(self, symbols: Symbols) -> None:
-        callee = symbols.lookup(self, self.attrs["callee"])
+        callee = symbols.lookup(self, self.callee)
         if not isinstance(callee, Func):
             raise self.error(f"calls @{self.callee}, which is no func.func of this module")
         check_types(self, "passes", self.operands, callee.function_type.inputs, f"@{self.callee} takes")
@@ -102,7 +102,7 @@ class Constant(Op):
         return ("f",)
 
     def verify_symbols(self, symbols: Symbols) -> None:
-        found = symbols.lookup(self, self.attrs["value"])
+        found = symbols.lookup(self, self.value)
         if not isinstance(found, Func) or found.function_type is not self.result.type:
             raise self.error(f"names @{self.value}, which is no func.func of the type {self.result.type}")
 

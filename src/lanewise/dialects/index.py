@@ -25,17 +25,17 @@ ARITH_TWINS = {
 }
 
 
-class _Binary(Op):
+class Binary(Op):
     pure = True
     lhs, rhs = Operand(index), Operand(index)
     result = Result(index)
     syntax = "$lhs `,` $rhs attr-dict"
 
 
-dialect.table(_Binary, {name: f"As `arith.{twin}`." for name, twin in ARITH_TWINS.items()})
+dialect.table(Binary, {name: f"As `arith.{twin}`." for name, twin in ARITH_TWINS.items()})
 
 
-class _Cast(Op):
+class Cast(Op):
     pure = True
     input = Operand(AnyInteger | index)
     result = Result(AnyInteger | index)
@@ -46,7 +46,7 @@ class _Cast(Op):
             raise self.error("converts between index and an integer type")
 
 
-dialect.table(_Cast, {"casts": "As `arith.index_cast`.", "castu": "As `arith.index_castui`."})
+dialect.table(Cast, {"casts": "As `arith.index_cast`.", "castu": "As `arith.index_castui`."})
 
 
 @dialect.op("cmp", pure=True)

@@ -48,7 +48,7 @@ math.table(
 )
 
 
-class _IntegerUnary(Op):
+class IntegerUnary(Op):
     pure = True
     operand = Operand(IntegerOrIndexLike)
     result = Result(like=operand)
@@ -56,7 +56,7 @@ class _IntegerUnary(Op):
 
 
 math.table(
-    _IntegerUnary,
+    IntegerUnary,
     {
         "absi": "The absolute value.",
         "ctlz": "The number of leading zero bits.",
@@ -66,14 +66,14 @@ math.table(
 )
 
 
-class _Classify(FastMath):
+class Classify(FastMath):
     operand = Operand(FloatLike)
     result = Result(infer=lambda op: bool_like(op.operand.type))
     syntax = "$operand attr-dict `:` type($operand)"
 
 
 math.table(
-    _Classify,
+    Classify,
     {
         "isfinite": "Whether it is neither infinite nor NaN.",
         "isinf": "Whether it is infinite.",

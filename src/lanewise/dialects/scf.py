@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.func import ReturnLike
+from lanewise.ir.attributes import Attribute
 from lanewise.ir.constraints import Signless
 from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.dialect import Dialect
@@ -69,7 +70,7 @@ class Conditional(Structured):
     """What `scf.if` and `affine.if` share, from the result types on."""
 
     @classmethod
-    def read_branches(cls, parser: Parser, *operands: Any, **fields: Any) -> Op:
+    def read_branches(cls, parser: Parser, *operands: Value | list[Value], **fields: Attribute) -> Op:
         end = cls.declaration.regions[0].ends_with
         types, then = parser.arrow_types(), parser.region((), end)
         otherwise = parser.region((), end) if parser.accept("else") else Region()
@@ -261,17 +262,14 @@ def read_counters(parser: Parser) -> list[Argument]:
 def check_counters(op: Op, count: int) -> None:
     if not count:
         raise op.error("needs a counter")
-    check_types(op, "has a body that takes", op.body.entry.args, [index] * count, "passes it")
+    check_types(op, "has a body that takes", op.regions[0].entry.args, [index] * count, "passes it")
 
 
 def _check_steps(op: Op, steps: Sequence[int | Value]) -> None:
-    known = [step if isinstance(step, int) else step.constant.value for step in steps if _is_known(step)]
+    stated = [step if isinstance(step, int) else step.constant and step.constant.value for step in steps]
+    known = [step for step in stated if isinstance(step, int)]
     if min(known, default=1) < 1:
         raise op.error(f"needs steps above zero, but has {min(known)}")
-
-
-def _is_known(item: int | Value) -> bool:
-    return isinstance(item, int) or item.constant is not None
 
 
 _BOUND_WORDS = ("=", "to", "step")
@@ -362,7 +360,7 @@ class Forall(Op):
     body = Body(ends_with="scf.forall.in_parallel")
     _PARTS = ("lower_bounds", "upper_bounds", "steps")
 
-    def bounds(self) -> list[list[Any]]:
+    def bounds(self) -> list[list[int | Value]]:
         """The lower bounds, the upper bounds and the steps, as ints and values."""
         return [mixed(getattr(self, f"static_{part}"), getattr(self, part)) for part in self._PARTS]
 

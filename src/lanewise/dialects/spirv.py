@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 spirv = Dialect("spirv")
-CONTROL = spirv.enum("function_control", "None Inline DontInline Pure Const", flags=True, brackets=True)
+CONTROL = spirv.flags("function_control", "None Inline DontInline Pure Const")
 
 
 @spirv.op("func")

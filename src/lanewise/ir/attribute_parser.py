@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 from lanewise.ir import attributes as attrs
 from lanewise.ir import limits, types
@@ -22,6 +22,7 @@ _INTEGER_TYPE = re.compile(r"([su]?)i(\d{1,9})", re.ASCII).fullmatch
 _LONGEST_RUN = 100
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _SCALARS = (types.IntegerType, types.IndexType, types.FloatType)
+T = TypeVar("T")
 
 
 class AttributeParser(TokenReader):
@@ -29,21 +30,21 @@ class AttributeParser(TokenReader):
         super().__init__(source)
         self.allow_unregistered = allow_unregistered
         # Tokens that are a whole type or attribute: aliases, and all that have been read once.
-        self.known_types: dict[str, Any] = {}
-        self.known_attributes: dict[str, Any] = {}
+        self.known_types: dict[str, Type] = {}
+        self.known_attributes: dict[str, Attribute] = {}
         self._known_runs: dict[tuple[str, ...], Any] = {}  # the same for runs of tokens
         self._builtin_types = find_dialect("builtin").type_readers  # type: ignore[union-attr]
 
     # Types.
 
-    def type(self) -> Any:
+    def type(self) -> Type:
         found = self.known_types.get(self.tokens[self.position])
         if found is None:
             return self._read_once(self._new_type, self.known_types)
         self.position += 1
         return found
 
-    def _read_once(self, read: Callable[[], Any], known: dict[str, Any]) -> Any:
+    def _read_once(self, read: Callable[[], T], known: dict[str, T]) -> T:
         start, token = self.position, self.tokens[self.position]
         self.deeper()
         found = self.inside_token(read)
@@ -53,7 +54,7 @@ class AttributeParser(TokenReader):
             known[token] = found
         return found
 
-    def _read_run_once(self, read: Callable[[], Any], closer: str, beyond: int = 0) -> Any:
+    def _read_run_once(self, read: Callable[[], T], closer: str, beyond: int = 0) -> T:
         """What runs to `beyond` tokens past the next `closer` is one lookup when the same text comes again."""
         tokens, start = self.tokens, self.position
         try:
@@ -69,25 +70,23 @@ class AttributeParser(TokenReader):
             self._known_runs[run] = found
         return found
 
-    def type_list(self) -> list[Any]:
+    def type_list(self) -> list[Type]:
         return self.separated(self.type)
 
-    def result_types(self) -> list[Any]:
+    def result_types(self) -> list[Type]:
         """What follows an arrow: one type, or any number in parentheses."""
         return self.list_in("()", self.type) if self.peek() == "(" else [self.type()]
 
-    def arrow_types(self) -> list[Any]:
+    def arrow_types(self) -> list[Type]:
         return self.result_types() if self.accept("->") else []
 
-    def colon_type(self) -> Any:
+    def colon_type(self) -> Type:
         self.expect(":")
         return self.type()
 
     def function_type(self) -> types.FunctionType:
         start = self.position
-        if self.tokens[start] == "(":
-            return self._read_run_once(self.type, "->", 1)
-        found = self.type()
+        found = self._read_run_once(self.type, "->", 1) if self.tokens[start] == "(" else self.type()
         if not isinstance(found, types.FunctionType):
             raise self.error(f"expected a function type such as (i32) -> f32, but found {found}", start)
         return found
@@ -115,7 +114,7 @@ class AttributeParser(TokenReader):
         self.position += 1
         return read(self)
 
-    def _shape_and_element(self) -> tuple[Any, Any]:
+    def _shape_and_element(self) -> tuple[tuple[int | None, ...] | None, Type]:
         self.expect("<")
         shape = None if self.accept("*x") else tuple(self.dimensions())
         return shape, self.type()
@@ -143,9 +142,9 @@ class AttributeParser(TokenReader):
             raise self.error("each size of a vector is a fixed number above zero", start)
         if not isinstance(element, _SCALARS) and not element.text.startswith("!llvm.ptr"):
             raise self.error(f"a vector holds integers, floats or pointers, not {element}", start)
-        if prod(shape) > limits.MAX_VECTOR_ELEMENTS:
+        if (count := prod(filter(None, shape))) > limits.MAX_VECTOR_ELEMENTS:
             raise self.error(
-                f"this vector has {prod(shape)} elements; the limit is {limits.MAX_VECTOR_ELEMENTS}", start
+                f"this vector has {count} elements; the limit is {limits.MAX_VECTOR_ELEMENTS}", start
             )
         return types.VectorType(shape, element)
 
@@ -159,9 +158,10 @@ class AttributeParser(TokenReader):
         shape, element = self._shape_and_element()
         extras = self.separated(self.attribute) if self.accept(",") else []
         self.expect(">")
-        layout = extras.pop(0) if extras and isinstance(extras[0], (attrs.StridedLayout, AffineMap)) else None
-        space = extras.pop(0) if extras else None
-        if extras or isinstance(space, (attrs.StridedLayout, AffineMap)) or (layout and shape is None):
+        layout = extras[0] if extras and isinstance(extras[0], (attrs.StridedLayout, AffineMap)) else None
+        rest = extras[1:] if layout else extras
+        space = rest[0] if rest else None
+        if len(rest) > 1 or isinstance(space, (attrs.StridedLayout, AffineMap)) or (layout and shape is None):
             raise self.error(
                 "after its element type a memref takes a layout, if ranked, then a memory space", start
             )
@@ -188,7 +188,7 @@ class AttributeParser(TokenReader):
     def number(self, type: Type) -> int:
         return number_code(self, type)
 
-    def attribute(self, type: Type | None = None) -> Any:
+    def attribute(self, type: Type | None = None) -> Attribute:
         """With `type`, a number or dense constant is written without its own."""
         token = self.tokens[self.position]
         if found := self.known_attributes.get(token):
@@ -266,7 +266,7 @@ class AttributeParser(TokenReader):
         self.expect(">")
         return attrs.StridedLayout(tuple(strides), offset)
 
-    def attr_dict(self) -> dict[str, Any]:
+    def attr_dict(self) -> dict[str, Attribute]:
         """`{name = value, flag}` if it comes next."""
         return self._read_run_once(self._entries, "}").copy() if self.tokens[self.position] == "{" else {}
 
@@ -275,7 +275,7 @@ class AttributeParser(TokenReader):
         self.list_in("{}", lambda: self._entry(entries))
         return entries
 
-    def keyword_attr_dict(self) -> dict[str, Any]:
+    def keyword_attr_dict(self) -> dict[str, Attribute]:
         if not self.accept("attributes"):
             return {}
         if self.peek() != "{":
@@ -293,7 +293,7 @@ class AttributeParser(TokenReader):
 
     # Those of dialects.
 
-    def _dialect_item(self, opaque: Callable[[str], Any]) -> Any:
+    def _dialect_item(self, opaque: Callable[[str], T]) -> T:
         """`#dialect.mnemonic...` or `#dialect<mnemonic ...>`, and the same with `!` for a type."""
         start, token = self.position, self.take()
         prefix, dot, mnemonic = token[1:].partition(".")

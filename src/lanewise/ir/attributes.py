@@ -9,7 +9,7 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.interned import Interned, lazy
-from lanewise.ir.types import FloatType, Type, i1, i64, spell_size
+from lanewise.ir.types import FloatType, Type, float_format, i1, i64, spell_size
 
 if TYPE_CHECKING:
     from lanewise.ir.attribute_parser import AttributeParser
@@ -23,7 +23,7 @@ _is_identifier = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII).fullmatch
 class Attribute(Interned):
     if TYPE_CHECKING:
         value: Any
-        type: Any
+        type: Type | None
     else:
         type = None
 
@@ -41,7 +41,7 @@ class IntegerAttr(Attribute):
     """Make one with `integer`, which wraps the value into the type's range."""
 
     value: int
-    type: Any
+    type: Type
 
     @property
     def unsigned(self) -> int:
@@ -55,11 +55,11 @@ class FloatAttr(Attribute):
     """Held as its encoding, so that NaN payloads and signed zeros survive."""
 
     code: int
-    type: Any
+    type: Type
 
     @lazy
     def value(self) -> float:
-        return self.type.format.decode(self.code)
+        return float_format(self.type).decode(self.code)
 
     def spell(self) -> str:
         return f"{spell_number(self.code, self.type)} : {self.type}"
@@ -69,7 +69,7 @@ class DenseElementsAttr(Attribute):
     """A vector or tensor constant. `codes` are integers or float encodings; a splat keeps just one."""
 
     codes: tuple[int, ...]
-    type: Any
+    type: Type
 
     @property
     def is_splat(self) -> bool:
@@ -80,7 +80,7 @@ class DenseElementsAttr(Attribute):
         return self.codes * self.type.count if self.is_splat else self.codes
 
     @lazy
-    def value(self) -> tuple[Any, ...]:
+    def value(self) -> tuple[float, ...]:
         """Every element, in row-major order."""
         element = self.type.element
         values = (
@@ -108,7 +108,7 @@ class DenseArrayAttr(Attribute):
     """`array<i32: 1, 2>`. Floats are held as their encodings."""
 
     value: tuple[int, ...]
-    element: Any
+    element: Type
 
     def spell(self) -> str:
         items = ", ".join(spell_number(code, self.element) for code in self.value)
@@ -157,7 +157,7 @@ class SymbolRefAttr(Attribute):
 
 
 class ArrayAttr(Attribute):
-    value: tuple[Any, ...]
+    value: tuple[Attribute, ...]
 
     def spell(self) -> str:
         return f"[{', '.join(map(_spell_without_default_type, self.value))}]"
@@ -197,7 +197,7 @@ class OpaqueAttr(Attribute):
         return self.spelling
 
 
-def wrap_integer(value: int, type: Any) -> int:
+def wrap_integer(value: float, type: Type) -> int:
     """The value as the type holds it: signed, but for i1 and unsigned types."""
     value = int(value) & ((1 << type.bits) - 1)
     negative = value >> (type.bits - 1) if type.bits else 0
@@ -209,7 +209,7 @@ def integer(value: int, type: Type = i64) -> IntegerAttr:
     return IntegerAttr(wrap_integer(value, type), type)
 
 
-def encode(value: Any, type: Type) -> int:
+def encode(value: float, type: Type) -> int:
     return type.format.encode(float(value)) if isinstance(type, FloatType) else wrap_integer(value, type)
 
 
@@ -245,12 +245,12 @@ def dense_codes(codes: Iterable[int], type: Type) -> DenseElementsAttr:
     return DenseElementsAttr(codes[:1] if codes and codes.count(codes[0]) == len(codes) else codes, type)
 
 
-def constant(value: Any, type: Type) -> Attribute:
+def constant(value: float | Iterable[float], type: Type) -> Attribute:
     """A number of a scalar type; for a vector or tensor type, one number to splat or all the elements."""
-    if type.element is type:
-        return from_code(encode(value, type), type)
-    values = value if isinstance(value, Iterable) else (value,)
-    return dense_codes((encode(item, type.element) for item in values), type)
+    if isinstance(value, Iterable):
+        return dense_codes((encode(item, type.element) for item in value), type)
+    code = encode(value, type.element)
+    return from_code(code, type) if type.element is type else DenseElementsAttr((code,), type)
 
 
 def dictionary(entries: Mapping[str, Attribute]) -> DictionaryAttr:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from lanewise.ir.attributes import Attribute, constant
 from lanewise.ir.cfg import definition_order
-from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.core import Block, Op, OpT, Region, Value
 from lanewise.ir.diagnostics import UNKNOWN, Location
 from lanewise.ir.dialect import NAMES, find_dialect, op_class
 from lanewise.ir.types import Type
+
+Name = TypeVar("Name", bound=str)
 
 
 class Builder:
@@ -25,12 +27,12 @@ class Builder:
         self.block = block or Region([Block()]).entry
         self.location = location
 
-    def __getattr__(self, dialect: str) -> Any:
+    def __getattr__(self, dialect: str) -> DialectBuilder[str]:
         if dialect not in NAMES:
             raise AttributeError(dialect)
-        return vars(self).setdefault(dialect, _DialectBuilder(self, dialect))
+        return vars(self).setdefault(dialect, DialectBuilder(self, dialect))
 
-    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Any:
+    def create(self, cls: type[Op], /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         """Every op that is built by name comes through here."""
         declaration = cls.declaration
         op = declaration.build(*operands, location=self.location, **fields)
@@ -38,16 +40,16 @@ class Builder:
         self.block.ops.append(op)
         return op.results[0] if declaration.has_one_result else op
 
-    def op(self, name: str, /, *operands: Any, **fields: Any) -> Any:
+    def op(self, name: str, /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         return self.create(op_class(name), *operands, **fields)
 
-    def insert(self, op: Op) -> Op:
+    def insert(self, op: OpT) -> OpT:
         if op.location is UNKNOWN:
             op.location = self.location
         self.block.append(op)
         return op
 
-    def constant(self, value: Any, type: Type) -> Value:
+    def constant(self, value: float | Iterable[float] | Attribute, type: Type) -> Value:
         """An `arith.constant`. For a vector type, one number is splat and several are its elements."""
         return self.arith.constant(value=value if isinstance(value, Attribute) else constant(value, type))
 
@@ -65,7 +67,7 @@ class Builder:
 
     def start(self, block: Block) -> Block:
         """Add a block to the current region, and go on at its end."""
-        self.block = self.block.parent.append(block)
+        self.block = self.block.region.append(block)
         return block
 
     def inline(self, region: Region) -> None:
@@ -83,15 +85,21 @@ class Builder:
             yield block.ops.pop().operands
 
 
-class _DialectBuilder:
+class DialectBuilder(Generic[Name]):
+    """The ops of one dialect. tools/mypy_builders.py gives mypy the signature of each."""
+
     def __init__(self, builder: Builder, dialect: str) -> None:
         self._builder, self._dialect = builder, dialect
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        name = _op_names(self._dialect).get(method.removesuffix("_"))
-        if name is None:
+        if (cls := op_for_method(self._dialect, method)) is None:
             raise AttributeError(f"{self._dialect} has no op {method}")
-        return vars(self).setdefault(method, partial(self._builder.create, op_class(name)))
+        return vars(self).setdefault(method, partial(self._builder.create, cls))
+
+
+def op_for_method(dialect: str, method: str) -> type[Op] | None:
+    name = _op_names(dialect).get(method.removesuffix("_"))
+    return op_class(name) if name else None
 
 
 @cache

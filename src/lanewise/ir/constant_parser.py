@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import (
     DenseArrayAttr,
@@ -18,7 +18,7 @@ from lanewise.ir.attributes import (
 )
 from lanewise.ir.lexer import TokenReader
 from lanewise.ir.limits import MAX_CONSTANT_ELEMENTS
-from lanewise.ir.types import FloatType, IndexType, IntegerType, TensorType, VectorType, i1
+from lanewise.ir.types import FloatType, IndexType, IntegerType, TensorType, Type, VectorType, i1
 
 if TYPE_CHECKING:
     from lanewise.ir.attribute_parser import AttributeParser
@@ -30,7 +30,7 @@ _is_integer_row, _is_float_row = (
 )
 
 
-def number_code(reader: TokenReader, type: Any) -> int:
+def number_code(reader: TokenReader, type: Type) -> int:
     """One literal of a scalar type: the integer, or the float's encoding."""
     start = reader.position
     literal = reader.tokens[start + (reader.tokens[start] == "-")]
@@ -49,7 +49,7 @@ def number_code(reader: TokenReader, type: Any) -> int:
 
 
 @lru_cache(maxsize=64)
-def _literal_range(type: Any) -> range:
+def _literal_range(type: Type) -> range:
     signedness, half = getattr(type, "signedness", "s"), 1 << type.bits >> 1
     return range(0 if signedness == "u" else -half, half if signedness == "s" else 1 << type.bits)
 
@@ -82,7 +82,7 @@ def dense_array(parser: AttributeParser) -> DenseArrayAttr:
     return DenseArrayAttr(tuple(codes), element)
 
 
-def dense_elements(parser: AttributeParser, type: Any) -> DenseElementsAttr:
+def dense_elements(parser: AttributeParser, type: Type | None) -> DenseElementsAttr:
     """The data comes before its type, so it is passed over first and read second."""
     parser.expect("<")
     start = parser.position
@@ -116,7 +116,7 @@ def dense_elements(parser: AttributeParser, type: Any) -> DenseElementsAttr:
     return dense_codes(codes, type)
 
 
-def _nested_codes(parser: AttributeParser, type: Any, axis: int, codes: list[int]) -> None:
+def _nested_codes(parser: AttributeParser, type: Type, axis: int, codes: list[int]) -> None:
     start = parser.position
     if axis == type.rank:
         codes.append(number_code(parser, type.element))
@@ -130,7 +130,7 @@ def _nested_codes(parser: AttributeParser, type: Any, axis: int, codes: list[int
         raise parser.error(f"this list has {count} items, but {type} needs {type.shape[axis]}", start)
 
 
-def _decimal_row(parser: AttributeParser, element: Any) -> list[str]:
+def _decimal_row(parser: AttributeParser, element: Type) -> list[str]:
     """The literals of a list, if all are plain decimals, which can then be read together."""
     tokens, start = parser.tokens, parser.position
     try:
@@ -142,7 +142,7 @@ def _decimal_row(parser: AttributeParser, element: Any) -> list[str]:
     return row[2:].replace(" ", "").split(",")
 
 
-def _decimal_codes(parser: AttributeParser, literals: list[str], element: Any) -> Sequence[int]:
+def _decimal_codes(parser: AttributeParser, literals: list[str], element: Type) -> Sequence[int]:
     if isinstance(element, FloatType):
         codes = encode_floats(list(map(float, literals)), element)
     else:
@@ -154,14 +154,14 @@ def _decimal_codes(parser: AttributeParser, literals: list[str], element: Any) -
     return codes
 
 
-def _wrapped(values: Sequence[int], element: Any) -> Sequence[int]:
+def _wrapped(values: Sequence[int], element: Type) -> Sequence[int]:
     """Most often the least and the greatest need no wrapping, and then none does."""
     if all(wrap_integer(value, element) == value for value in (min(values), max(values))):
         return values
     return [wrap_integer(value, element) for value in values]
 
 
-def _hex_codes(parser: AttributeParser, type: Any) -> Sequence[int]:
+def _hex_codes(parser: AttributeParser, type: Type) -> Sequence[int]:
     start, text, element = parser.position, parser.string(), type.element
     try:
         data = bytes.fromhex(text[2:] if text.startswith("0x") else "?")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Generic, TypeVar, overload
 
 from lanewise.ir.diagnostics import listed
 from lanewise.ir.types import (
@@ -11,19 +11,28 @@ from lanewise.ir.types import (
     IntegerType,
     MemRefType,
     Type,
+    TypeT,
     UnrankedMemRefType,
     VectorType,
     i1,
     index,
 )
 
+OtherT = TypeVar("OtherT", bound=Type)
 
-class Constraint:
+
+class Constraint(Generic[TypeT]):
+    """The type parameter tells mypy the class of the types that it accepts."""
+
     __slots__ = ("summary", "accepts")
 
-    def __init__(self, summary: str, accepts: Callable[[Any], bool]) -> None:
+    def __init__(self, summary: str, accepts: Callable[[Type], bool]) -> None:
         self.summary, self.accepts = summary, accepts
 
+    @overload
+    def __or__(self, other: Constraint[OtherT]) -> Constraint[TypeT | OtherT]: ...
+    @overload
+    def __or__(self, other: Type) -> Constraint: ...
     def __or__(self, other: Constraint | Type) -> Constraint:
         return any_of(self, other)
 
@@ -42,7 +51,7 @@ def any_of(*choices: Constraint | Type) -> Constraint:
     return Constraint(listed(choices, "or"), lambda type: any(test(type) for test in tests))
 
 
-def instance_of(kind: type[Type], summary: str) -> Constraint:
+def instance_of(kind: type[OtherT], summary: str) -> Constraint[OtherT]:
     return Constraint(summary, lambda type: isinstance(type, kind))
 
 
@@ -73,12 +82,12 @@ def scalar_or_vector(*elements: Constraint | Type) -> Constraint:
 
 
 AnyType = Constraint("any type", lambda type: True)
-AnyInteger = instance_of(IntegerType, "an integer")
+AnyInteger: Constraint = instance_of(IntegerType, "an integer")
 Signless = Constraint(
     "a signless integer", lambda type: isinstance(type, IntegerType) and not type.signedness
 )
-AnyFloat = instance_of(FloatType, "a float")
-AnyVector = instance_of(VectorType, "a vector")
+AnyFloat: Constraint = instance_of(FloatType, "a float")
+AnyVector: Constraint = instance_of(VectorType, "a vector")
 AnyMemRef = instance_of(MemRefType, "a memref")
 AnyRankMemRef = AnyMemRef | instance_of(UnrankedMemRefType, "an unranked memref")
 BoolLike = scalar_or_vector(i1)

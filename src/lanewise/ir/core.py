@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
-from lanewise.ir.types import Type
+from lanewise.ir.types import Type, TypeT
 
 if TYPE_CHECKING:
     from lanewise.ir.attributes import Attribute
@@ -16,21 +16,23 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
     from lanewise.ir.symbols import Symbols
 
+OpT = TypeVar("OpT", bound="Op")
 
-class Value:
+
+class Value(Generic[TypeT]):
     """The result of an op, or the argument of a block."""
 
     __slots__ = ("type", "owner")
 
-    def __init__(self, type: Type | None, owner: Op | Block | None) -> None:
-        # Which kind of type or owner it is follows from the declaration of the op at hand.
-        self.type: Any = type
-        self.owner: Any = owner
+    def __init__(self, type: TypeT, owner: Op | Block) -> None:
+        self.type = type
+        self.owner = owner
 
     @property
-    def constant(self) -> Any:
-        """The attribute that a constant op gives this value, or None."""
-        return self.owner.attrs.get("value") if self.owner.is_constant else None
+    def constant(self) -> Attribute | None:
+        """The attribute that a constant op gives this value."""
+        owner = self.owner
+        return owner.attrs.get("value") if owner.is_constant and isinstance(owner, Op) else None
 
     def __repr__(self) -> str:
         return f"<{self.type} from {self.owner.name}>"
@@ -41,8 +43,13 @@ class Argument(Value):
 
     __slots__ = ("name",)
 
-    def __init__(self, type: Type | None, owner: Block | None, name: str = "") -> None:
+    def __init__(self, type: Type, owner: Block, name: str = "") -> None:
         self.type, self.owner, self.name = type, owner, name
+
+    @classmethod
+    def pending(cls, name: str = "", type: Type | None = None) -> Argument:
+        """For a reader, which may meet a name before its type and its owner. It fills those in."""
+        return cls(type, None, name)  # type: ignore[arg-type]
 
 
 class Block:
@@ -53,7 +60,17 @@ class Block:
     def __init__(self, types: Iterable[Type] = ()) -> None:
         self.args: list[Value] = [Argument(type, self) for type in types] if types else []
         self.ops: list[Op] = []
-        self.parent: Any = None
+        self.parent: Region | None = None
+
+    @property
+    def region(self) -> Region:
+        """The parent of a block that is known to have one."""
+        assert self.parent
+        return self.parent
+
+    @property
+    def parent_op(self) -> Op | None:
+        return self.parent.parent if self.parent else None
 
     def add_argument(self, type: Type, name: str = "") -> Value:
         self.args.append(Argument(type, self, name))
@@ -77,7 +94,7 @@ class Region:
 
     def __init__(self, blocks: Iterable[Block] = ()) -> None:
         self.blocks: list[Block] = []
-        self.parent: Any = None
+        self.parent: Op | None = None
         for block in blocks:
             self.append(block)
 
@@ -90,19 +107,20 @@ class Region:
     def entry(self) -> Block:
         return self.blocks[0]
 
-    def clone(self, mapping: dict[Any, Any]) -> Region:
-        """A deep copy. `mapping` takes old values and blocks to new ones, and gains those made here."""
+    def clone(self, values: dict[Value, Value] | None = None) -> Region:
+        """A deep copy. `values` takes old values to new ones, and gains those made here."""
         from lanewise.ir.cfg import definition_order
 
-        copy = Region(Block() for _ in self.blocks)
-        for block, twin in zip(self.blocks, copy.blocks):
-            mapping[block] = twin
+        values = {} if values is None else values
+        twins = {block: Block() for block in self.blocks}
+        for block, twin in twins.items():
             for argument in block.args:
-                mapping[argument] = twin.add_argument(argument.type, getattr(argument, "name", ""))
+                values[argument] = twin.add_argument(argument.type, getattr(argument, "name", ""))
         for block in definition_order(self):
             for op in block.ops:
-                mapping[block].append(op.clone(mapping))
-        return copy
+                twins[block].append(copy := op.clone(values))
+                copy.successors = op.successors and [twins[successor] for successor in op.successors]
+        return Region(twins.values())
 
 
 class Op:
@@ -133,7 +151,7 @@ class Op:
     def __init__(
         self,
         operands: list[Value],
-        types: Iterable[Type | None] = (),
+        types: Iterable[Type] = (),
         attrs: dict[str, Attribute] | None = None,
         regions: Sequence[Region] = (),
         successors: Sequence[Block] = (),
@@ -143,20 +161,16 @@ class Op:
         self.results = results = []  # type: list[Value]
         for type in types:
             results.append(Value(type, self))
-        self.attrs: dict[str, Any] = {} if attrs is None else attrs
+        self.attrs = {} if attrs is None else attrs
         self.regions, self.successors, self.location = regions, successors, location
-        self.parent: Any = None
+        self.parent: Block | None = None
         for region in regions:
             region.parent = self
 
     @classmethod
-    def build(cls, *operands: Any, **fields: Any) -> Self:
+    def build(cls, *operands: Value | Sequence[Value] | None, **fields: Any) -> Self:
         """Operands in declared order, any field by name, and `type=` or `types=` unless they follow."""
         return cls.declaration.build(*operands, **fields)
-
-    if TYPE_CHECKING:  # Declared fields, for ops that are looked up by name.
-
-        def __getattr__(self, field: str) -> Any: ...
 
     # What a declaration may override.
 
@@ -189,15 +203,17 @@ class Op:
     # Looking around.
 
     @property
-    def parent_op(self) -> Any:
-        return self.parent and self.parent.parent and self.parent.parent.parent
+    def parent_op(self) -> Op | None:
+        return self.parent.parent_op if self.parent else None
 
-    def enclosing(self, *names: str) -> Any:
-        """The nearest op around this one that has one of these names, or None."""
+    def enclosing(self, kind: type[OpT]) -> OpT | None:
+        """The nearest op of this class around this one."""
         op = self.parent_op
-        while op and op.name not in names:
+        while op:
+            if isinstance(op, kind):
+                return op
             op = op.parent_op
-        return op
+        return None
 
     def walk(self) -> Iterator[Op]:
         """This op and all inside it, outermost first."""
@@ -216,17 +232,17 @@ class Op:
     def error(self, message: str, note: str | None = None, help: str | None = None) -> CompileError:
         return CompileError(f"'{self.name}' op {message}", self.location, note, help)
 
-    def clone(self, mapping: dict[Any, Any] | None = None) -> Self:
-        mapping = {} if mapping is None else mapping
+    def clone(self, values: dict[Value, Value] | None = None) -> Self:
+        values = {} if values is None else values
         copy = type(self)(
-            [mapping.get(operand, operand) for operand in self.operands],
+            [values.get(operand, operand) for operand in self.operands],
             [result.type for result in self.results],
             dict(self.attrs),
-            self.regions and [region.clone(mapping) for region in self.regions],
-            self.successors and [mapping.get(block, block) for block in self.successors],
+            self.regions and [region.clone(values) for region in self.regions],
+            self.successors,
             self.location,
         )
-        mapping.update(zip(self.results, copy.results))
+        values.update(zip(self.results, copy.results))
         return copy
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lanewise.ir.attributes import Attribute, DenseArrayAttr
 from lanewise.ir.constraints import AnyType
@@ -13,11 +13,11 @@ from lanewise.ir.fields import (
     SEGMENTS,
     Attr,
     Bodies,
-    Body,
     Field,
     OperandField,
+    RegionField,
     ResultField,
-    Successor,
+    SuccessorField,
     Successors,
     ValueField,
 )
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _SEGMENT_SIZES = IntArray(i32)
 _UNBOUNDED = 1 << 31
+FieldT = TypeVar("FieldT", bound=Field)
 
 
 class Declaration:
@@ -45,11 +46,11 @@ class Declaration:
                 self.fields[key] = field = object.__new__(type(member))
                 vars(field).update(vars(member))
                 setattr(op_class, key, field)
-        self.operands: list[OperandField] = self._number(OperandField)
-        self.results: list[ResultField] = self._number(ResultField)
-        self.attrs: list[Attr] = self._number(Attr)
-        self.regions: list[Body] = self._number(Body)
-        self.successors: list[Successor] = self._number(Successor)
+        self.operands = self._number(OperandField)
+        self.results = self._number(ResultField)
+        self.attrs = self._number(Attr)
+        self.regions = self._number(RegionField)
+        self.successors = self._number(SuccessorField)
         varying = sum(not field.single for field in self.operands)
         self.segmented = varying > 1
         self.inherent = {field.name for field in self.attrs if field.inherent}.union(
@@ -63,12 +64,12 @@ class Declaration:
         self._part_counts = _part_counts(self.regions), _part_counts(self.successors)
         self._related = [field for field in (*self.operands, *self.results) if field.like or field.infer]
 
-    def _number(self, sort: type[Field]) -> list[Any]:
-        fields: list[Any] = [field for field in self.fields.values() if isinstance(field, sort)]
+    def _number(self, sort: type[FieldT]) -> list[FieldT]:
+        fields = [field for field in self.fields.values() if isinstance(field, sort)]
         anchored = True
         for position, field in enumerate(fields):
             field.position, field.anchored = position, anchored
-            anchored = anchored and getattr(field, "single", True)
+            anchored = anchored and field.single
         return fields
 
     def alike(self, field: ValueField) -> list[ValueField]:
@@ -94,7 +95,7 @@ class Declaration:
 
     def build(
         self,
-        *operands: Any,
+        *operands: Value | Sequence[Value] | None,
         type: Type | None = None,
         types: Iterable[Type] | None = None,
         attrs: Mapping[str, Attribute] | None = None,
@@ -102,7 +103,8 @@ class Declaration:
         **named: Any,
     ) -> Any:
         """`attrs` holds further attributes under their names in text, such as those of another op."""
-        op = self.op_class(list(operands), (type,) if type else types or (), dict(attrs) if attrs else {})
+        given: list[Any] = list(operands)  # only values, once they are gathered
+        op = self.op_class(given, (type,) if type else types or (), dict(attrs) if attrs else {})
         op.location = location
         if len(operands) != self._plain_operands:
             if self.operands:
@@ -144,14 +146,14 @@ class Declaration:
                 op.results += [Value(type, op) for type in found]
 
     @lazy
-    def _result_rules(self) -> list[Callable[[Op], Any]]:
+    def _result_rules(self) -> list[Callable[[Op], Type | Sequence[Type]]]:
         return list(map(self.result_rule, self.results))
 
-    def result_rule(self, field: ResultField) -> Callable[[Op], Any]:
+    def result_rule(self, field: ResultField) -> Callable[[Op], Type | Sequence[Type]]:
         """A function that gives the type, or types, of a result field from the op's other parts."""
         for source in self.alike(field):
-            if source.fixed and field.single:
-                return lambda op: source.fixed
+            if (fixed := source.fixed) and field.single:
+                return lambda op: fixed
             if isinstance(source, OperandField) and source.single and field.single:
                 return lambda op: getattr(op, source.key).type
         if infer := self._root(field).infer:
@@ -256,7 +258,5 @@ def _check_count(op: Op, word: str, count: int, allowed: range) -> None:
         raise op.error(f"needs {bound * (len(allowed) > 1)}{counted(nearest, word)}, but has {count}")
 
 
-def _flatten(parts: Iterable[Any]) -> list[Any]:
-    return [
-        item for part in parts for item in (part if isinstance(part, (list, tuple)) else [part] * bool(part))
-    ]
+def _flatten(parts: Iterable[Block | Sequence[Block] | None]) -> list[Block]:
+    return [block for part in parts if part for block in ([part] if isinstance(part, Block) else part)]

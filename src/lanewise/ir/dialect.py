@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lanewise.ir.attributes import Attribute
 from lanewise.ir.core import Op
@@ -13,8 +13,12 @@ from lanewise.ir.declare import Declaration
 from lanewise.ir.kinds import Enum, Flags
 from lanewise.ir.types import Type
 
-OpT = TypeVar("OpT", bound=type[Op])
-ClassT = TypeVar("ClassT", bound=type)
+if TYPE_CHECKING:
+    from lanewise.ir.attribute_parser import AttributeParser
+
+OpClass = TypeVar("OpClass", bound=type[Op])
+TypeClass = TypeVar("TypeClass", bound=type[Type])
+AttributeClass = TypeVar("AttributeClass", bound=type[Attribute])
 
 NAMES = (
     *("affine", "amdgpu", "arith", "builtin", "cf", "func", "gpu", "index"),
@@ -33,16 +37,16 @@ class Dialect:
         self.keeps_unknown_attributes, self.keeps_unknown_ops = keeps_unknown_attributes, keeps_unknown_ops
         self.op_makers: dict[str, Callable[[str], builtins.type[Op]] | None] = {}
         # Each reads what follows the mnemonic in `!dialect.mnemonic` or `#dialect.mnemonic`.
-        self.type_readers: dict[str, Callable[[Any], Type]] = {}
-        self.attribute_readers: dict[str, Callable[[Any], Attribute]] = {}
+        self.type_readers: dict[str, Callable[[AttributeParser], Type]] = {}
+        self.attribute_readers: dict[str, Callable[[AttributeParser], Attribute]] = {}
         # By full name, checks of the ops that carry one of this dialect's discardable attributes.
         self.attribute_checks: dict[str, Callable[[Op], None]] = {}
         _dialects[name] = self
 
-    def op(self, mnemonic: str, **traits: Any) -> Callable[[OpT], OpT]:
+    def op(self, mnemonic: str, **traits: bool | int | str | tuple[str, ...]) -> Callable[[OpClass], OpClass]:
         """Declare the decorated class as an op. The keywords are the traits listed in `Op`."""
 
-        def declare(op_class: OpT) -> OpT:
+        def declare(op_class: OpClass) -> OpClass:
             op_class.name = f"{self.name}.{mnemonic}"
             for trait, value in traits.items():
                 setattr(op_class, trait, value)
@@ -52,11 +56,10 @@ class Dialect:
 
         return declare
 
-    def define(
-        self, mnemonic: str, base: builtins.type[Op], doc: str, /, **members: Any
-    ) -> builtins.type[Op]:
+    def define(self, mnemonic: str, base: OpClass, doc: str, /, **members: Any) -> OpClass:
         """Declare an op from a table row: `members` are further fields, traits and methods."""
-        return self.op(mnemonic)(type(mnemonic, (base,), {"__doc__": doc, "__slots__": (), **members}))
+        made: Any = type(mnemonic, (base,), {"__doc__": doc, "__slots__": (), **members})
+        return self.op(mnemonic)(made)
 
     def family(self, mnemonics: Iterable[str], make: Callable[[str], builtins.type[Op]]) -> None:
         """Ops that `make` defines, each when it is first needed."""
@@ -69,25 +72,31 @@ class Dialect:
     def all_ops(self) -> list[builtins.type[Op]]:
         return [op_class(f"{self.name}.{mnemonic}") for mnemonic in sorted(self.op_makers)]
 
-    def type(self, mnemonic: str) -> Callable[[ClassT], ClassT]:
-        return _registrar(self.type_readers, mnemonic)
+    def type(self, mnemonic: str) -> Callable[[TypeClass], TypeClass]:
+        def register(cls: TypeClass) -> TypeClass:
+            self.type_readers[mnemonic] = cls.parse
+            return cls
 
-    def attribute(self, mnemonic: str) -> Callable[[ClassT], ClassT]:
-        return _registrar(self.attribute_readers, mnemonic)
+        return register
 
-    def enum(self, mnemonic: str, cases: Any, flags: bool = False, **options: Any) -> Enum:
-        """An attribute that is one of `cases`, or with `flags` a set of them."""
-        kind = (Flags if flags else Enum)(cases, name=f"{self.name}.{mnemonic}", **options)
+    def attribute(self, mnemonic: str) -> Callable[[AttributeClass], AttributeClass]:
+        def register(cls: AttributeClass) -> AttributeClass:
+            self.attribute_readers[mnemonic] = cls.parse
+            return cls
+
+        return register
+
+    def enum(self, mnemonic: str, cases: str | Mapping[str, int], brackets: bool = False) -> Enum:
+        """An attribute that is one of `cases`."""
+        kind = Enum(cases, name=f"{self.name}.{mnemonic}", brackets=brackets)
         self.attribute_readers[mnemonic] = kind.parse
         return kind
 
-
-def _registrar(readers: dict[str, Any], mnemonic: str) -> Callable[[Any], Any]:
-    def register(cls: Any) -> Any:
-        readers[mnemonic] = cls.parse
-        return cls
-
-    return register
+    def flags(self, mnemonic: str, cases: str | Mapping[str, int], separator: str = "|") -> Flags:
+        """An attribute that is a set of `cases`, in brackets."""
+        kind = Flags(cases, name=f"{self.name}.{mnemonic}", brackets=True, separator=separator)
+        self.attribute_readers[mnemonic] = kind.parse
+        return kind
 
 
 def find_dialect(name: str) -> Dialect | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import DYNAMIC
 from lanewise.ir.core import Op, Value
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 
-def mixed(static: Sequence[int], dynamic: Iterable[Value], marker: int = DYNAMIC) -> list[Any]:
+def mixed(static: Sequence[int], dynamic: Iterable[Value], marker: int = DYNAMIC) -> list[int | Value]:
     """A list such as `[4, %n]`, as ints and values, from the attribute and the operands that hold it."""
     values = iter(dynamic)
     return [next(values) if item == marker else item for item in static]

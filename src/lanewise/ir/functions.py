@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import ArrayAttr, Attribute, dictionary, spell_entries
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.fields import Attr, Body
-from lanewise.ir.kinds import DICTIONARY, SYMBOL_NAME, TYPE, ListOf
-from lanewise.ir.types import FunctionType, Type, spell_results, spell_types
+from lanewise.ir.kinds import DICTIONARY, SYMBOL_NAME, ListOf, TypeOf
+from lanewise.ir.types import FunctionType, SignatureType, Type, spell_results, spell_types
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -19,12 +19,12 @@ SIGNATURE_ATTRIBUTES = ("sym_name", "function_type", "arg_attrs", "res_attrs")
 
 
 class FunctionLike(Op):
-    """The type in `function_type` has `inputs` and `results`. A declaration has an empty body."""
+    """A declaration has an empty body."""
 
     isolated = True
 
     sym_name = Attr(SYMBOL_NAME)
-    function_type = Attr(TYPE)
+    function_type = Attr(TypeOf[SignatureType]())
     arg_attrs = Attr(ListOf(DICTIONARY), optional=True)
     res_attrs = Attr(ListOf(DICTIONARY), optional=True)
     body = Body(optional=True)
@@ -99,7 +99,7 @@ def show_signature(op: FunctionLike, printer: Printer, variadic: bool = False) -
     return f"{text} -> {spell_results(type.results)}" if type.results else text
 
 
-def with_attributes(items: list[str], dictionaries: Sequence[dict[str, Any]] | None) -> list[str]:
+def with_attributes(items: list[str], dictionaries: Sequence[dict[str, Attribute]] | None) -> list[str]:
     if not dictionaries:
         return items
     pairs = zip(items, dictionaries)

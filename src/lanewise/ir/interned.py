@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from _thread import RLock
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
-_alive: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+_alive: WeakValueDictionary[tuple[type[Interned], tuple[Hashable, ...]], Interned] = WeakValueDictionary()
 _lock = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -30,7 +30,7 @@ class lazy(Generic[T]):
 
 
 @lru_cache(maxsize=8192)  # The weak table decides identity; this only keeps the busy entries quick.
-def _intern(cls: Any, given: tuple[Any, ...]) -> Any:
+def _intern(cls: type[Interned], given: tuple[Hashable, ...]) -> Interned:
     made, parameters = object.__new__(cls), given
     if len(given) < len(cls.fields):
         parameters += tuple([getattr(cls, name) for name in cls.fields[len(given) :]])
@@ -49,8 +49,8 @@ class Interned:
         declared = cls.__annotations__.items()
         cls.fields = tuple(name for name, hint in declared if "ClassVar" not in str(hint)) or cls.fields
 
-    def __new__(cls, *parameters: Any) -> Self:
-        return _intern(cls, parameters)  # type: ignore[arg-type]
+    def __new__(cls, *parameters: Hashable) -> Self:
+        return _intern(cls, parameters)  # type: ignore[arg-type, return-value]
 
     def spell(self) -> str:
         """MLIR's notation for this value."""
@@ -63,5 +63,5 @@ class Interned:
     def __repr__(self) -> str:
         return self.text
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[Hashable, ...]]:
         return type(self), self.parameters

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from lanewise.ir.attributes import Attribute, OpaqueAttr
 from lanewise.ir.core import Argument, Block, Op, Region, Value
@@ -73,7 +72,6 @@ class Parser(LocationParser):
 
     def _alias(self) -> None:
         start, name = self.position, self.tokens[self.position]
-        known = self.known_types if name[0] == "!" else self.known_attributes
         if "." in name or "<" in name:
             raise self.error("not a valid alias")
         if name in self._alias_depths:
@@ -82,7 +80,11 @@ class Parser(LocationParser):
         self._alias_depths[name] = self.deepest = 0
         if self.tokens[self.position] == "loc":
             return self.location_alias(name)
-        known[name] = found = self.type() if name[0] == "!" else self.attribute()
+        found: Type | Attribute
+        if name[0] == "!":
+            self.known_types[name] = found = self.type()
+        else:
+            self.known_attributes[name] = found = self.attribute()
         # A few lines of aliases can stand for something far deeper and longer than any text could spell.
         if not isinstance(found, OpaqueAttr):
             inner = _ALIAS_USE.findall(" ".join(self.tokens[start + 2 : self.position]))
@@ -216,9 +218,7 @@ class Parser(LocationParser):
         name = self.peek().removesuffix("#0")
         if len(name) < 2 or name[0] != "%":
             raise self.expected("a value such as %x")
-        return (
-            self.values.get(name) or self._awaited.setdefault(name, (Argument(None, None), self.position))[0]
-        )
+        return self.values.get(name) or self._awaited.setdefault(name, (Argument.pending(), self.position))[0]
 
     def operand_list(self) -> list[Value]:
         """Any number of values with commas between them. A comma that something else follows is left."""
@@ -262,7 +262,7 @@ class Parser(LocationParser):
     def argument(self, type: Type | None = None) -> Argument:
         """`%name: type` for a block to come, or just `%name` when the type is given."""
         name = self._value_name()
-        argument = Argument(type or self.colon_type(), None, name[1:])
+        argument = Argument.pending(name[1:], type or self.colon_type())
         self.trailing_location()
         return argument
 
@@ -270,7 +270,7 @@ class Parser(LocationParser):
         """`(%a = %x, ...)`. The caller gives each argument its type."""
 
         def assignment() -> tuple[Argument, Value]:
-            argument = Argument(None, None, self._value_name()[1:])
+            argument = Argument.pending(self._value_name()[1:])
             self.expect("=")
             return argument, self.operand()
 
@@ -346,7 +346,7 @@ class Parser(LocationParser):
         self.expect(":")
         return block
 
-    def _define_arguments(self, block: Block, arguments: Sequence[Any], at: int) -> None:
+    def _define_arguments(self, block: Block, arguments: Sequence[Argument], at: int) -> None:
         for argument in arguments:
             argument.owner = block
             block.args.append(self._define(f"%{argument.name}", argument, at))

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
 from lanewise.ir.attributes import quote, spell_entries
 from lanewise.ir.core import Block, Op, Region, Value
@@ -39,8 +38,8 @@ def print_op(op: Op, generic: bool = False, locations: bool = False, aliases: bo
     return _with_aliases(text) if aliases and any(hint in text for hint in _ALIAS_HINTS) else text
 
 
-class _WithOuterValues(dict[Any, str]):
-    def __missing__(self, key: Any) -> str:
+class _WithOuterValues(dict[Value | Block, str]):
+    def __missing__(self, key: Value | Block) -> str:
         return "^outer" if isinstance(key, Block) else "%outer"
 
 
@@ -77,12 +76,12 @@ class Printer:
 
     def __init__(self, generic: bool, locations: bool) -> None:
         self.generic, self.locations = generic, locations
-        self.names: dict[Any, str] = {}  # of values and blocks
+        self.names: dict[Value | Block, str] = {}  # of values and blocks
         self.indent = ""
         self._default_prefix = "builtin."
         self._heads: dict[type[Op], str | None] = {}
 
-    def name_values(self, blocks: list[Block], start: tuple[int, int, int], taken: set[Any]) -> None:
+    def name_values(self, blocks: list[Block], start: tuple[int, int, int], taken: set[str]) -> None:
         """Number a region's own values, then each nested region's from where those end."""
         number, argument, clashes = start
         names, claimed, nested = self.names, [], list[Region]()
@@ -100,7 +99,7 @@ class Printer:
                 if not results:
                     continue
                 if self.generic or not (hints := op.result_names()):
-                    groups: Any = ((None, results),)
+                    groups: Iterable[tuple[str | None, list[Value]]] = ((None, results),)
                 else:
                     groups = ((hints[0], results),) if len(results) == 1 else _by_hint(hints, results)
                 for hint, group in groups:
@@ -164,13 +163,14 @@ class Printer:
 
     def region(self, region: Region, entry_label: bool = True, implicit_end: bool = False) -> str:
         """Without `entry_label` the op has shown the entry's arguments. `implicit_end` hides a bare terminator."""
-        outer = self.indent, self._default_prefix
-        self.indent, self._default_prefix = self.indent + "  ", f"{region.parent.default_dialect}."
+        outer, owner = (self.indent, self._default_prefix), region.parent
+        assert owner
+        self.indent, self._default_prefix = self.indent + "  ", f"{owner.default_dialect}."
         parts = ["{\n"]
         for position, block in enumerate(region.blocks):
             ops = block.ops
             if position or (
-                entry_label and (block.args or (not ops and (self.generic or not region.parent.registered)))
+                entry_label and (block.args or (not ops and (self.generic or not owner.registered)))
             ):
                 arguments = f"({self.arguments(block.args)})" if block.args else ""
                 parts.append(f"{outer[0]}{self.names[block]}{arguments}:\n")

@@ -3,47 +3,75 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.cfg import definition_order
 from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.diagnostics import Error, unexpected
+from lanewise.ir.dialect import op_class
 from lanewise.ir.symbols import Symbols, enclosing_table
 from lanewise.ir.types import Type
 
 # A rule gives the values that replace the op's results, or an op whose results do, or () for an op without
 # any. It gives the op itself to keep it after what it built, and None to decline: what it built is dropped.
-Rule = Callable[[Any, Any], "Value | Op | Sequence[Value] | None"]
+Outcome = Value | Op | Sequence[Value] | None
+Rule = Callable[[Any, Any], Outcome]  # Each states the class of its op and of its builder.
 RuleT = TypeVar("RuleT", bound=Rule)
+Context = TypeVar("Context")
 CAST = "builtin.unrealized_conversion_cast"
 
 
+def class_taken(rule: Rule) -> type[Op]:
+    """The class, or union of classes, with which the rule's first parameter is annotated."""
+    hint = next(iter(rule.__annotations__.values()))
+    # `typing.get_type_hints` would work out every annotation, which shows in the start-up time.
+    return (rule.__globals__.get(hint) or eval(hint, rule.__globals__)) if isinstance(hint, str) else hint
+
+
 class RuleSet:
-    """Rules by op name, tried in the order that they were added. Sets add up with `|`."""
+    """Rules for an op are tried in the order that they were added. Sets add up with `|`."""
 
-    def __init__(self) -> None:
-        self.by_name: dict[str, tuple[Rule, ...]] = {}
+    def __init__(self, entries: Iterable[tuple[type[Op] | frozenset[str], Rule]] = ()) -> None:
+        self.entries = list(entries)
+        self.found: dict[type[Op], tuple[Rule, ...]] = {}
 
-    def add(self, name: str, rule: Rule) -> None:
-        self.by_name[name] = (*self.by_name.get(name, ()), rule)
+    def rule(self, rule: RuleT) -> RuleT:
+        """Add a rule for all ops of the class that it takes."""
+        self.entries.append((class_taken(rule), rule))
+        self.found.clear()
+        return rule
 
-    def rule(self, *names: str) -> Callable[[RuleT], RuleT]:
+    def named(self, *names: str) -> Callable[[RuleT], RuleT]:
+        """Add a rule for some of the ops that a table makes of one class."""
+
         def register(rule: RuleT) -> RuleT:
-            for name in names:
-                self.add(name, rule)
+            self.entries.append((frozenset(names), rule))
+            self.found.clear()
             return rule
 
         return register
 
+    def without(self, names: set[str]) -> RuleSet:
+        """The same, but for the rules that name these ops."""
+        return RuleSet(
+            (ops - names if isinstance(ops, frozenset) else ops, rule) for ops, rule in self.entries
+        )
+
+    def for_class(self, cls: type[Op]) -> tuple[Rule, ...]:
+        if cls.registered and cls not in self.found:
+            self.found[cls] = tuple(
+                rule
+                for ops, rule in self.entries
+                if (cls.name in ops if isinstance(ops, frozenset) else issubclass(cls, ops))
+            )
+        return self.found.get(cls, ())
+
     def __or__(self, other: RuleSet) -> RuleSet:
-        both = RuleSet()
-        names = self.by_name | other.by_name
-        both.by_name = {name: self.by_name.get(name, ()) + other.by_name.get(name, ()) for name in names}
-        return both
+        return RuleSet(self.entries + other.entries)
 
 
-class Rewriter(Builder):
+class Rewriter(Builder, Generic[Context]):
     """The builder that rules get. `context` is whatever the pass wants its rules to know.
 
     An op's operands keep their old types while a rule looks at it; `lowered` gives each in its new type.
@@ -51,15 +79,15 @@ class Rewriter(Builder):
     """
 
     def __init__(
-        self, rules: RuleSet, context: Any = None, convert: Callable[[Any], Any] = lambda type: type
+        self, rules: RuleSet, context: Context, convert: Callable[[Type], Type] = lambda type: type
     ) -> None:
         super().__init__()
-        self.rules, self.context, self.convert = rules.by_name, context, convert
+        self.rules, self.context, self.convert = rules, context, convert
         self.changed = False
         self.symbols = Symbols()
         self._replaced: dict[Value, Value] = {}  # by a value of the same type
         self._retyped: dict[Value, Value] = {}  # by a value of another type
-        self._casts: dict[tuple[Value, Type], Value] = {}
+        self._casts: dict[tuple[Value, Type], Op] = {}
         self._final: set[Op] = set()
         self._output = self.block  # where the ops that stay go
         self._output_blocks: list[Block] = []
@@ -79,8 +107,9 @@ class Rewriter(Builder):
         type = self.convert(value.type)
         if type is value.type:
             return value
-        if value.owner.name == CAST and [each.type for each in value.owner.operands] == [type]:
-            return value.owner.operands[0]
+        cast = value.owner
+        if cast.name == CAST and isinstance(cast, Op) and [each.type for each in cast.operands] == [type]:
+            return cast.operands[0]
         return self._cast(value, type)
 
     def all_lowered(self, values: Iterable[Value]) -> list[Value]:
@@ -91,11 +120,11 @@ class Rewriter(Builder):
         if old.type is not new.type:
             self._retyped[old] = new
             if self._casts and (cast := self._casts.pop((old, new.type), None)):
-                self._replaced[cast] = new  # A rule asked for this value before it was rewritten.
+                self._replaced[cast.results[0]] = new  # A rule asked for this value before it was rewritten.
         elif old is not new:
             self._replaced[old] = new
             if self._casts and (cast := self._casts.pop((old, self.convert(old.type)), None)):
-                self._replaced[cast] = self.lowered(new)
+                self._replaced[cast.results[0]] = self.lowered(new)
 
     def convert_arguments(self, block: Block) -> None:
         """Give a block's arguments their converted types."""
@@ -110,17 +139,25 @@ class Rewriter(Builder):
         return op
 
     @property
+    def owner(self) -> Op:
+        """The op in whose region the op being rewritten stands."""
+        owner = self._output.parent_op
+        assert owner
+        return owner
+
+    @property
     def table(self) -> Op:
         """The symbol table around the op being rewritten."""
-        owner = self._output.parent.parent
-        return owner if owner.symbol_table else enclosing_table(owner)
+        table = self.owner if self.owner.symbol_table else enclosing_table(self.owner)
+        assert table
+        return table
 
     def declare(self, name: str, make: Callable[[], Op], at_start: bool = False) -> Op:
         """The symbol `name`. If it is new, `make` builds it, and it goes before the current function."""
         known, body = self.symbols.of(self.table), self.table.regions[0].entry
         if name not in known:
             known[name] = op = make()
-            op.location, user = self.location, self._output.parent.parent
+            op.location, user = self.location, self._output.parent_op
             while user and user.parent is not body:
                 user = user.parent_op
             position = next((n for n in reversed(range(len(body.ops))) if body.ops[n] is user), len(body.ops))
@@ -149,12 +186,15 @@ class Rewriter(Builder):
         self.leave(owner)
 
     def _rewrite_ops(self, ops: list[Op]) -> None:
-        rules, replaced, retyped = self.rules, self._replaced.keys(), self._retyped.keys()
+        found, replaced, retyped = self.rules.found, self._replaced.keys(), self._retyped.keys()
         for op in ops:
             if not replaced.isdisjoint(op.operands):
                 op.operands = [self._current(value) for value in op.operands]
             op.parent = self._output
-            if op.name in rules and op not in self._final and self._apply(rules[op.name], op):
+            rules = found.get(type(op))
+            if rules is None:
+                rules = self.rules.for_class(type(op))
+            if rules and op not in self._final and self._apply(rules, op):
                 continue
             if not retyped.isdisjoint(op.operands):
                 op.operands = [self._in_old_type(value) for value in op.operands]
@@ -176,7 +216,7 @@ class Rewriter(Builder):
 
     def _apply(self, rules: tuple[Rule, ...], op: Op) -> bool:
         """True if the op is gone."""
-        scratch = self.block
+        scratch, region = self.block, self.block.region
         self.location = op.location
         for rule in rules:
             try:
@@ -186,16 +226,16 @@ class Rewriter(Builder):
                 raise
             except Exception as failure:
                 raise unexpected(failure, op.location, f"rewriting '{op.name}'") from failure
-            built, scratch.ops, blocks = scratch.ops, [], scratch.parent.blocks[1:]
+            built, scratch.ops, blocks = scratch.ops, [], region.blocks[1:]
             if blocks:
-                self.block, scratch.parent.blocks = scratch, [scratch]
+                self.block, region.blocks = scratch, [scratch]
             if outcome is not None:
                 break
         else:
             return False
         self.changed = True
         if blocks:
-            _check_room_for_blocks(op)
+            _check_room_for_blocks(op, self.owner)
         values = (
             [outcome]
             if isinstance(outcome, Value)
@@ -218,33 +258,31 @@ class Rewriter(Builder):
     # Casts go right after the value that they read, as in MLIR, once the walk has settled where that is.
 
     def _cast(self, value: Value, type: Type) -> Value:
-        from lanewise.ir.dialect import op_class
-
         if (value, type) not in self._casts:
-            cast = op_class(CAST)([value], [type], location=self.location)
-            self._casts[value, type] = cast.results[0]
-        return self._casts[value, type]
+            self._casts[value, type] = op_class(CAST)([value], [type], location=self.location)
+        return self._casts[value, type].results[0]
 
     def _place_casts(self) -> None:
         following: dict[Op | Block, list[Op]] = {}
-        for (value, _), result in reversed(self._casts.items()):
+        for (value, _), cast in reversed(self._casts.items()):
             while value in self._retyped or value in self._replaced:
                 value = self._retyped.get(value) or self._replaced[value]
-            result.owner.operands = [value]
-            following.setdefault(value.owner, []).append(result.owner)
+            cast.operands = [value]
+            following.setdefault(value.owner, []).append(cast)
 
         def place(block: Block, ops: Iterable[Op]) -> None:
             for op in ops:
                 block.append(op)
                 place(block, following.get(op, ()))
 
-        for block in {owner if isinstance(owner, Block) else owner.parent for owner in following} - {None}:
+        for block in filter(
+            None, {owner if isinstance(owner, Block) else owner.parent for owner in following}
+        ):
             ops, block.ops = block.ops, []
             place(block, following.get(block, []) + ops)
 
 
-def _check_room_for_blocks(op: Op) -> None:
-    owner = op.parent_op
+def _check_room_for_blocks(op: Op, owner: Op) -> None:
     if owner.registered and any(field.single_block for field in owner.declaration.regions):
         raise op.error(
             f"is lowered to branches, which cannot stand in '{owner.name}'",
@@ -252,7 +290,7 @@ def _check_room_for_blocks(op: Op) -> None:
         )
 
 
-def rewrite(root: Op, rules: RuleSet, context: Any = None) -> bool:
+def rewrite(root: Op, rules: RuleSet, context: object = None) -> bool:
     return Rewriter(rules, context).run(root)
 
 

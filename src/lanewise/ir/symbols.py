@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.ir.attributes import StringAttr, SymbolRefAttr
 from lanewise.ir.core import Op
 
@@ -13,7 +11,7 @@ def symbol_name(op: Op) -> str | None:
     return name.value if isinstance(name, StringAttr) else None
 
 
-def enclosing_table(op: Op) -> Any:
+def enclosing_table(op: Op) -> Op | None:
     table = op.parent_op
     while table and not table.symbol_table:
         table = table.parent_op
@@ -32,9 +30,9 @@ class Symbols:
             self._tables[table] = {name: op for op in members if (name := symbol_name(op)) is not None}
         return self._tables[table]
 
-    def lookup(self, user: Op, symbol: str | SymbolRefAttr) -> Any:
+    def lookup(self, user: Op, symbol: str | SymbolRefAttr) -> Op | None:
         """The op that `user` means by this symbol, or None."""
         found = enclosing_table(user)
-        for name in (symbol,) if isinstance(symbol, str) else (symbol.value, *symbol.nested):
+        for name in (symbol.value, *symbol.nested) if isinstance(symbol, SymbolRefAttr) else (symbol,):
             found = self.of(found).get(name) if found and found.symbol_table else None
         return found

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lanewise.ir.attributes import UNIT, DenseArrayAttr
 from lanewise.ir.core import Op, Region, Value
 from lanewise.ir.declare import Declaration
-from lanewise.ir.fields import SEGMENTS, Attr, Body, OperandField, Successor
+from lanewise.ir.fields import SEGMENTS, Attr, OperandField, RegionField, SuccessorField
 from lanewise.ir.kinds import UNIT as UNIT_KIND
 from lanewise.ir.syntax import Element, syntax_tree
 from lanewise.ir.types import Type, i32
@@ -140,9 +140,9 @@ def _field(element: Element) -> Step:
             if field.kind is UNIT_KIND
             else attribute
         )
-    if isinstance(field, Body):
+    if isinstance(field, RegionField):
         return lambda parser, found: found.update({key: [parser.region((), field.ends_with)]})
-    if isinstance(field, Successor):
+    if isinstance(field, SuccessorField):
         return lambda parser, found: found.update({key: [parser.successor()]})
     if element.kind == "field" and field.optional:
         return lambda parser, found: one_operand(parser, found) if parser.peek()[:1] == "%" else None
@@ -210,7 +210,7 @@ def _starts(element: Element) -> Callable[[str], bool]:
         return subject.__eq__
     if isinstance(subject, Attr):
         return subject.kind.starts
-    if isinstance(subject, Body):
+    if isinstance(subject, RegionField):
         return "{".__eq__
     if isinstance(subject, OperandField) or element.kind == "all":
         return lambda token: token[:1] == "%"

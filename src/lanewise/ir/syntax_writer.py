@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.core import Op, Value
 from lanewise.ir.declare import Declaration
-from lanewise.ir.fields import Attr, Body, OperandField, Successor, ValueField
+from lanewise.ir.fields import Attr, OperandField, RegionField, SuccessorField, ValueField
 from lanewise.ir.kinds import UNIT
 from lanewise.ir.syntax import Element, syntax_tree
 from lanewise.ir.types import spell_results
@@ -93,7 +93,7 @@ def _presence(element: Element) -> Callable[[Op], object]:
     field = element.subject
     if isinstance(field, Attr):
         return lambda op: field.name in op.attrs
-    if isinstance(field, Body):
+    if isinstance(field, RegionField):
         return lambda op: op.regions[field.position].blocks
     return _values(element)
 
@@ -117,11 +117,11 @@ def _writer(element: Element) -> Writer:
     if isinstance(field, Attr):
         show = attrgetter("text") if kind == "qualified" else field.kind.show
         return lambda op, printer: show(op.attrs.get(field.name, field.default))
-    if isinstance(field, Body):
+    if isinstance(field, RegionField):
         return lambda op, printer: printer.region(
             op.regions[field.position], implicit_end=bool(field.ends_with)
         )
-    if isinstance(field, Successor):
+    if isinstance(field, SuccessorField):
         return lambda op, printer: printer.names[op.successors[field.position]]
     if kind == "field" and field.single and field.anchored:
         position = field.position

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from lanewise.ir.interned import Interned, lazy
 
 if TYPE_CHECKING:
+    import typing_extensions
+
+    from lanewise.hardware.floats import FloatFormat
+    from lanewise.ir.affine import AffineMap
     from lanewise.ir.attribute_parser import AttributeParser
+    from lanewise.ir.attributes import Attribute, StridedLayout
+
+    TypeT = typing_extensions.TypeVar("TypeT", bound="Type", default="Type", covariant=True)
+else:  # Python 3.11 has no defaults, and only mypy needs this one.
+    TypeT = TypeVar("TypeT")
 
 
 class Type(Interned):
     """A scalar answers `shape`, `element` and `count` as a vector of no dimensions would."""
 
     if TYPE_CHECKING:
-        shape: Any
-        element: Any
-        bits: Any
+        shape: tuple[int, ...]
+        element: Type
+        bits: int
     else:
         shape = ()
-        bits = None  # the width, for integers, floats and vectors of them
+        bits = 0  # the width of an integer, a float or a vector of them
 
         @lazy
         def element(self):
@@ -62,7 +71,7 @@ class IndexType(Type):
 class FloatType(Type):
     """The builtin dialect makes one of these from each row of the table of float formats."""
 
-    format: Any
+    format: FloatFormat
 
     @lazy
     def bits(self) -> int:
@@ -91,10 +100,15 @@ class TupleType(Type):
         return f"tuple<{spell_types(self.members)}>"
 
 
-class FunctionType(Type):
+class SignatureType(Type):
+    """What the function types of all dialects have."""
+
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
+    variadic = False
 
+
+class FunctionType(SignatureType):
     def spell(self) -> str:
         return f"({spell_types(self.inputs)}) -> {spell_results(self.results)}"
 
@@ -113,11 +127,11 @@ class ShapedType(Type):
 
 class VectorType(ShapedType):
     shape: tuple[int, ...]
-    element: Any
+    element: Type
 
     @lazy
-    def bits(self) -> int | None:
-        return self.element.bits and self.count * self.element.bits
+    def bits(self) -> int:
+        return self.count * self.element.bits
 
     def spell(self) -> str:
         return f"vector<{self._spell_shape()}>"
@@ -126,20 +140,26 @@ class VectorType(ShapedType):
 class TensorType(ShapedType):
     """Only as the type of a constant's data."""
 
-    shape: tuple[Any, ...]
-    element: Any
+    shape: tuple[int, ...]
+    element: Type
 
     def spell(self) -> str:
         return f"tensor<{self._spell_shape()}>"
 
 
 class MemRefType(ShapedType):
-    """`layout` is a StridedLayout or an AffineMap; it and `space` are None for the default."""
+    """`layout` and `space` are None for the default."""
 
-    shape: tuple[Any, ...]
-    element: Any
-    layout: Any = None
-    space: Any = None
+    shape: tuple[Any, ...]  # int | None, which the shape of any other type is not
+    element: Type
+    layout: StridedLayout | AffineMap | None = None
+    space: Attribute | None = None
+
+    @property
+    def strided(self) -> tuple[tuple[int | None, ...], int | None]:
+        """`strides_and_offset`, for a memref that is known to have them."""
+        assert self.strides_and_offset, self
+        return self.strides_and_offset
 
     @property
     def has_contiguous_rows(self) -> bool:
@@ -157,8 +177,8 @@ class MemRefType(ShapedType):
 
 
 class UnrankedMemRefType(Type):
-    element: Any
-    space: Any = None
+    element: Type
+    space: Attribute | None = None
 
     def spell(self) -> str:
         space = f", {self.space.text.removesuffix(' : i64')}" if self.space else ""
@@ -182,6 +202,22 @@ def vector(shape: int | Iterable[int], element: Type) -> VectorType:
     return VectorType((shape,) if isinstance(shape, int) else tuple(shape), element)
 
 
+def ranked(type: Type) -> MemRefType:
+    """A type that is known to be a ranked memref, as that."""
+    assert isinstance(type, MemRefType), type
+    return type
+
+
+def float_format(type: Type) -> FloatFormat:
+    """That of a float, or of the elements of a vector of floats."""
+    assert isinstance(type.element, FloatType), type
+    return type.element.format
+
+
+@overload
+def row_major_strides(shape: Iterable[int]) -> tuple[int, ...]: ...
+@overload
+def row_major_strides(shape: Iterable[int | None]) -> tuple[int | None, ...]: ...
 def row_major_strides(shape: Iterable[int | None]) -> tuple[int | None, ...]:
     strides: list[int | None] = []
     step: int | None = 1

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from operator import attrgetter
-from typing import Any
 
 from lanewise.ir.cfg import dominator_tree
 from lanewise.ir.core import Block, Op, Region, Value
@@ -36,7 +36,7 @@ def verify(root: Op) -> None:
 class _Verifier:
     def __init__(self, root: Op) -> None:
         self.current = root
-        self.sound_signatures: set[tuple[Any, ...]] = set()
+        self.sound_signatures: set[tuple[Hashable, ...]] = set()
         self.symbol_users: list[Op] = []
 
     def check_ops(self, ops: list[Op], visible: set[Value]) -> None:
@@ -96,7 +96,7 @@ class _Verifier:
 
     def _check_block(self, block: Block, visible: set[Value]) -> None:
         visible.update(block.args)
-        if block.parent.parent.symbol_table:
+        if (owner := block.parent_op) and owner.symbol_table:
             self._check_each(block.ops, visible)
         else:
             self.check_ops(block.ops, visible)

@@ -12,7 +12,7 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed, suggestion
 from lanewise.ir.dialect import find_dialect, op_class
 from lanewise.ir.fields import Attr, OperandField
-from lanewise.ir.kinds import Enum
+from lanewise.ir.kinds import Keywords
 from lanewise.ir.lexer import Source
 from lanewise.ir.types import MemRefType, Type, index
 from lanewise.language.arrays import Array
@@ -83,7 +83,7 @@ def _build(cls: type[Op], operands: tuple[Any, ...], given: dict[str, Any]) -> A
 
 def _attribute(field: Attr, value: Any) -> Any:
     kind = field.kind
-    if isinstance(kind, Enum) and isinstance(value, str) and value not in kind.cases:
+    if isinstance(kind, Keywords) and isinstance(value, str) and value not in kind.cases:
         raise refuse(f"{value!r} is no choice for {field.key}", help=f"use {listed(kind.cases, 'or')}")
     if isinstance(value, (DType, ValueType)):
         return value.ir

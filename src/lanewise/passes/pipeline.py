@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.ir.attributes import StringAttr, integer
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, Error, unexpected
@@ -42,9 +43,7 @@ def _check_record(module: Op, target: Target) -> None:
 def _check_function_targets(module: Op, target: Target) -> None:
     """LLVM compiles a function for the chip that it names, whatever the module is compiled for."""
     for function in members(module.regions[0].entry.ops[0]):
-        named = function.name == "llvm.func" and (
-            function.target_cpu or passed_through(function, "target-cpu")
-        )
+        named = isinstance(function, Func) and (function.target_cpu or passed_through(function, "target-cpu"))
         if named and named != target.chip.name:
             raise function.error(
                 f"was made for {named}, not {target.chip}",

@@ -10,7 +10,7 @@ from lanewise.dialects.builtin import bf16, f16, f32, f64
 from lanewise.ir.attributes import StridedLayout
 from lanewise.ir.constraints import AnyMemRef, any_of, vector_of
 from lanewise.ir.core import Op
-from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
+from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result, SingleValue
 from lanewise.ir.kinds import BOOL, UNIT
 from lanewise.ir.types import IntegerType, MemRefType, i32, i64, row_major_strides
 
@@ -68,6 +68,10 @@ class FatRawBufferCast(Op):
 class RawBufferOp(Op):
     """Subclasses declare the operands, since the data comes first among them."""
 
+    memref: Operand[MemRefType]
+    indices: Operands
+    sgpr_offset: OptionalOperand
+    value: SingleValue
     bounds_check = Attr(BOOL, default=True, name="boundsCheck")
     index_offset = Attr(i32, optional=True, name="indexOffset")
 
@@ -114,7 +118,7 @@ class RawBufferAtomicCmpswap(RawBufferOp):
     syntax = f"attr-dict $src `,` $cmp `->` {_PLACE} `:` type($value) `->` {_PLACE_TYPES}"
 
 
-class _Write(RawBufferOp):
+class RawBufferWrite(RawBufferOp):
     value = Operand()
     memref = Operand(AnyMemRef)
     indices = Operands(i32)
@@ -122,7 +126,7 @@ class _Write(RawBufferOp):
     syntax = f"attr-dict $value `->` {_PLACE} `:` type($value) `->` {_PLACE_TYPES}"
 
 
-class _IntegerAtomic(_Write):
+class _IntegerAtomic(RawBufferWrite):
     def verify(self) -> None:
         check_access(self, self.memref, self.indices, "global")
 
@@ -132,16 +136,16 @@ _AS_IN_LOAD = (
 )
 _EMULATED = " On a chip without the instruction, `compile` and `simulate` use a compare-and-swap loop."
 
-amdgpu.define("raw_buffer_store", _Write, f"Stores up to 128 bits at `memref[indices]`.{_AS_IN_LOAD}")
+amdgpu.define("raw_buffer_store", RawBufferWrite, f"Stores up to 128 bits at `memref[indices]`.{_AS_IN_LOAD}")
 amdgpu.define(
     "raw_buffer_atomic_fadd",
-    _Write,
+    RawBufferWrite,
     f"Atomically adds `value` to the memory.{_AS_IN_LOAD}{_EMULATED}",
     value=Operand(any_of(f32, vector_of(f16, bf16, lengths=[2]))),
 )
 amdgpu.define(
     "raw_buffer_atomic_fmax",
-    _Write,
+    RawBufferWrite,
     f"Atomically keeps the greater of `value` and the memory. A number beats NaN.{_AS_IN_LOAD}{_EMULATED}",
     value=Operand(any_of(f32, f64)),
 )
@@ -153,5 +157,3 @@ amdgpu.table(
     },
     value=Operand(i32),
 )
-
-RAW_BUFFER_OPS = [f"amdgpu.{mnemonic}" for mnemonic in amdgpu.op_makers if mnemonic.startswith("raw_buffer")]

@@ -35,10 +35,10 @@ def memory_space(memref: MemRefType) -> str | None:
         return "global"
     if isinstance(memref.space, IntegerAttr):
         return _NUMBERED_SPACES.get(memref.space.value)
-    return memref.space.value if isinstance(memref.space, EnumAttr) else None
+    return str(memref.space.value) if isinstance(memref.space, EnumAttr) else None
 
 
-def check_access(op: Op, memref: Value, indices: Sequence[Value], *spaces: str) -> None:
+def check_access(op: Op, memref: Value[MemRefType], indices: Sequence[Value], *spaces: str) -> None:
     """That a memref lies in one of these spaces, and has an index for each dimension."""
     if memory_space(memref.type) not in spaces:
         raise op.error(f"needs a memref in {' or '.join(spaces)} memory, but has {memref.type}")

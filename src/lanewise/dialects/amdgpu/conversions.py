@@ -17,7 +17,10 @@ _PACKED_REGISTER = vector_of(*OCP_FP8, lengths=[4]) | vector(8, FP4)
 _TYPES_WITH_EXISTING = "type($result) (`into` type($existing)^)?"
 
 
-class _Packing(Op):
+class Packing(Op):
+    existing: OptionalOperand
+    result: Result
+
     def verify(self) -> None:
         if self.existing and self.existing.type is not self.result.type:
             raise self.error(f"gives {self.result.type}, so it cannot keep parts of a {self.existing.type}")
@@ -39,7 +42,7 @@ class ExtPackedFp8(Op):
 
 
 @amdgpu.op("packed_trunc_2xfp8", pure=True)
-class PackedTrunc2xFp8(_Packing):
+class PackedTrunc2xFp8(Packing):
     """Rounds two f32 values to 8-bit floats, to nearest even.
 
     `source_a` becomes element `2 * word_index` and `source_b` the next. The other two elements are those of
@@ -59,7 +62,7 @@ class PackedTrunc2xFp8(_Packing):
 
 
 @amdgpu.op("packed_stoch_round_fp8", pure=True)
-class PackedStochRoundFp8(_Packing):
+class PackedStochRoundFp8(Packing):
     """Rounds an f32 to an 8-bit float stochastically, into element `store_index` of `existing`.
 
     The top bits of `random` are added to the mantissa bits that will be dropped, and the sum is truncated.
@@ -94,7 +97,7 @@ class ScaledExtPacked(Op):
 
 
 @amdgpu.op("packed_scaled_trunc", pure=True)
-class PackedScaledTrunc(_Packing):
+class PackedScaledTrunc(Packing):
     """Divides two values by a power of two, and rounds them into elements `2 * index` and `2 * index + 1`.
 
     That power is the exponent of `scale`, whose sign and mantissa are ignored. Rounding is to nearest even;

@@ -8,7 +8,7 @@ from lanewise.ir.attributes import UNIT, ArrayAttr, IntegerAttr
 from lanewise.ir.constraints import AnyFloat, AnyInteger, Signless, any_of, scalar_or_vector, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Result
-from lanewise.ir.kinds import BOOL, Int
+from lanewise.ir.kinds import ANY, BOOL, Int
 from lanewise.ir.types import i32, index
 
 DPP_KIND = amdgpu.enum(
@@ -52,7 +52,7 @@ class Dpp(Op):
     old = Operand(scalar_or_vector(AnyInteger, AnyFloat, index))
     src = Operand(like=old)
     kind = Attr(DPP_KIND)
-    perm_argument = Attr(optional=True, name="permArgument")
+    perm_argument = Attr(ANY, optional=True, name="permArgument")
     row_mask = Attr(i32, default=15)
     bank_mask = Attr(i32, default=15)
     bound_ctrl = Attr(BOOL, default=False)
@@ -63,9 +63,9 @@ class Dpp(Op):
     def control(self) -> int:
         """The instruction's encoding of the kind and its argument."""
         control, argument = DPP_CONTROLS[self.kind], self.perm_argument
-        if self.kind == "quad_perm":
+        if argument and self.kind == "quad_perm":
             return pack_selectors([selector.value for selector in argument.value], 2)
-        return control.base + (argument.value if control.has_argument else 0)
+        return control.base + (argument.value if argument and control.has_argument else 0)
 
     def verify(self) -> None:
         if self.src.type.element.bits > 64:

@@ -11,12 +11,10 @@ from lanewise.ir.fields import Attr, Operand, Operands, Result
 from lanewise.ir.kinds import TYPE
 from lanewise.ir.types import i32, index
 
-SCHEDULE_CLASSES = amdgpu.enum(
+SCHEDULE_CLASSES = amdgpu.flags(
     "sched_barrier_opt",
     "none non_mem_non_sideffect valu salu mfma_wmma all_vmem vmem_read vmem_write all_ds ds_read ds_write "
     "transcendental",
-    flags=True,
-    brackets=True,
 )
 COUNTERS = "load", "store", "ds", "exp", "tensor"
 # Elements a lane, by their width.

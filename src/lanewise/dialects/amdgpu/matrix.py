@@ -58,11 +58,19 @@ def _read_shape(parser: Parser) -> tuple[int | None, ...]:
 DIRECTIVES["MatrixShape"] = _read_shape, lambda printer, m, n, k: f"{m}x{n}x{k}"
 
 
-def _among(*values: int, default: int | None = None, name: str = "") -> Attr:
+def _among(*values: int, default: int | None = None, name: str = "") -> Attr[int]:
     return Attr(Int(i32, values), default, name=name)
 
 
 class MatrixOp(Op):
+    m: Attr[int]
+    n: Attr[int]
+    k: Attr[int]
+    source_a: Operand
+    source_b: Operand
+    dest_c: Operand
+    result: Result
+
     @property
     def shape(self) -> str:
         return f"{self.m}x{self.n}x{self.k}"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.amdgpu.common import amdgpu, check_access, check_same_element
 from lanewise.ir.constraints import AnyMemRef, instance_of, vector_of
-from lanewise.ir.core import Op
+from lanewise.ir.core import Op, Value
 from lanewise.ir.directives import check_mixed, mixed
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.kinds import IntArray
@@ -29,7 +29,7 @@ INDEX_LISTS = {
 class BaseType(Type):
     """Where a tile starts in global memory and in LDS."""
 
-    element_type: Any
+    element_type: Type
     lowers_to = GROUP_TYPES[0]
 
     def spell(self) -> str:
@@ -47,8 +47,8 @@ class BaseType(Type):
 class GatherBaseType(Type):
     """The same for a tile whose rows are picked by indices."""
 
-    element_type: Any
-    index_type: Any
+    element_type: Type
+    index_type: Type
     lowers_to = GROUP_TYPES[0]
 
     def spell(self) -> str:
@@ -86,7 +86,8 @@ def _check_element(op: Op, element: Type) -> None:
         raise op.error(f"moves elements of 1, 2, 4 or 8 bytes, not {element}")
 
 
-class _MakeBase(Op):
+class MakeBase(Op):
+    result: Result[BaseType | GatherBaseType]
     global_ = Operand(AnyMemRef)
     global_indices = Operands(index)
     lds = Operand(AnyMemRef)
@@ -104,14 +105,14 @@ class _MakeBase(Op):
 
 
 @amdgpu.op("make_dma_base", pure=True)
-class MakeDmaBase(_MakeBase):
+class MakeDmaBase(MakeBase):
     """The two places, in global memory and in LDS, at which a tile starts. Needs gfx1250."""
 
     result = Result(_BASE)
 
 
 @amdgpu.op("make_gather_dma_base", pure=True)
-class MakeGatherDmaBase(_MakeBase):
+class MakeGatherDmaBase(MakeBase):
     """Like `amdgpu.make_dma_base`, for `amdgpu.make_gather_dma_descriptor`. Needs gfx1250."""
 
     result = Result(_GATHER_BASE)
@@ -130,7 +131,8 @@ _OPTIONS = (
 )
 
 
-class _Tile(Op):
+class Tile(Op):
+    base: Operand[BaseType | GatherBaseType]
     global_dynamic_sizes, global_static_sizes = Operands(index), Attr(IntArray())
     global_dynamic_strides, global_static_strides = Operands(index), Attr(IntArray())
     shared_dynamic_sizes, shared_static_sizes = Operands(index), Attr(IntArray())
@@ -142,7 +144,7 @@ class _Tile(Op):
     result = Result(DescriptorType())
     max_rank = 5
 
-    def index_list(self, keyword: str) -> list[Any]:
+    def index_list(self, keyword: str) -> list[int | Value]:
         """One of `INDEX_LISTS`, as ints and values."""
         dynamic, static = INDEX_LISTS[keyword]
         return mixed(getattr(self, static), getattr(self, dynamic))
@@ -166,16 +168,16 @@ class _Tile(Op):
 
 # Bases declare their operands from the last to the first, so these two put `base` before the tile's.
 class _OnBase(Op):
-    base = Operand(_BASE)
+    base: Operand[BaseType | GatherBaseType] = Operand(_BASE)
 
 
 class _OnGatherBase(Op):
-    base = Operand(_GATHER_BASE)
+    base: Operand[BaseType | GatherBaseType] = Operand(_GATHER_BASE)
     indices = Operand(vector_of(i32, lengths=range(1, 9)) | vector_of(i16, lengths=range(1, 17)))
 
 
 @amdgpu.op("make_dma_descriptor", pure=True)
-class MakeDmaDescriptor(_Tile, _OnBase):
+class MakeDmaDescriptor(Tile, _OnBase):
     """Describes the transfer of a tile of `sharedSize` from a tensor of up to five dimensions. Needs gfx1250.
 
     `globalSize` is how much of the tensor lies from the base onward, and `globalStride` is in elements.
@@ -193,7 +195,7 @@ class MakeDmaDescriptor(_Tile, _OnBase):
 
 
 @amdgpu.op("make_gather_dma_descriptor", pure=True)
-class MakeGatherDmaDescriptor(_Tile, _OnGatherBase):
+class MakeGatherDmaDescriptor(Tile, _OnGatherBase):
     """Like `amdgpu.make_dma_descriptor`, for a tile made of the rows `indices` of a matrix. Needs gfx1250."""
 
     max_rank = 2
@@ -202,19 +204,22 @@ class MakeGatherDmaDescriptor(_Tile, _OnGatherBase):
     )
 
     def verify(self) -> None:
-        if self.indices.type.element is not self.base.type.index_type:
-            raise self.error(f"needs indices of {self.base.type.index_type}, but has {self.indices.type}")
+        if (
+            isinstance(base := self.base.type, GatherBaseType)
+            and self.indices.type.element is not base.index_type
+        ):
+            raise self.error(f"needs indices of {base.index_type}, but has {self.indices.type}")
         super().verify()
 
 
-class _Transfer(Op):
+class Transfer(Op):
     desc = Operand(DescriptorType())
     syntax = "$desc attr-dict `:` type($desc)"
 
 
 _ASYNCHRONOUS = " Wait for it with `amdgpu.memory_counter_wait tensor(...)`. Needs gfx1250."
 amdgpu.table(
-    _Transfer,
+    Transfer,
     {
         "tensor_load_to_lds": f"Starts to copy a tile from global memory to LDS.{_ASYNCHRONOUS}",
         "tensor_store_from_lds": f"Starts to copy a tile from LDS to global memory.{_ASYNCHRONOUS}",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import ArrayAttr, Attribute, dictionary
 from lanewise.ir.core import Argument, Op, Value
@@ -31,7 +31,12 @@ def read_attributions(parser: Parser, space: str, attrs: dict[str, Attribute]) -
     return [argument for argument, _ in pairs]
 
 
-def show_attributions(printer: Printer, space: str, arguments: Sequence[Value], attrs: Any = None) -> str:
+def show_attributions(
+    printer: Printer,
+    space: str,
+    arguments: Sequence[Value],
+    attrs: Sequence[dict[str, Attribute]] | None = None,
+) -> str:
     items = with_attributes([f"{printer.names[argument]} : {argument.type}" for argument in arguments], attrs)
     return f" {space}({', '.join(items)})" if items else ""
 
@@ -40,5 +45,5 @@ def check_attributions(op: Op, space: str, arguments: Sequence[Value]) -> None:
     for type in [argument.type for argument in arguments]:
         if not isinstance(type, MemRefType):
             raise op.error(f"needs a memref for {space} memory, not {type}")
-        if ADDRESS_SPACE.accepts(type.space) and type.space.value != space:
+        if type.space and ADDRESS_SPACE.accepts(type.space) and type.space.value != space:
             raise op.error(f"lists {type} as {space} memory")

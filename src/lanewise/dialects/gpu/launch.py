@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from lanewise.dialects.gpu.base import check_attributions, gpu, read_attributions, show_attributions
+from lanewise.dialects.gpu.modules import GpuFunc
 from lanewise.ir.constraints import any_of
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.fields import Attr, Body, Operand, Operands, OptionalOperand, OptionalResult
@@ -54,7 +55,7 @@ DIRECTIVES["KernelOperands"] = (
 )
 
 
-class _Launch(Op):
+class LaunchLike(Op):
     async_dependencies = Operands(AsyncToken())
     grid_size_x = Operand(_Size)
     grid_size_y, grid_size_z = Operand(like=grid_size_x), Operand(like=grid_size_x)
@@ -71,12 +72,12 @@ class _Launch(Op):
     dynamic_shared_memory_size = OptionalOperand(i32)
     async_token = OptionalResult(AsyncToken())
 
-    def sizes(self, level: str) -> list[Any]:
-        """Those of the "grid", "block" or "cluster"."""
-        return [getattr(self, f"{level}_size_{axis}") for axis in "xyz"]
+    def sizes(self, level: str) -> list[Value]:
+        """Those of the "grid", "block" or "cluster" that it has."""
+        return [size for axis in "xyz" if (size := getattr(self, f"{level}_size_{axis}"))]
 
     def verify(self) -> None:
-        if any(sizes := self.sizes("cluster")) and not all(sizes):
+        if len(self.sizes("cluster")) not in (0, 3):
             raise self.error("needs all three cluster sizes, or none")
 
 
@@ -85,7 +86,7 @@ _LEVELS = {"cluster": ("clusters", 12, 15), "grid": ("blocks", 0, 6), "block": (
 
 
 @gpu.op("launch")
-class Launch(_Launch):
+class Launch(LaunchLike):
     """Runs its region as a kernel. The region takes the block and thread ids, then the grid and block sizes."""
 
     module, function = Attr(SYMBOL, optional=True), Attr(SYMBOL, optional=True)
@@ -132,7 +133,7 @@ class Launch(_Launch):
             self.body.entry.args,
         )
         for level, (keyword, first_id, first_size) in _LEVELS.items():
-            if self.sizes(level)[0]:
+            if self.sizes(level):
                 sizes = printer.assignments(arguments[first_size:], self.sizes(level))
                 text += f" {keyword}({printer.values(arguments[first_id : first_id + 3])}) in ({sizes})"
         if self.dynamic_shared_memory_size:
@@ -180,7 +181,7 @@ def _three(level: str, anchor: str = "") -> str:
 
 
 @gpu.op("launch_func")
-class LaunchFunc(_Launch):
+class LaunchFunc(LaunchLike):
     """Launches a kernel of a GPU module."""
 
     kernel = Attr(NESTED_SYMBOL)
@@ -198,7 +199,7 @@ class LaunchFunc(_Launch):
         kernel = symbols.lookup(self, self.kernel)
         if kernel is None or "gpu.kernel" not in kernel.attrs:
             raise self.error(f"launches {self.kernel}, which is no kernel")
-        if kernel.name == "gpu.func":
+        if isinstance(kernel, GpuFunc):
             check_types(
                 self, "passes", self.kernel_operands, kernel.function_type.inputs, f"{self.kernel} takes"
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.func import FunctionReturn
 from lanewise.dialects.gpu.base import check_attributions, gpu, read_attributions, show_attributions
@@ -124,11 +124,11 @@ class Return(FunctionReturn):
 class ObjectAttr(Attribute):
     """One compiled form of a module. `format` is offload, assembly, bin or fatbin."""
 
-    target: Any
+    target: Attribute
     format: str
     contents: StringAttr
-    properties: Any = None
-    kernels: Any = None
+    properties: Attribute | None = None
+    kernels: Attribute | None = None
 
     @classmethod
     def parse(cls, parser: AttributeParser) -> Attribute:

@@ -21,14 +21,14 @@ _POWER_OF_TWO = Int(i32, [1 << power for power in range(31)])
 _POWER_OF_TWO.summary = "an i32 power of two"
 
 
-class _Index(Op):
+class Index(Op):
     pure = True
     upper_bound = Attr(index, optional=True)
     result = Result(index)
     syntax = "(`upper_bound` $upper_bound^)? attr-dict `:` type($result)"
 
 
-class _Coordinate(_Index):
+class Coordinate(Index):
     dimension = Attr(DIMENSION)
     syntax = "$dimension (`upper_bound` $upper_bound^)? attr-dict"
 
@@ -37,7 +37,7 @@ class _Coordinate(_Index):
 
 
 gpu.table(
-    _Coordinate,
+    Coordinate,
     {
         "thread_id": "The thread's place in its workgroup.",
         "block_id": "The workgroup's place in the grid.",
@@ -51,7 +51,7 @@ gpu.table(
     },
 )
 gpu.table(
-    _Index,
+    Index,
     {
         "subgroup_id": "The wave's place in its workgroup.",
         "subgroup_size": "The number of lanes in a wave.",
@@ -59,7 +59,7 @@ gpu.table(
     },
 )
 gpu.table(
-    _Index, {"lane_id": "The thread's place in its wave."}, syntax="(`upper_bound` $upper_bound^)? attr-dict"
+    Index, {"lane_id": "The thread's place in its wave."}, syntax="(`upper_bound` $upper_bound^)? attr-dict"
 )
 
 

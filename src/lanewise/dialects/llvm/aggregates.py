@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.dialects.llvm.dialect import llvm
 from lanewise.dialects.llvm.types import Aggregate, Vector, member_type
 from lanewise.ir.constraints import Signless
@@ -11,10 +9,10 @@ from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Result
 from lanewise.ir.kinds import IntArray
 from lanewise.ir.limits import MAX_VECTOR_ELEMENTS
-from lanewise.ir.types import VectorType, i32, i64
+from lanewise.ir.types import Type, VectorType, i32, i64
 
 
-def element_of_first_operand(op: Op) -> Any:
+def element_of_first_operand(op: Op) -> Type:
     return op.operands[0].type.element
 
 
@@ -57,8 +55,9 @@ class ShuffleVector(Op):
             )
 
 
-def _type_at_position(op: Op) -> Any:
-    type, position = op.operands[0].type, op.attrs["position"].value
+def _type_at_position(op: Op) -> Type:
+    type: Type | None = op.operands[0].type
+    position = op.attrs["position"].value
     for index in position:
         type = member_type(type, index)
     if type is None or not position:

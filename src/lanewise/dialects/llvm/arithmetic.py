@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from lanewise.dialects.llvm.attributes import FASTMATH, FLOAT_PREDICATE, INTEGER_PREDICATE, OVERFLOW
 from lanewise.dialects.llvm.dialect import llvm
@@ -20,7 +20,7 @@ from lanewise.ir.constraints import Constraint
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Result
 from lanewise.ir.kinds import UNIT
-from lanewise.ir.types import i1
+from lanewise.ir.types import Type, i1
 
 _OVERFLOW_SYNTAX = "(`overflow` `` $overflow_flags^)?"
 
@@ -105,7 +105,7 @@ class FNeg(FastMath):
     syntax = "$operand attr-dict `:` type($res)"
 
 
-def bools_like_first_operand(op: Op) -> Any:
+def bools_like_first_operand(op: Op) -> Type:
     return op.operands[0].type.with_element(i1)
 
 
@@ -170,7 +170,7 @@ class Cast(Op):
             raise self.error(f"needs a result that is {self.change}, but turns {source} into {result}")
 
 
-_CHANGES: dict[str, Callable[[Any, Any], bool]] = {
+_CHANGES: dict[str, Callable[[Type, Type], bool]] = {
     "wider": lambda source, result: result.bits > source.bits,
     "narrower": lambda source, result: result.bits < source.bits,
     "in another address space": lambda source, result: result is not source,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.dialect import llvm
-from lanewise.ir.attributes import Attribute, IntegerAttr, quote
+from lanewise.ir.attributes import Attribute, quote
 from lanewise.ir.interned import lazy
 from lanewise.ir.kinds import Enum, Flags, Int, Whole
 from lanewise.ir.types import IntegerType, Type, i32, i64
@@ -78,10 +78,10 @@ class Record(Attribute):
     """`#llvm.mnemonic<key = value, ...>`. A value is an attribute or a keyword. Nested, it needs no name."""
 
     mnemonic: str
-    entries: tuple[tuple[str, Any], ...]
+    entries: tuple[tuple[str, str | Attribute], ...]
 
     @lazy
-    def value(self) -> dict[str, Any]:
+    def value(self) -> dict[str, str | Attribute]:
         return dict(self.entries)
 
     def spell(self) -> str:
@@ -93,7 +93,7 @@ MEMORY_ACCESSES = ("none", "read", "write", "readwrite")
 
 
 def _read_record(mnemonic: str, parser: AttributeParser) -> Attribute:
-    def entry() -> tuple[str, Any]:
+    def entry() -> tuple[str, str | Attribute]:
         key = parser.keyword()
         parser.expect("=")
         if parser.peek() in MEMORY_ACCESSES:
@@ -110,12 +110,12 @@ for _mnemonic in ("alias_scope", "alias_scope_domain", "loop_annotation", "loop_
     llvm.attribute_readers[_mnemonic] = partial(_read_record, _mnemonic)
 
 
-class RecordOf(Whole):
+class RecordOf(Whole[Record]):
     def __init__(self, mnemonic: str) -> None:
         super().__init__(f"a #llvm.{mnemonic}", Record)
         self.mnemonic = mnemonic
 
-    def accepts(self, attribute: Any) -> bool:
+    def accepts(self, attribute: Attribute | None) -> bool:
         return isinstance(attribute, Record) and attribute.mnemonic == self.mnemonic
 
 
@@ -128,12 +128,12 @@ class Alignment(Int):
 
 
 class _QuotedEnum(Enum):
-    def show(self, attribute: IntegerAttr) -> str:
+    def show(self, attribute: Attribute) -> str:
         return quote(self.unwrap(attribute))
 
 
 ALIGNMENT = Alignment(i64)
-FASTMATH = llvm.enum(
+FASTMATH = llvm.flags(
     "fastmath",
     {
         "none": 0,
@@ -146,9 +146,7 @@ FASTMATH = llvm.enum(
         "reassoc": 64,
         "fast": 127,
     },
-    flags=True,
     separator=", ",
-    brackets=True,
 )
 OVERFLOW = Flags("none nsw nuw", separator=", ", type=i32, brackets=True)
 GEP_FLAGS = Flags(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.attributes import RecordOf
 from lanewise.dialects.llvm.dialect import llvm
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import LLVMValue
 from lanewise.ir.constraints import Signless
 from lanewise.ir.core import Op
@@ -99,7 +100,7 @@ class Return(Op):
     syntax = "attr-dict ($arg^ `:` type($arg))?"
 
     def verify(self) -> None:
-        if (function := self.parent_op) and function.name == "llvm.func":
+        if isinstance(function := self.parent_op, Func):
             wanted = function.function_type.results
             check_types(self, "returns", self.operands, wanted, f"@{function.sym_name} declares")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.arithmetic import FastMath
 from lanewise.dialects.llvm.attributes import CALLING_CONVENTION, TAIL_CALL, accept_keyword
@@ -13,7 +13,7 @@ from lanewise.ir.attributes import ArrayAttr, Attribute, dictionary, quote, spel
 from lanewise.ir.core import Op, Value
 from lanewise.ir.fields import Attr, Operands, OptionalResult
 from lanewise.ir.functions import check_types, with_attributes
-from lanewise.ir.kinds import DICTIONARY, STRING, SYMBOL, TYPE, UNIT, Enum, IntArray, ListOf
+from lanewise.ir.kinds import ANY, DICTIONARY, STRING, SYMBOL, TYPE, UNIT, Enum, IntArray, ListOf
 from lanewise.ir.symbols import Symbols
 from lanewise.ir.types import Type, i32
 
@@ -29,7 +29,8 @@ class WithParameterAttributes(Op):
     res_attrs = Attr(ListOf(DICTIONARY), optional=True)
 
 
-class _CallLike(FastMath, WithParameterAttributes):
+class CallLike(FastMath, WithParameterAttributes):
+    op_bundle_operands: Operands
     op_bundle_sizes = Attr(IntArray(i32), default=())
     result = OptionalResult(LLVMValue)
 
@@ -66,7 +67,7 @@ class _CallLike(FastMath, WithParameterAttributes):
 
 
 @llvm.op("call")
-class Call(_CallLike):
+class Call(CallLike):
     """Calls `callee`, or without one the function that the first operand points to."""
 
     callee = Attr(SYMBOL, optional=True)
@@ -81,7 +82,7 @@ class Call(_CallLike):
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
-        fields: dict[str, Any] = {"c_conv": accept_keyword(parser, CALLING_CONVENTION)}
+        fields: dict[str, str | Type | None] = {"c_conv": accept_keyword(parser, CALLING_CONVENTION)}
         fields["tail_call_kind"] = accept_keyword(parser, TAIL_CALL)
         pointer = [parser.operand()] if parser.peek().startswith("%") else []
         fields["callee"] = None if pointer else parser.symbol()
@@ -102,7 +103,9 @@ class Call(_CallLike):
         keywords = ("CConv", "TailCallKind")
         words = [self.attrs[key].value for key in keywords if key in self.attrs]
         direct = "callee" in self.attrs
-        words.append(spell_symbol(self.callee) if direct else printer.names[self.operands[0]])
+        words.append(
+            spell_symbol(self.callee) if self.callee is not None else printer.names[self.operands[0]]
+        )
         vararg = f" vararg({self.var_callee_type})" if self.var_callee_type else ""
         attrs = printer.attr_dict(self, [*keywords, *_PARAMETER_ATTRIBUTES, "callee", "var_callee_type"])
         types = ("" if direct else f"{self.operands[0].type}, ") + self.show_signature(self.arguments)
@@ -132,7 +135,7 @@ class Call(_CallLike):
 
 
 @llvm.op("call_intrinsic", convergent=True)
-class CallIntrinsic(_CallLike):
+class CallIntrinsic(CallLike):
     """Calls any of LLVM's intrinsics. The types that end an overloaded one's name may be left out."""
 
     intrin = Attr(STRING)
@@ -166,7 +169,7 @@ class InlineAsm(Op):
     has_side_effects, is_align_stack = Attr(UNIT), Attr(UNIT)
     tail_call_kind = Attr(TAIL_CALL, default="none")
     asm_dialect = Attr(Enum("att intel"), optional=True)
-    operand_attrs = Attr(optional=True)
+    operand_attrs = Attr(ANY, optional=True)
     res = OptionalResult(LLVMValue)
     syntax = (
         "(`has_side_effects` $has_side_effects^)? (`is_align_stack` $is_align_stack^)? "

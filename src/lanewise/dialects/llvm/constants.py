@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 from lanewise.dialects.llvm.dialect import llvm
 from lanewise.dialects.llvm.types import ArrayType, LLVMValue, StructType, member_type
@@ -11,6 +11,7 @@ from lanewise.ir.attributes import ArrayAttr, Attribute, DenseElementsAttr, Floa
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.fields import Attr, Result
+from lanewise.ir.kinds import ANY
 from lanewise.ir.types import FloatType, IntegerType, Type, i8
 
 
@@ -18,7 +19,7 @@ from lanewise.ir.types import FloatType, IntegerType, Type, i8
 class Constant(Op):
     """A number, or several. An integer is wrapped to the result's width; a float may give its bits."""
 
-    value = Attr()
+    value = Attr(ANY)
     res = Result(LLVMValue)
     syntax = "`(` $value `)` attr-dict `:` type($res)"
 
@@ -28,13 +29,13 @@ class Constant(Op):
             check_constant(self, value, type)
 
 
-class _Placeholder(Op):
+class Placeholder(Op):
     res = Result(LLVMValue)
     syntax = "attr-dict `:` type($res)"
 
 
 llvm.table(
-    _Placeholder,
+    Placeholder,
     {
         "mlir.zero": "The value of any type whose bits are all zero.",
         "mlir.undef": "A value that may be different at each use.",
@@ -44,13 +45,13 @@ llvm.table(
 )
 
 
-def constant(b: Builder, value: Any, type: Type) -> Value:
+def constant(b: Builder, value: float | Iterable[float] | Attribute, type: Type) -> Value:
     """For a vector type, one number is splat and several are its elements."""
     attribute = value if isinstance(value, Attribute) else attributes.constant(value, type)
     return b.create(Constant, value=attribute, type=type)
 
 
-def scalars_in(type: Any) -> tuple[int, Type]:
+def scalars_in(type: Type) -> tuple[int, Type]:
     """How many scalars nested arrays and vectors hold, and of which type."""
     count = 1
     while isinstance(type, ArrayType):
@@ -63,7 +64,9 @@ def check_constant(op: Op, value: Attribute, type: Type) -> None:
         raise op.error(f"has the value {value.text:.100}, which is no constant of type {type}")
 
 
-def _fits(value: Attribute, type: Any) -> bool:
+def _fits(value: Attribute, type: Type | None) -> bool:
+    if type is None:
+        return False
     if isinstance(value, IntegerAttr | FloatAttr):
         return _scalar_fits(value.type, type)
     if isinstance(value, DenseElementsAttr):

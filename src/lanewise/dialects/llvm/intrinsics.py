@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from lanewise.dialects.llvm.aggregates import element_of_first_operand
 from lanewise.dialects.llvm.arithmetic import FastMath, bools_like_first_operand
@@ -16,7 +16,7 @@ from lanewise.ir.constraints import Constraint, Signless
 from lanewise.ir.core import Op, Value
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.kinds import STRING, UNIT, Int, IntArray, ListOf
-from lanewise.ir.types import i1, i8, i32
+from lanewise.ir.types import Type, i1, i8, i32
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -38,7 +38,7 @@ class IntrinsicOp(Op):
     aligned: ClassVar[int | None] = None  # the argument that carries the op's `alignment`
 
 
-class _Elementwise(IntrinsicOp):
+class Elementwise(IntrinsicOp):
     pure = True
     syntax: ClassVar[str | None] = _CALL_SYNTAX
 
@@ -47,65 +47,65 @@ class _Elementwise(IntrinsicOp):
             raise self.error("works element by element, so its operands and its result need one shape")
 
 
-class _FloatUnary(_Elementwise, FastMath):
+class FloatUnary(Elementwise, FastMath):
     a = Operand(Floats)
     res = Result(like=a)
 
 
-class _FloatBinary(_FloatUnary):
-    b = Operand(like=_FloatUnary.__dict__["a"])
+class FloatBinary(FloatUnary):
+    b = Operand(like=FloatUnary.__dict__["a"])
 
 
-class _FloatTernary(_FloatBinary):
-    c = Operand(like=_FloatUnary.__dict__["a"])
+class FloatTernary(FloatBinary):
+    c = Operand(like=FloatUnary.__dict__["a"])
 
 
-class _IntegerUnary(_Elementwise):
+class IntegerUnary(Elementwise):
     a = Operand(Integers)
     res = Result(like=a)
 
 
-class _IntegerBinary(_IntegerUnary):
-    b = Operand(like=_IntegerUnary.__dict__["a"])
+class IntegerBinary(IntegerUnary):
+    b = Operand(like=IntegerUnary.__dict__["a"])
 
 
-class _IntegerTernary(_IntegerBinary):
-    c = Operand(like=_IntegerUnary.__dict__["a"])
+class IntegerTernary(IntegerBinary):
+    c = Operand(like=IntegerUnary.__dict__["a"])
 
 
-class _CountZeros(_IntegerUnary):
+class CountZeros(IntegerUnary):
     is_zero_poison = Attr(i1)
     syntax = None
 
 
-class _Abs(_IntegerUnary):
+class Abs(IntegerUnary):
     is_int_min_poison = Attr(i1)
     syntax = None
 
 
-class _ThreeWay(_IntegerBinary):
+class _ThreeWay(IntegerBinary):
     res = Result(Integers)
     overloads = (RESULT, 0)
 
 
-class _Expect(_IntegerBinary):
+class _Expect(IntegerBinary):
     syntax = "$a `,` $b attr-dict `:` type($a)"
 
 
-class _RoundToInteger(_Elementwise):
+class _RoundToInteger(Elementwise):
     a = Operand(Floats)
     res = Result(Integers)
     overloads = (RESULT, 0)
 
 
-class _FloatClass(_Elementwise):
+class FloatClass(Elementwise):
     a = Operand(Floats)
     bit = Attr(Int(i32, range(1024)))
     res = Result(infer=bools_like_first_operand)
     syntax = None
 
 
-class _Ldexp(_FloatUnary):
+class _Ldexp(FloatUnary):
     power = Operand(Integers)
     overloads = (0, 1)
 
@@ -136,18 +136,18 @@ class _WithOverflow(IntrinsicOp):
     res = Result(infer=lambda op: StructType((op.a.type, bools_like_first_operand(op))))
 
 
-class _IntegerReduction(IntrinsicOp):
+class IntegerReduction(IntrinsicOp):
     pure = True
     input = Operand(_vector_of(Integers, "integers"))
     res = Result(infer=element_of_first_operand)
 
 
-class _FloatReduction(_IntegerReduction, FastMath):
+class FloatReduction(IntegerReduction, FastMath):
     input = Operand(_vector_of(Floats, "floats"))
     syntax = _CALL_SYNTAX
 
 
-class _OrderedReduction(IntrinsicOp, FastMath):
+class OrderedReduction(IntrinsicOp, FastMath):
     pure = True
     start_value = Operand(infer=lambda op: op.input.type.element)
     input = Operand(_vector_of(Floats, "floats"))
@@ -161,19 +161,20 @@ class _StepVector(IntrinsicOp):
     overloads, syntax = (RESULT,), "attr-dict `:` type($res)"
 
 
-class _PointerMask(_Elementwise):
+class _PointerMask(Elementwise):
     ptr, mask = Operand(Pointers), Operand(Integers)
     res = Result(like=ptr)
     overloads, syntax = (0, 1), "$ptr `,` $mask attr-dict `:` functional-type(operands, results)"
 
 
-def _mask_for_result(op: Op) -> Any:
+def _mask_for_result(op: MaskedLoad | ExpandLoad) -> Type:
     return op.res.type.with_element(i1)
 
 
-class _MaskedLoad(IntrinsicOp):
+class MaskedLoad(IntrinsicOp):
     only_reads = True
-    data, mask = Operand(Pointer), Operand(infer=_mask_for_result)
+    data: Operand = Operand(Pointer)
+    mask = Operand(infer=_mask_for_result)
     res = Result(Vector)
     pass_thru = OptionalOperand(like=res)
     alignment, nontemporal = Attr(_ALIGNMENT), Attr(UNIT)
@@ -181,46 +182,52 @@ class _MaskedLoad(IntrinsicOp):
     syntax = "operands attr-dict `:` functional-type(operands, results)"
 
 
-class _MaskedStore(IntrinsicOp):
-    value, data, mask = Operand(Vector), Operand(Pointer), Operand(infer=bools_like_first_operand)
+class MaskedStore(IntrinsicOp):
+    value = Operand(Vector)
+    data: Operand = Operand(Pointer)
+    mask = Operand(infer=bools_like_first_operand)
     alignment = Attr(_ALIGNMENT)
     overloads, aligned = (0, 1), 1
     syntax = "$value `,` $data `,` $mask attr-dict `:` type($value) `,` type($mask) `into` type($data)"
 
 
-def _check_one_pointer_per_element(op: Op) -> None:
+def _check_one_pointer_per_element(op: Gather | Scatter) -> None:
     if op.data.type.shape != op.mask.type.shape:
         raise op.error(f"needs one pointer for each of its {op.mask.type.count} elements")
 
 
-class _Gather(_MaskedLoad):
+class Gather(MaskedLoad):
     data = Operand(_vector_of(Pointers, "pointers"))
-    verify = _check_one_pointer_per_element
+
+    def verify(self) -> None:
+        _check_one_pointer_per_element(self)
 
 
-class _Scatter(_MaskedStore):
+class Scatter(MaskedStore):
     data = Operand(_vector_of(Pointers, "pointers"))
-    verify = _check_one_pointer_per_element
+
+    def verify(self) -> None:
+        _check_one_pointer_per_element(self)
 
 
-class _ExpandLoad(IntrinsicOp, WithParameterAttributes):
+class ExpandLoad(IntrinsicOp, WithParameterAttributes):
     only_reads = True
     ptr, mask, passthru = Operand(Pointer), Operand(infer=_mask_for_result), Operand(Vector)
     res = Result(like=passthru)
     overloads = (RESULT,)
 
 
-class _CompressStore(IntrinsicOp, WithParameterAttributes):
+class CompressStore(IntrinsicOp, WithParameterAttributes):
     value, ptr, mask = Operand(Vector), Operand(Pointer), Operand(infer=bools_like_first_operand)
 
 
-class _MemoryCopy(IntrinsicOp, WithParameterAttributes):
+class MemoryCopy(IntrinsicOp, WithParameterAttributes):
     dst, src, len = Operand(Pointer), Operand(Pointer), Operand(Signless)
     is_volatile = Attr(i1, name="isVolatile")
     overloads = (0, 1, 2)
 
 
-class _MemorySet(IntrinsicOp, WithParameterAttributes):
+class MemorySet(IntrinsicOp, WithParameterAttributes):
     dst, val, len = Operand(Pointer), Operand(i8), Operand(Signless)
     is_volatile = Attr(i1, name="isVolatile")
     overloads = (0, 2)
@@ -245,7 +252,7 @@ class _Trap(IntrinsicOp):
     overloads, syntax = (), "attr-dict"
 
 
-class _Assume(IntrinsicOp):
+class Assume(IntrinsicOp):
     cond, op_bundle_operands = Operand(i1), Operands(LLVMValue)
     op_bundle_sizes = Attr(IntArray(i32), default=())
     op_bundle_tags = Attr(ListOf(STRING), optional=True)
@@ -289,51 +296,51 @@ class _Assume(IntrinsicOp):
 
 
 _FAMILIES: dict[type[IntrinsicOp], str] = {
-    _FloatUnary: "acos asin atan ceil cos cosh exp exp10 exp2 fabs floor log log10 log2 nearbyint rint round "
+    FloatUnary: "acos asin atan ceil cos cosh exp exp10 exp2 fabs floor log log10 log2 nearbyint rint round "
     "roundeven sin sinh sqrt tan tanh trunc",
-    _FloatBinary: "atan2 copysign maximum maxnum minimum minnum pow",
-    _FloatTernary: "fma fmuladd",
-    _IntegerUnary: "bitreverse bswap ctpop",
-    _IntegerBinary: "smax smin umax umin sadd.sat ssub.sat sshl.sat uadd.sat usub.sat ushl.sat",
-    _IntegerTernary: "fshl fshr",
-    _CountZeros: "ctlz cttz",
-    _Abs: "abs",
+    FloatBinary: "atan2 copysign maximum maxnum minimum minnum pow",
+    FloatTernary: "fma fmuladd",
+    IntegerUnary: "bitreverse bswap ctpop",
+    IntegerBinary: "smax smin umax umin sadd.sat ssub.sat sshl.sat uadd.sat usub.sat ushl.sat",
+    IntegerTernary: "fshl fshr",
+    CountZeros: "ctlz cttz",
+    Abs: "abs",
     _ThreeWay: "scmp ucmp",
     _Expect: "expect",
     _RoundToInteger: "llrint llround lrint lround",
-    _FloatClass: "is.fpclass",
+    FloatClass: "is.fpclass",
     _Ldexp: "ldexp",
     _Powi: "powi",
     _FloatToPair: "sincos",
     _Frexp: "frexp",
     _WithOverflow: " ".join(f"{sign}{what}.with.overflow" for sign in "su" for what in ("add", "sub", "mul")),
-    _IntegerReduction: " ".join(
+    IntegerReduction: " ".join(
         f"vector.reduce.{how}" for how in ["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin"]
     ),
-    _FloatReduction: "vector.reduce.fmax vector.reduce.fmin vector.reduce.fmaximum vector.reduce.fminimum",
-    _OrderedReduction: "vector.reduce.fadd vector.reduce.fmul",
+    FloatReduction: "vector.reduce.fmax vector.reduce.fmin vector.reduce.fmaximum vector.reduce.fminimum",
+    OrderedReduction: "vector.reduce.fadd vector.reduce.fmul",
     _StepVector: "stepvector",
     _PointerMask: "ptrmask",
-    _MaskedLoad: "masked.load",
-    _MaskedStore: "masked.store",
-    _Gather: "masked.gather",
-    _Scatter: "masked.scatter",
-    _ExpandLoad: "masked.expandload",
-    _CompressStore: "masked.compressstore",
-    _MemoryCopy: "memcpy memmove",
-    _MemorySet: "memset",
+    MaskedLoad: "masked.load",
+    MaskedStore: "masked.store",
+    Gather: "masked.gather",
+    Scatter: "masked.scatter",
+    ExpandLoad: "masked.expandload",
+    CompressStore: "masked.compressstore",
+    MemoryCopy: "memcpy memmove",
+    MemorySet: "memset",
     _OnPointer: "lifetime.start lifetime.end stackrestore",
     _StackSave: "stacksave",
     _Prefetch: "prefetch",
     _Trap: "trap debugtrap",
-    _Assume: "assume",
+    Assume: "assume",
 }
 _BASES = {f"intr.{name}": base for base, names in _FAMILIES.items() for name in names.split()}
 
 
 def _define(mnemonic: str) -> type[Op]:
     base, name = _BASES[mnemonic], mnemonic.replace("intr", "llvm", 1)
-    op: Any = llvm.define(mnemonic, base, f"LLVM's intrinsic `{name}`.")
+    op = llvm.define(mnemonic, base, f"LLVM's intrinsic `{name}`.")
     # Integer attributes follow the operands as immediates. An alignment goes on its pointer instead.
     attrs = [field.name for field in op.declaration.attrs if type(field.kind) is Int]
     op.intrinsic = Intrinsic(name, base.overloads, tuple(enumerate(attrs, len(op.declaration.operands))))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
 
 from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.types import IntegerType, Type
@@ -64,7 +63,7 @@ def field_offsets(type: StructType) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _struct_boundaries(type: Any) -> tuple[int, ...]:
+def _struct_boundaries(type: StructType) -> tuple[int, ...]:
     """Where each member starts, and where the last one ends."""
     starts, end = [], 0
     for member in type.members:

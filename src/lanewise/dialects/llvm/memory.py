@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.attributes import ALIGNMENT, ATOMIC_OPERATION, GEP_FLAGS, ORDERING
 from lanewise.dialects.llvm.dialect import llvm
@@ -24,6 +24,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.constraints import Constraint, Signless
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed
+from lanewise.ir.directives import mixed, unmixed
 from lanewise.ir.fields import Attr, Operand, Operands, Result
 from lanewise.ir.kinds import STRING, TYPE, UNIT, IntArray
 from lanewise.ir.syntax import DIRECTIVES
@@ -40,7 +41,7 @@ _SCOPE = "(`syncscope` `(` $syncscope^ `)`)?"
 _ATOMIC = f"(`atomic` {_SCOPE} $ordering^)?"
 
 
-def _check_element_type(op: Op) -> None:
+def _check_element_type(op: Alloca | GetElementPtr) -> None:
     if not is_llvm_type(op.elem_type):
         raise op.error(f"needs an LLVM type for its elements, not {op.elem_type}")
 
@@ -54,28 +55,21 @@ class Alloca(Op):
     elem_type = Attr(TYPE)
     res = Result(Pointer)
     syntax = "$array_size `x` $elem_type attr-dict `:` functional-type(operands, results)"
-    verify = _check_element_type
 
-
-def _split_indices(indices: Sequence[int | Value]) -> tuple[list[Value], list[int]]:
-    constants = [DYNAMIC_INDEX if isinstance(index, Value) else index for index in indices]
-    return [index for index in indices if isinstance(index, Value)], constants
-
-
-def _join_indices(dynamic: Iterable[Value], constants: Sequence[int]) -> list[Any]:
-    values = iter(dynamic)
-    return [next(values) if index == DYNAMIC_INDEX else index for index in constants]
+    def verify(self) -> None:
+        _check_element_type(self)
 
 
 def _read_indices(parser: Parser) -> tuple[list[Value], list[int]]:
-    return _split_indices(
-        parser.list_in("[]", lambda: parser.operand() if parser.peek()[:1] == "%" else parser.number(i32))
+    indices: list[int | Value] = parser.list_in(
+        "[]", lambda: parser.operand() if parser.peek()[:1] == "%" else parser.number(i32)
     )
+    return unmixed(indices, DYNAMIC_INDEX)
 
 
 def _show_indices(printer: Printer, dynamic: list[Value], constants: Sequence[int]) -> str:
-    indices = _join_indices(dynamic, constants)
-    return f"[{', '.join([str(index) if type(index) is int else printer.names[index] for index in indices])}]"
+    indices = mixed(constants, dynamic, DYNAMIC_INDEX)
+    return f"[{', '.join([str(index) if isinstance(index, int) else printer.names[index] for index in indices])}]"
 
 
 DIRECTIVES["GEPIndices"] = _read_indices, _show_indices
@@ -106,15 +100,15 @@ class GetElementPtr(Op):
     )
 
     @property
-    def indices(self) -> list[Any]:
-        """Ints and values."""
-        return _join_indices(self.operands[1:], self.raw_constant_indices)
+    def indices(self) -> list[int | Value]:
+        return mixed(self.raw_constant_indices, self.operands[1:], DYNAMIC_INDEX)
 
-    def offsets(self) -> Iterator[tuple[Any, int]]:
+    def offsets(self) -> Iterator[tuple[int | Value, int]]:
         """Pairs of an index (an int or a value) and the bytes that it counts. Their products add up."""
-        type: Any = ArrayType(0, self.elem_type)
+        type: Type = ArrayType(0, self.elem_type)
         for index in self.indices:
             if isinstance(type, StructType):
+                assert isinstance(index, int)
                 yield 1, field_offsets(type)[index]
                 type = type.members[index]
             else:
@@ -141,7 +135,7 @@ class GetElementPtr(Op):
 def getelementptr(
     b: Builder, base: Value, elem_type: Type, indices: Sequence[int | Value], flags: Iterable[str] = ()
 ) -> Value:
-    dynamic, constants = _split_indices(indices)
+    dynamic, constants = unmixed(indices, DYNAMIC_INDEX)
     return b.create(
         GetElementPtr, base, dynamic, raw_constant_indices=constants, elem_type=elem_type, no_wrap_flags=flags
     )
@@ -165,7 +159,7 @@ def _check_ordering(op: Op, ordering: str, orderings: str) -> None:
         raise op.error(f"cannot have the ordering {ordering}", help=f"use {listed(orderings.split(), 'or')}")
 
 
-class _LoadOrStore(Access):
+class LoadOrStore(Access):
     ordering = Attr(ORDERING, default="not_atomic")
     nontemporal = Attr(UNIT)
     invariant_group = Attr(UNIT, name="invariantGroup")
@@ -180,7 +174,7 @@ class _LoadOrStore(Access):
 
 
 @llvm.op("load")
-class Load(_LoadOrStore):
+class Load(LoadOrStore):
     """Reads memory. Without `alignment`, the address is taken to have the type's own."""
 
     addr = Operand(Pointer)
@@ -200,7 +194,7 @@ class Load(_LoadOrStore):
 
 
 @llvm.op("store")
-class Store(_LoadOrStore):
+class Store(LoadOrStore):
     """Writes memory."""
 
     value = Operand(LLVMValue)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.attributes import (
     ALIGNMENT,
@@ -23,7 +23,7 @@ from lanewise.ir.fields import Attr, Body, Result
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike, Signature, check_types, show_signature
 from lanewise.ir.kinds import ANY, STRING, SYMBOL, SYMBOL_NAME, TYPE, UNIT, Int, ListOf, Whole
 from lanewise.ir.symbols import Symbols
-from lanewise.ir.types import i8, i32
+from lanewise.ir.types import Type, i8, i32
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -42,7 +42,7 @@ class _Linked(Op):
     section = Attr(STRING, optional=True)
 
     @staticmethod
-    def parse_keywords(parser: Parser) -> dict[str, Any]:
+    def parse_keywords(parser: Parser) -> dict[str, str]:
         return {key: word for key, kind in LINKING_KEYWORDS.items() if (word := accept_keyword(parser, kind))}
 
     def linking_keywords(self) -> list[str]:
@@ -109,7 +109,7 @@ class Global(_Linked):
     global_type = Attr(TYPE)
     constant = Attr(UNIT)
     externally_initialized = Attr(UNIT)
-    value = Attr(optional=True)
+    value = Attr(ANY, optional=True)
     addr_space = Attr(Int(i32, range(MAX_ADDRESS_SPACE + 1)), default=0)
     initializer = Body(single_block=True, optional=True)
 
@@ -121,11 +121,20 @@ class Global(_Linked):
         value = None if parser.peek() == ")" else parser.attribute()
         parser.expect(")")
         attrs = parser.attr_dict()
-        implied = isinstance(value, StringAttr) and parser.peek() != ":"
-        type = ArrayType(len(value.data), i8) if value and implied else parser.colon_type()
+        if isinstance(value, StringAttr) and parser.peek() != ":":
+            type: Type = ArrayType(len(value.data), i8)
+        else:
+            type = parser.colon_type()
         body = parser.region() if parser.peek() == "{" else Region()
-        keywords |= {"constant": constant, "value": value, "initializer": body}
-        return cls.build(sym_name=name, global_type=type, attrs=attrs, **keywords)
+        return cls.build(
+            sym_name=name,
+            global_type=type,
+            constant=constant,
+            value=value,
+            initializer=body,
+            attrs=attrs,
+            **keywords,
+        )
 
     def show(self, printer: Printer) -> str:
         words = ["external"] * ("linkage" not in self.attrs) + self.linking_keywords()

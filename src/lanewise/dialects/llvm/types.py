@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.dialect import llvm
 from lanewise.ir.attributes import quote
 from lanewise.ir.constraints import Constraint, Signless, instance_of
-from lanewise.ir.types import FloatType, Type, VectorType, i1
+from lanewise.ir.types import FloatType, SignatureType, Type, VectorType, i1
 
 if TYPE_CHECKING:
     from lanewise.ir.attribute_parser import AttributeParser
@@ -49,7 +49,7 @@ class PointerType(Type):
 @llvm.type("array")
 class ArrayType(Type):
     length: int
-    item: Any
+    item: Type
 
     @classmethod
     def parse(cls, parser: AttributeParser) -> Type:
@@ -67,7 +67,7 @@ class ArrayType(Type):
 
 @llvm.type("struct")
 class StructType(Type):
-    members: tuple[Any, ...]
+    members: tuple[Type, ...]
     packed: bool = False
     name: str = ""
 
@@ -89,11 +89,11 @@ class StructType(Type):
 
 
 @llvm.type("func")
-class FuncType(Type):
+class FuncType(SignatureType):
     """`results` holds one type, or none."""
 
-    inputs: tuple[Any, ...]
-    results: tuple[Any, ...]
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
     variadic: bool = False
 
     @classmethod
@@ -135,14 +135,14 @@ def _member(parser: AttributeParser) -> Type:
     return type
 
 
-def member_type(aggregate: Any, position: int) -> Any:
+def member_type(aggregate: Type | None, position: int) -> Type | None:
     """The type at one position of a struct or an array, or None if it has no such position."""
     if isinstance(aggregate, StructType):
         return aggregate.members[position] if 0 <= position < len(aggregate.members) else None
     return aggregate.item if isinstance(aggregate, ArrayType) and 0 <= position < aggregate.length else None
 
 
-def is_llvm_type(type: Any) -> bool:
+def is_llvm_type(type: Type) -> bool:
     """Whether LLVM has values of this type."""
     if isinstance(type, StructType):
         return all(map(is_llvm_type, set(type.members)))

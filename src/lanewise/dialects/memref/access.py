@@ -13,7 +13,7 @@ from lanewise.ir.effects import is_pure
 from lanewise.ir.fields import Attr, Body, Operand, Operands, Result
 from lanewise.ir.functions import check_types
 from lanewise.ir.kinds import BOOL, Enum
-from lanewise.ir.types import FloatType, Type, index
+from lanewise.ir.types import FloatType, MemRefType, Type, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -27,11 +27,14 @@ ORDERING, SYNCSCOPE = "lanewise.ordering", "lanewise.syncscope"
 _PLACE = "$memref `[` $indices `]` attr-dict `:`"
 
 
-def _element(op: Op) -> Type:
+def _element(op: Access) -> Type:
     return op.memref.type.element
 
 
-class _Access(Op):
+class Access(Op):
+    memref: Operand[MemRefType]
+    indices: Operands
+
     def verify(self) -> None:
         check_indices(self, self.memref.type, self.indices)
 
@@ -42,7 +45,7 @@ class Hinted(Op):
 
 
 @memref.op("load", only_reads=True)
-class Load(_Access, Hinted):
+class Load(Access, Hinted):
     """Reads one element."""
 
     memref, indices = Operand(AnyMemRef), Operands(index)
@@ -51,7 +54,7 @@ class Load(_Access, Hinted):
 
 
 @memref.op("store")
-class Store(_Access, Hinted):
+class Store(Access, Hinted):
     """Writes one element."""
 
     value, memref, indices = Operand(infer=_element), Operand(AnyMemRef), Operands(index)
@@ -59,7 +62,7 @@ class Store(_Access, Hinted):
 
 
 @memref.op("atomic_rmw")
-class AtomicUpdate(_Access):
+class AtomicUpdate(Access):
     """Combines a value into an element in one step, and gives the element as it was."""
 
     kind = Attr(ATOMIC_KIND)
@@ -77,7 +80,7 @@ class AtomicUpdate(_Access):
 
 
 @memref.op("generic_atomic_rmw")
-class GenericAtomicUpdate(_Access):
+class GenericAtomicUpdate(Access):
     """Replaces an element in one step by what the region makes of it."""
 
     memref, indices = Operand(AnyMemRef), Operands(index)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import counted
 from lanewise.ir.dialect import Dialect
 from lanewise.ir.kinds import Int
-from lanewise.ir.types import i64
+from lanewise.ir.types import Type, i64
 
 memref = Dialect("memref")
 
@@ -26,7 +25,7 @@ class Named(Op):
         return (self.hint or self.name.partition(".")[2],)
 
 
-def check_indices(op: Op, type: Any, indices: Sequence[Value]) -> None:
+def check_indices(op: Op, type: Type, indices: Sequence[Value]) -> None:
     if len(indices) != type.rank:
         raise op.error(f"needs {counted(type.rank, 'subscript')} for {type}, but has {len(indices)}")
 

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.memref.base import ALIGNMENT, Named, memref
 from lanewise.ir import attributes
+from lanewise.ir.attributes import Attribute
 from lanewise.ir.constraints import AnyMemRef, AnyRankMemRef
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Operands, Result
-from lanewise.ir.kinds import STRING, SYMBOL, SYMBOL_NAME, TYPE, UNIT
+from lanewise.ir.kinds import ANY, STRING, SYMBOL, SYMBOL_NAME, UNIT, TypeOf
 from lanewise.ir.symbols import Symbols
 from lanewise.ir.syntax import DIRECTIVES
-from lanewise.ir.types import MemRefType, TensorType, index
+from lanewise.ir.types import MemRefType, TensorType, Type, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
     from lanewise.ir.printer import Printer
 
 
-class _Allocation(Named):
+class Allocation(Named):
     allocates = True
     dynamic_sizes, symbol_operands = Operands(index), Operands(index)
     alignment = Attr(ALIGNMENT, optional=True)
@@ -35,7 +36,7 @@ class _Allocation(Named):
 
 
 memref.table(
-    _Allocation,
+    Allocation,
     {
         "alloc": "New memory. In a kernel it must be in the workgroup space, and becomes LDS.",
         "alloca": "New memory that is private to the thread, until its function returns.",
@@ -51,7 +52,7 @@ class Dealloc(Op):
     syntax = "$memref attr-dict `:` type($memref)"
 
 
-def _read_contents(parser: Parser) -> tuple[Any, Any]:
+def _read_contents(parser: Parser) -> tuple[Type, Attribute | None]:
     type = parser.type()
     if not parser.accept("="):
         return type, None
@@ -59,7 +60,7 @@ def _read_contents(parser: Parser) -> tuple[Any, Any]:
     return type, attributes.UNIT if uninitialized else parser.attribute(TensorType(type.shape, type.element))
 
 
-def _show_contents(printer: Printer, type: Any, contents: Any) -> str:
+def _show_contents(printer: Printer, type: Type, contents: Attribute | None) -> str:
     if contents is None:
         return type.text
     return (
@@ -76,8 +77,8 @@ class Global(Op):
 
     sym_name = Attr(SYMBOL_NAME)
     sym_visibility = Attr(STRING, optional=True)
-    global_type = Attr(TYPE, name="type")
-    initial_value = Attr(optional=True)
+    global_type = Attr(TypeOf[MemRefType](), name="type")
+    initial_value = Attr(ANY, optional=True)
     constant = Attr(UNIT)
     alignment = Attr(ALIGNMENT, optional=True)
     syntax = """($sym_visibility^)? (`constant` $constant^)? $sym_name `:`
@@ -87,8 +88,10 @@ class Global(Op):
         type, contents = self.global_type, self.initial_value
         if not isinstance(type, MemRefType) or not type.is_static:
             raise self.error(f"needs a memref of fixed shape, not {type}")
-        if contents not in (None, attributes.UNIT) and contents.type is not TensorType(
-            type.shape, type.element
+        if (
+            contents
+            and contents is not attributes.UNIT
+            and contents.type is not TensorType(type.shape, type.element)
         ):
             raise self.error(f"needs a dense constant of the shape and element type of {type}")
 
@@ -102,7 +105,7 @@ class GetGlobal(Op):
     syntax = "$global_name `:` type($result) attr-dict"
 
     def verify_symbols(self, symbols: Symbols) -> None:
-        found = symbols.lookup(self, self.attrs["name"])
+        found = symbols.lookup(self, self.global_name)
         if not isinstance(found, Global):
             raise self.error(f"names @{self.global_name}, which is no memref.global of this module")
         if found.global_type is not self.result.type:

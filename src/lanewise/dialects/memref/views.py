@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.memref.base import Named, compatible, memref
 from lanewise.ir.affine import AffineMap, dim
 from lanewise.ir.attributes import DYNAMIC, StridedLayout
 from lanewise.ir.constraints import AnyMemRef, AnyRankMemRef, Signless
-from lanewise.ir.core import Op
+from lanewise.ir.core import Op, Value
 from lanewise.ir.directives import check_mixed, mixed
 from lanewise.ir.fields import Attr, Operand, Operands, Result, Results
 from lanewise.ir.kinds import AFFINE_MAP, Int, IntArray, ListOf
 from lanewise.ir.syntax import DIRECTIVES
-from lanewise.ir.types import MemRefType, Type, i8, i32, i64, index
+from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType, i8, i32, i64, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -31,23 +31,25 @@ def _times(*factors: int | None) -> int | None:
     return 0 if 0 in factors else None if None in factors else prod(filter(None, factors))
 
 
-def _strided(op: Op, type: Any) -> tuple[Sequence[int | None], int | None]:
-    if type.strides_and_offset is None:
+def _strided(op: Op, type: Type) -> tuple[Sequence[int | None], int | None]:
+    if not isinstance(type, MemRefType) or type.strides_and_offset is None:
         raise op.error(f"needs a layout of strides, which {type} does not have")
     return type.strides_and_offset
 
 
-class _View(Named):
+class ViewLike(Named):
     pure = True
+    source: Operand[MemRefType | UnrankedMemRefType]
+    result: Result[MemRefType | UnrankedMemRefType]
 
     def verify(self) -> None:
-        source, result = self.source.type, self.results[0].type
+        source, result = self.source.type, self.result.type
         if source.element is not result.element or source.space is not result.space:
             raise self.error(f"keeps the element type and memory space, so cannot make {result} of {source}")
 
 
 @memref.op("cast")
-class Cast(_View):
+class Cast(ViewLike):
     """The same view, with more or less of its shape and layout known."""
 
     source, result = Operand(AnyRankMemRef), Result(AnyRankMemRef)
@@ -55,12 +57,12 @@ class Cast(_View):
 
     def verify(self) -> None:
         super().verify()
-        types = source, result = self.source.type, self.result.type
-        if not all(map(AnyMemRef.accepts, types)):
+        source, result = self.source.type, self.result.type
+        if not isinstance(source, MemRefType) or not isinstance(result, MemRefType):
             return
         fits = compatible(source.shape, result.shape)
         if fits and source.layout is not result.layout:
-            (strides, offset), (new_strides, new_offset) = (_strided(self, type) for type in types)
+            (strides, offset), (new_strides, new_offset) = _strided(self, source), _strided(self, result)
             mattering = [None if size == 1 else stride for size, stride in zip(source.shape, strides)]
             fits = compatible([offset, *mattering], [new_offset, *new_strides])
         if not fits:
@@ -81,13 +83,13 @@ class MemorySpaceCast(Named):
             )
 
 
-class _Window(_View):
+class Window(ViewLike):
     source = Operand(AnyRankMemRef)
     offsets, sizes, strides = Operands(index), Operands(index), Operands(index)
     static_offsets, static_sizes, static_strides = Attr(IntArray()), Attr(IntArray()), Attr(IntArray())
     result = Result(AnyMemRef)
 
-    def mixed(self, part: str) -> list[Any]:
+    def mixed(self, part: str) -> list[int | Value]:
         """Its "offsets", "sizes" or "strides", as ints and values."""
         return mixed(getattr(self, f"static_{part}"), getattr(self, part))
 
@@ -104,7 +106,7 @@ def _listed(part: str) -> str:
 
 
 @memref.op("reinterpret_cast")
-class ReinterpretCast(_Window):
+class ReinterpretCast(Window):
     """A view of the same allocation with a new offset, sizes and strides, counted from its start."""
 
     syntax = f"""$source `to` `offset` `` `:` {_listed("offsets")} `,` `sizes` `` `:` {_listed("sizes")}
@@ -120,7 +122,7 @@ class ReinterpretCast(_Window):
 
 
 @memref.op("subview")
-class Subview(_Window):
+class Subview(Window):
     """A window on a view. Dimensions of size 1 may be left out of the result."""
 
     syntax = f"$source `` {_listed('offsets')} {_listed('sizes')} {_listed('strides')} {_TYPES}"
@@ -175,12 +177,12 @@ class View(Named):
             raise self.error(f"needs a size for each '?' of {result}, but has {len(self.sizes)}")
 
 
-class _Reshape(_View):
+class Regrouping(ViewLike):
     source = Operand(AnyMemRef)
     reassociation = Attr(ListOf(ListOf(Int(i64))))
     result = Result(AnyMemRef)
 
-    def check_groups(self, narrow: Any, wide: Any) -> None:
+    def check_groups(self, narrow: MemRefType, wide: MemRefType) -> None:
         super().verify()
         groups = self.reassociation
         axes = [axis for group in groups for axis in group]
@@ -203,7 +205,7 @@ class _Reshape(_View):
 
 
 @memref.op("collapse_shape")
-class CollapseShape(_Reshape):
+class CollapseShape(Regrouping):
     """Merges runs of dimensions."""
 
     syntax = "$source $reassociation attr-dict `:` type($source) `into` type($result)"
@@ -213,7 +215,7 @@ class CollapseShape(_Reshape):
 
 
 @memref.op("expand_shape")
-class ExpandShape(_Reshape):
+class ExpandShape(Regrouping):
     """Splits dimensions into runs."""
 
     output_shape = Operands(index)
@@ -241,7 +243,7 @@ DIRECTIVES["Permutation"] = _read_permutation, lambda printer, map: map.text.rem
 
 
 @memref.op("transpose")
-class Transpose(_View):
+class Transpose(ViewLike):
     """The same elements with the dimensions in another order."""
 
     source = Operand(AnyMemRef)
@@ -261,7 +263,7 @@ class Transpose(_View):
 
 
 @memref.op("reshape")
-class Reshape(_View):
+class Reshape(ViewLike):
     """The same dense elements in the shape that a memref of sizes holds."""
 
     pure, only_reads = False, True
@@ -318,7 +320,7 @@ class ExtractPointer(Named):
     syntax = "$source `:` type($source) `->` type($result) attr-dict"
 
 
-def _metadata_types(op: Op) -> list[Type]:
+def _metadata_types(op: ExtractStridedMetadata) -> list[Type]:
     source = op.source.type
     return [MemRefType((), source.element, None, source.space), *[index] * (1 + 2 * source.rank)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from lanewise.dialects.builtin import FLOATS
 from lanewise.dialects.llvm.attributes import ConstantRange, RecordOf
@@ -14,15 +14,19 @@ from lanewise.dialects.rocdl import conversions, memory, waiting, wave
 from lanewise.dialects.rocdl.matrix import matrix_signature
 from lanewise.dialects.rocdl.signature import Argument, Signature, Table, snake_case
 from lanewise.dialects.rocdl.target import TargetAttr
+from lanewise.hardware.chips import Feature
 from lanewise.hardware.matrix import BY_NAME
 from lanewise.ir.attributes import Attribute
 from lanewise.ir.constraints import Constraint, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.dialect import Dialect, op_class
-from lanewise.ir.fields import Attr, Operand, Operands, Result
+from lanewise.ir.fields import Attr, Field, Operand, Operands, Result
 from lanewise.ir.kinds import DICTIONARY, ListOf, Spelt, Whole
 from lanewise.ir.syntax import DIRECTIVES
 from lanewise.ir.types import IntegerType, Type, i32, vector
+
+if TYPE_CHECKING:
+    from lanewise.ir.attribute_parser import AttributeParser
 
 rocdl = Dialect("rocdl")
 rocdl.attribute("target")(TargetAttr)
@@ -42,20 +46,25 @@ _TYPE_CLASSES: dict[str, Constraint | Type] = {
 }
 
 
-class _StrippedRange(Whole):
+class RocdlOp(Op):
+    needs: ClassVar[Feature]
+    intrinsic: ClassVar[Intrinsic | None]
+
+
+class _StrippedRange(Whole[ConstantRange]):
     """`<i32, 0, 64>`, without the attribute's name."""
 
-    def parse(self, parser: Any) -> Attribute:
+    def parse(self, parser: AttributeParser) -> Attribute:
         return ConstantRange.parse(parser) if parser.peek() == "<" else parser.attribute()
 
-    def show(self, attribute: Any) -> str:
+    def show(self, attribute: Attribute) -> str:
         return attribute.text.removeprefix("#llvm.constant_range")
 
 
 _RANGE = _StrippedRange("a range of integers", ConstantRange)
 
 
-def _read_short_type(parser: Any) -> tuple[Type]:
+def _read_short_type(parser: AttributeParser) -> tuple[Type]:
     """A pointer or a struct may go without its name: `<3>`, `<(i32, i32)>`."""
     if parser.peek() != "<":
         return (parser.type(),)
@@ -86,7 +95,7 @@ def op_for_intrinsic(intrinsic: str) -> type[Op] | None:
 
 
 @cache
-def exact_type(word: str) -> Any:
+def exact_type(word: str) -> Type | None:
     """The type that a table means by a word such as `v2f16` or `p3`; None for a word that allows several."""
     if word == "pair":
         return StructType((i32, i32))
@@ -118,7 +127,7 @@ def _define(name: str) -> type[Op]:
         fields["res"] = _field(Result, signature.result, fields)
     return rocdl.define(
         name,
-        Op,
+        RocdlOp,
         signature.doc,
         **fields,
         **_optional_attributes(traits),
@@ -130,9 +139,11 @@ def _define(name: str) -> type[Op]:
     )
 
 
-def _field(sort: Any, argument: Argument, earlier: dict[str, Any]) -> Any:
+def _field(sort: type[Operand] | type[Result], argument: Argument, earlier: dict[str, Any]) -> Field:
     if argument.is_attribute:
-        return Attr(exact_type(argument.type), 0 if argument.has_default else None, name=argument.name)
+        type = exact_type(argument.type)
+        assert type
+        return Attr(type, 0 if argument.has_default else None, name=argument.name)
     if argument.type.startswith("="):
         return sort(LLVMValue, like=earlier[argument.type[1:]])
     return sort(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.ir.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, quote
 from lanewise.ir.diagnostics import listed
@@ -51,15 +51,21 @@ class TargetAttr(Attribute):
 
     @classmethod
     def parse(cls, parser: AttributeParser) -> TargetAttr:
-        start, given = parser.position, dict[str, Any]()
+        start, given = parser.position, dict[str, int | str | Attribute]()
 
         def entry() -> None:
             key = parser.peek()
             if key not in _KEYS or key in given:
                 raise parser.expected(listed([key for key in _KEYS if key not in given], "or") or "'>'")
             parser.expect(key, "=")
-            read = {"O": parser.integer, "flags": parser.attribute, "link": parser.attribute}
-            given[key] = read.get(key, parser.string)()
+            read = (
+                parser.integer
+                if key == "O"
+                else parser.attribute
+                if key in ("flags", "link")
+                else parser.string
+            )
+            given[key] = read()
 
         if parser.peek() == "<":
             parser.list_in("<>", entry)

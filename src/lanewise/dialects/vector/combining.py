@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.arith import FastMath
 from lanewise.dialects.vector.base import shaped, vector
-from lanewise.ir.attributes import ArrayAttr, StringAttr, dictionary
+from lanewise.ir.attributes import ArrayAttr, Attribute, StringAttr, dictionary
 from lanewise.ir.constraints import AnyFloat, AnyVector, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, OptionalOperand, Result
@@ -38,8 +38,9 @@ def check_combiner(op: Op, kind: str, element: Type) -> None:
         raise op.error(f"cannot do '{kind}' on {element}")
 
 
-class _Combining(Op):
+class Combining(Op):
     pure = True
+    kind: Attr[str]
 
     def verify(self) -> None:
         check_combiner(self, self.kind, self.results[0].type.element)
@@ -56,7 +57,7 @@ class Fma(Op):
 
 
 @vector.op("reduction")
-class Reduction(_Combining, FastMath):
+class Reduction(Combining, FastMath):
     """Combines the elements of a 1-D vector, and the accumulator if there is one."""
 
     kind = Attr(KIND)
@@ -72,7 +73,7 @@ class Reduction(_Combining, FastMath):
             raise self.error(f"takes a 1-D vector, not {self.source.type}", help="use vector.multi_reduction")
 
 
-def _without(op: Op, axes: tuple[int, ...]) -> list[int]:
+def _without(op: MultiReduction | Scan, axes: tuple[int, ...]) -> list[int]:
     source = op.source.type
     if not all(0 <= axis < source.rank for axis in axes):
         raise op.error(f"names a dimension that {source} does not have")
@@ -80,7 +81,7 @@ def _without(op: Op, axes: tuple[int, ...]) -> list[int]:
 
 
 @vector.op("multi_reduction")
-class MultiReduction(_Combining):
+class MultiReduction(Combining):
     """Combines along some dimensions, starting from the accumulator."""
 
     kind = Attr(KIND)
@@ -92,7 +93,7 @@ class MultiReduction(_Combining):
 
 
 @vector.op("scan")
-class Scan(_Combining):
+class Scan(Combining):
     """Running totals along one dimension, and the last of them."""
 
     kind = Attr(KIND)
@@ -106,7 +107,7 @@ class Scan(_Combining):
 
 
 @vector.op("outerproduct")
-class OuterProduct(_Combining):
+class OuterProduct(Combining):
     """Each element of `lhs` times each of `rhs`, or times a scalar, combined into the accumulator."""
 
     kind = Attr(KIND, default="add")
@@ -123,7 +124,7 @@ class OuterProduct(_Combining):
 
 
 @vector.op("contract")
-class Contract(_Combining):
+class Contract(Combining):
     """A sum of products, such as a matrix product. The maps say which loops index each operand."""
 
     lhs, rhs, acc = Operand(AnyVector), Operand(AnyVector), Operand()
@@ -138,7 +139,9 @@ class Contract(_Combining):
             raise parser.error("expected a dictionary with indexing_maps and iterator_types", start)
         operands, attrs = parser.operand_list(), traits | parser.attr_dict()
         if isinstance(words := attrs.get("iterator_types"), ArrayAttr):
-            known = {StringAttr(word): ITERATOR.wrap(word) for word in ITERATOR.cases}
+            known: dict[Attribute, Attribute] = {
+                StringAttr(word): ITERATOR.wrap(word) for word in ITERATOR.cases
+            }
             attrs["iterator_types"] = ArrayAttr(tuple(known.get(word, word) for word in words.value))
         parser.expect(":")
         types = parser.type_list()
@@ -156,7 +159,7 @@ class Contract(_Combining):
         return f" {dictionary(traits)} {printer.values(self.operands)}{printer.attr_dict(self, traits)} : {types}"
 
     def loop_sizes(self) -> list[int]:
-        sizes: dict[Any, int] = {}
+        sizes: dict[int, int] = {}
         for operand, map in zip(self.operands, self.indexing_maps):
             axes = [result.left for result in map.results if result.kind == "d"]
             if not len(set(axes)) == len(map.results) == operand.type.rank or map.inputs != len(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.func import ReturnLike
 from lanewise.dialects.vector.base import vector
+from lanewise.dialects.vector.memory import Transfer
 from lanewise.ir.constraints import vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Body, Operand, OptionalOperand, Results
@@ -16,14 +18,13 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 
-def _transfer_shape(op: Op) -> tuple[int, ...]:
-    moved = op.results[0] if op.results else op.value_to_store
-    pairs = zip(op.permutation_map.results, moved.type.shape)
+def _transfer_shape(op: Transfer) -> tuple[int, ...]:
+    pairs = zip(op.permutation_map.results, op.moved.shape)
     return tuple(size for _, size in sorted((axis.left, size) for axis, size in pairs if axis.kind == "d"))
 
 
 # The ops that can be masked, and the shape of the mask for each.
-_MASK_SHAPES: dict[str, Any] = {
+_MASK_SHAPES: dict[str, Callable[..., tuple[int, ...]]] = {
     **dict.fromkeys(("vector.transfer_read", "vector.transfer_write"), _transfer_shape),
     **dict.fromkeys(("vector.reduction", "vector.multi_reduction"), lambda op: op.source.type.shape),
     **dict.fromkeys(("vector.gather", "vector.outerproduct"), lambda op: op.result.type.shape),
@@ -45,7 +46,7 @@ class Mask(Op):
     body = Body(ends_with="vector.yield")
 
     @property
-    def masked(self) -> Any:
+    def masked(self) -> Op | None:
         """The op inside, or None."""
         return next(iter(self.body.entry.ops[:-1]), None)
 

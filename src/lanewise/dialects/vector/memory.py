@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.memref.access import Hinted
 from lanewise.dialects.memref.base import ALIGNMENT, check_indices
 from lanewise.dialects.vector.base import vector
 from lanewise.ir.affine import AffineMap, dim, number
+from lanewise.ir.attributes import Attribute
 from lanewise.ir.constraints import AnyInteger, AnyMemRef, AnyVector, vector_of
 from lanewise.ir.core import Op, Value
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.kinds import AFFINE_MAP, BOOL, ListOf
-from lanewise.ir.types import Type, VectorType, i1, index
+from lanewise.ir.types import MemRefType, Type, VectorType, i1, index
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -21,26 +22,36 @@ if TYPE_CHECKING:
 _PLACE = "$base `[` $indices `]`"
 
 
-def _moved(op: Op) -> Any:
-    return op.results[0].type if op.results else op.value_to_store.type
+class Moving(Op):
+    """Reads or writes a vector in a memref."""
+
+    base: Operand[MemRefType]
+    indices: Operands
+    value_to_store: Operand  # of those that write
+
+    @property
+    def moved(self) -> Type:
+        return self.results[0].type if self.results else self.value_to_store.type
 
 
-def _mask_type(op: Op) -> Type:
-    return _moved(op).with_element(i1)
+def _mask_type(op: Moving) -> Type:
+    return op.moved.with_element(i1)
 
 
-class _Access(Op):
+class Access(Moving):
+    alignment: Attr[int | None]
+
     def verify(self) -> None:
-        base, moved = self.base.type, _moved(self)
+        base, moved = self.base.type, self.moved
         check_indices(self, base, self.indices)
         if base.element not in (moved, moved.element):
             raise self.error(f"cannot move {moved} to or from {base}")
 
 
-class _Contiguous(_Access, Hinted):
+class _Contiguous(Access, Hinted):
     def verify(self) -> None:
         super().verify()
-        base, moved = self.base.type, _moved(self)
+        base, moved = self.base.type, self.moved
         if base.element is not moved and moved.count > 1:
             if moved.rank > base.rank:
                 raise self.error(f"cannot move {moved} to or from {base}, which has fewer dimensions")
@@ -67,12 +78,12 @@ class Store(_Contiguous):
     syntax = f"$value_to_store `,` {_PLACE} attr-dict `:` type($base) `,` type($value_to_store)"
 
 
-class _Masked(_Access):
+class Masked(Access):
     base, indices = Operand(AnyMemRef), Operands(index)
     alignment = Attr(ALIGNMENT, optional=True)
 
 
-class _MaskedLoad(_Masked):
+class MaskedLoad(Masked):
     only_reads = True
     mask, pass_thru = Operand(infer=_mask_type), Operand(AnyVector)
     result = Result(like=pass_thru)
@@ -80,21 +91,21 @@ class _MaskedLoad(_Masked):
         `:` type($base) `,` type($mask) `,` type($pass_thru) `into` type($result)"""
 
 
-class _MaskedStore(_Masked):
+class MaskedStore(Masked):
     mask, value_to_store = Operand(infer=_mask_type), Operand(AnyVector)
     syntax = f"""{_PLACE} `,` $mask `,` $value_to_store attr-dict
         `:` type($base) `,` type($mask) `,` type($value_to_store)"""
 
 
 vector.table(
-    _MaskedLoad,
+    MaskedLoad,
     {
         "maskedload": "As `vector.load` where the mask is set; elsewhere `pass_thru`, and nothing is read.",
         "expandload": "Reads consecutive elements into the positions where the mask is set.",
     },
 )
 vector.table(
-    _MaskedStore,
+    MaskedStore,
     {
         "maskedstore": "As `vector.store` where the mask is set.",
         "compressstore": "Writes the elements where the mask is set to consecutive places.",
@@ -102,14 +113,14 @@ vector.table(
 )
 
 
-class _Scattered(_Masked):
+class Scattered(Masked):
     index_vec = Operand(vector_of(AnyInteger, index))
     mask = Operand(infer=_mask_type)
 
     def verify(self) -> None:
         super().verify()
-        if self.index_vec.type.shape != _moved(self).shape:
-            raise self.error(f"needs an index for each element of {_moved(self)}")
+        if self.index_vec.type.shape != self.moved.shape:
+            raise self.error(f"needs an index for each element of {self.moved}")
 
 
 _SCATTERED = f"{_PLACE} ` ` `[` $index_vec `]` `,` $mask `,`"
@@ -117,7 +128,7 @@ _SCATTERED_TYPES = "attr-dict `:` type($base) `,` type($index_vec) `,` type($mas
 
 
 @vector.op("gather", only_reads=True)
-class Gather(_Scattered):
+class Gather(Scattered):
     """Where the mask is set, reads the element that lies `index_vec` elements past the indices."""
 
     pass_thru = Operand(AnyVector)
@@ -126,14 +137,14 @@ class Gather(_Scattered):
 
 
 @vector.op("scatter")
-class Scatter(_Scattered):
+class Scatter(Scattered):
     """Where the mask is set, writes to the element that lies `index_vec` elements past the indices."""
 
     value_to_store = Operand(AnyVector)
     syntax = f"{_SCATTERED} $value_to_store {_SCATTERED_TYPES} type($value_to_store)"
 
 
-def minor_identity(base: Any, moved: Any) -> AffineMap:
+def minor_identity(base: Type, moved: Type) -> AffineMap:
     """The default map of a transfer: the vector runs along the last dimensions."""
     rank = moved.rank - base.element.rank
     if not base.rank and moved.shape == (1,):
@@ -141,27 +152,35 @@ def minor_identity(base: Any, moved: Any) -> AffineMap:
     return AffineMap(base.rank, 0, tuple(map(dim, range(max(0, base.rank - rank), base.rank))))
 
 
-class _Transfer(Op):
+class Transfer(Moving):
+    mask: OptionalOperand
     permutation_map = Attr(AFFINE_MAP)
     in_bounds = Attr(ListOf(BOOL))
 
     @classmethod
-    def assemble(cls, base: Value, moved: Any, operands: list[Any], attrs: dict[str, Any], **more: Any) -> Op:
+    def assemble(
+        cls,
+        base: Value,
+        moved: Type,
+        operands: list[Value | list[Value] | None],
+        attrs: dict[str, Attribute],
+        **more: Type,
+    ) -> Op:
         op = cls.build(*operands, attrs=attrs, **more)
         if "permutation_map" not in attrs and AnyMemRef.accepts(base.type):
             op.permutation_map = minor_identity(base.type, moved)
         if "in_bounds" not in attrs:
-            op.in_bounds = [False] * len(getattr(op.permutation_map, "results", ()))
+            op.in_bounds = (False,) * len(getattr(op.permutation_map, "results", ()))
         return op
 
     def show_place(self, printer: Printer, *others: Value | None) -> str:
-        usual = ["permutation_map"] * (self.permutation_map is minor_identity(self.base.type, _moved(self)))
+        usual = ["permutation_map"] * (self.permutation_map is minor_identity(self.base.type, self.moved))
         rest = "".join(f", {printer.names[value]}" for value in others if value)
         attrs = printer.attr_dict(self, usual + ["in_bounds"] * (not any(self.in_bounds)))
         return f"{printer.names[self.base]}[{printer.values(self.indices)}]{rest}{attrs}"
 
     def verify(self) -> None:
-        base, moved, map = self.base.type, _moved(self), self.permutation_map
+        base, moved, map = self.base.type, self.moved, self.permutation_map
         check_indices(self, base, self.indices)
         if base.element is not moved.element:
             raise self.error(f"cannot move {moved} to or from {base}")
@@ -180,7 +199,7 @@ class _Transfer(Op):
 
 
 @vector.op("transfer_read", only_reads=True)
-class TransferRead(_Transfer):
+class TransferRead(Transfer):
     """Reads a block along any dimensions. Elements outside the memref or the mask are the padding."""
 
     base, indices = Operand(AnyMemRef), Operands(index)
@@ -203,7 +222,7 @@ class TransferRead(_Transfer):
 
 
 @vector.op("transfer_write")
-class TransferWrite(_Transfer):
+class TransferWrite(Transfer):
     """Writes a block along any dimensions. Elements outside the memref or the mask are left out."""
 
     value_to_store, base, indices = Operand(AnyVector), Operand(AnyMemRef), Operands(index)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.dialects.vector.base import shaped, vector
 from lanewise.ir.attributes import DYNAMIC
 from lanewise.ir.constraints import AnyVector, vector_of
-from lanewise.ir.core import Op
+from lanewise.ir.core import Op, Value
 from lanewise.ir.directives import check_mixed, mixed
 from lanewise.ir.fields import Attr, Operand, Operands, Result, Results
 from lanewise.ir.kinds import Int, IntArray, ListOf
@@ -34,16 +32,17 @@ class Broadcast(Op):
             raise self.error(f"cannot broadcast {source} to {result}")
 
 
-class _Positioned(Op):
+class Positioned(Op):
     pure = True
     static_position = Attr(IntArray())
+    dynamic_position: Operands
 
     @property
-    def position(self) -> list[Any]:
+    def position(self) -> list[int | Value]:
         """As ints and values."""
         return mixed(self.static_position, self.dynamic_position)
 
-    def check_part(self, whole: Any, part: Type) -> None:
+    def check_part(self, whole: Type, part: Type) -> None:
         position = self.static_position
         check_mixed(self, "indices", position, self.dynamic_position)
         if len(position) > whole.rank or not all(
@@ -56,7 +55,7 @@ class _Positioned(Op):
 
 
 @vector.op("extract")
-class Extract(_Positioned):
+class Extract(Positioned):
     """The element or sub-vector at a position."""
 
     source, dynamic_position = Operand(AnyVector), Operands(index)
@@ -68,7 +67,7 @@ class Extract(_Positioned):
 
 
 @vector.op("insert")
-class Insert(_Positioned):
+class Insert(Positioned):
     """`dest` with the element or sub-vector at a position replaced."""
 
     value_to_store, dest, dynamic_position = Operand(), Operand(AnyVector), Operands(index)
@@ -82,12 +81,14 @@ class Insert(_Positioned):
             raise self.error(f"has {whole.element} at this position of {whole}, not {part}")
 
 
-def _slice_type(op: Op) -> Type:
+def _slice_type(op: ExtractSlice) -> Type:
     source = op.source.type
     return VectorType(op.sizes + source.shape[len(op.sizes) :], source.element)
 
 
-def _check_window(op: Op, whole: Any, offsets: tuple[int, ...], sizes: tuple[int, ...]) -> None:
+def _check_window(
+    op: ExtractSlice | InsertSlice, whole: Type, offsets: tuple[int, ...], sizes: tuple[int, ...]
+) -> None:
     if any(stride != 1 for stride in op.strides):
         raise op.error("takes only strides of 1")
     if not all(0 <= start < start + size <= limit for start, size, limit in zip(offsets, sizes, whole.shape)):
@@ -174,7 +175,7 @@ class Bitcast(Op):
             raise self.error(f"cannot make {result} of {source}: the innermost rows must have the same bits")
 
 
-def _transposed(op: Op) -> Type:
+def _transposed(op: Transpose) -> Type:
     source = op.source.type
     if sorted(op.permutation) != list(range(source.rank)):
         raise op.error(f"needs a permutation of the {source.rank} dimensions of {source}")
@@ -191,7 +192,7 @@ class Transpose(Op):
     syntax = "$source `,` $permutation attr-dict `:` type($source) `to` type($result)"
 
 
-def _interleaved(op: Op) -> Type:
+def _interleaved(op: Interleave) -> Type:
     *outer, length = op.lhs.type.shape or (1,)
     return VectorType((*outer, 2 * length), op.lhs.type.element)
 
@@ -206,7 +207,7 @@ class Interleave(Op):
     syntax = "$lhs `,` $rhs attr-dict `:` type($lhs) `->` type($result)"
 
 
-def _halved(op: Op) -> Type:
+def _halved(op: Deinterleave) -> Type:
     *outer, length = op.source.type.shape or (1,)
     if length % 2:
         raise op.error(f"needs an even last dimension, unlike {op.source.type}")

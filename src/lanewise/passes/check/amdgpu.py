@@ -5,11 +5,20 @@ Each of these faults would otherwise crash LLVM or give a wrong answer in silenc
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
+from lanewise.dialects.amdgpu.buffers import FatRawBufferCast, RawBufferOp, buffer_extent
 from lanewise.dialects.amdgpu.common import memory_space
+from lanewise.dialects.amdgpu.conversions import ExtPackedFp8, PackedScaledTrunc, ScaledExtPacked
+from lanewise.dialects.amdgpu.cross_lane import Dpp, PermlaneSwap, SwizzleBitmode
+from lanewise.dialects.amdgpu.lds import MemoryCounterWait
+from lanewise.dialects.amdgpu.matrix import (
+    MatrixOp,
+    Mfma,
+    ScaledMfma,
+    ScaledWmma,
+    SparseMfma,
+    Wmma,
+)
+from lanewise.dialects.amdgpu.tensor_dma import Tile
 from lanewise.dialects.llvm.layout import size_of
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.lanes import DPP_CONTROLS
@@ -17,27 +26,19 @@ from lanewise.hardware.matrix_forms import MatrixForm, form_of
 from lanewise.ir.attributes import IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed
+from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import MemRefType, vector
 from lanewise.passes.lower.amdgpu.features import require
 from lanewise.passes.lower.amdgpu.matrix_selection import select_instruction
 from lanewise.target import Target
 
-Check = Callable[[Op, Target], None]
-_CHECKS: dict[str, Check] = {}
+checks = RuleSet()  # Each takes an op and the target.
 MAX_BUFFER_BYTES = 2**32 - 1  # Offsets have 32 bits, even where the size has more.
 
 
 def check(op: Op, target: Target) -> None:
-    if check_op := _CHECKS.get(op.name):
+    for check_op in checks.for_class(type(op)):
         check_op(op, target)
-
-
-def _checks(*mnemonics: str) -> Callable[[Check], Check]:
-    def register(check_op: Check) -> Check:
-        _CHECKS.update({f"amdgpu.{mnemonic}": check_op for mnemonic in mnemonics})
-        return check_op
-
-    return register
 
 
 def _check_range(op: Op, name: str, item: int | Value | None, least: int, most: int, where: str = "") -> None:
@@ -52,26 +53,26 @@ def _check_range(op: Op, name: str, item: int | Value | None, least: int, most: 
 # Matrix instructions.
 
 
-def _form(op: Op, target: Target) -> MatrixForm:
+def _form(op: MatrixOp, target: Target) -> MatrixForm:
     form = form_of(select_instruction(op, target.chip).name, target.chip, target.wave)
     assert form
     return form
 
 
-@_checks("sparse_mfma")
-def _check_sparse_mfma(op: Op, target: Target) -> None:
+@checks.rule
+def _check_sparse_mfma(op: SparseMfma, target: Target) -> None:
     form = _form(op, target)
     if not op.cbsz:  # The instruction would ignore the high bits.
         _check_range(op, "abid", op.abid, 0, form.index_sets - 1, f" in {form}")
 
 
-@_checks("scaled_mfma")
-def _check_scaled_mfma(op: Op, target: Target) -> None:
+@checks.rule
+def _check_scaled_mfma(op: ScaledMfma, target: Target) -> None:
     _check_fragment(op, _form(op, target), "C", op.dest_c)
 
 
-@_checks("wmma")
-def _check_wmma(op: Op, target: Target) -> None:
+@checks.rule
+def _check_wmma(op: Wmma, target: Target) -> None:
     form = _form(op, target)
     _check_fragment(op, form, "A", op.source_a)
     _check_fragment(op, form, "C", op.dest_c)
@@ -79,14 +80,14 @@ def _check_wmma(op: Op, target: Target) -> None:
         raise op.error(f"has a subwordOffset, but {op.dest_c.type.element} results fill whole registers")
 
 
-@_checks("mfma", "scaled_wmma")
-def _check_instruction_exists(op: Op, target: Target) -> None:
+@checks.rule
+def _check_instruction_exists(op: Mfma | ScaledWmma, target: Target) -> None:
     _form(op, target)
 
 
 def _check_fragment(op: Op, form: MatrixForm, matrix: str, fragment: Value) -> None:
     def count_in(wave: int) -> int:
-        other: Any = form_of(form.row.name, form.chip, wave)
+        other = form_of(form.row.name, form.chip, wave)
         return getattr(other, matrix.lower()).items
 
     if fragment.type.count != count_in(form.wave):
@@ -101,14 +102,14 @@ def _check_fragment(op: Op, form: MatrixForm, matrix: str, fragment: Value) -> N
 # Conversions. Their lowering refuses a type or an instruction that the chip lacks.
 
 
-@_checks("ext_packed_fp8")
-def _check_fp8_pair(op: Op, target: Target) -> None:
+@checks.rule
+def _check_fp8_pair(op: ExtPackedFp8, target: Target) -> None:
     if op.result.type.shape:
         _check_range(op, "index", op.index, 0, 1, ", as it counts pairs")
 
 
-@_checks("scaled_ext_packed", "packed_scaled_trunc")
-def _check_scaled_pair(op: Op, target: Target) -> None:
+@checks.rule
+def _check_scaled_pair(op: ScaledExtPacked | PackedScaledTrunc, target: Target) -> None:
     small = min(op.source.type.element, op.result.type.element, key=lambda element: element.bits)
     _check_range(op, "index", op.index, 0, 16 // small.bits - 1, f", as it counts pairs of {small}")
 
@@ -116,20 +117,20 @@ def _check_scaled_pair(op: Op, target: Target) -> None:
 # Cross-lane ops.
 
 
-@_checks("dpp")
-def _check_dpp(op: Op, target: Target) -> None:
+@checks.rule
+def _check_dpp(op: Dpp, target: Target) -> None:
     help = "only quad_perm and the shifts and mirrors of a row are on all chips; gpu.shuffle reaches any lane"
     require(op, target.chip, DPP_CONTROLS[op.kind].needs, op.kind, help)
 
 
-@_checks("swizzle_bitmode")
-def _check_swizzle(op: Op, target: Target) -> None:
+@checks.rule
+def _check_swizzle(op: SwizzleBitmode, target: Target) -> None:
     for name in "and_mask", "or_mask", "xor_mask":
         _check_range(op, name, getattr(op, name), 0, 31, ", as a swizzle stays within 32 lanes")
 
 
-@_checks("permlane_swap")
-def _check_permlane_swap(op: Op, target: Target) -> None:
+@checks.rule
+def _check_permlane_swap(op: PermlaneSwap, target: Target) -> None:
     needs = Feature.PERMLANE16_SWAP if op.row_length == 16 else Feature.PERMLANE32_SWAP
     require(op, target.chip, needs, f"swaps of {op.row_length} lanes", "gpu.shuffle xor works on any chip")
 
@@ -155,8 +156,8 @@ def _buffer_bytes(memref: MemRefType, with_offset: bool = False) -> int | None:
     return (extent + ((offset or 0) if with_offset else 0)) * size_of(memref.element)
 
 
-@_checks("fat_raw_buffer_cast")
-def _check_fat_buffer(op: Op, target: Target) -> None:
+@checks.rule
+def _check_fat_buffer(op: FatRawBufferCast, target: Target) -> None:
     if memory_space(op.source.type) != "global":
         raise op.error(f"needs a memref in global memory, but has {op.source.type}")
     if not op.valid_bytes:
@@ -167,8 +168,8 @@ def _check_fat_buffer(op: Op, target: Target) -> None:
         _check_buffer_size(op, size.value)
 
 
-@_checks(*(name.removeprefix("amdgpu.") for name in RAW_BUFFER_OPS))
-def _check_raw_buffer(op: Op, target: Target) -> None:
+@checks.rule
+def _check_raw_buffer(op: RawBufferOp, target: Target) -> None:
     _check_buffer_size(op, _buffer_bytes(op.memref.type))
     type = op.value.type
     if (type.element.bits or 8) % 8:
@@ -178,16 +179,16 @@ def _check_raw_buffer(op: Op, target: Target) -> None:
         raise op.error(f"cannot move {type} in one instruction", help=f"use {listed(widths, 'or')} bits")
 
 
-@_checks("memory_counter_wait")
-def _check_wait(op: Op, target: Target) -> None:
+@checks.rule
+def _check_wait(op: MemoryCounterWait, target: Target) -> None:
     for name, count in op.counts.items():
         _check_range(op, name, count, 0, 2**31 - 1)
     if "tensor" in op.counts:
         require(op, target.chip, Feature.TENSOR_DMA, "a counter of tensor transfers")
 
 
-@_checks("make_dma_descriptor", "make_gather_dma_descriptor")
-def _check_descriptor(op: Op, target: Target) -> None:
+@checks.rule
+def _check_descriptor(op: Tile, target: Target) -> None:
     for keyword, bits in ("globalSize", 32), ("globalStride", 48), ("sharedSize", 16):
         for item in op.index_list(keyword):
             _check_range(op, f"a {keyword}", item, 0, 2**bits - 1)

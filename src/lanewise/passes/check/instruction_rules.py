@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.dialects.rocdl.ops import exact_type, signature_of
@@ -31,11 +31,16 @@ class Call(NamedTuple):
     def position(self, argument: str) -> int:
         return [each.name for each in signature_of(self.name).arguments].index(argument)
 
-    def type(self, argument: str) -> Any:
-        return self.result if argument == "res" else self.types[self.position(argument)]
+    def type(self, argument: str) -> Type:
+        found = self.result if argument == "res" else self.types[self.position(argument)]
+        assert found
+        return found
 
-    def constant(self, argument: str) -> Any:
-        return self.constants[self.position(argument)]
+    def constant(self, argument: str) -> int:
+        """That of an argument which must be one."""
+        found = self.constants[self.position(argument)]
+        assert found is not None
+        return found
 
 
 def check_call(call: Call, target: Target) -> None:
@@ -159,7 +164,7 @@ def check_dpp_control(code: int, chip: Chip) -> None:
     _require(decoded[0].needs, chip, f"DPP control {decoded[0].name}", help)
 
 
-def _fits_registers(type: Any) -> bool:
+def _fits_registers(type: Type) -> bool:
     """Whether LLVM can move the type as it is, without first casting it to 32-bit words."""
     if isinstance(type, PointerType):
         return True
@@ -173,7 +178,7 @@ def _fits_registers(type: Any) -> bool:
 
 
 def _check_lane_data(call: Call, target: Target) -> None:
-    if not _fits_registers(call.result):
+    if not _fits_registers(call.type("res")):
         raise Refusal(f"cannot move {call.result} between lanes", None, "extend or bitcast it to i32 values")
 
 
@@ -183,13 +188,13 @@ def _check_dpp(call: Call, target: Target) -> None:
 
 
 def _check_ballot(call: Call, target: Target) -> None:
-    _among(call.result, {f"i{bits}": Feature.NONE for bits in (target.wave, 64)}, call, target)
+    _among(call.type("res"), {f"i{bits}": Feature.NONE for bits in (target.wave, 64)}, call, target)
 
 
 # Math and memory
 
 
-def _among(type: Any, allowed: dict[str, Feature], call: Call, target: Target) -> None:
+def _among(type: Type, allowed: dict[str, Feature], call: Call, target: Target) -> None:
     """`allowed` maps the types that some chip takes to what they need."""
     usable = [str(exact_type(word)) for word, needs in allowed.items() if needs in target.chip.has]
     help = f"in wave{target.wave} on {target.chip} it takes {listed(usable, 'or')}" if usable else None
@@ -230,7 +235,7 @@ def _check_descriptor(call: Call, target: Target) -> None:
         if getattr(call.type(argument), "space", None) not in spaces:
             allowed = f"a pointer into address space {listed(spaces, 'or')}"
             raise Refusal(f"needs '{argument}' to be {allowed}, but it is {call.type(argument)}")
-    size, limit = call.constant("numRecords"), target.chip.max_buffer_bytes
+    size, limit = call.constants[call.position("numRecords")], target.chip.max_buffer_bytes
     if size is not None and size > limit:
         message = f"describes a buffer of {size:,} bytes, but on {target.chip} a buffer has at most {limit:,}"
         raise Refusal(message, None, "take a view of a part of it, or use ordinary loads and stores")
@@ -256,7 +261,7 @@ def _check_transposed_load(call: Call, target: Target) -> None:
         words = [f"v{items}{element}" for element in ("f16", "bf16", "i16")]
     else:
         words = [f"v{items * load.element_bits // 32}i32".replace("v1i", "i")]
-    _among(call.result, dict.fromkeys(words, Feature.NONE), call, target)
+    _among(call.type("res"), dict.fromkeys(words, Feature.NONE), call, target)
 
 
 _MATH = {

@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import prod
 
+from lanewise.dialects.llvm.calls import Call as LlvmCall
+from lanewise.dialects.llvm.calls import CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.layout import WORKGROUP, size_of
-from lanewise.dialects.rocdl.ops import names_by_intrinsic, signature_of
+from lanewise.dialects.llvm.symbols import AddressOf, Func, Global
+from lanewise.dialects.rocdl.ops import RocdlOp, names_by_intrinsic, signature_of
 from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip, chips_with, spell_chips
 from lanewise.hardware.intrinsics import needs_of_intrinsic
 from lanewise.ir.attributes import IntegerAttr
@@ -20,28 +23,31 @@ from lanewise.passes.check.instruction_rules import Call, Refusal, check_call, c
 from lanewise.target import Target
 
 _AMDGCN = "llvm.amdgcn."
+_NAMING = CallIntrinsic, LlvmCall, AddressOf, Func, Global, InlineAsm
 
 
 def check_instructions(module: Op, target: Target, *, for_simulator: bool = False) -> None:
     """Inline assembly is left to the simulator, which knows the little that other compilers emit."""
     accepted: set[Call] = set()
-    symbols: dict[str, Op] = {}
+    symbols: dict[str, Func | Global] = {}
     mentions: dict[str, list[str]] = {}  # the symbols that each function or global refers to
     current: list[str] = []
     for op in module.walk():
-        name = op.name
         try:
-            if name.startswith("rocdl."):
+            if isinstance(op, RocdlOp):
                 _check_once(_call_of_op(op), target, accepted)
-            elif name == "llvm.call_intrinsic" or (name == "llvm.call" and op.callee):
-                current.append(op.callee if name == "llvm.call" else op.intrin)
-                _check_named_call(op, current[-1], target, accepted)
-            elif name == "llvm.mlir.addressof":
+            elif not isinstance(op, _NAMING):
+                continue
+            elif isinstance(op, CallIntrinsic | LlvmCall):
+                if callee := op.callee if isinstance(op, LlvmCall) else op.intrin:
+                    current.append(callee)
+                    _check_named_call(op, callee, target, accepted)
+            elif isinstance(op, AddressOf):
                 current.append(op.global_name)
-            elif name in ("llvm.func", "llvm.mlir.global"):
+            elif isinstance(op, Func | Global):
                 symbols[op.sym_name] = op
                 current = mentions[op.sym_name] = []
-            elif name == "llvm.inline_asm" and not for_simulator:
+            elif not for_simulator:
                 help = "use the rocdl op or llvm.call_intrinsic for that instruction"
                 raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
@@ -49,10 +55,10 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
     all_lds_fits = (
         sum(size_of(array.global_type) for array in _in_lds(symbols.values())) <= target.chip.lds_bytes
     )
-    for op in [op for op in symbols.values() if "rocdl.kernel" in op.attrs]:
-        _check_workgroup_size(op)
+    for kernel in [op for op in symbols.values() if isinstance(op, Func) and "rocdl.kernel" in op.attrs]:
+        _check_workgroup_size(kernel)
         if not all_lds_fits:
-            _check_lds(op, [symbols[name] for name in _reachable(op.sym_name, mentions)], target.chip)
+            _check_lds(kernel, [symbols[name] for name in _reachable(kernel.sym_name, mentions)], target.chip)
 
 
 def _check_once(call: Call, target: Target, accepted: set[Call]) -> None:
@@ -72,7 +78,7 @@ def _call(name: str, op: Op) -> Call:
     return Call(name, types, constants, op.results[0].type if op.results else None)
 
 
-def _call_of_op(op: Op) -> Call:
+def _call_of_op(op: RocdlOp) -> Call:
     """The call that a rocdl op stands for: its attributes take their places among its operands."""
     call = _call(op.name.removeprefix("rocdl."), op)
     if not op.intrinsic or not op.intrinsic.immediates:
@@ -109,7 +115,7 @@ def _reachable(start: str, mentions: dict[str, list[str]]) -> list[str]:
     return found
 
 
-def _check_workgroup_size(kernel: Op) -> None:
+def _check_workgroup_size(kernel: Func) -> None:
     sizes = getattr(kernel.attrs.get("rocdl.reqd_work_group_size"), "value", None)
     if (
         isinstance(sizes, tuple)
@@ -120,11 +126,11 @@ def _check_workgroup_size(kernel: Op) -> None:
         raise CompileError(message, kernel.location, help=f"a workgroup has at most {MAX_WORKGROUP_SIZE:,}")
 
 
-def _in_lds(symbols: Iterable[Op]) -> list[Op]:
-    return [op for op in symbols if op.name == "llvm.mlir.global" and op.addr_space == WORKGROUP]
+def _in_lds(symbols: Iterable[Op]) -> list[Global]:
+    return [op for op in symbols if isinstance(op, Global) and op.addr_space == WORKGROUP]
 
 
-def _check_lds(kernel: Op, reached: list[Op], chip: Chip) -> None:
+def _check_lds(kernel: Func, reached: list[Op], chip: Chip) -> None:
     """Padding is left out: it depends on the order that LLVM picks, which needs none for most kernels."""
     arrays = _in_lds(reached)
     total = sum(size_of(array.global_type) for array in arrays)

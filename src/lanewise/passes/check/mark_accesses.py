@@ -5,12 +5,15 @@ Lowering turns indices into one address, after which `[0, 8]` of a 4x8 array wou
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
+from lanewise.dialects.amdgpu.buffers import FatRawBufferCast, RawBufferOp, buffer_extent
+from lanewise.dialects.gpu.modules import GpuFunc
 from lanewise.dialects.llvm.layout import FAT_POINTER, size_of
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
+from lanewise.dialects.memref.access import Access
+from lanewise.dialects.vector.memory import Load, Moving, Store, Transfer
 from lanewise.ir.attributes import StringAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
@@ -34,30 +37,29 @@ def mark_accesses(module: Op) -> None:
     rewrite(module, rules, _Seen({}, set()))
 
 
-@rules.rule("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
-def mark_scalar(op: Op, b: Rewriter) -> Op | None:
+@rules.rule
+def mark_scalar(op: Access, b: Rewriter[_Seen]) -> Op | None:
     return _checked(op, op.memref, b)
 
 
-@rules.rule("vector.load", "vector.store")
-def mark_vector(op: Op, b: Rewriter) -> Op | None:
+@rules.rule
+def mark_vector(op: Load | Store, b: Rewriter[_Seen]) -> Op | None:
     return _checked(op, op.base, b)
 
 
-@rules.rule("vector.transfer_read", "vector.transfer_write")
-def mark_transfer(op: Op, b: Rewriter) -> Op | None:
+@rules.rule
+def mark_transfer(op: Transfer, b: Rewriter[_Seen]) -> Op | None:
     """A transfer that may be masked or padded may also start outside its array."""
     return _checked(op, op.base, b) if op.mask is None and all(op.in_bounds) else None
 
 
-@rules.rule("amdgpu.fat_raw_buffer_cast", *RAW_BUFFER_OPS)
-def mark_buffer(op: Op, b: Rewriter) -> Op | None:
+@rules.rule
+def mark_buffer(op: FatRawBufferCast | RawBufferOp, b: Rewriter[_Seen]) -> Op | None:
     """The chip check refuses a buffer that is known to be too large. This is for sizes that only a run shows."""
-    is_cast = op.name == "amdgpu.fat_raw_buffer_cast"
-    array = op.source if is_cast else op.memref
-    type = array.type
-    keeps_offset = is_cast and not op.reset_offset
-    if (is_cast and op.valid_bytes) or not type.strides_and_offset or not type.element.bits:
+    cast = op if isinstance(op, FatRawBufferCast) else None
+    array = op.source if isinstance(op, FatRawBufferCast) else op.memref
+    type, keeps_offset = array.type, cast and not cast.reset_offset
+    if (cast and cast.valid_bytes) or not type.strides_and_offset or not type.element.bits:
         return None
     if buffer_extent(type) is not None and not (keeps_offset and type.strides_and_offset[1] is None):
         return None
@@ -75,7 +77,7 @@ def mark_buffer(op: Op, b: Rewriter) -> Op | None:
     return op
 
 
-def _checked(op: Op, array: Value, b: Rewriter) -> Op | None:
+def _checked(op: Access | Moving, array: Value, b: Rewriter[_Seen]) -> Op | None:
     type = array.type
     if not isinstance(type, MemRefType) or not 0 < type.rank <= len(CHECK_FUNCTIONS):
         return None
@@ -107,7 +109,7 @@ def _describe(array: Value, origins: dict[Value, Value]) -> str:
     origin = origins[array] = origins.get(origin, origin)
     prefix, owner = "a view of " * (origin is not array), origin.owner
     if isinstance(owner, Block):
-        return prefix + _describe_argument(origin, owner.parent.parent, owner.args.index(origin))
+        return prefix + _describe_argument(origin, owner.parent_op, owner.args.index(origin))
     symbol = owner.attrs.get("name")
     return prefix + (f"'{symbol.value}'" if symbol else f"the array from line {owner.location.line}")
 
@@ -117,9 +119,11 @@ def _memrefs_behind(array: Value) -> list[Value]:
     return [value for value in operands if isinstance(value.type, MemRefType)]
 
 
-def _describe_argument(argument: Any, function: Op, position: int) -> str:
+def _describe_argument(argument: Value, function: Op | None, position: int) -> str:
     name = getattr(argument, "name", "").lstrip("%")
-    is_parameter = function.name == "gpu.func" and argument.owner is function.regions[0].entry
-    if is_parameter and position < len(function.function_type.inputs):
+    if (
+        isinstance(function, GpuFunc)
+        and argument in function.body.entry.args[: len(function.function_type.inputs)]
+    ):
         return f"argument {position} ('{name or f'arg{position}'}')"
     return f"'{name}'" if name else "its array"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lanewise.dialects.builtin import FLOATS
+from lanewise.dialects.memref.access import AtomicUpdate
 from lanewise.ir.core import Op
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.target import Target
@@ -21,7 +22,7 @@ def check_types(module: Op, target: Target) -> None:
             from lanewise.passes.check.amdgpu import check
 
             check(op, target)
-        elif op.name == "memref.atomic_rmw":
+        elif isinstance(op, AtomicUpdate):
             _check_atomic(op, target)
 
 
@@ -34,7 +35,7 @@ def _check_floats(op: Op, target: Target) -> None:
             )
 
 
-def _check_atomic(op: Op, target: Target) -> None:
+def _check_atomic(op: AtomicUpdate, target: Target) -> None:
     type = op.results[0].type
     if is_small_float(type) and op.kind != "assign":
         raise op.error(

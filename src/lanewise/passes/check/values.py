@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from lanewise.dialects.llvm.layout import size_of, stored_size
+from lanewise.dialects.llvm.symbols import Global
 from lanewise.dialects.llvm.types import ArrayType, StructType, is_llvm_type
 from lanewise.ir.core import Op
 from lanewise.ir.limits import MAX_GLOBAL_BYTES, MAX_VALUE_BYTES
@@ -36,7 +36,7 @@ def check_lowered_types(module: Op, target: Target) -> None:
 
 def check_global_sizes(module: Op, target: Target) -> None:
     for op in _device_members(module):
-        if op.name == "llvm.mlir.global" and (size := size_of(op.global_type)) > MAX_GLOBAL_BYTES:
+        if isinstance(op, Global) and (size := size_of(op.global_type)) > MAX_GLOBAL_BYTES:
             raise op.error(
                 f"would take {size:,} bytes of the code object; the limit is {MAX_GLOBAL_BYTES >> 20} MiB",
                 help="pass it to the kernel as an argument",
@@ -63,5 +63,5 @@ def _first_uses(module: Op) -> dict[Type, Op]:
     return first
 
 
-def _argument_types(op: Op) -> Iterator[Any]:
+def _argument_types(op: Op) -> Iterator[Type]:
     return (argument.type for region in op.regions for block in region.blocks for argument in block.args)

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import TypeGuard
 
-from lanewise.ir.affine import AffineExpr
+from lanewise.dialects.affine import (
+    Delinearize,
+    Evaluate,
+    For,
+    If,
+    Linearize,
+    Load,
+    Parallel,
+    Prefetch,
+    Radix,
+    Store,
+    VectorLoad,
+    VectorStore,
+    Yield,
+)
+from lanewise.ir.affine import AffineExpr, AffineMap
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.directives import mixed
 from lanewise.ir.rewrite import RuleSet
@@ -54,13 +69,13 @@ def _as_value(b: LlvmRewriter, item: int | Value) -> Value:
     return b.constant(item, index) if isinstance(item, int) else item
 
 
-def _is_shift(b: LlvmRewriter, divisor: Any) -> bool:
+def _is_shift(divisor: int | Value, b: LlvmRewriter) -> TypeGuard[int]:
     """Shifts and masks round down by themselves, in far fewer ops than MLIR's form."""
     return b.exact and isinstance(divisor, int) and divisor.bit_count() == 1
 
 
-def _modulo(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
-    if _is_shift(b, amount):
+def _modulo(b: LlvmRewriter, dividend: Value, amount: int | Value) -> Value:
+    if _is_shift(amount, b):
         return b.arith.andi(dividend, b.constant(amount - 1, index))
     divisor = _as_value(b, amount)
     remainder = b.arith.remsi(dividend, divisor)
@@ -68,8 +83,8 @@ def _modulo(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
     return b.arith.select(negative, b.arith.addi(remainder, divisor), remainder)
 
 
-def _floor_divide(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
-    if _is_shift(b, amount):
+def _floor_divide(b: LlvmRewriter, dividend: Value, amount: int | Value) -> Value:
+    if _is_shift(amount, b):
         return b.arith.shrsi(dividend, b.constant(amount.bit_length() - 1, index))
     divisor, zero, minus_one = _as_value(b, amount), b.constant(0, index), b.constant(-1, index)
     negative = b.arith.cmpi(dividend, zero, predicate="slt")
@@ -77,7 +92,7 @@ def _floor_divide(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
     return b.arith.select(negative, b.arith.subi(minus_one, quotient), quotient)
 
 
-def _ceil_divide(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
+def _ceil_divide(b: LlvmRewriter, dividend: Value, amount: int | Value) -> Value:
     divisor, zero, one = _as_value(b, amount), b.constant(0, index), b.constant(1, index)
     not_positive = b.arith.cmpi(dividend, zero, predicate="sle")
     magnitude = b.arith.select(not_positive, b.arith.subi(zero, dividend), b.arith.subi(dividend, one))
@@ -88,31 +103,31 @@ def _ceil_divide(b: LlvmRewriter, dividend: Value, amount: Any) -> Value:
 _DIVISIONS = {"mod": _modulo, "floordiv": _floor_divide, "ceildiv": _ceil_divide}
 
 
-def expand_map(b: LlvmRewriter, map: Any, operands: Sequence[Value]) -> list[Value]:
+def expand_map(b: LlvmRewriter, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
     expander = _Expander(b, map.dims, operands)
     return [expander.value(result) for result in map.results]
 
 
-@rules.rule("affine.apply", "affine.min", "affine.max")
-def lower_apply(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_apply(op: Evaluate, b: LlvmRewriter) -> Value:
     pick = b.arith.minsi if op.name == "affine.min" else b.arith.maxsi
     return reduce(pick, expand_map(b, op.map, op.operands))
 
 
-@rules.rule("affine.yield")
-def lower_yield(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_yield(op: Yield, b: LlvmRewriter) -> Op:
     return b.scf.yield_(op.operands)
 
 
-@rules.rule("affine.for")
-def lower_for(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_for(op: For, b: LlvmRewriter) -> Op:
     lower = reduce(b.arith.maxsi, expand_map(b, op.lower_bound_map, op.lower_bound_operands))
     upper = reduce(b.arith.minsi, expand_map(b, op.upper_bound_map, op.upper_bound_operands))
     return b.scf.for_(lower, upper, b.constant(op.step, index), op.inits, body=op.body)
 
 
-@rules.rule("affine.parallel")
-def lower_parallel(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_parallel(op: Parallel, b: LlvmRewriter) -> Op:
     lower = [reduce(b.arith.maxsi, group) for group in op.bounds("lower", partial(expand_map, b))]
     upper = [reduce(b.arith.minsi, group) for group in op.bounds("upper", partial(expand_map, b))]
     steps, inits, reductions = [b.constant(step, index) for step in op.steps], [], []
@@ -126,8 +141,8 @@ def lower_parallel(op: Op, b: LlvmRewriter) -> Op:
     return b.scf.parallel(lower, upper, steps, inits, body=op.body)
 
 
-@rules.rule("affine.if")
-def lower_if(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_if(op: If, b: LlvmRewriter) -> Op:
     expander, zero = _Expander(b, op.condition.dims, op.operands), b.constant(0, index)
     tests = [
         b.arith.cmpi(expander.value(expression), zero, predicate="eq" if relation == "==" else "sge")
@@ -141,40 +156,42 @@ def lower_if(op: Op, b: LlvmRewriter) -> Op:
     )
 
 
-@access_rules.rule("affine.load", "affine.vector_load")
-def lower_load(op: Op, b: LlvmRewriter) -> Value:
+@access_rules.rule
+def lower_load(op: Load | VectorLoad, b: LlvmRewriter) -> Value:
     load = b.memref.load if op.name == "affine.load" else b.vector.load
     return load(op.memref, expand_map(b, op.map, op.indices), type=op.result.type)
 
 
-@access_rules.rule("affine.store", "affine.vector_store")
-def lower_store(op: Op, b: LlvmRewriter) -> Op:
+@access_rules.rule
+def lower_store(op: Store | VectorStore, b: LlvmRewriter) -> Op:
     store = b.memref.store if op.name == "affine.store" else b.vector.store
     return store(op.value, op.memref, expand_map(b, op.map, op.indices))
 
 
-@access_rules.rule("affine.prefetch")
-def lower_prefetch(op: Op, b: LlvmRewriter) -> Op:
-    hints = {"is_write": op.is_write, "is_data": op.is_data, "locality": op.locality}
-    return b.memref.prefetch(op.memref, expand_map(b, op.map, op.indices), **hints)
+@access_rules.rule
+def lower_prefetch(op: Prefetch, b: LlvmRewriter) -> Op:
+    indices = expand_map(b, op.map, op.indices)
+    return b.memref.prefetch(
+        op.memref, indices, is_write=op.is_write, is_data=op.is_data, locality=op.locality
+    )
 
 
-def _inner_basis(op: Op, digits: int) -> list[Any]:
+def _inner_basis(op: Radix, digits: int) -> list[int | Value]:
     """The outermost size, if given, is only a promise."""
     basis = mixed(op.static_basis, op.dynamic_basis)
     return basis[len(basis) - digits + 1 :]
 
 
-@rules.rule("affine.linearize_index")
-def lower_linearize(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_linearize(op: Linearize, b: LlvmRewriter) -> Value:
     total, *digits = op.multi_index or [b.constant(0, index)]
     for digit, size in zip(digits, _inner_basis(op, len(digits) + 1)):
         total = b.arith.addi(b.arith.muli(total, _as_value(b, size)), digit)
     return total
 
 
-@rules.rule("affine.delinearize_index")
-def lower_delinearize(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_delinearize(op: Delinearize, b: LlvmRewriter) -> list[Value]:
     rest, digits = op.linear_index, []
     for size in reversed(_inner_basis(op, len(op.results))):
         digits.append(_modulo(b, rest, size))

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-from lanewise.ir.attributes import DenseElementsAttr, dense_codes
+from lanewise.dialects.arith import (
+    Cast,
+    CompareFloats,
+    CompareIntegers,
+    Constant,
+    IndexCast,
+    Select,
+    TruncateFloat,
+)
+from lanewise.ir.attributes import Attribute, DenseElementsAttr, dense_codes
 from lanewise.ir.core import Op, Value
 from lanewise.ir.dialect import op_class
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import IntegerType, TensorType
+from lanewise.ir.types import IntegerType, TensorType, Type
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import in_llvm_elements, is_small_float
 
 rules = RuleSet()
 
 # Ops that differ from LLVM's only in name.
-_TWINS = {
+_SAME = {
     **{f"{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor", "shl", "trunc")},
     **{f"{name}f": f"f{name}" for name in ("add", "sub", "mul", "div", "rem", "neg")},
     **{f"{name}{sign}i": sign + name for name in ("div", "rem") for sign in "su"},
@@ -27,6 +34,7 @@ _TWINS = {
     **{"shrsi": "ashr", "shrui": "lshr", "extsi": "sext", "extui": "zext"},
     **{"extf": "fpext", "truncf": "fptrunc", "cmpi": "icmp", "cmpf": "fcmp"},
 }
+_TWINS = {f"arith.{name}": f"llvm.{twin}" for name, twin in _SAME.items()}
 _FLAGS = {"overflowFlags": "overflow_flags", "fastmath": "fastmath_flags", "isExact": "is_exact"}
 _FLOAT_CONSTANT_PREDICATES = {"true": "_true", "false": "_false"}
 
@@ -35,28 +43,33 @@ def run(op: Op, *, index_bitwidth: int = 0) -> None:
     LlvmRewriter(rules, index_bits=index_bitwidth).run(op)
 
 
-def build_lowered(b: LlvmRewriter, name: str, *operands: Value, **fields: Any) -> Value:
+def build_lowered(
+    b: LlvmRewriter, name: str, *operands: Value, **fields: str | Type | dict[str, Attribute]
+) -> Value:
     """What an arith op lowers to, for passes that must leave the program's own arith ops alone."""
     op = op_class(name).build(*operands, location=b.location, **fields)
-    return rules.by_name[name][0](op, b)  # type: ignore[return-value]
+    lowered = rules.for_class(type(op))[0](op, b)
+    assert isinstance(lowered, Value | list)
+    return lowered if isinstance(lowered, Value) else lowered[0]
 
 
-def _carried_fields(op: Op, twin: type[Op]) -> dict[str, Any]:
+def _carried_fields(op: Op, twin: type[Op]) -> dict[str, str | bool | frozenset[str]]:
     fields = {
         key: getattr(op, "fastmath" if name == "fastmath" else key)
         for name, key in _FLAGS.items()
         if name in op.attrs and key in twin.declaration.fields
     }
-    if "predicate" in op.declaration.fields:
+    if isinstance(op, CompareIntegers | CompareFloats):
         fields["predicate"] = _FLOAT_CONSTANT_PREDICATES.get(op.predicate, op.predicate)
     return fields
 
 
-def _lower_twin(name: str, op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named(*_TWINS)
+def lower_twin(op: Op, b: LlvmRewriter) -> Value | None:
     type = op.results[0].type
     if is_small_float(type) or is_small_float(op.operands[0].type) or "roundingmode" in op.attrs:
         return None  # LLVM has no such arithmetic.
-    twin = op_class(name)
+    twin = op_class(_TWINS[op.name])
     fields = _carried_fields(op, twin) if op.attrs else {}
     if len(type.shape) < 2:
         return b.create(twin, *b.all_lowered(op.operands), type=b.types[type], **fields)
@@ -67,19 +80,15 @@ def _lower_twin(name: str, op: Op, b: LlvmRewriter) -> Value | None:
     )
 
 
-for _name, _twin in _TWINS.items():
-    rules.add(f"arith.{_name}", partial(_lower_twin, f"llvm.{_twin}"))
-
-
-@rules.rule("arith.truncf")
-def lower_rounding_truncation(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_rounding_truncation(op: TruncateFloat, b: LlvmRewriter) -> Value | None:
     if op.roundingmode != "to_nearest_even" or is_small_float(op.result.type):
         return None
     return b.arith.truncf(op.input, type=op.result.type)
 
 
-@rules.rule("arith.constant")
-def lower_constant(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_constant(op: Constant, b: LlvmRewriter) -> Value | None:
     value, type = op.attrs["value"], op.results[0].type
     if isinstance(type, TensorType):
         return None
@@ -94,19 +103,19 @@ def lower_constant(op: Op, b: LlvmRewriter) -> Value | None:
     return b.from_rows([b.literal(row, row_type) for row in rows], type)
 
 
-@rules.rule("arith.bitcast")
-def lower_bitcast(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("arith.bitcast")
+def lower_bitcast(op: Cast, b: LlvmRewriter) -> Value:
     return b.map_rows(lambda type, row: b.bitcast(row, type), op.result.type, b.lowered(op.input))
 
 
-@rules.rule("arith.index_cast", "arith.index_castui")
-def lower_index_cast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_index_cast(op: IndexCast, b: LlvmRewriter) -> Value:
     signed = op.name == "arith.index_cast"
     return b.map_rows(lambda type, row: b.resize(row, type, signed), op.result.type, b.lowered(op.input))
 
 
-@rules.rule("arith.select")
-def lower_select(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_select(op: Select, b: LlvmRewriter) -> Value:
     condition, *choices = b.all_lowered(op.operands)
     type = op.result.type
     if op.condition.type.rank:
@@ -120,7 +129,7 @@ def _expansion(*names: str) -> Callable[[Callable[..., tuple[Value, ...]]], None
     """Registers `build(name, b, lhs, rhs)`, which gives all results of an op for one row of its operands."""
 
     def register(build: Callable[..., tuple[Value, ...]]) -> None:
-        @rules.rule(*names)
+        @rules.named(*names)
         def lower(op: Op, b: LlvmRewriter) -> list[Value]:
             pairs = zip(*[b.rows(b.lowered(operand), operand.type) for operand in op.operands])
             outcomes = zip(*[build(op.name, b, lhs, rhs) for lhs, rhs in pairs])

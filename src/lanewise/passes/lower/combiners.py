@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from math import inf, nan
-from typing import Any
 
 from lanewise.ir.types import FloatType, Type
 
@@ -12,7 +11,7 @@ def atomic_operation(kind: str) -> str:
     return f"arith.{kind}{'i' * (kind[:-1] in ('max', 'min'))}"
 
 
-def neutral_element(name: str, element: Type) -> Any:
+def neutral_element(name: str, element: Type) -> float:
     """The operand with which an arith op gives its other operand."""
     name = name.removeprefix("arith.")
     if isinstance(element, FloatType):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from lanewise.dialects.func import Call, CallIndirect, Constant, Func, FunctionReturn
+from lanewise.dialects.llvm.symbols import AddressOf
+from lanewise.dialects.llvm.symbols import Func as LlvmFunc
 from lanewise.dialects.llvm.types import FuncType, ptr
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Block, Op, Value
@@ -23,15 +24,15 @@ def run(op: Op, *, index_bitwidth: int = 0, use_bare_ptr_memref_call_conv: bool 
     ).run(op)
 
 
-def _convention(b: LlvmRewriter, function: Any) -> Convention:
+def _convention(b: LlvmRewriter, function: Op) -> Convention:
     """Under `compile`, bare pointers are a promise to the launcher, so they concern only kernels."""
     if b.exact:
         return Convention(b, b.bare_pointers and is_kernel(function))
     return Convention(b, b.bare_pointers or "llvm.bareptr" in function.attrs)
 
 
-@rules.rule("func.func")
-def lower_function(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_function(op: Func, b: LlvmRewriter) -> Op:
     convention = _convention(b, op)
     function = convert_function(convention, op, dict(op.attrs))
     if linkage := function.attrs.pop("llvm.linkage", None):
@@ -41,10 +42,10 @@ def lower_function(op: Op, b: LlvmRewriter) -> Op:
     return function
 
 
-@rules.rule("func.return")
-def lower_return(op: Op, b: LlvmRewriter) -> Op | None:
+@rules.named("func.return")
+def lower_return(op: FunctionReturn, b: LlvmRewriter) -> Op | None:
     function = op.parent_op
-    if function.name != "llvm.func":
+    if not isinstance(function, LlvmFunc):
         return None
     if any(isinstance(value.type, UnrankedMemRefType) for value in op.operands):
         raise op.error(
@@ -57,29 +58,29 @@ def lower_return(op: Op, b: LlvmRewriter) -> Op | None:
     return b.llvm.return_(*values)
 
 
-@rules.rule("func.call")
-def lower_call(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_call(op: Call, b: LlvmRewriter) -> list[Value]:
     callee = b.symbols.of(b.table)[op.callee]
     if is_kernel(callee):
         raise op.error(f"calls the kernel @{op.callee}", help="move the shared code to a function")
     return _call(op, _convention(b, callee), op.callee)
 
 
-@rules.rule("func.constant")
-def lower_function_value(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_function_value(op: Constant, b: LlvmRewriter) -> Value:
     return b.llvm.mlir_addressof(global_name=op.value, type=ptr)
 
 
-@rules.rule("func.call_indirect")
-def lower_indirect_call(op: Op, b: LlvmRewriter) -> Op | list[Value]:
+@rules.rule
+def lower_indirect_call(op: CallIndirect, b: LlvmRewriter) -> Op | list[Value]:
     callee = b.lowered(op.callee)
-    if b.exact and callee.owner.name == "llvm.mlir.addressof":
+    if b.exact and isinstance(callee.owner, AddressOf):
         types = [result.type for result in op.results]
         return b.func.call(op.arguments, callee=callee.owner.global_name, types=types)
     return _call(op, Convention(b, b.bare_pointers and not b.exact), None, callee)
 
 
-def _call(op: Op, convention: Convention, name: str | None, *address: Value) -> list[Value]:
+def _call(op: Call | CallIndirect, convention: Convention, name: str | None, *address: Value) -> list[Value]:
     b, types = convention.b, [result.type for result in op.results]
     arguments = [part for value in op.arguments for part in convention.spread(b.lowered(value), value.type)]
     values = b.llvm.call([*address, *arguments], callee=name, types=convention.result_types(types)).results
@@ -88,7 +89,7 @@ def _call(op: Op, convention: Convention, name: str | None, *address: Value) -> 
     return [convention.received(value, type) for value, type in zip(values, types)]
 
 
-def _add_c_interface(convention: Convention, op: Op, function: Op) -> None:
+def _add_c_interface(convention: Convention, op: Func, function: LlvmFunc) -> None:
     """`_mlir_ciface_name` takes memrefs, and gives structs, through pointers. One calls the other."""
     b, source = convention.b, op.function_type
     indirect = [isinstance(type, MemRefType | UnrankedMemRefType) for type in source.inputs]
@@ -97,17 +98,21 @@ def _add_c_interface(convention: Convention, op: Op, function: Op) -> None:
     returns_struct = bool(results) and results[0].text.startswith("!llvm.struct")
     type = FuncType((ptr, *inputs), ()) if returns_struct else FuncType(tuple(inputs), results)
     name = f"_mlir_ciface_{op.sym_name}"
-    wrapper = b.llvm.func(
+    wrapper = LlvmFunc.build(
         sym_name=name, function_type=type, sym_visibility=op.sym_visibility, attrs={C_INTERFACE: UNIT}
     )
-    wrapper.arg_attrs = op.arg_attrs and [{}] * returns_struct + list(op.arg_attrs)
+    b.insert(wrapper)
+    if op.arg_attrs:
+        wrapper.arg_attrs = ({}, *op.arg_attrs) if returns_struct else op.arg_attrs
     if function.body.blocks:
         _call_from_c(convention, op, function, wrapper, indirect)
     else:
         _call_into_c(convention, op, function, wrapper, indirect)
 
 
-def _call_from_c(convention: Convention, op: Op, function: Op, wrapper: Op, indirect: list[bool]) -> None:
+def _call_from_c(
+    convention: Convention, op: Func, function: LlvmFunc, wrapper: LlvmFunc, indirect: list[bool]
+) -> None:
     b, entry = convention.b, wrapper.body.append(Block(wrapper.function_type.inputs))
     outputs = len(entry.args) - len(indirect)
     with b.inside(entry):
@@ -122,7 +127,9 @@ def _call_from_c(convention: Convention, op: Op, function: Op, wrapper: Op, indi
         b.llvm.return_(*results[outputs:])
 
 
-def _call_into_c(convention: Convention, op: Op, function: Any, wrapper: Op, indirect: list[bool]) -> None:
+def _call_into_c(
+    convention: Convention, op: Func, function: LlvmFunc, wrapper: LlvmFunc, indirect: list[bool]
+) -> None:
     b, entry = convention.b, function.body.append(Block(function.function_type.inputs))
     function.linkage, wanted = "private", function.function_type.results
     with b.inside(entry):

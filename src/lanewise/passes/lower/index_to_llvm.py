@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.index import ARITH_TWINS
+from lanewise.dialects.index import ARITH_TWINS, Compare, SizeOf
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.lower.arith_to_llvm import build_lowered
@@ -17,13 +17,14 @@ def run(op: Op, *, index_bitwidth: int = 0) -> None:
     LlvmRewriter(rules, index_bits=index_bitwidth).run(op)
 
 
-@rules.rule(*(f"index.{name}" for name in _TWINS))
+@rules.named(*(f"index.{name}" for name in _TWINS))
 def lower_as_arith(op: Op, b: LlvmRewriter) -> Value:
-    fields = {"predicate": op.pred} if op.name == "index.cmp" else {"attrs": op.attrs}
     name = f"arith.{_TWINS[op.name.removeprefix('index.')]}"
-    return build_lowered(b, name, *op.operands, type=op.result.type, **fields)
+    if isinstance(op, Compare):
+        return build_lowered(b, name, *op.operands, predicate=op.pred)
+    return build_lowered(b, name, *op.operands, type=op.results[0].type, attrs=op.attrs)
 
 
-@rules.rule("index.sizeof")
-def lower_size(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_size(op: SizeOf, b: LlvmRewriter) -> Value:
     return b.number(b.index_type.bits, b.index_type)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise.dialects.builtin import UnrealizedConversionCast
+from lanewise.dialects.llvm.aggregates import ExtractValue
 from lanewise.dialects.llvm.layout import DATA_LAYOUT
 from lanewise.ir.attributes import StringAttr
 from lanewise.ir.cfg import reverse_postorder
@@ -24,13 +26,13 @@ _shortcuts = RuleSet()
 _LOWEST = ("llvm.", "rocdl.")
 
 
-@_shortcuts.rule("llvm.extractvalue")
-def use_known_member(op: Op, b: KernelRewriter) -> Value | None:
+@_shortcuts.rule
+def use_known_member(op: ExtractValue, b: KernelRewriter) -> Value | None:
     return b.known_member(op.operands[0], op.attrs["position"].value)
 
 
-@_shortcuts.rule(CAST)
-def drop_cast(op: Op, b: KernelRewriter) -> Sequence[Value] | None:
+@_shortcuts.rule
+def drop_cast(op: UnrealizedConversionCast, b: KernelRewriter) -> Sequence[Value] | None:
     values = b.all_lowered(op.operands)
     fits = [value.type for value in values] == [b.types[result.type] for result in op.results]
     return values if fits else None
@@ -52,7 +54,7 @@ _RULES = (
 
 def spell_out_accesses(module: Op, target: Target) -> None:
     """Give each access its indices and its mask as operands, which is where later steps look for them."""
-    if any(op.name in _ACCESS_RULES.by_name for op in module.walk()):
+    if any(map(_ACCESS_RULES.for_class, set(map(type, module.walk())))):
         KernelRewriter(_ACCESS_RULES, target).run(module)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
+from lanewise.dialects.arith import FastMath, FloatUnary
+from lanewise.dialects.math import SinCos
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
@@ -22,7 +23,7 @@ _ON_FLOATS = {
         for name in ["copysign", "exp", "fma", "log", "round", "roundeven", "sqrt", "trunc"]
     },
 }
-_OTHERS: dict[str, tuple[str, dict[str, Any]]] = {
+_OTHERS: dict[str, tuple[str, dict[str, int | Iterable[str]]]] = {
     "math.absi": ("abs", {"is_int_min_poison": False}),
     "math.ctlz": ("ctlz", {"is_zero_poison": False}),
     "math.cttz": ("cttz", {"is_zero_poison": False}),
@@ -48,45 +49,44 @@ def run(op: Op, *, approximate_log1p: bool = True) -> None:
 
 def host_rules(approximate_log1p: bool = True) -> RuleSet:
     """As in MLIR, the classes of float that have no rule of their own stay."""
-    chosen = rules | _host_rules
-    for name in "math.isinf", "math.isnormal", *["math.log1p"] * (not approximate_log1p):
-        del chosen.by_name[name]
-    return chosen
+    left_alone = {"math.isinf", "math.isnormal"} | (set() if approximate_log1p else {"math.log1p"})
+    return (rules | _host_rules).without(left_alone)
 
 
-@_host_rules.rule(*_IN_A_LIBRARY)
-@rules.rule(*_ON_FLOATS, *_OTHERS)
+@_host_rules.named(*_IN_A_LIBRARY)
+@rules.named(*_ON_FLOATS, *_OTHERS)
 def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.operands[0].type):
         return None
-    name, fields = _OTHERS.get(op.name) or (_WITH_FLAGS[op.name], {"fastmath_flags": op.fastmath})
+    flags = op.fastmath if isinstance(op, FastMath) else ()
+    name, fields = _OTHERS.get(op.name) or (_WITH_FLAGS[op.name], {"fastmath_flags": flags})
     if op.name == "math.fpowi":  # Its intrinsic takes one power for all elements.
         return b.map_elements(
-            partial(b.llvm.intr_powi, **fields), op.result.type, *b.all_lowered(op.operands)
+            partial(b.llvm.intr_powi, fastmath_flags=flags), op.results[0].type, *b.all_lowered(op.operands)
         )
     return b.map_rows(
         lambda row, *rows: b.op(f"llvm.intr.{name}", *rows, type=row, **fields),
-        op.result.type,
+        op.results[0].type,
         *b.all_lowered(op.operands),
     )
 
 
-@rules.rule("math.sincos")
-def split_sincos(op: Op, b: LlvmRewriter) -> Sequence[Value]:
+@rules.rule
+def split_sincos(op: SinCos, b: LlvmRewriter) -> Sequence[Value]:
     return [b.op(name, op.operand, fastmath=op.fastmath) for name in ("math.sin", "math.cos")]
 
 
-@_host_rules.rule("math.expm1", "math.log1p", "math.rsqrt")
-def compose(op: Op, b: LlvmRewriter) -> Value | None:
+@_host_rules.named("math.expm1", "math.log1p", "math.rsqrt")
+def compose(op: FloatUnary, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.result.type):
         return None
 
     def build(type: Type, row: Value) -> Value:
-        one, flags = b.number(1, type), {"fastmath_flags": op.fastmath}
+        one, flags = b.number(1, type), op.fastmath
         if op.name == "math.expm1":
-            return b.llvm.fsub(b.llvm.intr_exp(row, **flags), one, **flags)
+            return b.llvm.fsub(b.llvm.intr_exp(row, fastmath_flags=flags), one, fastmath_flags=flags)
         if op.name == "math.log1p":
-            return b.llvm.intr_log(b.llvm.fadd(one, row, **flags), **flags)
-        return b.llvm.fdiv(one, b.llvm.intr_sqrt(row, **flags), **flags)
+            return b.llvm.intr_log(b.llvm.fadd(one, row, fastmath_flags=flags), fastmath_flags=flags)
+        return b.llvm.fdiv(one, b.llvm.intr_sqrt(row, fastmath_flags=flags), fastmath_flags=flags)
 
     return b.map_rows(build, op.result.type, b.lowered(op.operand))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.arith import FastMath
 from lanewise.dialects.builtin import bf16, f16, f32, f64
+from lanewise.dialects.math import Clamp
 from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Op, Value
 from lanewise.ir.functions import FunctionLike
@@ -25,33 +27,27 @@ def run(op: Op, *, chipset: str = "") -> None:
     LlvmRewriter(rules, chip=chipset_option(chipset or "gfx000")).run(op)
 
 
-def _in_function(op: Op) -> bool:
-    while op and not isinstance(op, FunctionLike):
-        op = op.parent_op
-    return bool(op)
-
-
-@rules.rule(*OCML_FUNCTIONS)
-def call_ocml(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named(*OCML_FUNCTIONS)
+def call_ocml(op: FastMath, b: LlvmRewriter) -> Value | None:
     type = op.results[0].type
     called = f32 if type.element is bf16 else type.element
     if called not in (f16, f32, f64) or (called is f32 and op.name in _INTRINSIC_IN_F32):
         return None
-    if not _in_function(op):
+    if not op.enclosing(FunctionLike):
         return None
     name = f"__ocml_{OCML_FUNCTIONS[op.name]}_{called}"
 
     def call(*scalars: Value) -> Value:
         arguments = [b.llvm.fpext(each, type=f32) if each.type is bf16 else each for each in scalars]
-        result = b.call(name, called, *arguments)
+        result = b.call_for(name, called, *arguments)
         return b.llvm.fptrunc(result, type=bf16) if type.element is bf16 else result
 
     return b.map_elements(call, type, *b.all_lowered(op.operands))
 
 
-@rules.rule("math.clampf")
-def clamp_by_median(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def clamp_by_median(op: Clamp, b: LlvmRewriter) -> Value | None:
     type = op.result.type
-    if type.element not in (f16, f32) or not b.chip or Feature.MEDIAN not in b.chip.has:
+    if type.element not in (f16, f32) or Feature.MEDIAN not in b.chip.has:
         return None
     return b.map_rows(lambda row, *rows: b.rocdl.fmed3(*rows, type=row), type, *b.all_lowered(op.operands))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lanewise.dialects.cf import Switch, Target
+from lanewise.dialects.scf import ExecuteRegion, For, Forall, If, IndexSwitch, Parallel, While
+from lanewise.ir.attributes import Attribute
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i32, i64, index
@@ -28,12 +30,12 @@ def _inline(b: LlvmRewriter, region: Region) -> Sequence[Value]:
     return b.block.ops.pop().operands
 
 
-def _loop_hints(op: Op) -> dict:
+def _loop_hints(op: Op) -> dict[str, Attribute]:
     return {name: attribute for name, attribute in op.attrs.items() if attribute.text.startswith("#llvm.")}
 
 
-@rules.rule("scf.for")
-def lower_for(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_for(op: For, b: LlvmRewriter) -> list[Value]:
     body, after = op.body.entry, Block()
     header = Block(argument.type for argument in body.args)
     for old, new in zip(body.args, header.args):
@@ -49,8 +51,8 @@ def lower_for(op: Op, b: LlvmRewriter) -> list[Value]:
     return carried
 
 
-@rules.rule("scf.if")
-def lower_if(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_if(op: If, b: LlvmRewriter) -> list[Value]:
     after = _join_block(op)
     arms = [region for region in op.regions if region.blocks]
     b.cf.cond_br(op.condition, true_dest=arms[0].entry, false_dest=arms[1].entry if arms[1:] else after)
@@ -59,8 +61,8 @@ def lower_if(op: Op, b: LlvmRewriter) -> list[Value]:
     return list(b.start(after).args)
 
 
-@rules.rule("scf.while")
-def lower_while(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_while(op: While, b: LlvmRewriter) -> list[Value]:
     header, after = op.before.entry, Block()
     b.cf.br(op.inits, dest=header)
     more, *values = _inline(b, op.before)
@@ -70,8 +72,8 @@ def lower_while(op: Op, b: LlvmRewriter) -> list[Value]:
     return values
 
 
-@rules.rule("scf.index_switch")
-def lower_index_switch(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_index_switch(op: IndexSwitch, b: LlvmRewriter) -> list[Value]:
     # MLIR compares only the low 32 bits.
     narrow = not b.exact and all(abs(case) < 1 << 31 for case in op.cases)
     flag, after = b.arith.index_cast(op.arg, type=i32 if narrow else i64), _join_block(op)
@@ -85,7 +87,11 @@ def lower_index_switch(op: Op, b: LlvmRewriter) -> list[Value]:
 
 
 def nest_loops(
-    b: LlvmRewriter, op: Op, bounds: Sequence[Sequence[Value]], inits: Sequence[Value], reduce: Reduce
+    b: LlvmRewriter,
+    op: Parallel | Forall,
+    bounds: Sequence[Sequence[Value]],
+    inits: Sequence[Value],
+    reduce: Reduce,
 ) -> list[Value]:
     """An `scf.for` for each counter of the op's body, from its lower bounds, upper bounds and steps.
 
@@ -101,14 +107,15 @@ def nest_loops(
             b.insert(inner)
         b.scf.yield_(reduce(blocks[-1].args[1:], last))
     outermost, *others = zip(*bounds)
-    for outer, block, limits in zip(blocks, blocks[1:], others):
+    for outer, block, (lower, upper, step) in zip(blocks, blocks[1:], others):
         with b.inside(outer):
-            b.scf.yield_(b.scf.for_(*limits, outer.args[1:], body=block).results)
-    return b.scf.for_(*outermost, inits, body=blocks[0]).results
+            b.scf.yield_(b.scf.for_(lower, upper, step, outer.args[1:], body=block).results)
+    lower, upper, step = outermost
+    return b.scf.for_(lower, upper, step, inits, body=blocks[0]).results
 
 
-@rules.rule("scf.parallel")
-def lower_parallel(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_parallel(op: Parallel, b: LlvmRewriter) -> list[Value]:
     def reduce(carried: list[Value], last: Op) -> list[Value]:
         totals = []
         for total, value, region in zip(carried, last.operands, last.regions):
@@ -122,8 +129,8 @@ def lower_parallel(op: Op, b: LlvmRewriter) -> list[Value]:
     return nest_loops(b, op, (op.lower_bounds, op.upper_bounds, op.steps), op.inits, reduce)
 
 
-@rules.rule("scf.forall")
-def lower_forall(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_forall(op: Forall, b: LlvmRewriter) -> list[Value]:
     if b.exact and op.mapping:  # MLIR drops the mapping, so that every thread does the work of all.
         raise op.error(
             "is to be spread over threads or workgroups, which Lanewise does not do",
@@ -135,8 +142,8 @@ def lower_forall(op: Op, b: LlvmRewriter) -> list[Value]:
     return nest_loops(b, op, bounds, [], lambda carried, last: [])
 
 
-@rules.rule("scf.execute_region")
-def lower_execute_region(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_execute_region(op: ExecuteRegion, b: LlvmRewriter) -> list[Value]:
     after = _join_block(op)
     b.cf.br(dest=op.body.entry)
     for values in b.inline_with_exits(op.body, "scf.yield"):

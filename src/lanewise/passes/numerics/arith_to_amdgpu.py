@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from lanewise.dialects.arith import ExtendFloat, ScalingCast, TruncateFloat
 from lanewise.dialects.builtin import f16, f32
+from lanewise.dialects.vector.shapes import Broadcast, ShapeCast
 from lanewise.hardware.chips import Chip
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
@@ -19,7 +21,7 @@ from lanewise.passes.transform.folding.greedy import rewrite_greedily
 from lanewise.target import chipset_option
 
 rules, rules_ahead = RuleSet(), RuleSet()
-rules_ahead.add("arith.truncf", merge_casts)
+rules_ahead.named("arith.truncf")(merge_casts)
 
 
 class Options(NamedTuple):
@@ -39,15 +41,15 @@ def run(
     rewrite_greedily(op, rules, options, ahead=rules_ahead)
 
 
-@rules.rule("arith.extf")
-def extend_fp8(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def extend_fp8(op: ExtendFloat, b: Rewriter[Options]) -> Value | None:
     if not has_fp8(b.context.chip, op.input.type):
         return None
     return packed_floats.extend_fp8(b, op.input, op.result.type.element)
 
 
-@rules.rule("arith.truncf")
-def truncate_to_fp8(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def truncate_to_fp8(op: TruncateFloat, b: Rewriter[Options]) -> Value | None:
     small = op.result.type.element
     if op.roundingmode or not has_fp8(b.context.chip, small):
         return None
@@ -55,8 +57,8 @@ def truncate_to_fp8(op: Op, b: Rewriter) -> Value | None:
     return packed_floats.truncate_to_fp8(b, source, small)
 
 
-@rules.rule("arith.truncf")
-def truncate_to_f16_pairs(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def truncate_to_f16_pairs(op: TruncateFloat, b: Rewriter[Options]) -> Value | None:
     type, pair_type = op.result.type, vector(2, f16)
     if not b.context.pack_f16 or op.input.type.element is not f32 or type.element is not f16:
         return None
@@ -78,7 +80,7 @@ def _block_shape(scale: Value) -> Sequence[int]:
     `compile` follows each element instead (exact/scaling.py).
     """
     origin = scale
-    while origin.owner.name in ("vector.shape_cast", "vector.broadcast"):
+    while isinstance(origin.owner, Broadcast | ShapeCast):
         step, origin = origin.owner.name, origin.owner.source
         if step == "vector.broadcast":
             break
@@ -91,8 +93,8 @@ def _block_shape(scale: Value) -> Sequence[int]:
     return [size // count for size, count in zip(shape, counts)]
 
 
-@rules_ahead.rule("arith.scaling_extf", "arith.scaling_truncf")
-def convert_scaled(op: Op, b: Rewriter) -> Value | None:
+@rules_ahead.rule
+def convert_scaled(op: ScalingCast, b: Rewriter[Options]) -> Value | None:
     source, type, widening = op.input, op.result.type, op.name == "arith.scaling_extf"
     small, wide = (source.type, type) if widening else (type, source.type)
     if not has_scaled(b.context.chip, small, wide):

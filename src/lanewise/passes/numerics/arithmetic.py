@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.dialects.builtin import bf16, f32, f64
-from lanewise.dialects.math import math
+from lanewise.dialects.math import Clamp, Classify, FloatPower, IntegerPower, math
+from lanewise.dialects.math import Fma as MathFma
+from lanewise.dialects.vector.combining import Contract
+from lanewise.dialects.vector.combining import Fma as VectorFma
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
-from lanewise.ir.types import Type, i32, i64, index
+from lanewise.ir.types import Type, float_format, i32, i64, index
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.numerics import software
 from lanewise.passes.numerics.formula import Term
@@ -29,19 +32,19 @@ _FUSED = ("math.fma", "vector.fma")
 _ON_BITS = ("math.absf", "math.copysign", "math.isfinite", "math.isinf", "math.isnan", "math.isnormal")
 
 
-@rules.rule("math.isnormal")
-def classify_small(op: Op, b: Rewriter) -> Value | None:
+@rules.named("math.isnormal")
+def classify_small(op: Classify, b: Rewriter) -> Value | None:
     """A small float's subnormals are normal in f32."""
     if not is_small_float(op.operand.type):
         return None
-    format = op.operand.type.element.format
+    format = float_format(op.operand.type)
     size = abs(Term(b, as_float(b, op.operand, f32)))
     normal = size.apply("arith.cmpf", 2.0**format.min_exponent, predicate="oge")
     return (normal & size.apply("math.isfinite")).value
 
 
-@rules.rule(*_FUSED)
-def fuse_bf16(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def fuse_bf16(op: MathFma | VectorFma, b: Rewriter) -> Value | None:
     """The product is exact in f64, but a far smaller addend, which may break a tie, would vanish in the sum."""
     if op.result.type.element is not bf16:
         return None
@@ -49,7 +52,7 @@ def fuse_bf16(op: Op, b: Rewriter) -> Value | None:
     return as_float(b, software.add_to_odd(left * right, addend).value, bf16)
 
 
-@rules.rule(*_COMPUTING)
+@rules.named(*_COMPUTING)
 def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
     """f32 has over twice the digits, so rounding again gives what rounding once would, for + - * / and sqrt."""
     lacks_bf16 = op.name.startswith("math.") and op.name not in _ON_BITS
@@ -62,8 +65,8 @@ def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
         return None
     # A fused sum needs more digits than f32 has, and a product of E8M0 values more range.
     small = lacking[0].type.element
-    wide = f64 if op.name in _FUSED or not small.format.has_zero else f32
-    if op.name == "vector.contract" and not is_lacking(op.result.type):
+    wide: Type = f64 if op.name in _FUSED or not float_format(small).has_zero else f32
+    if isinstance(op, Contract) and not is_lacking(op.result.type):
         wide = op.result.type.element
     twin = op.clone({value: as_float(b, value, wide) for value in dict.fromkeys(lacking)})
     b.insert(twin)
@@ -75,15 +78,15 @@ def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
     return results
 
 
-@rules.rule("math.clampf")
-def clamp(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def clamp(op: Clamp, b: Rewriter) -> Value:
     """The median instruction takes only scalars, and drops a NaN."""
     capped = b.arith.minimumf(op.value, op.max, fastmath=op.fastmath)
     return b.arith.maximumf(capped, op.min, fastmath=op.fastmath)
 
 
-@rules.rule("math.fpowi")
-def fit_exponent(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def fit_exponent(op: FloatPower, b: Rewriter) -> Value | None:
     """OCML takes only an i32."""
     power = Term(b, op.rhs)
     if power.element is i32:
@@ -97,8 +100,8 @@ def fit_exponent(op: Op, b: Rewriter) -> Value | None:
     return as_float(b, result.value, op.result.type.element)
 
 
-@rules.rule("math.ipowi")
-def raise_integer(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def raise_integer(op: IntegerPower, b: Rewriter) -> Value:
     """Squares and multiplies. A negative power is truncated: only 1 and -1 do not give 0."""
     base, power = Term(b, op.lhs), Term(b, op.rhs)
     if base.element.bits == 1:
@@ -108,8 +111,8 @@ def raise_integer(op: Op, b: Rewriter) -> Value:
         product, square, rest = (Term(b, argument) for argument in body.args[1:])
         following = product.unless((rest & 1).differs(0), product * square), square * square, rest >> 1
         b.scf.yield_([term.value for term in following])
-    bounds = [b.constant(number, index) for number in (0, base.element.bits, 1)]
+    lower, upper, step = (b.constant(number, index) for number in (0, base.element.bits, 1))
     starts = [base.like(1).value, op.lhs, op.rhs]
-    loop = b.scf.for_(*bounds, starts, body=body, types=[op.result.type] * 3)
+    loop = b.scf.for_(lower, upper, step, starts, body=body, types=[op.result.type] * 3)
     vanishes = (power < 0) & base.differs(1) & base.differs(-1)
     return Term(b, loop.results[0]).unless(vanishes, 0).value

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import get_args
+
+from lanewise.dialects.arith import Cast, ExtendFloat, ScalingTruncate, TruncateFloat
 from lanewise.dialects.builtin import bf16, f32, f64
 from lanewise.hardware.floats import Rounding
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
-from lanewise.ir.types import FloatType
+from lanewise.ir.types import Type, float_format
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.numerics import blocks, software
 from lanewise.passes.numerics.formula import Term
@@ -17,16 +20,26 @@ from lanewise.passes.numerics.packed_floats import (
     has_fp8,
     truncate_to_fp8,
 )
+from lanewise.target import Target
 
 rules = RuleSet()
 NEAREST: Rounding = "to_nearest_even"
+_ROUNDINGS: dict[str | None, Rounding] = {name: name for name in get_args(Rounding)}
 
 
-def saturates(b: Rewriter, element: FloatType) -> bool:
-    return b.context.saturate_fp8 and element.bits == 8 and element.format.signed
+def rounding_of(op: Op) -> Rounding:
+    return (
+        _ROUNDINGS.get(op.roundingmode, NEAREST)
+        if isinstance(op, TruncateFloat | ScalingTruncate)
+        else NEAREST
+    )
 
 
-def widened(b: Rewriter, value: Value) -> Value:
+def saturates(b: Rewriter[Target], element: Type) -> bool:
+    return b.context.saturate_fp8 and element.bits == 8 and float_format(element).signed
+
+
+def widened(b: Rewriter[Target], value: Value) -> Value:
     """A float as f32, unless it is f64."""
     chip = b.context.chip
     if not is_small_float(value.type):
@@ -38,7 +51,7 @@ def widened(b: Rewriter, value: Value) -> Value:
     return software.widen(Term(b, value)).value
 
 
-def rounded(b: Rewriter, wide: Value, element: FloatType, rounding: Rounding = NEAREST) -> Value:
+def rounded(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
     """An f32 or f64 in any float type, with no saturation."""
     chip, small = b.context.chip, is_small_float(element)
     if element.bits >= wide.type.element.bits or (rounding == NEAREST and not small):
@@ -52,28 +65,30 @@ def rounded(b: Rewriter, wide: Value, element: FloatType, rounding: Rounding = N
     return software.narrow(Term(b, wide), element, rounding).value
 
 
-def narrowed(b: Rewriter, wide: Value, element: FloatType, rounding: Rounding = NEAREST) -> Value:
+def narrowed(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
     """The same, but saturating if the target says so."""
     return rounded(b, clamp_finite(b, wide, element) if saturates(b, element) else wide, element, rounding)
 
 
-@rules.rule("arith.extf", "arith.truncf")
-def convert_float(op: Op, b: Rewriter) -> Value | None:
-    rounding = (op.name == "arith.truncf" and op.roundingmode) or NEAREST
+@rules.rule
+def convert_float(op: ExtendFloat | TruncateFloat, b: Rewriter[Target]) -> Value | None:
+    rounding = rounding_of(op)
     if rounding == NEAREST and not is_small_float(op.input.type) and not is_small_float(op.result.type):
         return None
     return narrowed(b, widened(b, op.input), op.result.type.element, rounding)
 
 
-@rules.rule("arith.sitofp", "arith.uitofp")
-def convert_integer(op: Op, b: Rewriter) -> Value | None:
+@rules.named("arith.sitofp", "arith.uitofp")
+def convert_integer(op: Cast, b: Rewriter[Target]) -> Value | None:
     integer, element = Term(b, op.input), op.result.type.element
     if not is_small_float(element) and element is not bf16:
         return None
     # f32 holds every integer that does not overflow a type with a short exponent.
     exact_bits = f32.format.mantissa_bits + 1
     bits = integer.element.bits
-    if bits <= exact_bits or (element.format.max_exponent < exact_bits and bits <= f32.format.max_exponent):
+    if bits <= exact_bits or (
+        float_format(element).max_exponent < exact_bits and bits <= f32.format.max_exponent
+    ):
         wide = integer.cast(op.name.removeprefix("arith."), f32)
     else:
         wide = software.integer_to_odd(integer, signed=op.name == "arith.sitofp")

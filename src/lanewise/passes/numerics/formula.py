@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Value
@@ -35,7 +34,7 @@ class Term:
         self.b, self.value = b, value
 
     @property
-    def element(self) -> Any:
+    def element(self) -> Type:
         return self.value.type.element
 
     @property
@@ -46,7 +45,7 @@ class Term:
         """A number as a constant of this type."""
         return other if isinstance(other, Term) else Term(self.b, self.b.constant(other, self.value.type))
 
-    def apply(self, name: str, *others: Term | float, **fields: object) -> Term:
+    def apply(self, name: str, *others: Term | float, **fields: str | Type) -> Term:
         operands = [self.like(other).value for other in others]
         return Term(self.b, self.b.op(name, self.value, *operands, **fields))
 

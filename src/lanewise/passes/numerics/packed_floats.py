@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from math import inf
-from typing import Any
 
 from lanewise.dialects.builtin import FLOATS, bf16, f16, f32
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Value
-from lanewise.ir.types import Type, VectorType, vector
+from lanewise.ir.types import Type, VectorType, float_format, vector
 from lanewise.passes.numerics.vector_pieces import element, flattened, piece, reshaped, with_part
 
 _WORD_BITS = 32
@@ -39,7 +38,7 @@ def as_float(b: Builder, value: Value, element: Type) -> Value:
 
 def clamp_finite(b: Builder, value: Value, small: Type, judged_by: Value | None = None) -> Value:
     """Keeps `value` within the range of `small`, except where `judged_by` is infinite or NaN."""
-    type, largest, judged = value.type, small.element.format.max_value, judged_by or value
+    type, largest, judged = value.type, float_format(small).max_value, judged_by or value
     low, high, infinity, minus_infinity = (b.constant(each, type) for each in (-largest, largest, inf, -inf))
     above = b.arith.cmpf(judged, infinity, predicate="oeq")
     below = b.arith.cmpf(judged, minus_infinity, predicate="oeq")
@@ -77,11 +76,16 @@ def truncate_to_fp8(b: Builder, value: Value, small: Type) -> Value:
     if not type.rank:
         return with_part(b, b.constant(0, type), truncate_to_fp8(b, element(b, value), small))
     result, row = b.constant(0, vector(type.count, small)), flattened(b, value)
+
+    def pack(start: int, count: int, at: int, word: Value | None) -> Value:
+        first = as_float(b, element(b, row, start + at), f32)
+        second = as_float(b, element(b, row, start + at + 1), f32) if at + 1 < count else None
+        return b.amdgpu.packed_trunc_2xfp8(first, second, word, word_index=at // 2, type=word_type)
+
     for start in range(0, type.count, 4):
-        word, count = None, min(4, type.count - start)
-        for at in range(0, count, 2):
-            pair = [as_float(b, element(b, row, start + n), f32) if n < count else None for n in (at, at + 1)]
-            word = b.amdgpu.packed_trunc_2xfp8(*pair, word, word_index=at // 2, type=word_type)
+        count = min(4, type.count - start)
+        word = pack(start, count, 0, None)
+        word = pack(start, count, 2, word) if count > 2 else word
         result = with_part(b, result, piece(b, word, 0, count), start)
     return reshaped(b, result, type)
 
@@ -104,9 +108,10 @@ def truncate_scaled(b: Builder, row: Value, scale: Value, small: Type) -> Value:
     result = b.constant(0, row.type.with_element(small))
     for start in range(0, row.type.count, word_type.count):
         count = min(word_type.count, row.type.count - start)
-        word: Any = b.constant(0, word_type) if count > 2 else None
+        word = b.constant(0, word_type) if count > 2 else None
         for at in range(0, count, 2):
             pair = piece(b, row, start + at, 2)
             word = b.amdgpu.packed_scaled_trunc(pair, scale, word, index=at // 2, type=word_type)
+        assert word
         result = with_part(b, result, piece(b, word, 0, count), start)
     return result

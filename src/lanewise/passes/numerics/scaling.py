@@ -5,29 +5,30 @@ from __future__ import annotations
 from itertools import groupby, product
 from operator import mul
 
+from lanewise.dialects.arith import ScalingCast
 from lanewise.dialects.builtin import FLOATS, f32, f64
-from lanewise.hardware.floats import Rounding
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.vector.shapes import Broadcast, ShapeCast
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import VectorType, i8, i32, row_major_strides, vector
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.numerics import blocks, software
-from lanewise.passes.numerics.conversions import NEAREST, rounded, saturates, widened
+from lanewise.passes.numerics.conversions import NEAREST, rounded, rounding_of, saturates, widened
 from lanewise.passes.numerics.formula import Term
 from lanewise.passes.numerics.packed_floats import as_float, clamp_finite
 from lanewise.passes.numerics.vector_pieces import element, flattened, piece, reshaped, with_part
+from lanewise.target import Target
 
 rules = RuleSet()
 
 _E8M0 = FLOATS["f8E8M0FNU"]
-_SPREADING = ("vector.broadcast", "vector.shape_cast")
 _BEYOND_ANY_SCALE = 2.0**500  # An f64 this far from 1 rounds alike, whether it is scaled or not.
 
 
-def _origin(scale: Value) -> tuple[Value, list[Op]]:
+def _origin(scale: Value) -> tuple[Value, list[Broadcast | ShapeCast]]:
     """The value that broadcasts and reshapes made this one from, and those ops, the last first."""
     steps = []
-    while scale.owner.name in _SPREADING:
+    while isinstance(scale.owner, Broadcast | ShapeCast):
         steps.append(scale.owner)
         scale = scale.owner.source
     return scale, steps
@@ -48,7 +49,7 @@ def _sources(scale: Value) -> list[int]:
     return positions
 
 
-def _exponent(b: Rewriter, scale: Value) -> Term:
+def _exponent(b: Rewriter[Target], scale: Value) -> Term:
     """The scale's code as E8M0."""
     if scale.type.element is _E8M0:
         return Term(b, scale).code()
@@ -57,14 +58,10 @@ def _exponent(b: Rewriter, scale: Value) -> Term:
     return (single.code() >> f32.format.mantissa_bits).resized(i8)
 
 
-def _rounding(op: Op) -> Rounding:
-    return (op.name == "arith.scaling_truncf" and op.roundingmode) or NEAREST
-
-
-@rules.rule("arith.scaling_extf", "arith.scaling_truncf")
-def scale_by_instructions(op: Op, b: Rewriter) -> Value | None:
+@rules.rule
+def scale_by_instructions(op: ScalingCast, b: Rewriter[Target]) -> Value | None:
     type = op.result.type
-    if _rounding(op) != NEAREST or saturates(b, type.element):
+    if rounding_of(op) != NEAREST or saturates(b, type.element):
         return None
     small, wide = (op.input.type, type) if op.name == "arith.scaling_extf" else (type, op.input.type)
     runs = [(source, len(list(run))) for source, run in groupby(_sources(op.scale))]
@@ -82,9 +79,9 @@ def scale_by_instructions(op: Op, b: Rewriter) -> Value | None:
     return reshaped(b, result, type)
 
 
-@rules.rule("arith.scaling_extf", "arith.scaling_truncf")
-def scale_by_multiplying(op: Op, b: Rewriter) -> Value:
-    target, rounding = op.result.type.element, _rounding(op)
+@rules.rule
+def scale_by_multiplying(op: ScalingCast, b: Rewriter[Target]) -> Value:
+    target, rounding = op.result.type.element, rounding_of(op)
     source = widened(b, op.input)
     # A product beyond f32's range only matters to directed rounding, and to types with as wide a range.
     fits_f32 = rounding == NEAREST and target is not f64 and target is not _E8M0
@@ -100,7 +97,7 @@ def scale_by_multiplying(op: Op, b: Rewriter) -> Value:
     return rounded(b, scaled, target, rounding)
 
 
-def _factor(b: Rewriter, op: Op, value: Term) -> Value:
+def _factor(b: Rewriter[Target], op: ScalingCast, value: Term) -> Value:
     """The power of two to multiply by, worked out before the scale is spread over the block."""
     origin, steps = _origin(op.scale)
     exponent = _exponent(b, origin)

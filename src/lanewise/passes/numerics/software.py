@@ -6,17 +6,17 @@ from math import inf, nan
 
 from lanewise.dialects.builtin import f32, f64
 from lanewise.hardware.floats import FloatFormat, Rounding
-from lanewise.ir.types import FloatType, IntegerType, i32
+from lanewise.ir.types import IntegerType, Type, float_format, i32
 from lanewise.passes.numerics.formula import Term
 
-_SINGLE: FloatFormat = f32.format
+_SINGLE = f32.format
 _DOUBLE_BITS = f64.format.mantissa_bits + 1
 _ODD_BITS = _SINGLE.mantissa_bits + 3  # Rounding to odd must keep two bits more than the next rounding.
 
 
 def widen(small: Term) -> Term:
     """A float of at most 8 bits, as f32."""
-    format: FloatFormat = small.element.format
+    format = float_format(small.element)
     code = small.code().resized(i32)
     magnitude = code & format.sign_bit - 1 if format.signed else code
     bits = magnitude << _SINGLE.mantissa_bits - format.mantissa_bits
@@ -36,10 +36,10 @@ def widen(small: Term) -> Term:
     return (wide.code() | sign).cast("bitcast", f32)
 
 
-def narrow(wide: Term, element: FloatType, rounding: Rounding) -> Term:
+def narrow(wide: Term, element: Type, rounding: Rounding) -> Term:
     """Rounds an f32 or f64 as `FloatFormat.encode` does."""
-    source: FloatFormat = wide.element.format
-    target: FloatFormat = element.format
+    source = float_format(wide.element)
+    target = float_format(element)
     bits = wide.code()
     negative, magnitude = bits < 0, bits & source.sign_bit - 1
     infinity, too_large = source.encode(inf), target.encode(inf)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.amdgpu.buffers import RawBufferWrite
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Region, Value
@@ -21,7 +22,7 @@ _NEEDS = {
 rules = RuleSet()
 
 
-def lacks_atomic(chip: Chip, op: Op) -> bool:
+def lacks_atomic(chip: Chip, op: RawBufferWrite) -> bool:
     return _NEEDS[op.name, op.value.type.element.text] not in chip.has
 
 
@@ -33,7 +34,7 @@ def _bits(b: Builder, value: Value) -> Value:
     return b.vector.extract(b.vector.bitcast(value, type=vector(1, word)), static_position=[0], type=word)
 
 
-def swap_until_unchanged(b: Builder, op: Op, combine: str) -> None:
+def swap_until_unchanged(b: Builder, op: RawBufferWrite, combine: str) -> None:
     """`combine` names the op that gives the new contents from the atomic's value and the old ones."""
     place, type = (op.memref, op.indices, op.sgpr_offset), op.value.type
     attempt, done = Block([type]), Block()
@@ -48,13 +49,13 @@ def swap_until_unchanged(b: Builder, op: Op, combine: str) -> None:
     b.start(done)
 
 
-@rules.rule(ADD, MAX)
-def emulate(op: Op, b: Rewriter) -> tuple[()] | None:
+@rules.named(ADD, MAX)
+def emulate(op: RawBufferWrite, b: Rewriter[Chip]) -> tuple[()] | None:
     # MLIR takes every chip but those of gfx9 to have both maxima.
     if not lacks_atomic(b.context, op) or (op.name == MAX and Feature.WAITCNT_GFX9 not in b.context.has):
         return None
     combine = "arith.addf" if op.name == ADD else "arith.maximumf"
-    if not any(body.single_block for body in op.parent_op.declaration.regions):
+    if not any(body.single_block for body in b.owner.declaration.regions):
         swap_until_unchanged(b, op, combine)
         return ()
     loop = Region([Block()])

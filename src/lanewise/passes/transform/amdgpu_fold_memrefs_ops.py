@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.dialects.amdgpu.lds import GatherToLds
+from lanewise.dialects.memref.views import CollapseShape, ExpandShape, Subview
 from lanewise.ir.affine import AffineExpr, AffineMap, combine, number, symbol
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
@@ -20,8 +21,10 @@ def _position(b: Builder, offset: int | Value, subscript: int | Value, stride: i
     operands: list[Value] = []
 
     def term(item: int | Value) -> AffineExpr:
-        if isinstance(item, int) or item.constant:
-            return number(item if isinstance(item, int) else item.constant.value)
+        if isinstance(item, int):
+            return number(item)
+        if item.constant:
+            return number(item.constant.value)
         operands.append(item)
         return symbol(len(operands) - 1)
 
@@ -33,7 +36,7 @@ def _position(b: Builder, offset: int | Value, subscript: int | Value, stride: i
     return b.affine.apply(operands, map=AffineMap(0, len(operands), (total,)))
 
 
-def _behind_subview(b: Builder, view: Op, indices: Sequence[Value]) -> list[Value]:
+def _behind_subview(b: Builder, view: Subview, indices: Sequence[Value]) -> list[Value]:
     subscripts = dict(zip(view.kept_dimensions(), indices))
     steps = zip(view.mixed("offsets"), view.mixed("strides"))
     return [
@@ -41,7 +44,7 @@ def _behind_subview(b: Builder, view: Op, indices: Sequence[Value]) -> list[Valu
     ]
 
 
-def _behind_expansion(b: Builder, view: Op, indices: Sequence[Value]) -> list[Value]:
+def _behind_expansion(b: Builder, view: ExpandShape, indices: Sequence[Value]) -> list[Value]:
     sizes, positions = mixed(view.static_output_shape, view.output_shape), []
     for group in view.reassociation:
         subscripts, (dynamic, static) = (
@@ -55,14 +58,15 @@ def _behind_expansion(b: Builder, view: Op, indices: Sequence[Value]) -> list[Va
     return positions
 
 
-def _behind_collapse(b: Builder, view: Op, indices: Sequence[Value]) -> list[Value]:
+def _behind_collapse(b: Builder, view: CollapseShape, indices: Sequence[Value]) -> list[Value]:
     source = view.source.type
     if not indices:
         return [b.constant(0, index) for _ in source.shape]
-    sizes, positions = source.shape, []
+    sizes: Sequence[int | Value] = source.shape
+    positions = []
     if not source.is_static:
         found = b.memref.extract_strided_metadata(view.source).results[2:]
-        sizes = [value if size is None else size for size, value in zip(sizes, found)]
+        sizes = [value if size is None else size for size, value in zip(source.shape, found)]
     for subscript, group in zip(indices, view.reassociation):
         if len(group) == 1:
             positions.append(subscript)
@@ -75,21 +79,23 @@ def _behind_collapse(b: Builder, view: Op, indices: Sequence[Value]) -> list[Val
     return positions
 
 
-VIEWS = {
-    "memref.subview": _behind_subview,
-    "memref.expand_shape": _behind_expansion,
-    "memref.collapse_shape": _behind_collapse,
-}
+Foldable = Subview | ExpandShape | CollapseShape
 
 
 def behind_view(b: Builder, memref: Value, indices: list[Value]) -> tuple[Value, list[Value]]:
     view = memref.owner
-    return (view.source, VIEWS[view.name](b, view, indices)) if view.name in VIEWS else (memref, indices)
+    if isinstance(view, Subview):
+        return view.source, _behind_subview(b, view, indices)
+    if isinstance(view, ExpandShape):
+        return view.source, _behind_expansion(b, view, indices)
+    if isinstance(view, CollapseShape):
+        return view.source, _behind_collapse(b, view, indices)
+    return memref, indices
 
 
-@rules.rule("amdgpu.gather_to_lds")
+@rules.rule
 def fold_views(op: GatherToLds, b: Builder) -> Op | None:
-    if op.src.owner.name not in VIEWS and op.dst.owner.name not in VIEWS:
+    if not isinstance(op.src.owner, Foldable) and not isinstance(op.dst.owner, Foldable):
         return None
     op.src, op.src_indices = behind_view(b, op.src, op.src_indices)
     op.dst, op.dst_indices = behind_view(b, op.dst, op.dst_indices)

@@ -10,6 +10,8 @@ from functools import reduce
 
 from lanewise.dialects.amdgpu.buffers import buffer_extent
 from lanewise.dialects.amdgpu.common import FAT_RAW_BUFFER
+from lanewise.dialects.vector.memory import MaskedLoad, MaskedStore, Moving
+from lanewise.dialects.vector.shapes import Broadcast
 from lanewise.ir.affine import AffineExpr, AffineMap, combine, number, symbol
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.builder import Builder
@@ -26,13 +28,15 @@ Term = tuple[int | Value, int | Value]
 
 def _sole_condition(mask: Value) -> Value | None:
     broadcast = mask.owner
-    return broadcast.source if broadcast.name == "vector.broadcast" and broadcast.source.type is i1 else None
+    return broadcast.source if isinstance(broadcast, Broadcast) and broadcast.source.type is i1 else None
 
 
-def _is_contiguous(op: Op, moved: Type) -> bool:
+def _is_contiguous(op: Moving, moved: Type) -> bool:
     """Whether a plain access may take the place of this masked one."""
     layout = op.base.type.strides_and_offset
-    return bool(layout) and (moved.count == 1 or (layout[0][-1:] == (1,) and moved.rank <= op.base.type.rank))
+    return layout is not None and (
+        moved.count == 1 or (layout[0][-1:] == (1,) and moved.rank <= op.base.type.rank)
+    )
 
 
 def _branch(b: Builder, build: Callable[[], Value | Op]) -> Block:
@@ -52,17 +56,18 @@ def _products(terms: list[Term]) -> tuple[list[Value], list[AffineExpr]]:
     return values, [combine("*", factor(left), factor(right)) for left, right in terms]
 
 
-def _splits_a_word(op: Op, b: Builder) -> Value:
+def _splits_a_word(op: MaskedLoad, b: Builder) -> Value:
     """Whether the buffer ends inside a word of the load. Hardware would zero all of that word."""
     memref, loaded = op.base.type, op.result.type
     if loaded.element.bits >= 32:
         return b.constant(False, i1)
     zero, per_word, length = (b.constant(n, index) for n in (0, 32 // loaded.element.bits, loaded.count))
-    sizes, strides, extent = memref.shape, memref.strides_and_offset[0], buffer_extent(memref)
-    if extent is None:
-        found = b.memref.extract_strided_metadata(op.base).results[2:]
-        known = [value if stated is None else stated for stated, value in zip(sizes + strides, found)]
-        sizes, strides = known[: memref.rank], known[memref.rank :]
+    extent = buffer_extent(memref)
+    found = b.memref.extract_strided_metadata(op.base).results[2:] if extent is None else []
+    known = [
+        found[n] if stated is None else stated for n, stated in enumerate(memref.shape + memref.strided[0])
+    ]
+    sizes, strides = known[: memref.rank], known[memref.rank :]
     values, terms = _products(list(zip(op.indices, strides)))
     total = reduce(lambda left, right: combine("+", left, right), terms, number(0))
     start = b.affine.apply(values, map=AffineMap(0, len(values), (total,)))
@@ -76,8 +81,8 @@ def _splits_a_word(op: Op, b: Builder) -> Value:
     return b.arith.andi(runs_over, b.arith.cmpi(b.arith.remui(left, per_word), zero, predicate="ne"))
 
 
-@rules.rule("vector.maskedload")
-def unmask_load(op: Op, b: Builder) -> Value | Op | None:
+@rules.named("vector.maskedload")
+def unmask_load(op: MaskedLoad, b: Builder) -> Value | Op | None:
     def load() -> Value:
         return b.vector.load(op.base, op.indices, type=op.result.type)
 
@@ -106,8 +111,8 @@ def unmask_load(op: Op, b: Builder) -> Value | Op | None:
     return b.scf.if_(condition, then_region=branches[0], else_region=branches[1], types=[op.result.type])
 
 
-@rules.rule("vector.maskedstore")
-def unmask_store(op: Op, b: Builder) -> Op | None:
+@rules.named("vector.maskedstore")
+def unmask_store(op: MaskedStore, b: Builder) -> Op | None:
     if not (condition := _sole_condition(op.mask)) or not _is_contiguous(op, op.value_to_store.type):
         return None
     store = _branch(b, lambda: b.vector.store(op.value_to_store, op.base, op.indices))

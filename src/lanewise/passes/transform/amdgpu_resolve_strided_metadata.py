@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.amdgpu.buffers import FatRawBufferCast
+from lanewise.dialects.memref.views import ExtractStridedMetadata
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import index
@@ -10,10 +12,11 @@ from lanewise.passes.transform.folding.greedy import rewrite_greedily
 rules = RuleSet()
 
 
-@rules.rule("memref.extract_strided_metadata")
-def read_through_cast(op: Op, b: Rewriter) -> list[Value] | None:
-    cast, base = op.source.owner, op.source
-    if cast.name != "amdgpu.fat_raw_buffer_cast":
+@rules.rule
+def read_through_cast(op: ExtractStridedMetadata, b: Rewriter) -> list[Value] | None:
+    cast = op.source.owner
+    base: Value = op.source
+    if not isinstance(cast, FatRawBufferCast):
         return None
     _, offset, *extents = b.memref.extract_strided_metadata(cast.source).results
     if base.type is not op.results[0].type:

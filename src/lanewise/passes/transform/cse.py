@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
 
 from lanewise.ir.cfg import dominator_tree
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.effects import is_droppable, remove_dead_ops
 from lanewise.ir.rewrite import replace_uses
 
-Known = dict[tuple[Any, ...], Op]
+Known = dict[Hashable, Op]
 
 
 def run(op: Op) -> None:
@@ -57,6 +57,6 @@ def _visit_block(block: Block, known: Known, replaced: dict[Value, Value]) -> No
     block.ops = kept
 
 
-def _key(op: Op) -> tuple[Any, ...]:
+def _key(op: Op) -> Hashable:
     operands = sorted(op.operands, key=id) if op.commutative else op.operands
     return op.name, frozenset(op.attrs.items()), *operands, *[result.type for result in op.results]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import product
 
+from lanewise.dialects.gpu.launch import Launch, LaunchFunc
 from lanewise.dialects.gpu.modules import GpuFunc, GpuModule
 from lanewise.ir.attributes import UNIT, SymbolRefAttr
 from lanewise.ir.builder import Builder
@@ -12,7 +13,7 @@ from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, replace_uses
 from lanewise.ir.symbols import Symbols, symbol_name
 from lanewise.ir.types import FunctionType
-from lanewise.passes.transform.folding.constants import uniform
+from lanewise.passes.transform.folding.constants import uniform_integers
 from lanewise.passes.transform.symbol_dce import symbols_used
 
 rules = RuleSet()
@@ -56,28 +57,28 @@ def run(op: Op) -> None:
         body.append(member)
 
 
-@rules.rule("gpu.launch")
-def outline(op: Op, b: Rewriter) -> Op:
-    host: _Host = b.context
-    name = op.function or f"{host.function.sym_name}_kernel"
+@rules.rule
+def outline(op: Launch, b: Rewriter[_Host]) -> Op:
+    host = b.context
+    name = op.function or f"{symbol_name(host.function)}_kernel"
     module_name = host.unused_name(op.module or name)
     captured, needed = _captured(op), _needed_symbols(op, host.symbols)
     body = Block()
     for member in (_make_kernel(op, name, captured), *(each.clone() for each in needed)):
         body.append(member)
     host.outlined.append(GpuModule.build(sym_name=module_name, body=body, location=op.location))
-    sizes = {
-        f"{level}_size_{axis}": size
-        for level in ("grid", "block", "cluster")
-        for axis, size in zip("xyz", op.sizes(level))
-    }
-    return b.gpu.launch_func(
+    return b.create(
+        LaunchFunc,
         op.async_dependencies,
         kernel=SymbolRefAttr(module_name, (name,)),
         kernel_operands=captured,
         dynamic_shared_memory_size=op.dynamic_shared_memory_size,
         types=[result.type for result in op.results],
-        **sizes,
+        **{
+            f"{level}_size_{axis}": size
+            for level in ("grid", "block", "cluster")
+            for axis, size in zip("xyz", op.sizes(level))
+        },
     )
 
 
@@ -88,7 +89,7 @@ def _captured(launch: Op) -> list[Value]:
     return list(dict.fromkeys(value for op in ops[1:] for value in op.operands if value.owner not in inside))
 
 
-def _needed_symbols(launch: Op, symbols: Symbols) -> list[Op]:
+def _needed_symbols(launch: Launch, symbols: Symbols) -> list[Op]:
     needed: dict[Op, None] = {}
     pending = [op for block in launch.body.blocks for op in block.ops]
     while pending:
@@ -99,11 +100,11 @@ def _needed_symbols(launch: Op, symbols: Symbols) -> list[Op]:
 
 
 def _known_sizes(sizes: list[Value]) -> list[int] | None:
-    known = list(map(uniform, sizes))
-    return known if all(size is not None and 0 < size < 1 << 31 for size in known) else None
+    known = uniform_integers(sizes)
+    return known if known and all(0 < size < 1 << 31 for size in known) else None
 
 
-def _make_kernel(launch: Op, name: str, captured: list[Value]) -> Op:
+def _make_kernel(launch: Launch, name: str, captured: list[Value]) -> Op:
     old, *others = launch.body.blocks
     passed = captured + old.args[launch.index_count :]
     entry = Block(value.type for value in passed)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeGuard
 
+from lanewise.dialects.func import Call as FuncCall
+from lanewise.dialects.llvm.calls import Call as LlvmCall
+from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.cfg import definition_order
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.diagnostics import UNKNOWN, Error, Location
@@ -31,8 +34,10 @@ class _Plan:
         self.sizes: dict[Op, int] = {}
         self.room = _MOST_OPS
 
-    def callee(self, call: Op) -> Any:
-        return self.symbols.lookup(call, call.attrs["callee"]) if "callee" in call.attrs else None
+    def callee(self, call: Op) -> FunctionLike | None:
+        symbol = call.attrs.get("callee")
+        found = self.symbols.lookup(call, symbol) if isinstance(symbol, SymbolRefAttr) else None
+        return found if isinstance(found, FunctionLike) else None
 
 
 def run(op: Op, *, default_pipeline: str = "canonicalize", max_iterations: int = 4) -> None:
@@ -53,11 +58,11 @@ def run(op: Op, *, default_pipeline: str = "canonicalize", max_iterations: int =
     remove_unused_symbols(op, lambda each: is_private(each) and _has_body(each))
 
 
-def _has_body(op: Op | None) -> bool:
+def _has_body(op: Op | None) -> TypeGuard[FunctionLike]:
     return isinstance(op, FunctionLike) and bool(op.body.blocks)
 
 
-def _callees_first(root: Op, plan: _Plan) -> list[Op]:
+def _callees_first(root: Op, plan: _Plan) -> list[FunctionLike]:
     order, seen = [], set()
     pending = [(function, False) for function in reversed(list(root.walk())) if _has_body(function)]
     while pending:
@@ -71,11 +76,11 @@ def _callees_first(root: Op, plan: _Plan) -> list[Op]:
     return order
 
 
-def _can_be_copied(function: Op, plan: _Plan) -> bool:
+def _can_be_copied(function: FunctionLike, plan: _Plan) -> bool:
     if (
         function.name not in ("func.func", "llvm.func")
-        or function.no_inline
-        or getattr(function.function_type, "variadic", False)
+        or "no_inline" in function.attrs
+        or function.function_type.variadic
     ):
         return False
     if any("llvm.byval" in attrs for attrs in function.arg_attrs or ()):
@@ -85,21 +90,21 @@ def _can_be_copied(function: Op, plan: _Plan) -> bool:
     )
 
 
-@rules.rule(*_CALLS)
-def inline_call(op: Op, b: Rewriter) -> list[Value] | None:
-    plan: _Plan = b.context
+@rules.rule
+def inline_call(op: FuncCall | LlvmCall, b: Rewriter[_Plan]) -> list[Value] | None:
+    plan = b.context
     callee = plan.callee(op)
-    if callee not in plan.sizes or "no_inline" in op.attrs or plan.sizes[callee] > plan.room:
+    if not callee or callee not in plan.sizes or "no_inline" in op.attrs or plan.sizes[callee] > plan.room:
         return None
     blocks, at_top = callee.body.blocks, isinstance(op.parent_op, FunctionLike)
     is_straight = len(blocks) == 1 and blocks[0].ops[-1].name in _RETURNS
     if not is_straight and not at_top:
         return None  # Structured ops take only one block.
-    runs_once = at_top and op.parent is op.parent.parent.entry
+    runs_once = at_top and op.parent is b.owner.regions[0].entry
     if not runs_once and any(inner.name in _STACK_OPS for inner in callee.walk()):
         return None
     plan.room -= plan.sizes[callee]
-    body = callee.body.clone({})
+    body = callee.body.clone()
     for argument, value in zip(body.entry.args, op.operands):
         b.replace(argument, value)
     for inner in (inner for block in body.blocks for member in block.ops for inner in member.walk()):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.func import Func as FuncFunc
 from lanewise.dialects.gpu.modules import GpuModule
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
-from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, SymbolRefAttr
+from lanewise.ir.attributes import UNIT, ArrayAttr, Attribute, StringAttr, SymbolRefAttr
 from lanewise.ir.core import Block, Op
 from lanewise.ir.symbols import symbol_name
 from lanewise.passes.lower.conversion.calls import is_kernel
@@ -41,7 +43,7 @@ def isolate_device_code(module: Op) -> Op:
     return device
 
 
-def passed_through(function: Op, key: str) -> str | None:
+def passed_through(function: Func, key: str) -> str | None:
     """The value of one of the LLVM attributes that an llvm.func carries as text."""
     pairs = (entry.value for entry in function.passthrough or () if isinstance(entry, ArrayAttr))
     return next((pair[-1].value for pair in pairs if pair and pair[0].value == key), None)
@@ -49,7 +51,7 @@ def passed_through(function: Op, key: str) -> str | None:
 
 def _mark_imported_kernel(op: Op) -> None:
     """`mlir-translate --import-llvm` leaves only the calling convention."""
-    if op.name != "llvm.func" or "rocdl.kernel" in op.attrs:
+    if not isinstance(op, Func) or "rocdl.kernel" in op.attrs:
         return
     if op.c_conv == "amdgpu_kernelcc":
         op.attrs["rocdl.kernel"] = UNIT
@@ -69,13 +71,13 @@ def _wrap(module: Op) -> Op:
     if not any(is_kernel(op) or getattr(op, "c_conv", "") == "amdgpu_kernelcc" for op in ops):
         used = {attribute for op in ops for inner in op.walk() for attribute in inner.attrs.values()}
         for op in ops:
-            if _could_be_launched(op) and SymbolRefAttr(op.sym_name) not in used:
+            if _could_be_launched(op) and SymbolRefAttr(symbol_name(op)) not in used:
                 op.attrs["gpu.kernel"] = UNIT
     return GpuModule.build(sym_name="kernels", body=body, location=module.location)
 
 
 def _could_be_launched(op: Op) -> bool:
-    if op.name not in ("func.func", "llvm.func") or _is_declaration(op) or op.function_type.results:
+    if not isinstance(op, FuncFunc | Func) or _is_declaration(op) or op.function_type.results:
         return False
     return op.sym_visibility in (None, "public") and getattr(op, "linkage", "external") == "external"
 
@@ -86,7 +88,8 @@ def _is_declaration(op: Op) -> bool:
 
 def _merge(other: Op, device: Op, taken: dict[str | None, Op]) -> None:
     """A symbol whose name is taken gets its module's name in front."""
-    renamed, own = {}, set(map(symbol_name, members(other)))
+    renamed: dict[Attribute, Attribute] = {}
+    own = set(map(symbol_name, members(other)))
     for op in members(other):
         name = symbol_name(op)
         if name is not None and name in taken:
@@ -94,8 +97,8 @@ def _merge(other: Op, device: Op, taken: dict[str | None, Op]) -> None:
                 continue
             old = name
             while name in taken or name in own:
-                name = f"{other.sym_name}_{name}"
-            op.sym_name = name  # type: ignore[attr-defined]
+                name = f"{symbol_name(other)}_{name}"
+            op.attrs["sym_name"] = StringAttr(name)
             renamed[SymbolRefAttr(old)] = SymbolRefAttr(name)
         taken[name] = op
         device.regions[0].entry.append(op)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from lanewise.dialects.gpu.modules import GpuModule
 from lanewise.dialects.rocdl.target import TargetAttr
 from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, dictionary
 from lanewise.ir.core import Op
@@ -47,6 +48,6 @@ def run(
     except re.error as error:
         raise Error(f"the option module={module} is no regular expression: {error}") from None
     for member in (member for region in op.regions for block in region.blocks for member in block.ops):
-        if member.name == "gpu.module" and matches(member.sym_name):
+        if isinstance(member, GpuModule) and matches(member.sym_name):
             targets = member.attrs["targets"].value if "targets" in member.attrs else ()
             member.attrs["targets"] = ArrayAttr(tuple(dict.fromkeys((*targets, target))))

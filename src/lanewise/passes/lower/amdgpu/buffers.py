@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.buffers import RAW_BUFFER_OPS, buffer_extent
+from lanewise.dialects.amdgpu.buffers import (
+    FatRawBufferCast,
+    RawBufferOp,
+    RawBufferWrite,
+    buffer_extent,
+)
 from lanewise.dialects.llvm.layout import BUFFER, size_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Chip, Feature
@@ -63,8 +68,8 @@ def _describe(
     return b.rocdl.make_buffer_rsrc(base, stride, size, b.i32(_flags(b.chip, bounds_check)), type=type)
 
 
-@rules.rule("amdgpu.fat_raw_buffer_cast")
-def lower_fat_buffer_cast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_fat_buffer_cast(op: FatRawBufferCast, b: LlvmRewriter) -> Value:
     memref, type = Descriptor(b, op.source), op.result.type
     if op.valid_bytes:
         size = b.lowered(op.valid_bytes)
@@ -72,12 +77,13 @@ def lower_fat_buffer_cast(op: Op, b: LlvmRewriter) -> Value:
         size = _size_in_bytes(b, memref, op.bounds_check, with_offset=b.exact and not op.reset_offset)
     base = memref.buffer_pointer() if op.reset_offset else memref.aligned()
     offset = b.index_constant(0) if op.reset_offset else memref.offset()
-    sizes, strides = (memref.sizes_array(), memref.strides_array()) if type.rank else ([], [])
+    sizes: Value | tuple[()] = memref.sizes_array() if type.rank else ()
+    strides: Value | tuple[()] = memref.strides_array() if type.rank else ()
     pointer = _describe(b, base, size, op.bounds_check, b.types.pointer(type), op.cache_swizzle_stride)
     return pack(b, type, pointer, pointer, offset, sizes, strides)
 
 
-def _data_type(op: Op, type: Type) -> Type:
+def _data_type(op: RawBufferOp, type: Type) -> Type:
     """The type in which the intrinsic moves a value of this LLVM type."""
     if not type.bits or type.bits > 128 or (type.bits > 32 and type.bits % 32):
         raise op.error(
@@ -93,7 +99,7 @@ def _data_type(op: Op, type: Type) -> Type:
     return type.element if type.count == 1 else type
 
 
-def _linear_index(b: LlvmRewriter, op: Op, memref: Descriptor) -> Value:
+def _linear_index(b: LlvmRewriter, op: RawBufferOp, memref: Descriptor) -> Value:
     total = None
     for dimension, (term, stride) in enumerate(zip(b.all_lowered(op.indices), memref.static_strides)):
         if stride != 1:
@@ -107,16 +113,16 @@ def _linear_index(b: LlvmRewriter, op: Op, memref: Descriptor) -> Value:
     return total
 
 
-@rules.rule(ADD, MAX)
-def emulate_missing_atomic(op: Op, b: LlvmRewriter) -> tuple[()] | None:
+@rules.named(ADD, MAX)
+def emulate_missing_atomic(op: RawBufferWrite, b: LlvmRewriter) -> tuple[()] | None:
     if not (b.exact and lacks_atomic(b.chip, op)):
         return None
     swap_until_unchanged(b, op, "arith.addf" if op.name == ADD else "arith.maxnumf")
     return ()
 
 
-@rules.rule(*RAW_BUFFER_OPS)
-def lower_raw_buffer_op(op: Op, b: LlvmRewriter) -> Value | Op:
+@rules.rule
+def lower_raw_buffer_op(op: RawBufferOp, b: LlvmRewriter) -> Value | Op:
     require(op, b.chip, Feature.RAW_BUFFERS, "raw buffer instructions")
     memref, value_type = Descriptor(b, op.memref), b.convert(op.value.type)
     data_type = _data_type(op, value_type)

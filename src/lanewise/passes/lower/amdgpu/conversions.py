@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.amdgpu.conversions import (
+    ExtPackedFp8,
+    PackedScaledTrunc,
+    PackedStochRoundFp8,
+    PackedTrunc2xFp8,
+    Packing,
+    ScaledExtPacked,
+    ScaledExtPackedMatrix,
+)
 from lanewise.dialects.builtin import f32
 from lanewise.hardware.chips import Feature
-from lanewise.ir.core import Op, Value
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type, i16, i32, vector
 from lanewise.passes.lower.amdgpu.features import fp8_name, require
@@ -31,7 +40,7 @@ def _as_register(b: LlvmRewriter, packed: Value, filler: str) -> Value:
     return b.bitcast(_padded(b, b.lowered(packed), 32 // packed.type.element.bits, filler), i32)
 
 
-def _existing(b: LlvmRewriter, op: Op, type: Type, filler: str) -> Value:
+def _existing(b: LlvmRewriter, op: Packing, type: Type, filler: str) -> Value:
     return b.bitcast(b.lowered(op.existing), type) if op.existing else b.op(f"llvm.mlir.{filler}", type=type)
 
 
@@ -40,8 +49,8 @@ def _pair_selector(side: str, small: Type, index: int) -> dict[str, int]:
     return {f"{side}_sel_index": index} if small.bits == 4 else {f"{side}_lo_hi_sel": index != 0}
 
 
-@rules.rule("amdgpu.ext_packed_fp8")
-def lower_ext_packed_fp8(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_ext_packed_fp8(op: ExtPackedFp8, b: LlvmRewriter) -> Value:
     small = fp8_name(op, b.chip, op.source.type.element)
     register = _as_register(b, op.source, "undef")
     if op.result.type is f32:
@@ -49,23 +58,23 @@ def lower_ext_packed_fp8(op: Op, b: LlvmRewriter) -> Value:
     return b.op(f"rocdl.cvt.pk.f32.{small}", register, word_sel=op.index != 0, type=op.result.type)
 
 
-@rules.rule("amdgpu.packed_trunc_2xfp8")
-def lower_packed_trunc(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_packed_trunc(op: PackedTrunc2xFp8, b: LlvmRewriter) -> Value:
     name = f"rocdl.cvt.pk.{fp8_name(op, b.chip, op.result.type.element)}.f32"
     pair = b.lowered(op.source_a), b.lowered(op.source_b) if op.source_b else b.undef(f32)
     register = b.op(name, *pair, _existing(b, op, i32, "undef"), word_sel=op.word_index, type=i32)
     return b.bitcast(register, b.convert(op.result.type))
 
 
-@rules.rule("amdgpu.packed_stoch_round_fp8")
-def lower_stochastic_round(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_stochastic_round(op: PackedStochRoundFp8, b: LlvmRewriter) -> Value:
     name = f"rocdl.cvt.sr.{fp8_name(op, b.chip, op.result.type.element)}.f32"
     inputs = b.lowered(op.source), b.lowered(op.random), _existing(b, op, i32, "undef")
     return b.bitcast(b.op(name, *inputs, byte_sel=op.store_index, type=i32), b.convert(op.result.type))
 
 
-@rules.rule("amdgpu.scaled_ext_packed")
-def lower_scaled_ext(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_scaled_ext(op: ScaledExtPacked, b: LlvmRewriter) -> Value:
     require(
         op, b.chip, Feature.CVT_SCALE, "scaled conversions of pairs", "arith.scaling_extf works on any chip"
     )
@@ -78,8 +87,8 @@ def lower_scaled_ext(op: Op, b: LlvmRewriter) -> Value:
     )
 
 
-@rules.rule("amdgpu.packed_scaled_trunc")
-def lower_scaled_trunc(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_scaled_trunc(op: PackedScaledTrunc, b: LlvmRewriter) -> Value:
     require(
         op, b.chip, Feature.CVT_SCALE, "scaled conversions of pairs", "arith.scaling_truncf works on any chip"
     )
@@ -101,7 +110,7 @@ def lower_scaled_trunc(op: Op, b: LlvmRewriter) -> Value:
     return b.bitcast(register, b.convert(op.result.type))
 
 
-def _scale_selector(op: Op, exact: bool) -> int:
+def _scale_selector(op: ScaledExtPackedMatrix, exact: bool) -> int:
     """From the lowest bit up: blocks of 16, which byte, and which half of the wave holds the scales."""
     short_blocks, upper_half = op.block_size == 16, op.first_scale_lane == 16
     if op.source.type.element.bits == 8:
@@ -111,8 +120,8 @@ def _scale_selector(op: Op, exact: bool) -> int:
     return short_blocks | later_byte << 1 | upper_half << 2
 
 
-@rules.rule("amdgpu.scaled_ext_packed_matrix")
-def lower_scaled_ext_matrix(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_scaled_ext_matrix(op: ScaledExtPackedMatrix, b: LlvmRewriter) -> Value:
     require(op, b.chip, Feature.CVT_SCALE_PK8, "scaled conversions of whole fragments")
     source, words = op.source.type, op.source.type.bits // 32
     packed, scale = b.all_lowered(op.operands)

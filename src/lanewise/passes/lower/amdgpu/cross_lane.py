@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.amdgpu.cross_lane import Dpp, PermlaneSwap, SwizzleBitmode
 from lanewise.dialects.llvm.types import StructType
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.lanes import swizzle_bitmode
-from lanewise.ir.core import Op, Value
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, Type, i32, vector
 from lanewise.passes.lower.amdgpu.features import require
@@ -21,8 +22,8 @@ def _in_low_bits(b: LlvmRewriter, value: Value) -> Value:
     return b.bitcast(b.with_element(b.undef(vector(32 // bits.type.bits, bits.type)), bits, 0), i32)
 
 
-@rules.rule("amdgpu.dpp")
-def lower_dpp(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_dpp(op: Dpp, b: LlvmRewriter) -> Value:
     def move(old: Value, src: Value) -> Value:
         return b.rocdl.update_dpp(
             old,
@@ -44,16 +45,16 @@ def lower_dpp(op: Op, b: LlvmRewriter) -> Value:
     return b.map_rows(move_row, op.result.type, b.lowered(op.old), b.lowered(op.src))
 
 
-@rules.rule("amdgpu.swizzle_bitmode")
-def lower_swizzle(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_swizzle(op: SwizzleBitmode, b: LlvmRewriter) -> Value:
     src = b.lowered(op.src)
     words = split_words(b, src)
     pattern = b.i32(swizzle_bitmode(op.and_mask, op.or_mask, op.xor_mask))
     return join_words(b, [b.rocdl.ds_swizzle(word, pattern) for word in words], src.type)
 
 
-@rules.rule("amdgpu.permlane_swap")
-def lower_permlane_swap(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_permlane_swap(op: PermlaneSwap, b: LlvmRewriter) -> Value:
     # MLIR takes any chip that came after gfx950. Those are the ones with permlane16.
     if Feature.PERMLANE16 not in b.chip.has:
         require(op, b.chip, Feature.PERMLANE16_SWAP, "permlane swaps", "gpu.shuffle xor works on any chip")

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.lds import SCHEDULE_CLASSES
+from lanewise.dialects.amdgpu.lds import (
+    SCHEDULE_CLASSES,
+    GatherToLds,
+    LdsBarrier,
+    MemoryCounterWait,
+    SchedBarrier,
+    TransposeLoad,
+)
 from lanewise.dialects.llvm.attributes import MMRATag
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.counters import SPLIT_COUNTER_MAX, encode_waitcnt
@@ -24,8 +31,8 @@ _TRANSPOSED_READS = {
 }
 
 
-@rules.rule("amdgpu.lds_barrier")
-def lower_lds_barrier(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_lds_barrier(op: LdsBarrier, b: LlvmRewriter) -> Op:
     b.llvm.fence(ordering="release", syncscope="workgroup", attrs=_ONLY_LDS)
     if Feature.SPLIT_BARRIER in b.chip.has:
         b.rocdl.s_barrier_signal(id=_WORKGROUP_BARRIER)
@@ -37,13 +44,13 @@ def lower_lds_barrier(op: Op, b: LlvmRewriter) -> Op:
     return b.llvm.fence(ordering="acquire", syncscope="workgroup", attrs=_ONLY_LDS)
 
 
-@rules.rule("amdgpu.sched_barrier")
-def lower_sched_barrier(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_sched_barrier(op: SchedBarrier, b: LlvmRewriter) -> Op:
     return b.rocdl.sched_barrier(mask=SCHEDULE_CLASSES.code(op.opts))
 
 
-@rules.rule("amdgpu.memory_counter_wait")
-def lower_counter_wait(op: Op, b: LlvmRewriter) -> tuple[()]:
+@rules.rule
+def lower_counter_wait(op: MemoryCounterWait, b: LlvmRewriter) -> tuple[()]:
     counts = op.counts
     if Feature.SPLIT_COUNTERS in b.chip.has:
         for name in "ds", "load", "store", "exp", "tensor":
@@ -64,8 +71,8 @@ def lower_counter_wait(op: Op, b: LlvmRewriter) -> tuple[()]:
     return ()
 
 
-@rules.rule("amdgpu.gather_to_lds")
-def lower_gather_to_lds(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_gather_to_lds(op: GatherToLds, b: LlvmRewriter) -> Op:
     size = op.transfer_type.bits // 8
     require(op, b.chip, Feature.LOAD_TO_LDS, "loads straight to LDS", "use vector.load and vector.store")
     if size > 4:
@@ -75,8 +82,8 @@ def lower_gather_to_lds(op: Op, b: LlvmRewriter) -> Op:
     return b.rocdl.load_to_lds(source, destination, size=size, offset=0, aux=0)
 
 
-@rules.rule("amdgpu.transpose_load")
-def lower_transpose_load(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_transpose_load(op: TransposeLoad, b: LlvmRewriter) -> Value:
     require(op, b.chip, Feature.DS_READ_TR, "the ds_read_tr instructions")
     if (op.src.type.element.bits or 8) < 8:
         raise op.error(f"cannot address the {op.src.type.element} elements of a memref", help="view it as i8")

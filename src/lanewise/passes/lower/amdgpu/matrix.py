@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
-from lanewise.dialects.amdgpu.matrix import B_PERMUTATION
+from lanewise.dialects.amdgpu.matrix import (
+    B_PERMUTATION,
+    MatrixOp,
+    Mfma,
+    ScaledMfma,
+    ScaledWmma,
+    SparseMfma,
+    Wmma,
+)
 from lanewise.dialects.builtin import bf16
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.matrix import FORMAT_CODES, SCALE_FORMAT_CODES, MatrixInstruction
-from lanewise.ir.attributes import FALSE, DenseElementsAttr, FloatAttr
-from lanewise.ir.core import Op, Value
+from lanewise.ir.attributes import FALSE, Attribute, DenseElementsAttr, FloatAttr
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, i16, i32, i64, vector
 from lanewise.passes.lower.amdgpu.features import require
@@ -22,7 +30,7 @@ _TAKE_BF16 = Feature.MFMA_WIDE_K, Feature.WMMA_WIDE_K  # older intrinsics take i
 _SCALE_FORMATS = {element: code for code, element in SCALE_FORMAT_CODES.items()}
 
 
-def _select(op: Op, b: LlvmRewriter) -> MatrixInstruction:
+def _select(op: MatrixOp, b: LlvmRewriter) -> MatrixInstruction:
     return select_instruction(op, b.chip, as_mlir=not b.exact)
 
 
@@ -48,12 +56,12 @@ def _format(fragment: Value) -> int:
     return FORMAT_CODES.index(fragment.type.element.text)
 
 
-def _inputs(b: LlvmRewriter, row: MatrixInstruction, op: Op) -> list[Value]:
+def _inputs(b: LlvmRewriter, row: MatrixInstruction, op: MatrixOp) -> list[Value]:
     return [_fragment(b, row, op.source_a), _fragment(b, row, op.source_b), _fragment(b, row, op.dest_c)]
 
 
-@rules.rule("amdgpu.mfma")
-def lower_mfma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_mfma(op: Mfma, b: LlvmRewriter) -> Value:
     row = _select(op, b)
     if op.negations:
         require(op, b.chip, Feature.MFMA_CDNA3, "negation in f64 MFMA", "negate with arith.negf")
@@ -80,8 +88,8 @@ def _is_smallest_scale(scales: Value) -> bool:
     )
 
 
-@rules.rule("amdgpu.scaled_mfma")
-def lower_scaled_mfma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_scaled_mfma(op: ScaledMfma, b: LlvmRewriter) -> Value:
     row = _select(op, b)
     inputs = _inputs(b, row, op)
     byte_a, byte_b = b.i32(op.scales_idx_a), b.i32(op.scales_idx_b)
@@ -94,8 +102,8 @@ def lower_scaled_mfma(op: Op, b: LlvmRewriter) -> Value:
     )
 
 
-@rules.rule("amdgpu.sparse_mfma")
-def lower_sparse_mfma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_sparse_mfma(op: SparseMfma, b: LlvmRewriter) -> Value:
     row = _select(op, b)
     # On gfx950 MLIR leaves bf16 as it is even for the older intrinsics, which LLVM then rejects.
     operands = [
@@ -109,14 +117,14 @@ def lower_sparse_mfma(op: Op, b: LlvmRewriter) -> Value:
 
 def _is_signed(fragment: Value, flagged_unsigned: bool, exact: bool) -> bool:
     """MLIR looks at the flag alone, and so multiplies ui8 as signed."""
-    stated = fragment.type.element.signedness
+    stated = element.signedness if isinstance(element := fragment.type.element, IntegerType) else ""
     return stated == "s" if stated and exact else not flagged_unsigned
 
 
-@rules.rule("amdgpu.wmma")
-def lower_wmma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_wmma(op: Wmma, b: LlvmRewriter) -> Value:
     row = _select(op, b)
-    fields: dict[str, Any] = {}
+    fields: Mapping[str, int | dict[str, Attribute]] = {}
     if op.subword_offset:
         require(op, b.chip, Feature.WMMA_REPEATED, "results in half registers", "leave out subwordOffset")
     if "opsel" in row.operands:
@@ -133,8 +141,8 @@ def lower_wmma(op: Op, b: LlvmRewriter) -> Value:
     return b.bitcast(b.op(f"rocdl.{row.name}", *inputs, **fields, type=inputs[2].type), op.result.type)
 
 
-@rules.rule("amdgpu.scaled_wmma")
-def lower_scaled_wmma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_scaled_wmma(op: ScaledWmma, b: LlvmRewriter) -> Value:
     row = _select(op, b)
     formats = {"fmt_a": _format(op.source_a), "fmt_b": _format(op.source_b)} if "fmtA" in row.operands else {}
     return b.op(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import cache
 
 from lanewise.dialects.amdgpu.common import FP8
+from lanewise.dialects.amdgpu.matrix import MatrixOp, Mfma, ScaledMfma, ScaledWmma
 from lanewise.hardware.chips import Chip, Feature, chips_with, spell_chips
 from lanewise.hardware.matrix import INSTRUCTIONS, MatrixInstruction, matching, takes
-from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.types import Type, i32, i64
 from lanewise.passes.lower.amdgpu.features import fp8_name
@@ -27,11 +27,11 @@ def _element(fragment: Type) -> str:
     return "i8" if fragment in (i32, i64) else fragment.element.text
 
 
-def _fits_op(op: Op, row: MatrixInstruction) -> bool:
+def _fits_op(op: MatrixOp, row: MatrixInstruction) -> bool:
     """Whether the op can stand for a row that has its shape and types."""
-    if op.name == "amdgpu.scaled_wmma":
+    if isinstance(op, ScaledWmma):
         return row.scale_block == row.k // op.scale_a.type.count
-    if op.name == "amdgpu.scaled_mfma":
+    if isinstance(op, ScaledMfma):
         return bool(row.scale_block)
     return row.has_op and row.c_type == row.d_type and (row.kind == "mfma" or not row.scale_block)
 
@@ -39,21 +39,16 @@ def _fits_op(op: Op, row: MatrixInstruction) -> bool:
 _matching = cache(matching)
 
 
-def _candidates(op: Op) -> list[MatrixInstruction]:
+def _candidates(op: MatrixOp) -> list[MatrixInstruction]:
     inputs = [(_element(op.source_a.type), _element(op.source_b.type))]
-    is_mfma = op.name == "amdgpu.mfma"
-    if is_mfma and op.reduce_precision and inputs[0][0] == "f32":
+    blocks = op.blocks if isinstance(op, Mfma) else 1
+    if isinstance(op, Mfma) and op.reduce_precision and inputs[0][0] == "f32":
         inputs.append(("xf32", "xf32"))
     problem, sums = (KINDS[op.name], op.m, op.n, op.k), op.dest_c.type.element.text
-    return [
-        row
-        for pair in inputs
-        for row in _matching(*problem, *pair, sums, op.blocks if is_mfma else 1)
-        if _fits_op(op, row)
-    ]
+    return [row for pair in inputs for row in _matching(*problem, *pair, sums, blocks) if _fits_op(op, row)]
 
 
-def select_instruction(op: Op, chip: Chip, as_mlir: bool = False) -> MatrixInstruction:
+def select_instruction(op: MatrixOp, chip: Chip, as_mlir: bool = False) -> MatrixInstruction:
     """With `as_mlir`, also rows that the chip no longer has, since MLIR lowers to those."""
     rows = _candidates(op)
     for row in rows:
@@ -65,9 +60,9 @@ def select_instruction(op: Op, chip: Chip, as_mlir: bool = False) -> MatrixInstr
     raise _no_instruction(op, chip, rows)
 
 
-def _no_instruction(op: Op, chip: Chip, rows: list[MatrixInstruction]) -> CompileError:
+def _no_instruction(op: MatrixOp, chip: Chip, rows: list[MatrixInstruction]) -> CompileError:
     a, b, sums = _element(op.source_a.type), _element(op.source_b.type), op.dest_c.type.element
-    blocks = f" in {op.blocks} blocks" if op.name == "amdgpu.mfma" and op.blocks > 1 else ""
+    blocks = f" in {op.blocks} blocks" if isinstance(op, Mfma) and op.blocks > 1 else ""
     owners = [
         other
         for other in chips_with(Feature.NONE)
@@ -80,7 +75,7 @@ def _no_instruction(op: Op, chip: Chip, rows: list[MatrixInstruction]) -> Compil
     )
 
 
-def _alternatives(op: Op, chip: Chip, a: str, b: str) -> str:
+def _alternatives(op: MatrixOp, chip: Chip, a: str, b: str) -> str:
     own = [row for row in INSTRUCTIONS if row.needs in chip.has and row.has_op]
     if not own:
         return f"{chip} has no matrix instructions at all"

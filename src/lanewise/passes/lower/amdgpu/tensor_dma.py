@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise.dialects.amdgpu.tensor_dma import GROUP_TYPES, GatherBaseType
+from lanewise.dialects.amdgpu.tensor_dma import (
+    GROUP_TYPES,
+    GatherBaseType,
+    MakeBase,
+    MakeGatherDmaDescriptor,
+    Tile,
+    Transfer,
+)
+from lanewise.dialects.builtin import UnrealizedConversionCast
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.hardware.chips import Feature
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
@@ -15,7 +24,6 @@ from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
 
-_CAST = "builtin.unrealized_conversion_cast"
 _TRANSFERS = {
     "amdgpu.tensor_load_to_lds": "rocdl.tensor.load.to.lds",
     "amdgpu.tensor_store_from_lds": "rocdl.tensor.store.from.lds",
@@ -79,8 +87,8 @@ def _high_word(b: LlvmRewriter, value: Value, bits: int) -> Value:
     return b.llvm.and_(b.resize(b.llvm.lshr(value, b.i64(32)), i32), b.i32(2**bits - 1))
 
 
-@rules.rule("amdgpu.make_dma_base", "amdgpu.make_gather_dma_base")
-def lower_base(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_base(op: MakeBase, b: LlvmRewriter) -> Value:
     _require_tensor_dma(op, b)
     group = _Group(b, [b.i32(number) for number in range(4)], 4)
     group.put_flag(0)  # one valid descriptor
@@ -100,7 +108,7 @@ def lower_base(op: Op, b: LlvmRewriter) -> Value:
     return group.finish()
 
 
-def _put_options(op: Op, b: LlvmRewriter, group: _Group) -> None:
+def _put_options(op: Tile, b: LlvmRewriter, group: _Group) -> None:
     one = group.numbers[1]
     if op.workgroup_mask:
         group.put(0, b.resize(b.bitcast(b.lowered(op.workgroup_mask), i16), i32))
@@ -112,7 +120,7 @@ def _put_options(op: Op, b: LlvmRewriter, group: _Group) -> None:
         group.put_flag(21)
     elif op.early_timeout:
         group.put(21, b.resize(b.lowered(op.early_timeout), i32))
-    if op.pad_amount:
+    if op.pad_amount and op.pad_interval:
         group.put(22, b.llvm.sub(b.llvm.intr_cttz(b.lowered(op.pad_interval), is_zero_poison=False), one))
         group.put(25, b.llvm.sub(b.lowered(op.pad_amount), one))
     if op.atomic_barrier_address:
@@ -121,7 +129,7 @@ def _put_options(op: Op, b: LlvmRewriter, group: _Group) -> None:
         group.put(32, b.llvm.and_(slot, b.i32(0xFFFF)))
 
 
-def _extents(op: Op) -> tuple[list[int | Value], ...]:
+def _extents(op: Tile) -> tuple[list[int | Value], ...]:
     """Sizes, strides and tile sizes, innermost first. The innermost stride is 1, and has no field."""
     sizes, strides, tile = (
         op.index_list(keyword)[::-1] for keyword in ("globalSize", "globalStride", "sharedSize")
@@ -129,7 +137,7 @@ def _extents(op: Op) -> tuple[list[int | Value], ...]:
     return sizes, strides[1:], tile
 
 
-def _first_dimensions(op: Op, b: LlvmRewriter, numbers: Sequence[Value], rows: int | None = None) -> Value:
+def _first_dimensions(op: Tile, b: LlvmRewriter, numbers: Sequence[Value], rows: int | None = None) -> Value:
     """Group 1. In a gather, the number of `rows` stands for the tile's second size."""
     group, (sizes, strides, tile) = _Group(b, numbers, 8), _extents(op)
     tile = tile if rows is None else [tile[0], rows]
@@ -143,14 +151,14 @@ def _first_dimensions(op: Op, b: LlvmRewriter, numbers: Sequence[Value], rows: i
     return group.finish()
 
 
-def _further_dimensions(op: Op, b: LlvmRewriter, numbers: Sequence[Value]) -> list[Value]:
+def _further_dimensions(op: Tile, b: LlvmRewriter, numbers: Sequence[Value]) -> list[Value]:
     """Groups 2 and 3. Iteration takes over the fields of the fourth dimension."""
     sizes, strides, tile = _extents(op)
     if len(sizes) <= 2 and not op.global_increment:
         return [b.llvm.mlir_zero(type=type) for type in GROUP_TYPES[2:]]
     second, third = _Group(b, numbers, 4), _Group(b, numbers, 4)
     second.put_32(0, sizes, 2)
-    if op.global_increment:
+    if op.global_increment and op.lds_increment and op.iteration_count:
         step = b.resize(b.lowered(op.global_increment), i64)
         second.put(32, b.lowered(op.lds_increment))
         second.put(64, b.resize(step, i32))
@@ -182,30 +190,32 @@ def _row_indices(b: LlvmRewriter, indices: Value, numbers: Sequence[Value], half
 
 def _holds_structs(op: Op) -> bool:
     """While its function is not lowered, MLIR shows a descriptor as a cast of its four groups."""
-    return op.enclosing("llvm.func") is not None
+    return op.enclosing(Func) is not None
 
 
-@rules.rule("amdgpu.make_dma_descriptor", "amdgpu.make_gather_dma_descriptor")
-def lower_descriptor(op: Op, b: LlvmRewriter) -> Value | Op:
+@rules.rule
+def lower_descriptor(op: Tile, b: LlvmRewriter) -> Value | Op:
     _require_tensor_dma(op, b)
     groups, numbers = [b.lowered(op.base)], [b.i32(number) for number in range(8)]
-    if isinstance(op.base.type, GatherBaseType):
+    if isinstance(op, MakeGatherDmaDescriptor):
         groups.append(_first_dimensions(op, b, numbers, op.indices.type.count))
         groups += [_row_indices(b, b.lowered(op.indices), numbers, half) for half in range(2)]
     else:
         groups += _first_dimensions(op, b, numbers), *_further_dimensions(op, b, numbers)
     if _holds_structs(op):
         return b.aggregate(b.convert(op.result.type), [((at,), group) for at, group in enumerate(groups)])
-    return b.op(_CAST, groups, types=[op.result.type])
+    return b.builtin.unrealized_conversion_cast(groups, types=[op.result.type])
 
 
-@rules.rule(*_TRANSFERS)
-def lower_transfer(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_transfer(op: Transfer, b: LlvmRewriter) -> Op:
     _require_tensor_dma(op, b)
     if _holds_structs(op):
         groups = [b.member(b.lowered(op.desc), at) for at in range(len(GROUP_TYPES))]
-    elif op.desc.owner.name == _CAST and len(op.desc.owner.operands) == len(GROUP_TYPES):
+    elif isinstance(op.desc.owner, UnrealizedConversionCast) and len(op.desc.owner.operands) == len(
+        GROUP_TYPES
+    ):
         groups = op.desc.owner.operands
     else:
-        groups = b.op(_CAST, [op.desc], types=GROUP_TYPES).results
+        groups = b.builtin.unrealized_conversion_cast([op.desc], types=GROUP_TYPES).results
     return b.op(_TRANSFERS[op.name], *groups, cache_policy=0)

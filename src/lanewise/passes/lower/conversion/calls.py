@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeGuard
 
 from lanewise.dialects.llvm.attributes import LINKAGE
-from lanewise.dialects.llvm.types import FuncType, StructType
-from lanewise.ir.attributes import UNIT, ArrayAttr, StringAttr, TypeAttr
+from lanewise.dialects.llvm.symbols import Func
+from lanewise.dialects.llvm.types import FuncType, StructType, ptr
+from lanewise.ir.attributes import UNIT, ArrayAttr, Attribute, StringAttr, TypeAttr
 from lanewise.ir.core import Argument, Op, Value
-from lanewise.ir.functions import SIGNATURE_ATTRIBUTES
+from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike
 from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType
 from lanewise.passes.lower.conversion.descriptor import ALIGNED, describe_buffer, field_positions
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, Position
@@ -40,7 +41,7 @@ class Convention:
     def __init__(self, b: LlvmRewriter, bare: bool) -> None:
         self.b, self.bare = b, bare
 
-    def _is_bare(self, type: Any) -> bool:
+    def _is_bare(self, type: Type) -> TypeGuard[MemRefType]:
         if not self.bare or not isinstance(type, MemRefType | UnrankedMemRefType):
             return False
         layout = getattr(type, "strides_and_offset", None)
@@ -61,14 +62,14 @@ class Convention:
         if self._is_bare(type):
             return [types.pointer(type)]
         if isinstance(type, MemRefType):
-            return [*types[type].members[:2], *[types.index_type] * (1 + 2 * type.rank)]
-        return list(types[type].members) if isinstance(type, UnrankedMemRefType) else [types[type]]
+            return [*[types.pointer(type)] * 2, *[types.index_type] * (1 + 2 * type.rank)]
+        return [types.index_type, ptr] if isinstance(type, UnrankedMemRefType) else [types[type]]
 
     def spread(self, value: Value, type: Type) -> list[Value]:
         positions = [(ALIGNED,)] if self._is_bare(type) else self._positions(type)
         return [self.b.member(value, *position) for position in positions]
 
-    def gather(self, parts: Iterator[Value], type: Any) -> Value:
+    def gather(self, parts: Iterator[Value], type: Type) -> Value:
         """The reverse of `spread`, which takes as many parts as it needs."""
         if self._is_bare(type):
             return describe_buffer(self.b, type, next(parts))
@@ -90,11 +91,11 @@ class Convention:
         value = self.b.lowered(original)
         return self.b.member(value, ALIGNED) if self._is_bare(original.type) else value
 
-    def received(self, value: Value, type: Any) -> Value:
+    def received(self, value: Value, type: Type) -> Value:
         return describe_buffer(self.b, type, value) if self._is_bare(type) else value
 
 
-def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> Op:
+def convert_function(convention: Convention, op: FunctionLike, attrs: dict[str, Attribute]) -> Func:
     """An `llvm.func` with the signature and the body of `op`. Later entry arguments are the caller's job."""
     b, source = convention.b, op.function_type
     parts = [convention.part_types(type) for type in source.inputs]
@@ -106,7 +107,7 @@ def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> O
         attrs |= _launch_facts(convention, op) if is_kernel(op) else {"linkage": LINKAGE.wrap("internal")}
     if op.body.blocks:
         _convert_entry(convention, op, parts)
-    return b.llvm.func(
+    function = Func.build(
         sym_name=op.sym_name,
         function_type=type,
         attrs=attrs,
@@ -114,9 +115,10 @@ def convert_function(convention: Convention, op: Op, attrs: dict[str, Any]) -> O
         res_attrs=op.res_attrs if len(source.results) == 1 else None,
         body=op.body,
     )
+    return b.insert(function)
 
 
-def _convert_entry(convention: Convention, op: Op, parts: list[list[Type]]) -> None:
+def _convert_entry(convention: Convention, op: FunctionLike, parts: list[list[Type]]) -> None:
     b, entry = convention.b, op.body.entry
     originals, entry.args = entry.args, []
     used = {operand for inner in op.walk() for operand in inner.operands}
@@ -128,17 +130,17 @@ def _convert_entry(convention: Convention, op: Op, parts: list[list[Type]]) -> N
                 b.replace(old, convention.gather(iter(arguments), old.type))
 
 
-def _argument_attributes(op: Op, parts: list[list[Type]]) -> list[dict[str, Any]] | None:
+def _argument_attributes(op: FunctionLike, parts: list[list[Type]]) -> list[dict[str, Attribute]] | None:
     spread = []
-    for attrs, types in zip(op.arg_attrs, parts):
+    for attrs, types in zip(op.arg_attrs or (), parts):
         for type in types:
-            allowed = {"llvm.noundef"} | (_POINTER_PROMISES if type.bits is None else set())
+            allowed = {"llvm.noundef"} | (_POINTER_PROMISES if not type.bits else set())
             allowed = allowed if op.name == "gpu.func" else set()
             spread.append({name: attrs[name] for name in attrs if len(types) == 1 or name in allowed})
     return spread if any(spread) else None
 
 
-def _launch_facts(convention: Convention, op: Op) -> dict[str, Any]:
+def _launch_facts(convention: Convention, op: FunctionLike) -> dict[str, Attribute]:
     """What a launcher needs to know of the arguments that the kernel had before lowering."""
     if op.function_type.results:
         raise op.error("is a kernel, so it cannot have results", help="store them to a memref argument")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from lanewise.ir.core import Value
-from lanewise.ir.types import MemRefType, Type
+from lanewise.ir.types import MemRefType, ranked
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, Position
 
 ALLOCATED, ALIGNED, OFFSET, SIZES, STRIDES = range(5)
@@ -17,9 +16,9 @@ class Descriptor:
     """Reads the fields of a memref, which is given as it was before lowering."""
 
     def __init__(self, b: LlvmRewriter, memref: Value) -> None:
-        self.b, self.type, self.struct = b, memref.type, b.lowered(memref)
-        self.element_type: Type = b.types[self.type.element]
-        self.static_strides, self.static_offset = self.type.strides_and_offset
+        self.b, self.type, self.struct = b, ranked(memref.type), b.lowered(memref)
+        self.element_type = b.types[self.type.element]
+        self.static_strides, self.static_offset = self.type.strided
 
     def allocated(self) -> Value:
         return self.b.member(self.struct, ALLOCATED)
@@ -88,8 +87,8 @@ def pack(
     allocated: Value,
     aligned: Value,
     offset: Extent,
-    sizes: Any,
-    strides: Any,
+    sizes: Sequence[Extent] | Value,
+    strides: Sequence[Extent] | Value,
 ) -> Value:
     """A new descriptor. Sizes and strides are each a list of ints and values, or one array value."""
     members: list[tuple[Position, Extent]] = [
@@ -97,9 +96,11 @@ def pack(
         ((ALIGNED,), aligned),
         ((OFFSET,), offset),
     ]
-    if type.rank and isinstance(sizes, Value):
+    if isinstance(sizes, Value):
+        assert isinstance(strides, Value)
         members += [((SIZES,), sizes), ((STRIDES,), strides)]
-    elif type.rank:
+    else:
+        assert not isinstance(strides, Value)
         for dimension, (size, stride) in enumerate(zip(sizes, strides)):
             members += [((SIZES, dimension), size), ((STRIDES, dimension), stride)]
     return b.aggregate(b.types[type], ((position, b.as_index(member)) for position, member in members))
@@ -132,8 +133,8 @@ def dense_strides(b: LlvmRewriter, sizes: Sequence[Extent]) -> tuple[list[Extent
 def extent_of(b: LlvmRewriter, type: MemRefType) -> int:
     """How many elements a buffer needs to hold a memref of this type."""
     strides, offset = type.strides_and_offset or ((None,), None)
-    parts: Any = (*type.shape, *strides, offset)
-    if None in parts or min(parts) < 0:
+    parts = [part for part in (*type.shape, *strides, offset) if part is not None and part >= 0]
+    if len(parts) <= 2 * type.rank:
         raise b.error(
             f"cannot set memory aside for {type}",
             help="give it static sizes, and a layout of static strides that are not negative",

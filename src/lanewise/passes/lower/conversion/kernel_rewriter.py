@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from lanewise.dialects.llvm.constants import Constant
@@ -30,10 +30,10 @@ class KernelRewriter(LlvmRewriter):
         self._constants: dict[Attribute, Value] = {}
         self._prologue: list[Op] = []  # for the start of the current function
         self._scratch = self.block
-        self._shared: dict[tuple[Any, ...], Value] = {}
+        self._shared: dict[Hashable, Value] = {}
         self._members: dict[Value, Mapping[Position, Value]] = {}
 
-    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Any:
+    def create(self, cls: type[Op], /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         if cls.name not in _SHARED or "attrs" in fields:
             return super().create(cls, *operands, **fields)
         return self._placed(key := (cls, operands, *fields.items())) or self._share(
@@ -41,16 +41,16 @@ class KernelRewriter(LlvmRewriter):
         )
 
     def gep(self, base: Value, element: Type, *indices: int | Value, flags: Iterable[str] = ()) -> Value:
-        return self._placed(key := (base, element, indices, flags)) or self._share(
+        return self._placed(key := (base, element, indices, *flags)) or self._share(
             key, super().gep(base, element, *indices, flags=flags)
         )
 
-    def _placed(self, key: tuple[Any, ...]) -> Value | None:
+    def _placed(self, key: Hashable) -> Value | None:
         """The result of a like op, if that already stands in the block which the walk is filling."""
         known = self._shared.get(key)
         return known if known and known.owner.parent is self._output else None
 
-    def _share(self, key: tuple[Any, ...], value: Value) -> Value:
+    def _share(self, key: Hashable, value: Value) -> Value:
         if self.block is self._scratch:  # In another block it would look placed before the walk came to it.
             self._shared[key] = value
         return value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.layout import size_of
 from lanewise.dialects.llvm.memory import getelementptr
@@ -38,7 +38,7 @@ class LlvmRewriter(Rewriter):
     def __init__(
         self,
         rules: RuleSet,
-        context: Any = None,
+        context: object = None,
         *,
         chip: Chip | None = None,
         index_bits: int = 0,
@@ -47,10 +47,16 @@ class LlvmRewriter(Rewriter):
         self.types = TypeConverter(index_bits or 64)
         super().__init__(rules, context, self.types.__getitem__)
         self.index_type = self.types.index_type
-        self.chip: Any = chip
+        self._chip = chip
         self.wave = chip.wave if chip else 64
         self.bare_pointers = bare_pointers
         self._names_taken: dict[tuple[Op, str], int] = {}
+
+    @property
+    def chip(self) -> Chip:
+        """For the rules of passes that take one."""
+        assert self._chip
+        return self._chip
 
     def error(self, message: str, help: str | None = None) -> CompileError:
         return CompileError(message, self.location, help=help)
@@ -60,7 +66,7 @@ class LlvmRewriter(Rewriter):
     def literal(self, attribute: Attribute, type: Type) -> Value:
         return self.llvm.mlir_constant(value=attribute, type=type)
 
-    def number(self, value: Any, type: Type) -> Value:
+    def number(self, value: float | Iterable[float], type: Type) -> Value:
         """For a vector type, one number is splat and several are its elements."""
         return self.literal(constant(value, type), type)
 
@@ -212,25 +218,28 @@ class LlvmRewriter(Rewriter):
                 related=((found.location, "it comes from here"),),
             )
 
-    def call(self, name: str, result: Type | None, *arguments: Value) -> Any:
+    def call(self, name: str, result: Type | None, *arguments: Value) -> Op:
         """Call a library function, and declare it if it is new."""
         results = (result,) if result else ()
         self.declare_function(name, FuncType(tuple(each.type for each in arguments), results))
-        call = self.llvm.call(list(arguments), callee=name, types=results)
-        return call.results[0] if result else call
+        return self.llvm.call(list(arguments), callee=name, types=results)
 
-    def global_address(self, name: str, type: Type, space: int, **fields: Any) -> Value:
+    def call_for(self, name: str, result: Type, *arguments: Value) -> Value:
+        return self.call(name, result, *arguments).results[0]
+
+    def global_address(self, name: str, type: Type, space: int, **fields: str | int | Attribute) -> Value:
         """The address of an `llvm.mlir.global`, which is declared if it is new."""
         build = op_class("llvm.mlir.global").build
         self.declare(name, lambda: build(sym_name=name, global_type=type, addr_space=space, **fields), True)
         return self.llvm.mlir_addressof(global_name=name, type=PointerType(space))
 
-    def new_global(self, prefix: str, type: Type, space: int, **fields: Any) -> Value:
+    def new_global(self, prefix: str, type: Type, space: int, **fields: str | int | Attribute) -> Value:
         return self.global_address(self.fresh_name(prefix), type, space, linkage="internal", **fields)
 
-    def string_constant(self, prefix: str, text: StringAttr, space: int = 0) -> Value:
+    def string_constant(self, prefix: str, text: str, space: int = 0) -> Value:
         """The address of the first character of a C string."""
-        value, type = StringAttr(text.value + "\0"), ArrayType(len(text.data) + 1, i8)
+        value = StringAttr(text + "\0")
+        type = ArrayType(len(value.data), i8)
         return self.gep(self.new_global(prefix, type, space, value=value, constant=True), type, 0, 0)
 
     # Control flow.

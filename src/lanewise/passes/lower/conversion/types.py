@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from lanewise.dialects.llvm.layout import (
     BUFFER,
@@ -16,7 +15,15 @@ from lanewise.dialects.llvm.layout import (
 )
 from lanewise.dialects.llvm.types import FLOAT_NAMES, ArrayType, PointerType, StructType, is_llvm_type
 from lanewise.hardware.chips import WIDEST_ACCESS
-from lanewise.ir.attributes import DenseElementsAttr, IntegerAttr, dense_codes, integer, wrap_integer
+from lanewise.ir.attributes import (
+    Attribute,
+    DenseElementsAttr,
+    FloatAttr,
+    IntegerAttr,
+    dense_codes,
+    integer,
+    wrap_integer,
+)
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.types import (
@@ -50,7 +57,7 @@ def is_small_float(type: Type) -> bool:
     return isinstance(element, FloatType) and element.text not in FLOAT_NAMES
 
 
-def address_space(memref: Any) -> int:
+def address_space(memref: MemRefType | UnrankedMemRefType) -> int:
     space = memref.space
     if space is None or isinstance(space, IntegerAttr):
         return space.value if space else GENERIC
@@ -67,7 +74,7 @@ def require_llvm_type(op: Op, type: Type, lowered: Type) -> None:
         raise op.error(f"has a value of the type {type.text:.100}, which a kernel cannot use")
 
 
-def stated_index_bits(op: Op) -> int:
+def stated_index_bits(op: Op | None) -> int:
     """The width that the nearest `dlti.dl_spec` around an op gives to `index`, or 0."""
     while op:
         if "dlti.dl_spec" in op.attrs and (found := re.search(_INDEX_ENTRY, op.attrs["dlti.dl_spec"].text)):
@@ -76,31 +83,29 @@ def stated_index_bits(op: Op) -> int:
     return 0
 
 
-def in_llvm_elements(constant: Any, element: Type) -> Any:
+def in_llvm_elements(constant: Attribute, element: Type) -> Attribute:
     """The same bits, for a number or a dense constant whose element type was converted to this one."""
-    if constant.type.element is element:
+    if constant.type and constant.type.element is element:
         return constant
     if isinstance(constant, DenseElementsAttr):
         codes = (wrap_integer(code, element) for code in constant.codes)
         return dense_codes(codes, constant.type.with_element(element))
-    return integer(constant.value if isinstance(constant, IntegerAttr) else constant.code, element)
+    return integer(constant.code if isinstance(constant, FloatAttr) else constant.value, element)
 
 
-class TypeConverter(dict[Type, Any]):
+class TypeConverter(dict[Type, Type]):
     """Maps each type to its LLVM form. Types that it does not know stay as they are."""
 
     def __init__(self, index_bits: int = 64) -> None:
         self.index_type = IntegerType(index_bits)
 
-    space = staticmethod(address_space)
-
-    def pointer(self, memref: Any) -> Type:
+    def pointer(self, memref: MemRefType | UnrankedMemRefType) -> Type:
         return PointerType(address_space(memref))
 
     def __missing__(self, type: Type) -> Type:
         return self.setdefault(type, self._convert(type))
 
-    def _convert(self, type: Any) -> Type:
+    def _convert(self, type: Type) -> Type:
         if type is index:
             return self.index_type
         if isinstance(type, VectorType):

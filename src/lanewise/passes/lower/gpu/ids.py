@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
+from lanewise.dialects.gpu.threads import Coordinate, Index
 from lanewise.dialects.llvm.attributes import ConstantRange
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Op, Value
+from lanewise.ir.functions import FunctionLike
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import i32
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
@@ -25,16 +26,16 @@ _COORDINATES = {
 }
 
 
-def known_sizes(op: Op, kind: str) -> Any:
+def known_sizes(op: Op, kind: str) -> tuple[int, ...] | None:
     """The "block" or "grid" size that the function around `op` promises, or None."""
-    function = op.enclosing("llvm.func", "func.func")
-    sizes = function and function.attrs.get(f"gpu.known_{kind}_size")
+    function = op.enclosing(FunctionLike)
+    sizes = function.attrs.get(f"gpu.known_{kind}_size") if function else None
     return sizes.value if sizes and isinstance(sizes.value, tuple) and len(sizes.value) == 3 else None
 
 
 def _coordinate(b: LlvmRewriter, user: Op, name: str, axis: str, bound: int | None = None) -> Value:
     register, kind, is_size = _COORDINATES[name]
-    known = (known_sizes(user, kind) or [None] * 3)[_AXES.index(axis)]
+    known = sizes[_AXES.index(axis)] if (sizes := known_sizes(user, kind)) else None
     if b.exact and known and (is_size or known == 1):
         return b.i32(known if is_size else 0)
     bound = min(filter(None, (bound, known)), default=None) if b.exact else bound or known
@@ -52,13 +53,13 @@ def _as_index(b: LlvmRewriter, value: Value) -> Value:
     return b.resize(value, b.index_type, signed=True)
 
 
-@rules.rule(*_COORDINATES)
-def lower_coordinate(op: Op, b: LlvmRewriter) -> Value:
+@rules.named(*_COORDINATES)
+def lower_coordinate(op: Coordinate, b: LlvmRewriter) -> Value:
     return _as_index(b, _coordinate(b, op, op.name, op.dimension, op.upper_bound))
 
 
-@rules.rule("gpu.global_id")
-def lower_global_id(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("gpu.global_id")
+def lower_global_id(op: Coordinate, b: LlvmRewriter) -> Value:
     def read(name: str) -> Value:
         return _as_index(b, _coordinate(b, op, name, op.dimension))
 
@@ -76,13 +77,13 @@ def lane_id(b: LlvmRewriter) -> Value:
     return count
 
 
-@rules.rule("gpu.lane_id")
-def lower_lane_id(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("gpu.lane_id")
+def lower_lane_id(op: Index, b: LlvmRewriter) -> Value:
     return _as_index(b, lane_id(b))
 
 
-@rules.rule("gpu.subgroup_size")
-def lower_subgroup_size(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("gpu.subgroup_size")
+def lower_subgroup_size(op: Index, b: LlvmRewriter) -> Value:
     if b.exact:
         return b.index_constant(b.wave)
     bound = op.upper_bound and min(op.upper_bound + 1, _LARGEST_I32)
@@ -110,11 +111,11 @@ def groups_of(b: LlvmRewriter, count: Value, size: int) -> Value:
     return b.llvm.udiv(b.llvm.add(count, b.i32(size - 1)), b.i32(size))
 
 
-@rules.rule("gpu.subgroup_id")
-def lower_subgroup_id(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("gpu.subgroup_id")
+def lower_subgroup_id(op: Index, b: LlvmRewriter) -> Value:
     return _as_index(b, b.llvm.udiv(thread_number(b, op), b.i32(b.wave)))
 
 
-@rules.rule("gpu.num_subgroups")
-def lower_subgroup_count(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("gpu.num_subgroups")
+def lower_subgroup_count(op: Index, b: LlvmRewriter) -> Value:
     return _as_index(b, groups_of(b, thread_count(b, op), b.wave))

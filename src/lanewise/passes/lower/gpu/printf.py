@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from lanewise.dialects.builtin import f64
+from lanewise.dialects.gpu.threads import Printf
 from lanewise.dialects.llvm.layout import CONSTANT
 from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
+from lanewise.ir.attributes import StringAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import FloatType, i32, i64
@@ -31,32 +33,32 @@ def _as_word(op: Op, b: LlvmRewriter, argument: Value) -> Value:
     return b.resize(value, i64)
 
 
-@hip_rules.rule("gpu.printf")
-def lower_for_hip(op: Op, b: LlvmRewriter) -> tuple[()]:
+@hip_rules.rule
+def lower_for_hip(op: Printf, b: LlvmRewriter) -> tuple[()]:
     declare = partial(b.declare_function, at_start=True)
     declare(_BEGIN, FuncType((i64,), (i64,)))
     if op.args:
         declare(_APPEND_ARGUMENTS, FuncType((i64, i32, *[i64] * _ARGUMENTS_PER_CALL, i32), (i64,)))
     declare(_APPEND_STRING, FuncType((i64, ptr, i64, i32), (i64,)))
     zero = b.i64(0)
-    message = b.call(_BEGIN, i64, zero)
-    text = b.string_constant(_FORMAT_PREFIX, op.attrs["format"])
-    length, last, not_last = b.i64(len(op.attrs["format"].data) + 1), b.i32(1), b.i32(0)
-    message = b.call(_APPEND_STRING, i64, message, text, length, not_last if op.args else last)
+    message = b.call_for(_BEGIN, i64, zero)
+    text = b.string_constant(_FORMAT_PREFIX, op.format)
+    length, last, not_last = b.i64(len(StringAttr(op.format).data) + 1), b.i32(1), b.i32(0)
+    message = b.call_for(_APPEND_STRING, i64, message, text, length, not_last if op.args else last)
     arguments = op.args
     for start in range(0, len(arguments), _ARGUMENTS_PER_CALL):
         group = arguments[start : start + _ARGUMENTS_PER_CALL]
         count = b.i32(len(group))
         words = [_as_word(op, b, each) for each in group] + [zero] * (_ARGUMENTS_PER_CALL - len(group))
         ends = start + len(group) == len(arguments)
-        message = b.call(_APPEND_ARGUMENTS, i64, message, count, *words, last if ends else not_last)
+        message = b.call_for(_APPEND_ARGUMENTS, i64, message, count, *words, last if ends else not_last)
     return ()
 
 
-@opencl_rules.rule("gpu.printf")
-def lower_for_opencl(op: Op, b: LlvmRewriter) -> tuple[()]:
+@opencl_rules.rule
+def lower_for_opencl(op: Printf, b: LlvmRewriter) -> tuple[()]:
     type = FuncType((PointerType(CONSTANT),), (i32,), True)
     b.declare_function("printf", type, at_start=True)
-    text = b.string_constant(_FORMAT_PREFIX, op.attrs["format"], CONSTANT)
+    text = b.string_constant(_FORMAT_PREFIX, op.format, CONSTANT)
     b.llvm.call([text, *b.all_lowered(op.args)], callee="printf", var_callee_type=type, types=[i32])
     return ()

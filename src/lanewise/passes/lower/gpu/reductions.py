@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from math import prod
 
+from lanewise.dialects.gpu.threads import AllReduce, SubgroupReduce
 from lanewise.dialects.llvm.layout import WORKGROUP
 from lanewise.dialects.llvm.types import ArrayType
 from lanewise.dialects.vector.combining import combiner
 from lanewise.ir.attributes import ArrayAttr, integer
-from lanewise.ir.core import Block, Op, Value
+from lanewise.ir.core import Block, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, i1, i32
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
@@ -26,14 +27,14 @@ _QUAD = 4
 _MIRRORS = {4: "row_half_mirror", 8: "row_mirror"}
 
 
-def _combine_of(op: Op, b: LlvmRewriter) -> Combine:
+def _combine_of(op: SubgroupReduce | AllReduce, b: LlvmRewriter) -> Combine:
     """Takes and gives lowered values."""
     if op.op:
         name = combiner(op.op, op.value.type.element)
         return lambda left, right: b.op(name, left, right)
 
     def run_body(left: Value, right: Value) -> Value:
-        body, after = op.body.clone({}), Block([left.type])
+        body, after = op.regions[0].clone(), Block([left.type])
         b.convert_arguments(body.entry)
         b.jump(body.entry, left, right)
         for values in b.inline_with_exits(body, "gpu.yield"):
@@ -44,7 +45,7 @@ def _combine_of(op: Op, b: LlvmRewriter) -> Combine:
 
 
 def _partner(b: LlvmRewriter, value: Value, distance: int, width: int) -> Value:
-    return b.gpu.shuffle(value, b.i32(distance), b.i32(width), mode="xor").result
+    return b.gpu.shuffle(value, b.i32(distance), b.i32(width), mode="xor").results[0]
 
 
 def _halves(b: LlvmRewriter, value: Value, distance: int, contiguous: bool) -> tuple[Value, Value]:
@@ -55,17 +56,21 @@ def _halves(b: LlvmRewriter, value: Value, distance: int, contiguous: bool) -> t
     if distance == HALF_WAVE and contiguous:
         return broadcast(b, value, b.i32(0)), broadcast(b, value, b.i32(HALF_WAVE))
     if distance < _QUAD:
-        selectors = ArrayAttr(tuple(integer(lane ^ distance, i32) for lane in range(_QUAD)))
-        control = {"kind": "quad_perm", "perm_argument": selectors}
+        kind, selectors = (
+            "quad_perm",
+            ArrayAttr(tuple(integer(lane ^ distance, i32) for lane in range(_QUAD))),
+        )
     elif distance in _MIRRORS and contiguous:
-        control = {"kind": _MIRRORS[distance]}
+        kind, selectors = _MIRRORS[distance], None
     else:
         return value, _partner(b, value, distance, b.wave)
-    return value, map_words(b, lambda word: b.amdgpu.dpp(word, word, bound_ctrl=True, **control), value)
+    return value, map_words(
+        b, lambda word: b.amdgpu.dpp(word, word, bound_ctrl=True, kind=kind, perm_argument=selectors), value
+    )
 
 
-@rules.rule("gpu.subgroup_reduce")
-def lower_subgroup_reduce(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_subgroup_reduce(op: SubgroupReduce, b: LlvmRewriter) -> Value | None:
     type, stride = op.value.type, op.cluster_stride
     span = op.cluster_size * stride if op.cluster_size else b.wave
     if span > b.wave:
@@ -118,8 +123,8 @@ def _reduce_active_lanes(
     return total
 
 
-@rules.rule("gpu.all_reduce")
-def lower_all_reduce(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_all_reduce(op: AllReduce, b: LlvmRewriter) -> Value | None:
     """Each 32 threads reduce their values, and the first 32 then reduce those results."""
     if op.op and is_small_float(op.value.type):
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from lanewise.dialects.gpu.threads import Rotate, Shuffle, SubgroupBroadcast
 from lanewise.dialects.llvm.layout import bits_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Feature
@@ -22,7 +23,7 @@ _SWAPS = {16: Feature.PERMLANE16_SWAP, 32: Feature.PERMLANE32_SWAP}
 
 
 def _known(value: Value) -> int | None:
-    return value.constant and value.constant.value
+    return value.constant.value if value.constant else None
 
 
 def _on_words(b: LlvmRewriter, build: Callable[[Value], Value], value: Value, type: Type) -> Value:
@@ -35,9 +36,9 @@ def _word_reader(b: LlvmRewriter, source: Value, stays_in_half: bool) -> Callabl
         address = b.llvm.shl(source, b.i32(2))
         return lambda word: b.rocdl.ds_bpermute(address, word, type=i32)
     if Feature.PERMLANE64 in b.chip.has:
-        return lambda word: (
-            b.llvm.call_intrinsic([word, source], intrin="llvm.amdgcn.wave.shuffle", types=[i32]).result
-        )
+        return lambda word: b.llvm.call_intrinsic(
+            [word, source], intrin="llvm.amdgcn.wave.shuffle", types=[i32]
+        ).results[0]
 
     def visit_every_lane(word: Value) -> Value:
         found = word
@@ -56,8 +57,8 @@ def _need_lanes(op: Op, b: LlvmRewriter, count: int | None) -> None:
         raise op.error(f"needs {count} lanes, but a wave has {b.wave}", help=help)
 
 
-@rules.rule("gpu.shuffle")
-def lower_butterfly(op: Op, b: LlvmRewriter) -> list[Value] | None:
+@rules.rule
+def lower_butterfly(op: Shuffle, b: LlvmRewriter) -> list[Value] | None:
     """A constant xor across the whole wave needs no address."""
     offset, whole_wave = _known(op.offset), b.wave if b.exact else 64
     if op.mode != "xor" or _known(op.width) != whole_wave or offset is None or not 0 <= offset < whole_wave:
@@ -79,8 +80,8 @@ def _end_of_group(b: LlvmRewriter, lane: Value, width: Value) -> Value:
     return b.llvm.and_(b.llvm.add(lane, width), mask)
 
 
-@rules.rule("gpu.shuffle")
-def lower_shuffle(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_shuffle(op: Shuffle, b: LlvmRewriter) -> list[Value]:
     _need_lanes(op, b, _known(op.width))
     lane, offset = lane_id(b), op.offset
     end = _end_of_group(b, lane, op.width)
@@ -93,8 +94,8 @@ def lower_shuffle(op: Op, b: LlvmRewriter) -> list[Value]:
     return [_on_words(b, read, b.lowered(op.value), op.value.type), valid]
 
 
-@rules.rule("gpu.rotate")
-def lower_rotate(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_rotate(op: Rotate, b: LlvmRewriter) -> list[Value]:
     _need_lanes(op, b, op.width)
     lane, width = lane_id(b), op.width
     place = b.llvm.and_(b.llvm.add(lane, b.i32(op.offset)), b.i32(width - 1))
@@ -115,13 +116,13 @@ def broadcast(b: LlvmRewriter, value: Value, lane: Value | None) -> Value:
     if isinstance(type, PointerType) and b.exact:
         bits = read(b.llvm.ptrtoint(value, type=IntegerType(bits_of(type))))
         return b.llvm.inttoptr(bits, type=type)
-    whole = type.bits in (None, 16, 32, 64) and not type.shape
+    whole = type.bits in (0, 16, 32, 64) and not type.shape
     return read(value) if whole else map_words(b, read, value)
 
 
-@rules.rule("gpu.subgroup_broadcast")
-def lower_broadcast(op: Op, b: LlvmRewriter) -> Value | None:
-    type, lane = op.src.type, op.lane and _known(op.lane)
+@rules.rule
+def lower_broadcast(op: SubgroupBroadcast, b: LlvmRewriter) -> Value | None:
+    type, lane = op.src.type, _known(op.lane) if op.lane else None
     _need_lanes(op, b, None if lane is None else lane + 1)
     if not type.bits and not isinstance(type, PointerType):
         return None

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from lanewise.dialects.arith import CompareIntegers
 from lanewise.dialects.llvm.layout import PRIVATE, size_of
-from lanewise.dialects.memref.access import ORDERING, SYNCSCOPE
+from lanewise.dialects.memref.access import (
+    ORDERING,
+    SYNCSCOPE,
+    AtomicUpdate,
+    Copy,
+    GenericAtomicUpdate,
+    Load,
+    Store,
+)
+from lanewise.dialects.memref.hints import Prefetch
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
@@ -29,7 +39,7 @@ _ATOMIC_OPERATIONS = {
 }
 
 
-def _address(op: Op, b: LlvmRewriter) -> Value:
+def _address(op: Load | Store, b: LlvmRewriter) -> Value:
     """MLIR promises LLVM that nothing wraps, which is untrue of negative strides and of buffers."""
     memref = Descriptor(b, op.memref)
     flags: tuple[str, ...] = ("inbounds", "nuw")
@@ -40,27 +50,23 @@ def _address(op: Op, b: LlvmRewriter) -> Value:
     return memref.element_pointer(op.indices, flags)
 
 
-def _hints(op: Op) -> dict:
-    return {"nontemporal": bool(op.nontemporal), "alignment": op.alignment} if op.attrs else {}
-
-
-@rules.rule("memref.load")
-def lower_load(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_load(op: Load, b: LlvmRewriter) -> Value:
     type = b.types[op.result.type]
-    return b.resize(
-        b.llvm.load(_address(op, b), type=b.stored_type(op.memref.type, type), **_hints(op)), type
-    )
+    stored = b.stored_type(op.memref.type, type)
+    loaded = b.llvm.load(_address(op, b), type=stored, nontemporal=op.nontemporal, alignment=op.alignment)
+    return b.resize(loaded, type)
 
 
-@rules.rule("memref.store")
-def lower_store(op: Op, b: LlvmRewriter) -> Op:
+@rules.rule
+def lower_store(op: Store, b: LlvmRewriter) -> Op:
     value = b.lowered(op.value)
     stored = b.resize(value, b.stored_type(op.memref.type, value.type))
-    return b.llvm.store(stored, _address(op, b), **_hints(op))
+    return b.llvm.store(stored, _address(op, b), nontemporal=op.nontemporal, alignment=op.alignment)
 
 
-@rules.rule("memref.prefetch")
-def lower_prefetch(op: Op, b: LlvmRewriter) -> Op | tuple[()]:
+@rules.rule
+def lower_prefetch(op: Prefetch, b: LlvmRewriter) -> Op | tuple[()]:
     if b.exact:
         return ()
     address = Descriptor(b, op.memref).element_pointer(op.indices)
@@ -81,7 +87,9 @@ def _swap(op: Op, b: LlvmRewriter, address: Value, expected: Value, new: Value, 
     )
 
 
-def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -> Value:
+def _update_in_loop(
+    op: AtomicUpdate | GenericAtomicUpdate, b: LlvmRewriter, update: Callable[[Value], Value]
+) -> Value:
     """Try compare-and-swap until no other thread came between. Gives the value from before."""
     address, type = Descriptor(b, op.memref).element_pointer(op.indices), b.types[op.result.type]
     bits = IntegerType(type.bits)
@@ -89,8 +97,8 @@ def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -
     if word.bits not in _ATOMIC_WIDTHS:
         raise op.error(f"cannot update {op.result.type} in one step", help="use 8, 16, 32 or 64 bits")
     loop, after = Block([word]), Block()
-    atomically = {"ordering": "monotonic", "alignment": size_of(word)} if b.exact else {}
-    b.jump(loop, b.llvm.load(address, type=word, **atomically))
+    ordering, alignment = ("monotonic", size_of(word)) if b.exact else (None, None)
+    b.jump(loop, b.llvm.load(address, type=word, ordering=ordering, alignment=alignment))
     expected = b.start(loop).args[0]
     old = b.bitcast(b.resize(expected, bits), type)
     new = b.resize(b.bitcast(update(old), bits), word)
@@ -101,8 +109,8 @@ def _update_in_loop(op: Op, b: LlvmRewriter, update: Callable[[Value], Value]) -
     return old
 
 
-@rules.rule("memref.atomic_rmw")
-def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_atomic(op: AtomicUpdate, b: LlvmRewriter) -> Value | None:
     value, kind = b.lowered(op.value), op.kind
     if is_small_float(op.value.type) and kind != "assign":
         return None
@@ -120,12 +128,13 @@ def lower_atomic(op: Op, b: LlvmRewriter) -> Value | None:
     )
 
 
-def _compare_and_swap(op: Op, b: LlvmRewriter) -> Value | None:
+def _compare_and_swap(op: GenericAtomicUpdate, b: LlvmRewriter) -> Value | None:
     """One instruction for a body that yields `select(bits(old) == expected, new, old)`."""
     (old,), (*casts, test, choice, last) = op.body.entry.args, op.body.entry.ops
     is_swap = (
         [each.name for each in (*casts, test, choice)] in (_SWAP, _SWAP[1:])
         and all(cast.operands == [old] for cast in casts)
+        and isinstance(test, CompareIntegers)
         and test.predicate == "eq"
         and test.operands[0] is (casts[0].results[0] if casts else old)
         and choice.operands[::2] == [test.results[0], old]
@@ -142,8 +151,8 @@ def _compare_and_swap(op: Op, b: LlvmRewriter) -> Value | None:
     return b.bitcast(b.member(_swap(op, b, address, expected, new, failure), 0), b.types[old.type])
 
 
-@rules.rule("memref.generic_atomic_rmw")
-def lower_generic_atomic(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_generic_atomic(op: GenericAtomicUpdate, b: LlvmRewriter) -> Value:
     def update(old: Value) -> Value:
         *body, last = op.body.entry.ops
         b.replace(op.body.entry.args[0], old)
@@ -164,8 +173,8 @@ def _loops(stack: ExitStack, b: LlvmRewriter, sizes: Sequence[int | Value]) -> l
     return [stack.enter_context(b.counting_to(b.as_index(size))) for size in sizes]
 
 
-@rules.rule("memref.copy")
-def lower_copy(op: Op, b: LlvmRewriter) -> tuple[()] | None:
+@rules.rule
+def lower_copy(op: Copy, b: LlvmRewriter) -> tuple[()] | None:
     if not all(isinstance(operand.type, MemRefType) for operand in op.operands):
         return None
     source, target = Descriptor(b, op.source), Descriptor(b, op.target)

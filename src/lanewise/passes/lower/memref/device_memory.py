@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lanewise.dialects.llvm.layout import PRIVATE, WORKGROUP
 from lanewise.dialects.llvm.types import ArrayType
+from lanewise.dialects.memref.storage import Allocation, Dealloc, Global
 from lanewise.dialects.scf import LOOPS
 from lanewise.ir.attributes import UNIT
 from lanewise.ir.core import Op, Value
@@ -21,7 +22,7 @@ rules = RuleSet()
 
 def mark_carried_allocations(ops: Sequence[Op]) -> None:
     """One buffer serves all rounds of a loop, unless the loop may carry it from one round to the next."""
-    allocations = [op for op in ops if op.name in ("memref.alloc", "memref.alloca") and _is_in_loop(op)]
+    allocations = [op for op in ops if isinstance(op, Allocation) and _is_in_loop(op)]
     if allocations:
         passed = [value.type for op in ops if _may_close_loop(op) for value in op.operands]
         spaces = {type.space for type in passed if isinstance(type, MemRefType)}
@@ -31,19 +32,19 @@ def mark_carried_allocations(ops: Sequence[Op]) -> None:
 
 
 def _may_close_loop(op: Op) -> bool:
-    return op.terminator and bool(op.successors or op.parent_op.name in LOOPS)
+    return op.terminator and bool(op.successors or (op.parent_op and op.parent_op.name in LOOPS))
 
 
 def _is_in_loop(op: Op) -> bool:
-    while not op.isolated:
-        if op.name in LOOPS or op.parent is not op.parent.parent.entry:
+    while not op.isolated and op.parent and op.parent_op:
+        if op.name in LOOPS or op.parent is not op.parent.region.entry:
             return True
         op = op.parent_op
     return False
 
 
-@rules.rule("memref.alloc", "memref.alloca")
-def lower_allocation(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_allocation(op: Allocation, b: LlvmRewriter) -> Value:
     type = op.result.type
     space = address_space(type)
     if space == WORKGROUP:
@@ -56,7 +57,7 @@ def lower_allocation(op: Op, b: LlvmRewriter) -> Value:
     )
 
 
-def _allocate_lds(op: Op, b: LlvmRewriter) -> Value:
+def _allocate_lds(op: Allocation, b: LlvmRewriter) -> Value:
     type = op.result.type
     if not type.is_static:
         raise op.error(
@@ -73,14 +74,14 @@ def _allocate_lds(op: Op, b: LlvmRewriter) -> Value:
     return describe_buffer(b, type, address)
 
 
-@rules.rule("memref.global")
-def refuse_filled_lds(op: Op, b: LlvmRewriter) -> None:
+@rules.rule
+def refuse_filled_lds(op: Global, b: LlvmRewriter) -> None:
     if address_space(op.global_type) == WORKGROUP and op.initial_value not in (None, UNIT):
         raise op.error("cannot give workgroup memory an initial value", help="store the values in the kernel")
 
 
-@rules.rule("memref.dealloc")
-def drop_deallocation(op: Op, b: LlvmRewriter) -> tuple[()]:
+@rules.rule
+def drop_deallocation(op: Dealloc, b: LlvmRewriter) -> tuple[()]:
     if address_space(op.memref.type) not in (WORKGROUP, PRIVATE):
         raise op.error(f"cannot free {op.memref.type}: a kernel has no heap", help="free it on the host")
     return ()

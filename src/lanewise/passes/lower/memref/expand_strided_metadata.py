@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from lanewise.dialects.memref.views import CollapseShape, ExpandShape, Regrouping, Subview
 from lanewise.ir.affine import AffineMap, combine, number, symbol
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.directives import mixed, unmixed
-from lanewise.ir.rewrite import Rewriter, RuleSet
+from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
+from lanewise.ir.types import ranked
 
 rules = RuleSet()
 Extent = int | Value
 
 
 def run(op: Op) -> None:
-    Rewriter(rules).run(op)
+    rewrite(op, rules)
 
 
 class _Layout(NamedTuple):
@@ -32,7 +34,7 @@ def _stated(static: Sequence[int | None], computed: Sequence[Extent]) -> list[Ex
 
 
 def _layout_of(b: Rewriter, memref: Value) -> _Layout:
-    type = memref.type
+    type = ranked(memref.type)
     if type.strides_and_offset is None:
         raise CompileError(f"the layout of {type} has no strides", help="use a strided<[...]> layout")
     base, offset, *extents = b.memref.extract_strided_metadata(memref).results
@@ -61,22 +63,26 @@ def _sum_of_products(b: Rewriter, *products: Sequence[Extent]) -> Extent:
     return b.affine.apply(values, map=AffineMap(0, len(values), (total,)))
 
 
-def _reinterpret(op: Op, b: Rewriter, layout: _Layout) -> Value:
+def _reinterpret(op: Subview | Regrouping, b: Rewriter, layout: _Layout) -> Value:
     type = op.result.type
-    strides, offset = type.strides_and_offset
-    parts = {
-        "offsets": _stated([offset], [layout.offset]),
-        "sizes": _stated(type.shape, layout.sizes),
-        "strides": _stated(strides, layout.strides),
-    }
-    fields: dict[str, object] = {}
-    for name, items in parts.items():
-        fields[name], fields[f"static_{name}"] = unmixed(items)
-    return b.memref.reinterpret_cast(layout.base, type=type, **fields)
+    stated_strides, offset = type.strided
+    offsets, static_offsets = unmixed(_stated([offset], [layout.offset]))
+    sizes, static_sizes = unmixed(_stated(type.shape, layout.sizes))
+    strides, static_strides = unmixed(_stated(stated_strides, layout.strides))
+    return b.memref.reinterpret_cast(
+        layout.base,
+        offsets,
+        sizes,
+        strides,
+        static_offsets=static_offsets,
+        static_sizes=static_sizes,
+        static_strides=static_strides,
+        type=type,
+    )
 
 
-@rules.rule("memref.subview")
-def expand_subview(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def expand_subview(op: Subview, b: Rewriter) -> Value:
     source, sizes, steps, kept = (
         _layout_of(b, op.source),
         op.mixed("sizes"),
@@ -88,8 +94,8 @@ def expand_subview(op: Op, b: Rewriter) -> Value:
     return _reinterpret(op, b, _Layout(source.base, offset, [sizes[axis] for axis in kept], strides))
 
 
-@rules.rule("memref.expand_shape")
-def expand_expansion(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def expand_expansion(op: ExpandShape, b: Rewriter) -> Value:
     source, sizes = _layout_of(b, op.source), mixed(op.static_output_shape, op.output_shape)
     strides = [
         _sum_of_products(b, [stride, *sizes[axis + 1 : group[-1] + 1]])
@@ -99,8 +105,8 @@ def expand_expansion(op: Op, b: Rewriter) -> Value:
     return _reinterpret(op, b, source._replace(sizes=sizes, strides=strides or [1] * len(sizes)))
 
 
-@rules.rule("memref.collapse_shape")
-def expand_collapse(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def expand_collapse(op: CollapseShape, b: Rewriter) -> Value:
     source, sizes, strides = _layout_of(b, op.source), [], []
     for group in op.reassociation:
         sizes.append(_sum_of_products(b, [source.sizes[axis] for axis in group]))

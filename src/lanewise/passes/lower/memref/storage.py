@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.dialects.llvm.layout import align_of, size_of
+from lanewise.dialects.llvm.symbols import Global as LlvmGlobal
 from lanewise.dialects.llvm.types import ptr
-from lanewise.ir.attributes import UNIT, DenseElementsAttr
+from lanewise.dialects.memref.hints import AllocaScope
+from lanewise.dialects.memref.storage import Allocation, Dealloc, GetGlobal, Global
+from lanewise.ir.attributes import UNIT, Attribute, DenseElementsAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import MemRefType, Type
@@ -41,18 +44,18 @@ class Heap(NamedTuple):
         return f"_mlir_memref_to_llvm_{function.removeprefix('m')}" if self.generic else function
 
 
-def allocated_sizes(op: Op) -> list[Extent]:
+def allocated_sizes(op: Allocation) -> list[Extent]:
     dynamic = iter(op.dynamic_sizes)
     return [next(dynamic) if size is None else size for size in op.result.type.shape]
 
 
-def _element_count(op: Op, b: LlvmRewriter) -> Extent:
+def _element_count(op: Allocation, b: LlvmRewriter) -> Extent:
     type = op.result.type
     return extent_of(b, type) if type.layout else dense_strides(b, allocated_sizes(op))[1]
 
 
-@rules.rule("memref.alloca")
-def lower_alloca(op: Op, b: LlvmRewriter) -> Value:
+@rules.named("memref.alloca")
+def lower_alloca(op: Allocation, b: LlvmRewriter) -> Value:
     type, count = op.result.type, b.as_index(_element_count(op, b))
     address = b.stack_slot(
         b.types[type.element], count, address_space(type), op.alignment, OUTLIVES_ROUND in op.attrs
@@ -60,8 +63,8 @@ def lower_alloca(op: Op, b: LlvmRewriter) -> Value:
     return describe_buffer(b, type, address, allocated_sizes(op))
 
 
-@rules.rule("memref.alloca_scope")
-def lower_alloca_scope(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_alloca_scope(op: AllocaScope, b: LlvmRewriter) -> list[Value]:
     """A kernel's slots of known size are made once, so that it has nothing to give back."""
     mark = None if b.exact else b.llvm.intr_stacksave(type=ptr)
     *work, last = op.body.entry.ops
@@ -82,8 +85,8 @@ def _round_up(b: LlvmRewriter, value: Value, multiple: int) -> Value:
     return b.llvm.sub(bumped, b.llvm.urem(bumped, step))
 
 
-@rules.rule("memref.alloc")
-def lower_alloc(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named("memref.alloc")
+def lower_alloc(op: Allocation, b: LlvmRewriter) -> Value | None:
     type = op.result.type
     if type.layout:
         return None
@@ -94,9 +97,9 @@ def lower_alloc(op: Op, b: LlvmRewriter) -> Value | None:
     if heap.aligned:
         alignment = op.alignment or max(_SMALLEST_HEAP_ALIGNMENT, align_of(element))
         size = _round_up(b, b.as_index(size), alignment)
-        start = b.call(heap.name("aligned_alloc"), ptr, b.index_constant(alignment), size)
+        start = b.call_for(heap.name("aligned_alloc"), ptr, b.index_constant(alignment), size)
     else:
-        start = b.call(heap.name("malloc"), ptr, b.as_index(plus(b, size, alignment)))
+        start = b.call_for(heap.name("malloc"), ptr, b.as_index(plus(b, size, alignment)))
     allocated = aligned = b.in_space(start, b.types.pointer(type))
     if alignment and not heap.aligned:
         address = _round_up(b, b.llvm.ptrtoint(allocated, type=b.index_type), alignment)
@@ -104,8 +107,8 @@ def lower_alloc(op: Op, b: LlvmRewriter) -> Value | None:
     return pack(b, type, allocated, aligned, 0, sizes, strides)
 
 
-@rules.rule("memref.dealloc")
-def lower_dealloc(op: Op, b: LlvmRewriter) -> Op | None:
+@rules.rule
+def lower_dealloc(op: Dealloc, b: LlvmRewriter) -> Op | None:
     if not isinstance(op.memref.type, MemRefType):
         return None
     allocated = Descriptor(b, op.memref).allocated()
@@ -116,18 +119,17 @@ def _array_type(b: LlvmRewriter, type: MemRefType) -> Type:
     return nested_arrays(type.shape, b.types[type.element])
 
 
-def _contents(b: LlvmRewriter, value: DenseElementsAttr, type: MemRefType) -> Any:
-    if b.exact:
-        value = in_llvm_elements(value, b.types[type.element])
-    return value if type.rank else value.at(0)
+def _contents(b: LlvmRewriter, value: DenseElementsAttr, type: MemRefType) -> Attribute:
+    contents = value if type.rank else value.at(0)
+    return in_llvm_elements(contents, b.types[type.element]) if b.exact else contents
 
 
-@rules.rule("memref.global")
-def lower_global(op: Op, b: LlvmRewriter) -> Op | None:
+@rules.rule
+def lower_global(op: Global, b: LlvmRewriter) -> Op | None:
     type, value = op.global_type, op.initial_value
     if type.layout:
         return None
-    variable = b.llvm.mlir_global(
+    variable = LlvmGlobal.build(
         sym_name=op.sym_name,
         global_type=_array_type(b, type),
         constant=op.constant,
@@ -139,11 +141,11 @@ def lower_global(op: Op, b: LlvmRewriter) -> Op | None:
     if value is UNIT:
         with b.inside(variable.initializer.append(Block())):
             b.llvm.return_(b.undef(variable.global_type))
-    return variable
+    return b.insert(variable)
 
 
-@rules.rule("memref.get_global")
-def lower_get_global(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def lower_get_global(op: GetGlobal, b: LlvmRewriter) -> Value | None:
     type = op.result.type
     if type.layout:
         return None

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from math import prod
-from typing import Any
 
-from lanewise.dialects.vector.combining import combiner
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.vector.combining import (
+    Contract,
+    Fma,
+    MultiReduction,
+    OuterProduct,
+    Reduction,
+    Scan,
+    combiner,
+)
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import FloatType, Type, vector
 from lanewise.passes.lower.arith_to_llvm import build_lowered
@@ -26,15 +33,10 @@ _REDUCTIONS = {
 }
 
 
-@rules.rule(
-    "vector.fma",
-    "vector.reduction",
-    "vector.multi_reduction",
-    "vector.scan",
-    "vector.outerproduct",
-    "vector.contract",
-)
-def refuse_small_floats(op: Op, b: LlvmRewriter) -> None:
+@rules.rule
+def refuse_small_floats(
+    op: Fma | Reduction | MultiReduction | Scan | OuterProduct | Contract, b: LlvmRewriter
+) -> None:
     if is_small_float(type := op.results[0].type):
         raise op.error(
             f"cannot compute in {type.element}", help="extend the operands to f32, and truncate the result"
@@ -51,7 +53,7 @@ def _fma(b: LlvmRewriter, type: Type, *operands: Value) -> Value:
 
 
 def _accumulate_product(
-    b: LlvmRewriter, kind: str, type: Type, left: Value, right: Value, total: Any
+    b: LlvmRewriter, kind: str, type: Type, left: Value, right: Value, total: Value | None
 ) -> Value:
     if total and kind == "add" and isinstance(type.element, FloatType):
         return _fma(b, type, left, right, total)
@@ -59,8 +61,8 @@ def _accumulate_product(
     return _combine(b, kind, type, product, total) if total else product
 
 
-@rules.rule("vector.fma")
-def lower_fma(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_fma(op: Fma, b: LlvmRewriter) -> Value:
     return _fma(b, op.result.type, *b.all_lowered(op.operands))
 
 
@@ -74,8 +76,8 @@ def _reduce_row(b: LlvmRewriter, kind: str, row: Value, start: Value | None, fla
     return _combine(b, kind, element, total, start) if start else total
 
 
-@rules.rule("vector.reduction")
-def lower_reduction(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_reduction(op: Reduction, b: LlvmRewriter) -> Value:
     flags = op.fastmath | ({"reassoc"} if getattr(b.context, "reassociates", False) else frozenset())
     return _reduce_row(b, op.kind, b.lowered(op.source), op.acc and b.lowered(op.acc), flags)
 
@@ -85,8 +87,8 @@ def _along(type: Type, axes: Sequence[int], start: int = 0) -> list[int]:
     return lattice([type.shape[axis] for axis in axes], [strides[axis] for axis in axes], start)
 
 
-@rules.rule("vector.multi_reduction")
-def lower_multi_reduction(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_multi_reduction(op: MultiReduction, b: LlvmRewriter) -> Value:
     source, type, total = op.source.type, op.result.type, b.lowered(op.acc)
     if not type.rank and not total.type.shape:
         for row in b.rows(b.lowered(op.source), source):
@@ -101,8 +103,8 @@ def lower_multi_reduction(op: Op, b: LlvmRewriter) -> Value:
     return total
 
 
-@rules.rule("vector.scan")
-def lower_scan(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_scan(op: Scan, b: LlvmRewriter) -> list[Value]:
     """As in MLIR, an inclusive scan leaves the initial value out, and the last slice is the accumulated value."""
     source, axis, type = op.source.type, op.reduction_dim, op.initial_value.type
     elements, others = Elements(b, op.source), [other for other in range(source.rank) if other != axis]
@@ -124,8 +126,8 @@ def lower_scan(op: Op, b: LlvmRewriter) -> list[Value]:
     ]
 
 
-@rules.rule("vector.outerproduct")
-def lower_outer_product(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_outer_product(op: OuterProduct, b: LlvmRewriter) -> Value:
     type = op.result.type
     left = Elements(b, op.lhs).gather(lattice(type.shape, [1, 0]), type)
     right = b.lowered(b.vector.broadcast(op.rhs, type=type))
@@ -146,8 +148,8 @@ def _widened(b: LlvmRewriter, value: Value, element: Type) -> Value:
     return extend(value, type=value.type.with_element(element))
 
 
-@rules.rule("vector.contract")
-def lower_contract(op: Op, b: LlvmRewriter, mask: Value | None = None) -> Value:
+@rules.rule
+def lower_contract(op: Contract, b: LlvmRewriter, mask: Value | None = None) -> Value:
     """One product of whole results for each point of the reduced loops. A mask spans all loops."""
     type, sizes, total = op.result.type, op.loop_sizes(), b.lowered(op.acc)
     if prod(sizes) > _MOST_PRODUCTS:

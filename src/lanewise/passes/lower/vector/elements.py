@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any
 
 from lanewise.ir.core import Value
 from lanewise.ir.types import Type, VectorType, i64, row_major_strides
@@ -14,7 +13,7 @@ POISON = -1
 _MOST_BLENDS = 16  # Each has a mask as long as the result, so smaller parts go in element by element.
 
 
-def strides_of(type: Type) -> Any:
+def strides_of(type: Type) -> tuple[int, ...]:
     return row_major_strides(type.shape)
 
 

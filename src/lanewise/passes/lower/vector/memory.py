@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 from lanewise.dialects.llvm.layout import align_of, size_of
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.vector.memory import (
+    Access,
+    Gather,
+    Load,
+    MaskedLoad,
+    MaskedStore,
+    Scatter,
+    Scattered,
+    Store,
+)
+from lanewise.dialects.vector.views import TypeCast
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
 from lanewise.passes.lower.conversion.descriptor import Descriptor, describe_buffer
@@ -14,26 +25,24 @@ from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, row_position
 
 rules = RuleSet()
 
-_SCATTERED = ("vector.gather", "vector.scatter")
-
 
 class _Access:
     """Where the rows of one op's vector lie, and in what form."""
 
-    def __init__(self, op: Op, b: LlvmRewriter, type: Type) -> None:
+    def __init__(self, op: Access, b: LlvmRewriter, type: Type) -> None:
         self.op, self.b, self.type, self.memref = op, b, type, Descriptor(b, op.base)
         self.row_type = b.row_type(type)
         self.stored = b.stored_type(op.base.type, self.row_type)
         element = self.memref.element_type
-        if op.name in _SCATTERED or not getattr(b.context, "aligns_vectors", False):
+        if isinstance(op, Scattered) or not getattr(b.context, "aligns_vectors", False):
             self.alignment = op.alignment or align_of(element)
         else:
             self.alignment = op.alignment or align_of(self.stored)
 
     def addresses(self) -> Iterator[Value]:
         op, b, memref = self.op, self.b, self.memref
-        if op.name in _SCATTERED:
-            yield from self._scattered_addresses()
+        if isinstance(op, Scattered):
+            yield from self._scattered_addresses(op.index_vec)
         elif len(self.type.shape) < 2:
             self._need_unit_stride()
             yield memref.element_pointer(op.indices)
@@ -63,9 +72,9 @@ class _Access:
                 help="vector.transfer_read and vector.transfer_write take any stride",
             )
 
-    def _scattered_addresses(self) -> Iterator[Value]:
+    def _scattered_addresses(self, offsets: Value) -> Iterator[Value]:
         """The offsets count along the last dimension."""
-        b, memref, offsets = self.b, self.memref, self.op.index_vec
+        b, memref = self.b, self.memref
         first = memref.element_pointer(self.op.indices)
         for row in b.rows(b.lowered(offsets), offsets.type):
             if memref.type.rank and memref.static_strides[-1] != 1:
@@ -85,35 +94,35 @@ class _Access:
         return self.b.from_rows([self.b.resize(row, self.row_type) for row in rows], self.type)
 
 
-@rules.rule("vector.load")
-def lower_load(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_load(op: Load, b: LlvmRewriter) -> Value:
     access = _Access(op, b, op.results[0].type)
-    hints: Any = {"type": access.stored, "alignment": access.alignment, "nontemporal": bool(op.nontemporal)}
-    return access.result([b.llvm.load(address, **hints) for address in access.addresses()])
+    load = partial(b.llvm.load, type=access.stored, alignment=access.alignment, nontemporal=op.nontemporal)
+    return access.result(list(map(load, access.addresses())))
 
 
-@rules.rule("vector.store")
-def lower_store(op: Op, b: LlvmRewriter) -> tuple[()]:
+@rules.rule
+def lower_store(op: Store, b: LlvmRewriter) -> tuple[()]:
     access = _Access(op, b, op.value_to_store.type)
     for row, address in zip(access.stored_rows(op.value_to_store), access.addresses()):
         b.llvm.store(row, address, alignment=access.alignment, nontemporal=bool(op.nontemporal))
     return ()
 
 
-@rules.rule("vector.maskedload", "vector.gather", "vector.expandload")
-def lower_masked_load(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_masked_load(op: MaskedLoad | Gather, b: LlvmRewriter) -> Value:
     access = _Access(op, b, op.result.type)
     parts = zip(access.addresses(), access.rows(op.mask), access.stored_rows(op.pass_thru))
     if op.name == "vector.expandload":
         return access.result([b.llvm.intr_masked_expandload(*part) for part in parts])
-    load = b.llvm.intr_masked_gather if op.name in _SCATTERED else b.llvm.intr_masked_load
+    load = b.llvm.intr_masked_gather if isinstance(op, Scattered) else b.llvm.intr_masked_load
     return access.result([load(*part, type=access.stored, alignment=access.alignment) for part in parts])
 
 
-@rules.rule("vector.maskedstore", "vector.scatter", "vector.compressstore")
-def lower_masked_store(op: Op, b: LlvmRewriter) -> tuple[()]:
+@rules.rule
+def lower_masked_store(op: MaskedStore | Scatter, b: LlvmRewriter) -> tuple[()]:
     access = _Access(op, b, op.value_to_store.type)
-    store = b.llvm.intr_masked_scatter if op.name in _SCATTERED else b.llvm.intr_masked_store
+    store = b.llvm.intr_masked_scatter if isinstance(op, Scattered) else b.llvm.intr_masked_store
     for part in zip(access.stored_rows(op.value_to_store), access.addresses(), access.rows(op.mask)):
         if op.name == "vector.compressstore":
             b.llvm.intr_masked_compressstore(*part)
@@ -122,8 +131,8 @@ def lower_masked_store(op: Op, b: LlvmRewriter) -> tuple[()]:
     return ()
 
 
-@rules.rule("vector.type_cast")
-def lower_type_cast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_type_cast(op: TypeCast, b: LlvmRewriter) -> Value:
     source, type = op.source.type, op.result.type
     if b.exact and len({each.count * size_of(b.types[each.element]) for each in (source, type)}) > 1:
         raise op.error(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from lanewise.dialects.builtin import f16
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.llvm.intrinsics import FloatBinary
+from lanewise.dialects.llvm.memory import LoadOrStore
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import vector
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
@@ -13,8 +15,8 @@ rules = RuleSet()
 _FIRST_PART = 4
 
 
-@rules.rule("llvm.intr.copysign")
-def copy_lone_sign(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named("llvm.intr.copysign")
+def copy_lone_sign(op: FloatBinary, b: LlvmRewriter) -> Value | None:
     type = op.results[0].type
     return (
         b.map_elements(b.llvm.intr_copysign, type, *b.all_lowered(op.operands))
@@ -23,8 +25,8 @@ def copy_lone_sign(op: Op, b: LlvmRewriter) -> Value | None:
     )
 
 
-@rules.rule("llvm.load", "llvm.store")
-def split_halves(op: Op, b: LlvmRewriter) -> Value | tuple[()] | None:
+@rules.rule
+def split_halves(op: LoadOrStore, b: LlvmRewriter) -> Value | tuple[()] | None:
     """LLVM would merge a conversion into the access, and then have no instruction for five to seven."""
     type = (op.results or op.operands)[0].type
     if type.element is not f16 or not _FIRST_PART < type.count < 2 * _FIRST_PART:
@@ -34,11 +36,14 @@ def split_halves(op: Op, b: LlvmRewriter) -> Value | tuple[()] | None:
         (address, range(_FIRST_PART)),
         (b.gep(address, f16, _FIRST_PART), range(_FIRST_PART, type.count)),
     ]
-    hints = {"attrs": op.attrs, "alignment": min(op.alignment or 8, 8)}
+    alignment = min(op.alignment or 8, 8)
     if op.results:
-        parts = [b.llvm.load(start, type=vector(len(picks), f16), **hints) for start, picks in places]
+        parts = [
+            b.llvm.load(start, type=vector(len(picks), f16), attrs=op.attrs, alignment=alignment)
+            for start, picks in places
+        ]
         return Elements(b, *parts).gather(range(type.count), type)
     row = b.lowered(op.operands[0])
     for start, picks in places:
-        b.llvm.store(b.shuffle(row, row, picks), start, **hints)
+        b.llvm.store(b.shuffle(row, row, picks), start, attrs=op.attrs, alignment=alignment)
     return ()

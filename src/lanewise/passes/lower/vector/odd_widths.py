@@ -8,14 +8,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import reduce
 from math import lcm
-from typing import Any
 
+from lanewise.dialects.llvm.aggregates import ExtractElement, InsertElement, ShuffleVector
+from lanewise.dialects.llvm.arithmetic import Bitcast, ICmp
+from lanewise.dialects.llvm.constants import Constant, Placeholder
+from lanewise.dialects.llvm.intrinsics import IntegerReduction
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import ArrayType, FuncType, StructType
 from lanewise.ir.attributes import DenseElementsAttr, TypeAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.limits import MAX_SIMULATED_INTEGER_BITS
-from lanewise.ir.rewrite import RuleSet, rewrite
+from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
 from lanewise.ir.types import IntegerType, Type, VectorType, i32, vector
 from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
@@ -75,7 +79,7 @@ def _as_words(type: Type) -> Type:
     return IntegerType(type.bits) if type.bits % 32 else vector(type.bits // 32, i32)
 
 
-def _in_words(type: Any) -> Any:
+def _in_words(type: Type) -> Type:
     if isinstance(type, ArrayType):
         return ArrayType(type.length, _in_words(type.item))
     if isinstance(type, StructType):
@@ -93,12 +97,12 @@ def _retype(op: Op) -> None:
         *(each for region in op.regions for block in region.blocks for each in block.args),
     ):
         value.type = _in_words(value.type)
-    if op.name == "llvm.func":
+    if isinstance(op, Func):
         op.attrs["function_type"] = TypeAttr(_in_words(op.function_type))
 
 
-@_tidying.rule("llvm.bitcast")
-def skip_idle_cast(op: Op, _: object) -> Value | None:
+@_tidying.rule
+def skip_idle_cast(op: Bitcast, b: Rewriter) -> Value | None:
     return op.operands[0] if op.operands[0].type is op.results[0].type else None
 
 
@@ -180,13 +184,13 @@ def _operand(op: Op, b: LlvmRewriter, row: Value) -> list[Value]:
     elements = _elements(b, row)
     if not _is_packed(row.type):
         return elements
-    if not op.name.endswith(_SIGNED) and not (op.name == "llvm.icmp" and op.predicate.startswith("s")):
+    if not op.name.endswith(_SIGNED) and not (isinstance(op, ICmp) and op.predicate.startswith("s")):
         return elements
     spare = b.i32(32 - row.type.element.bits)
     return [b.llvm.ashr(b.llvm.shl(element, spare), spare) for element in elements]
 
 
-@rules.rule(*_ELEMENTWISE)
+@rules.named(*_ELEMENTWISE)
 def scalarize(op: Op, b: LlvmRewriter) -> Value | None:
     if not _touches_elements(op):
         return None
@@ -206,15 +210,15 @@ def scalarize(op: Op, b: LlvmRewriter) -> Value | None:
     return _joined(b, [build(*each) for each in zip(*(_operand(op, b, row) for row in op.operands))], whole)
 
 
-@rules.rule(*_REDUCTIONS)
-def reduce_wider(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named(*_REDUCTIONS)
+def reduce_wider(op: IntegerReduction, b: LlvmRewriter) -> Value | None:
     if not _is_packed(op.input.type):
         return None
     return b.resize(b.op(op.name, b.vector_of(_operand(op, b, op.input))), op.res.type)
 
 
-@rules.rule("llvm.mlir.constant")
-def pack_constant(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def pack_constant(op: Constant, b: LlvmRewriter) -> Value | None:
     type, value = op.results[0].type, op.attrs["value"]
     if not _is_packed(type) or not isinstance(value, DenseElementsAttr):
         return None
@@ -225,8 +229,8 @@ def pack_constant(op: Op, b: LlvmRewriter) -> Value | None:
     return b.bitcast(b.number(numbers, words), type)
 
 
-@rules.rule("llvm.extractelement", "llvm.insertelement")
-def shift_element(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def shift_element(op: ExtractElement | InsertElement, b: LlvmRewriter) -> Value | None:
     row, *inserted, position = op.operands
     if not _is_packed(row.type):
         return None
@@ -242,8 +246,8 @@ def shift_element(op: Op, b: LlvmRewriter) -> Value | None:
     )
 
 
-@rules.rule("llvm.shufflevector")
-def shuffle_without_poison(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.rule
+def shuffle_without_poison(op: ShuffleVector, b: LlvmRewriter) -> Value | None:
     mask = [max(pick, 0) for pick in op.mask]
     if _is_packed(op.results[0].type):
         elements = [element for row in op.operands for element in _elements(b, row)]
@@ -251,8 +255,8 @@ def shuffle_without_poison(op: Op, b: LlvmRewriter) -> Value | None:
     return None if mask == list(op.mask) else b.shuffle(op.operands[0], op.operands[1], mask)
 
 
-@rules.rule("llvm.mlir.poison", "llvm.mlir.undef")
-def fill_with_zeros(op: Op, b: LlvmRewriter) -> Value | None:
+@rules.named("llvm.mlir.poison", "llvm.mlir.undef")
+def fill_with_zeros(op: Placeholder, b: LlvmRewriter) -> Value | None:
     """A vector of any type may be only partly filled, and then be seen as one of odd elements."""
     type = op.results[0].type
     return b.llvm.mlir_zero(type=type) if isinstance(type, VectorType | ArrayType) else None

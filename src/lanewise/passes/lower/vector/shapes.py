@@ -6,9 +6,26 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
 from operator import mul
-from typing import Any
 
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.vector.shapes import (
+    Bitcast,
+    Broadcast,
+    ConstantMask,
+    CreateMask,
+    Deinterleave,
+    Extract,
+    ExtractSlice,
+    FromElements,
+    Insert,
+    InsertSlice,
+    Interleave,
+    ShapeCast,
+    Shuffle,
+    Step,
+    ToElements,
+    Transpose,
+)
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type, VectorType, i32, i64, vector
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, Position, row_positions
@@ -17,8 +34,8 @@ from lanewise.passes.lower.vector.elements import POISON, Elements, lattice, str
 rules = RuleSet()
 
 
-@rules.rule("vector.broadcast")
-def lower_broadcast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_broadcast(op: Broadcast, b: LlvmRewriter) -> Value:
     source, type = op.source.type, op.result.type
     if not isinstance(source, VectorType):
         row = b.splat(b.lowered(op.source), b.row_type(type))
@@ -27,7 +44,9 @@ def lower_broadcast(op: Op, b: LlvmRewriter) -> Value:
     return Elements(b, op.source).gather(lattice(type.shape, [0] * (type.rank - source.rank) + strides), type)
 
 
-def _candidates(b: LlvmRewriter, position: Sequence[Any], shape: Position) -> Iterator[tuple[Any, Position]]:
+def _candidates(
+    b: LlvmRewriter, position: Sequence[int | Value], shape: Position
+) -> Iterator[tuple[Value | None, Position]]:
     """Each static position that one with values in it may be, after the condition that it is."""
     ranges = [range(size) if isinstance(item, Value) else [item] for item, size in zip(position, shape)]
     for candidate in product(*ranges):
@@ -36,43 +55,44 @@ def _candidates(b: LlvmRewriter, position: Sequence[Any], shape: Position) -> It
             for item, number in zip(position, candidate)
             if isinstance(item, Value)
         ]
-        yield tests and reduce(b.llvm.and_, tests), candidate
+        yield reduce(b.llvm.and_, tests) if tests else None, candidate
 
 
 def _select_rows(b: LlvmRewriter, condition: Value, chosen: Value, other: Value, type: Type) -> Value:
     return b.map_rows(lambda _, *rows: b.llvm.select(condition, *rows), type, chosen, other)
 
 
-def _column(b: LlvmRewriter, position: Sequence[Any]) -> Value:
+def _column(b: LlvmRewriter, position: Sequence[int | Value]) -> Value:
     column = position[-1] if position else 0
     return b.lowered(column) if isinstance(column, Value) else b.i64(column)
 
 
-def _split_position(op: Op, whole: Type) -> tuple[list[Any], list[Any], Type]:
+def _split_position(op: Extract | Insert, whole: Type) -> tuple[list[int | Value], list[int | Value], Type]:
     """The position, the part of it that picks rows, and the type of what that part picks."""
     position = op.position
     outer = position[: max(0, whole.rank - 1)]
     return position, outer, vector(whole.shape[len(outer) :], whole.element) if outer else whole
 
 
-@rules.rule("vector.extract")
-def lower_extract(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_extract(op: Extract, b: LlvmRewriter) -> Value:
     type, source = op.result.type, b.lowered(op.source)
     position, outer, part_type = _split_position(op, op.source.type)
     if POISON in position:
         return b.poison(b.types[type])
-    part: Any = None
-    for condition, candidate in _candidates(b, outer, op.source.type.shape):
-        found = b.member(source, *candidate)
-        part = _select_rows(b, condition, found, part, part_type) if part else found
+    candidates = _candidates(b, outer, op.source.type.shape)
+    part = b.member(source, *next(candidates)[1])
+    for condition, candidate in candidates:
+        assert condition
+        part = _select_rows(b, condition, b.member(source, *candidate), part, part_type)
     if isinstance(type, VectorType) and type.rank:
         return part
     element = b.llvm.extractelement(part, _column(b, position))
     return b.splat(element, b.types[type]) if isinstance(type, VectorType) else element
 
 
-@rules.rule("vector.insert")
-def lower_insert(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_insert(op: Insert, b: LlvmRewriter) -> Value:
     type, value, whole = op.dest.type, b.lowered(op.value_to_store), b.lowered(op.dest)
     position, outer, part_type = _split_position(op, type)
     if POISON in position:
@@ -81,7 +101,7 @@ def lower_insert(op: Op, b: LlvmRewriter) -> Value:
     if is_element and value.type.shape:
         value = b.element(value, 0)
     for condition, candidate in _candidates(b, outer, type.shape):
-        old: Any = (condition or is_element) and b.member(whole, *candidate)
+        old = b.member(whole, *candidate) if condition or is_element else whole
         new = b.llvm.insertelement(old, value, _column(b, position)) if is_element else value
         whole = b.with_member(
             whole, _select_rows(b, condition, new, old, part_type) if condition else new, candidate
@@ -95,8 +115,8 @@ def _window(whole: Type, part: Type, offsets: Sequence[int]) -> list[int]:
     return lattice(part.shape, strides[whole.rank - part.rank :], sum(map(mul, offsets, strides)))
 
 
-@rules.rule("vector.extract_strided_slice")
-def lower_extract_slice(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_extract_slice(op: ExtractSlice, b: LlvmRewriter) -> Value:
     type, offsets = op.result.type, op.offsets
     if type.rank == 1 and type is not op.source.type:
         row = b.lowered(op.source)
@@ -104,8 +124,8 @@ def lower_extract_slice(op: Op, b: LlvmRewriter) -> Value:
     return Elements(b, op.source).gather(_window(op.source.type, type, offsets), type)
 
 
-@rules.rule("vector.insert_strided_slice")
-def lower_insert_slice(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_insert_slice(op: InsertSlice, b: LlvmRewriter) -> Value:
     type = op.dest.type
     picks = list(range(type.count))
     for number, place in enumerate(_window(type, op.value_to_store.type, op.offsets), type.count):
@@ -113,8 +133,8 @@ def lower_insert_slice(op: Op, b: LlvmRewriter) -> Value:
     return Elements(b, op.dest, op.value_to_store).gather(picks, type)
 
 
-@rules.rule("vector.shuffle")
-def lower_shuffle(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_shuffle(op: Shuffle, b: LlvmRewriter) -> Value:
     type = op.result.type
     if type.rank == 1 and op.v1.type is op.v2.type:
         return b.shuffle(b.lowered(op.v1), b.lowered(op.v2), op.mask)
@@ -123,62 +143,62 @@ def lower_shuffle(op: Op, b: LlvmRewriter) -> Value:
     return Elements(b, op.v1, op.v2).gather(picks, type)
 
 
-@rules.rule("vector.shape_cast")
-def lower_shape_cast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_shape_cast(op: ShapeCast, b: LlvmRewriter) -> Value:
     return Elements(b, op.source).gather(range(op.result.type.count), op.result.type)
 
 
-@rules.rule("vector.transpose")
-def lower_transpose(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_transpose(op: Transpose, b: LlvmRewriter) -> Value:
     type, strides = op.result.type, strides_of(op.source.type)
     return Elements(b, op.source).gather(
         lattice(type.shape, [strides[axis] for axis in op.permutation]), type
     )
 
 
-@rules.rule("vector.interleave")
-def lower_interleave(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_interleave(op: Interleave, b: LlvmRewriter) -> Value:
     count = op.lhs.type.count
     return Elements(b, op.lhs, op.rhs).gather(lattice([count, 2], [1, count]), op.result.type)
 
 
-@rules.rule("vector.deinterleave")
-def lower_deinterleave(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_deinterleave(op: Deinterleave, b: LlvmRewriter) -> list[Value]:
     elements, count = Elements(b, op.source), op.source.type.count
     return [elements.gather(range(first, count, 2), op.res1.type) for first in (0, 1)]
 
 
-@rules.rule("vector.bitcast")
-def lower_bitcast(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_bitcast(op: Bitcast, b: LlvmRewriter) -> Value:
     return b.map_rows(lambda type, row: b.bitcast(row, type), op.result.type, b.lowered(op.source))
 
 
-@rules.rule("vector.from_elements")
-def lower_from_elements(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_from_elements(op: FromElements, b: LlvmRewriter) -> Value:
     elements, length = b.all_lowered(op.operands), b.row_type(op.result.type).count
     rows = [b.vector_of(elements[start : start + length], i64) for start in range(0, len(elements), length)]
     return b.from_rows(rows, op.result.type)
 
 
-@rules.rule("vector.to_elements")
-def lower_to_elements(op: Op, b: LlvmRewriter) -> list[Value]:
+@rules.rule
+def lower_to_elements(op: ToElements, b: LlvmRewriter) -> list[Value]:
     return list(map(Elements(b, op.source).at, range(len(op.results))))
 
 
-@rules.rule("vector.step")
-def lower_step(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_step(op: Step, b: LlvmRewriter) -> Value:
     return b.constant(range(op.result.type.count), op.result.type)
 
 
-@rules.rule("vector.constant_mask")
-def lower_constant_mask(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_constant_mask(op: ConstantMask, b: LlvmRewriter) -> Value:
     type, bounds = op.result.type, op.mask_dim_sizes
     places = product(*map(range, type.shape or (1,)))
     return b.constant([all(n < bound for n, bound in zip(place, bounds)) for place in places], type)
 
 
-@rules.rule("vector.create_mask")
-def lower_create_mask(op: Op, b: LlvmRewriter) -> Value:
+@rules.rule
+def lower_create_mask(op: CreateMask, b: LlvmRewriter) -> Value:
     type, (*outer, last) = op.result.type, b.all_lowered(op.operands)
     length = b.row_type(type).count
     if b.exact:  # MLIR cuts the bound to 32 bits without this.

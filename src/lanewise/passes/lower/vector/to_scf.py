@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
-from typing import Any
 
+from lanewise.dialects.vector.memory import Transfer, TransferRead, TransferWrite
 from lanewise.ir.core import Op, Value
-from lanewise.ir.rewrite import Rewriter, RuleSet
-from lanewise.ir.types import i1, index, vector
+from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
+from lanewise.ir.types import Type, i1, index, vector
 
 rules = RuleSet()
 
@@ -22,13 +22,13 @@ def run(
     lower_tensors: bool = False,
     lower_scalable: bool = False,
 ) -> None:
-    Rewriter(rules).run(op)
+    rewrite(op, rules)
 
 
 class _Transfer:
     """Cuts a transfer into pieces whose elements are neighbours both in the vector and in memory."""
 
-    def __init__(self, op: Op, b: Rewriter, type: Any) -> None:
+    def __init__(self, op: Transfer, b: Rewriter, type: Type) -> None:
         self.op, self.b, self.type, base = op, b, type, op.base.type
         if base.element.shape:
             raise op.error(
@@ -69,7 +69,7 @@ class _Transfer:
             masks.append(self.piece_of(op.mask, position))
         return indices, reduce(b.arith.andi, masks) if masks else None
 
-    def piece_of(self, whole: Value, position: Any) -> Value:
+    def piece_of(self, whole: Value, position: Sequence[int]) -> Value:
         b, type = self.b, self.piece_type.with_element(whole.type.element)
         if self.by_rows:
             return b.vector.extract(whole, static_position=position, type=type) if position else whole
@@ -78,8 +78,8 @@ class _Transfer:
         )
 
 
-@rules.rule("vector.transfer_read")
-def unroll_read(op: Op, b: Rewriter) -> Value:
+@rules.rule
+def unroll_read(op: TransferRead, b: Rewriter) -> Value:
     type = op.result.type
     transfer, pieces, loaded = _Transfer(op, b, type), [], {}
     for position in transfer.positions():
@@ -105,8 +105,8 @@ def unroll_read(op: Op, b: Rewriter) -> Value:
     return whole
 
 
-@rules.rule("vector.transfer_write")
-def unroll_write(op: Op, b: Rewriter) -> tuple[()]:
+@rules.rule
+def unroll_write(op: TransferWrite, b: Rewriter) -> tuple[()]:
     transfer = _Transfer(op, b, op.value_to_store.type)
     for position in transfer.positions():
         indices, mask = transfer.place(transfer.steps(position))

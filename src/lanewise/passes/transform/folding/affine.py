@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.affine import Evaluate
 from lanewise.ir.affine import AffineExpr, AffineMap, dim, number, symbol
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import index
 from lanewise.passes.transform.folding.affine_sums import as_sum
-from lanewise.passes.transform.folding.constants import Folder, uniform
+from lanewise.passes.transform.folding.constants import Folder, uniform_integer, uniform_integers
 
 folds, patterns = RuleSet(), RuleSet()
 
@@ -16,13 +17,14 @@ _EVALUATING = ("affine.apply", "affine.min", "affine.max")
 _DEEPEST_COMPOSED = 8  # An expression can double in size with each map that goes into it.
 
 
-@folds.rule(*_EVALUATING)
-def evaluate_map(op: Op, b: Builder) -> Value | None:
-    map, (first, *others) = op.attrs["map"], op.attrs["map"].results
+@folds.rule
+def evaluate_map(op: Evaluate, b: Builder) -> Value | None:
+    map, (first, *others) = op.map, op.map.results
     if not others and first.kind in ("d", "s"):
         return op.operands[first.left + (map.dims if first.kind == "s" else 0)]
-    known = [uniform(operand) for operand in op.operands]
-    if None in known or None in (results := map.evaluate(known)):
+    known = uniform_integers(op.operands)
+    results = [] if known is None else [result for result in map.evaluate(known) if result is not None]
+    if len(results) < len(map.results):
         return None
     return b.constant(min(results) if op.name == "affine.min" else max(results), index)
 
@@ -32,22 +34,26 @@ def _is_symbol(value: Value, reach: int = 4) -> bool:
     owner = value.owner
     block = owner if isinstance(owner, Block) else owner.parent
     if owner.is_constant or (
-        block and (holder := block.parent.parent) and (holder.isolated or holder.name == "gpu.launch")
+        block and (holder := block.parent_op) and (holder.isolated or holder.name == "gpu.launch")
     ):
         return True
-    is_computed = owner is not block and owner.pure and reach > 0
-    return is_computed and all(_is_symbol(operand, reach - 1) for operand in owner.operands)
+    return (
+        isinstance(owner, Op)
+        and owner.pure
+        and reach > 0
+        and all(_is_symbol(operand, reach - 1) for operand in owner.operands)
+    )
 
 
-@patterns.rule(*_EVALUATING)
-def compose_maps(op: Op, b: Folder) -> Value | None:
+@patterns.rule
+def compose_maps(op: Evaluate, b: Folder) -> Value | None:
     """Takes in constants and the maps of other applications, and drops repeated and unused operands."""
-    map = op.attrs["map"]
+    map = op.map
     dims: dict[Value, AffineExpr] = {}
     symbols: dict[Value, AffineExpr] = {}
 
     def leaf(value: Value, is_dim: bool) -> AffineExpr:
-        if (known := uniform(value)) is not None:
+        if (known := uniform_integer(value)) is not None:
             return number(known)
         return (
             dims.setdefault(value, dim(len(dims)))
@@ -55,8 +61,8 @@ def compose_maps(op: Op, b: Folder) -> Value | None:
             else symbols.setdefault(value, symbol(len(symbols)))
         )
 
-    def applied(inner: Op, is_dim: bool) -> list[AffineExpr]:
-        map, inputs = inner.attrs["map"], []
+    def applied(inner: Evaluate, is_dim: bool) -> list[AffineExpr]:
+        map, inputs = inner.map, []
         used = frozenset().union(*(result.leaves for result in map.results))
         for position in (*range(map.dims, map.inputs), *range(map.dims)):
             value = inner.operands[position]
@@ -66,8 +72,9 @@ def compose_maps(op: Op, b: Folder) -> Value | None:
                 inputs.append(number(0))
             elif (
                 inner is op
+                and isinstance(maker, Evaluate)
                 and maker.name == "affine.apply"
-                and maker.attrs["map"].results[0].depth < _DEEPEST_COMPOSED
+                and maker.map.results[0].depth < _DEEPEST_COMPOSED
             ):
                 inputs += applied(maker, as_dim)
             else:

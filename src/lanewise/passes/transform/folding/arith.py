@@ -5,14 +5,25 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from math import copysign, fmod, isfinite, isnan, nan
-from typing import Any
 
+from lanewise.dialects.arith import (
+    Cast,
+    CompareFloats,
+    CompareIntegers,
+    ExtendFloat,
+    FloatBinary,
+    FloatUnary,
+    IndexCast,
+    IntegerBinary,
+    Select,
+    TruncateFloat,
+)
 from lanewise.ir.attributes import DenseElementsAttr, FloatAttr, dense_codes, from_code, wrap_integer
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import FloatType, IntegerType, i1
-from lanewise.passes.transform.folding.constants import evaluate, uniform
+from lanewise.ir.types import FloatType, IntegerType, float_format, i1
+from lanewise.passes.transform.folding.constants import evaluate, uniform, uniform_integers
 
 folds, patterns = RuleSet(), RuleSet()
 
@@ -90,14 +101,14 @@ _DECIDING = {
     "arith.remsi": {1: 0},
     "arith.remui": {1: 0},
 }
-_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
+_RELATIONS: dict[str, Callable[[float, float], bool]] = {
     name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-@folds.rule(*_ON_INTEGERS)
-def compute_integers(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def compute_integers(op: IntegerBinary, b: Builder) -> Value | None:
     (read, compute), bits = _ON_INTEGERS[op.name], op.result.type.element.bits
 
     def one(x: int, y: int) -> int | None:
@@ -108,15 +119,16 @@ def compute_integers(op: Op, b: Builder) -> Value | None:
     return evaluate(op, b, one) if bits else None
 
 
-@folds.rule(*_ON_FLOATS)
-def compute_floats(op: Op, b: Builder) -> Value | None:
+@folds.named(*_ON_FLOATS)
+def compute_floats(op: FloatBinary | FloatUnary, b: Builder) -> Value | None:
     return evaluate(op, b, lambda *row: nan if any(map(isnan, row)) else _ON_FLOATS[op.name](*row))
 
 
-@folds.rule(*_ON_INTEGERS, *_ON_FLOATS)
+@folds.named(*_ON_INTEGERS, *_ON_FLOATS)
 def use_identity(op: Op, b: Builder) -> Value | Op | None:
-    if len(op.operands) < 2:
-        return op.operand.owner.operand if op.operand.owner.name == "arith.negf" else None
+    if isinstance(op, FloatUnary):
+        inner = op.operand.owner
+        return inner.operand if isinstance(inner, FloatUnary) and inner.name == op.name else None
     lhs, rhs = op.operands
     if op.commutative and lhs.owner.is_constant and not rhs.owner.is_constant:
         op.operands = [rhs, lhs]
@@ -142,11 +154,11 @@ def _is(known: float, number: float, like: Value) -> bool:
 _UNDONE_BY = {"arith.addi": "arith.subi", "arith.subi": "arith.addi", "arith.xori": "arith.xori"}
 
 
-@folds.rule(*_UNDONE_BY)
-def cancel_operand(op: Op, b: Builder) -> Value | None:
+@folds.named(*_UNDONE_BY)
+def cancel_operand(op: IntegerBinary, b: Builder) -> Value | None:
     for first, second in (op.operands, op.operands[::-1])[: 1 + op.commutative]:
         inner = first.owner
-        if inner.name == _UNDONE_BY[op.name]:
+        if isinstance(inner, IntegerBinary) and inner.name == _UNDONE_BY[op.name]:
             if inner.rhs is second:
                 return inner.lhs
             if inner.commutative and inner.lhs is second:
@@ -154,22 +166,22 @@ def cancel_operand(op: Op, b: Builder) -> Value | None:
     return None
 
 
-@folds.rule("arith.cmpi")
-def compare_integers(op: Op, b: Builder) -> Value | Op | None:
+@folds.rule
+def compare_integers(op: CompareIntegers, b: Builder) -> Value | Op | None:
     (lhs, rhs), predicate = op.operands, op.predicate
     holds, read = _RELATIONS[predicate[-2:]], unsigned if predicate[0] == "u" else signed
     if lhs is rhs:
         return b.constant(holds(0, 0), op.result.type)
     if lhs.owner.is_constant and not rhs.owner.is_constant:
         op.operands = [rhs, lhs]
-        op.predicate = predicate[:-2] + _MIRRORED.get(predicate[-2:], predicate[-2:])  # type: ignore[attr-defined]
+        op.predicate = predicate[:-2] + _MIRRORED.get(predicate[-2:], predicate[-2:])
         return op
     bits = lhs.type.element.bits
     return evaluate(op, b, lambda x, y: holds(read(x, bits), read(y, bits))) if bits else None
 
 
-@folds.rule("arith.cmpf")
-def compare_floats(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def compare_floats(op: CompareFloats, b: Builder) -> Value | None:
     predicate = op.predicate
 
     def holds(x: float, y: float) -> bool:
@@ -182,8 +194,8 @@ def compare_floats(op: Op, b: Builder) -> Value | None:
     return evaluate(op, b, holds)
 
 
-@folds.rule("arith.select")
-def choose(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def choose(op: Select, b: Builder) -> Value | None:
     condition, yes, no = op.operands
     if yes is no or no.owner.name == "ub.poison":
         return yes
@@ -194,7 +206,11 @@ def choose(op: Op, b: Builder) -> Value | None:
     if yes.type is condition.type and (uniform(yes), uniform(no)) == (1, 0):
         return condition
     test = condition.owner
-    if test.name == "arith.cmpi" and test.predicate in ("eq", "ne") and set(test.operands) == {yes, no}:
+    if (
+        isinstance(test, CompareIntegers)
+        and test.predicate in ("eq", "ne")
+        and set(test.operands) == {yes, no}
+    ):
         return no if test.predicate == "eq" else yes
     return evaluate(op, b, lambda holds, x, y: x if holds else y)
 
@@ -203,8 +219,8 @@ _SIGNED_CASTS = _each_named("extsi", "trunci", "index_cast", "sitofp")
 _UNSIGNED_CASTS = _each_named("extui", "index_castui", "uitofp")
 
 
-@folds.rule(*_SIGNED_CASTS, *_UNSIGNED_CASTS)
-def convert_integer(op: Op, b: Builder) -> Value | None:
+@folds.named(*_SIGNED_CASTS, *_UNSIGNED_CASTS)
+def convert_integer(op: Cast, b: Builder) -> Value | None:
     read, bits = signed if op.name in _SIGNED_CASTS else unsigned, op.input.type.element.bits
     element = op.result.type.element
     if not bits or (isinstance(element, FloatType) and element.bits > 64):
@@ -214,25 +230,25 @@ def convert_integer(op: Op, b: Builder) -> Value | None:
     return evaluate(op, b, lambda x: read(x, bits))
 
 
-@folds.rule("arith.fptosi", "arith.fptoui")
-def convert_to_integer(op: Op, b: Builder) -> Value | None:
+@folds.named("arith.fptosi", "arith.fptoui")
+def convert_to_integer(op: Cast, b: Builder) -> Value | None:
     read, bits = signed if op.name == "arith.fptosi" else unsigned, op.result.type.element.bits
     return evaluate(op, b, lambda x: int(x) if isfinite(x) and read(int(x), bits) == int(x) else None)
 
 
-@folds.rule("arith.extf", "arith.truncf")
-def convert_float(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def convert_float(op: ExtendFloat | TruncateFloat, b: Builder) -> Value | None:
     """As in MLIR, only a constant that the new type holds exactly."""
-    format = op.result.type.element.format
+    format = float_format(op.result.type)
     return evaluate(op, b, lambda x: x if format.round(x) == x else None)
 
 
-@folds.rule("arith.bitcast")
-def reinterpret(op: Op, b: Builder) -> Value | None:
+@folds.named("arith.bitcast")
+def reinterpret(op: Cast, b: Builder) -> Value | None:
     source, type = op.input, op.result.type
     if source.type is type:
         return source
-    if source.owner.name == op.name:
+    if isinstance(source.owner, Cast) and source.owner.name == op.name:
         return b.arith.bitcast(source.owner.input, type=type)
     known, element = source.constant, type.element
 
@@ -259,17 +275,17 @@ _ABSORBS = {
 }
 
 
-@folds.rule(*_ABSORBS)
-def merge_casts(op: Op, b: Builder) -> Value | Op | None:
+@folds.named(*_ABSORBS)
+def merge_casts(op: Cast, b: Builder) -> Value | Op | None:
     inner, type = op.input.owner, op.result.type
-    if inner.name not in _ABSORBS[op.name]:
+    if not isinstance(inner, Cast) or inner.name not in _ABSORBS[op.name]:
         return None
     source = inner.input
     if source.type is type:
         return source
     if op.name == "arith.truncf":
         # Only where the widening lost nothing, as it may between two unusual formats.
-        before, between = source.type.element.format, op.input.type.element.format
+        before, between = float_format(source.type), float_format(op.input.type)
         exact = (
             before.exponent_bits <= between.exponent_bits and before.mantissa_bits <= between.mantissa_bits
         )
@@ -280,19 +296,22 @@ def merge_casts(op: Op, b: Builder) -> Value | Op | None:
     return b.op("arith.trunci" if source.type.bits > type.bits else inner.name, source, type=type)
 
 
-@patterns.rule("arith.index_cast", "arith.index_castui")
-def skip_round_trip(op: Op, b: Builder) -> Value | None:
+@patterns.rule
+def skip_round_trip(op: IndexCast, b: Builder) -> Value | None:
     inner = op.input.owner
-    undone = inner.name == op.name and inner.input.type is op.result.type
-    return inner.input if undone and op.input.type.bits >= op.result.type.bits else None
+    if not isinstance(inner, IndexCast) or inner.name != op.name or inner.input.type is not op.result.type:
+        return None
+    return inner.input if op.input.type.bits >= op.result.type.bits else None
 
 
-@patterns.rule("arith.addi", "arith.subi", "arith.muli")
-def gather_constants(op: Op, b: Builder) -> Value | None:
+@patterns.named("arith.addi", "arith.subi", "arith.muli")
+def gather_constants(op: IntegerBinary, b: Builder) -> Value | None:
     """(x + 1) + 2 is x + 3, and so on."""
     inner, type = op.lhs.owner, op.result.type
     family = ("arith.muli",) if op.name == "arith.muli" else ("arith.addi", "arith.subi")
-    if inner.name not in family or None in (amounts := [uniform(inner.rhs), uniform(op.rhs)]):
+    if not isinstance(inner, IntegerBinary) or inner.name not in family:
+        return None
+    if not (amounts := uniform_integers([inner.rhs, op.rhs])):
         return None
     if op.name == "arith.muli":
         return b.arith.muli(inner.lhs, b.constant(amounts[0] * amounts[1], type))
@@ -310,29 +329,30 @@ _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": 
 def negated(condition: Value) -> Value | None:
     """The value that this one is the `not` of."""
     maker = condition.owner
-    is_not = maker.name == "arith.xori" and condition.type.element is i1 and uniform(maker.rhs) == 1
-    return maker.lhs if is_not else None
+    if not isinstance(maker, IntegerBinary) or maker.name != "arith.xori":
+        return None
+    return maker.lhs if condition.type.element is i1 and uniform(maker.rhs) == 1 else None
 
 
-@patterns.rule("arith.xori")
-def invert_comparison(op: Op, b: Builder) -> Value | None:
-    if not (inverted := negated(op.result)) or (test := inverted.owner).name != "arith.cmpi":
+@patterns.named("arith.xori")
+def invert_comparison(op: IntegerBinary, b: Builder) -> Value | None:
+    if not (inverted := negated(op.result)) or not isinstance(test := inverted.owner, CompareIntegers):
         return None
     return b.arith.cmpi(*test.operands, predicate=test.predicate[:-2] + _OPPOSITES[test.predicate[-2:]])
 
 
-@patterns.rule("arith.select")
-def swap_choices(op: Op, b: Builder) -> Value | None:
+@patterns.rule
+def swap_choices(op: Select, b: Builder) -> Value | None:
     condition = negated(op.condition)
     return condition and b.arith.select(condition, op.false_value, op.true_value)
 
 
-@patterns.rule("arith.select")
-def skip_repeated_choice(op: Op, b: Builder) -> Value | None:
+@patterns.rule
+def skip_repeated_choice(op: Select, b: Builder) -> Value | None:
     """A choice that the same condition selected is already decided."""
     choices = [
         value.owner.operands[side]
-        if value.owner.name == op.name and value.owner.condition is op.condition
+        if isinstance(value.owner, Select) and value.owner.condition is op.condition
         else value
         for side, value in enumerate(op.operands[1:], 1)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lanewise.dialects.cf import Assert, ConditionalBranch, Switch
 from lanewise.ir.builder import Builder
 from lanewise.ir.cfg import predecessors, reverse_postorder
 from lanewise.ir.core import Op, Region, Value
@@ -15,8 +16,8 @@ def _take_edge(op: Op, b: Builder, edge: int) -> Op:
     return b.cf.br(op.operands[op.successor_slice(edge)], dest=op.successors[edge])
 
 
-@patterns.rule("cf.cond_br")
-def take_known_edge(op: Op, b: Builder) -> Op | None:
+@patterns.rule
+def take_known_edge(op: ConditionalBranch, b: Builder) -> Op | None:
     if (known := uniform(op.condition)) is not None:
         return _take_edge(op, b, 0 if known else 1)
     if op.true_dest is not op.false_dest:
@@ -25,8 +26,8 @@ def take_known_edge(op: Op, b: Builder) -> Op | None:
     return b.cf.br([b.arith.select(op.condition, *pair) for pair in pairs], dest=op.true_dest)
 
 
-@patterns.rule("cf.switch")
-def take_known_case(op: Op, b: Builder) -> Op | None:
+@patterns.rule
+def take_known_case(op: Switch, b: Builder) -> Op | None:
     if len(op.successors) == 1:
         return _take_edge(op, b, 0)
     if (known := uniform(op.flag)) is None:
@@ -35,8 +36,8 @@ def take_known_case(op: Op, b: Builder) -> Op | None:
     return _take_edge(op, b, cases.index(known) + 1 if known in cases else 0)
 
 
-@patterns.rule("cf.assert")
-def drop_true_assertion(op: Op, b: Builder) -> tuple[()] | None:
+@patterns.rule
+def drop_true_assertion(op: Assert, b: Builder) -> tuple[()] | None:
     return () if uniform(op.condition) else None
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanewise.ir.attributes import DenseElementsAttr, FloatAttr, IntegerAttr, constant
+from lanewise.ir.attributes import DenseElementsAttr, FloatAttr, IntegerAttr
 from lanewise.ir.builder import Builder
-from lanewise.ir.core import Op, Value
+from lanewise.ir.core import Op, OpT, Value
 from lanewise.ir.rewrite import Rewriter
 from lanewise.ir.types import FloatType, IndexType, IntegerType
 
@@ -29,17 +29,17 @@ class Folder(Rewriter):
             self.used.add(new)
         super().replace(old, new)
 
-    def insert(self, op: Op) -> Op:
+    def insert(self, op: OpT) -> OpT:
         self.used.update(op.operands)
         return super().insert(op)
 
-    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Any:
+    def create(self, cls: type[Op], /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         made = super().create(cls, *operands, **fields)
         self.used.update(self.block.ops[-1].operands)
         return made
 
 
-def numbers(value: Value) -> Sequence[Any] | None:
+def numbers(value: Value) -> Sequence[float] | None:
     """A constant's elements; just one for a scalar or a splat. Python's floats cannot hold f80 or f128."""
     attribute = value.constant
     if not isinstance(attribute, IntegerAttr | FloatAttr | DenseElementsAttr):
@@ -54,13 +54,23 @@ def numbers(value: Value) -> Sequence[Any] | None:
     return (attribute.at(0).value,) if attribute.is_splat else attribute.value
 
 
-def uniform(value: Value) -> Any:
+def uniform(value: Value) -> float | None:
     """The number in a constant scalar or splat, or None."""
     known = numbers(value)
     return known[0] if known and len(known) == 1 else None
 
 
-def evaluate(op: Op, b: Builder, compute: Callable[..., Any]) -> Value | None:
+def uniform_integer(value: Value) -> int | None:
+    return known if isinstance(known := uniform(value), int) else None
+
+
+def uniform_integers(values: Sequence[Value]) -> list[int] | None:
+    """None unless all are known."""
+    known = [each for each in map(uniform_integer, values) if each is not None]
+    return known if len(known) == len(values) else None
+
+
+def evaluate(op: Op, b: Builder, compute: Callable[..., float | None]) -> Value | None:
     """`compute` takes one element of each operand, and gives None or raises where it has no answer."""
     columns = []
     for operand in op.operands:
@@ -73,6 +83,5 @@ def evaluate(op: Op, b: Builder, compute: Callable[..., Any]) -> Value | None:
     except (ArithmeticError, ValueError):
         return None
     # NaNs are left to the chip, which chooses their sign and payload.
-    if any(result is None or result != result for result in results):
-        return None
-    return b.constant(constant(results if count > 1 else results[0], type), type)
+    answers = [result for result in results if result is not None and result == result]
+    return b.constant(answers if count > 1 else answers[0], type) if len(answers) == count else None

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Block, Op, Region, Value
@@ -28,7 +27,7 @@ _PLACEHOLDERS = frozenset({"ub.poison", "llvm.mlir.poison", "llvm.mlir.undef", "
 def rewrite_greedily(
     root: Op,
     rules: RuleSet,
-    context: Any = None,
+    context: object = None,
     *,
     ahead: RuleSet | None = None,
     rounds: int = 10,
@@ -65,7 +64,7 @@ def _remove_unreachable_blocks(root: Op) -> bool:
 
 def _hoist_constants(region: Region) -> None:
     """As in MLIR, the constants that the region opens with stay, and each later one goes to the very front."""
-    first: dict[tuple[Any, ...], Op] = {}
+    first: dict[Hashable, Op] = {}
     copies: dict[Value, Value] = {}
     moved: list[Op] = []
 

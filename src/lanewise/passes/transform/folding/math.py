@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from lanewise.dialects.arith import FastMath, FloatBinary, FloatUnary
+from lanewise.dialects.math import IntegerUnary
 from lanewise.ir.builder import Builder
-from lanewise.ir.core import Op, Value
+from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.transform.folding.arith import signed, unsigned
 from lanewise.passes.transform.folding.constants import evaluate
@@ -41,18 +43,18 @@ _ON_BITS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-@folds.rule(*_EXACT)
-def compute_exactly(op: Op, b: Builder) -> Value | None:
+@folds.named(*_EXACT)
+def compute_exactly(op: FastMath, b: Builder) -> Value | None:
     return evaluate(op, b, _EXACT[op.name])
 
 
-@folds.rule(*_ROUNDED)
-def compute_by_library(op: Op, b: Builder) -> Value | None:
+@folds.named(*_ROUNDED)
+def compute_by_library(op: FloatBinary | FloatUnary, b: Builder) -> Value | None:
     """As in MLIR, only in the two types that the host's library has."""
     return evaluate(op, b, _ROUNDED[op.name]) if op.result.type.element.bits in (32, 64) else None
 
 
-@folds.rule(*_ON_BITS)
-def count_bits(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def count_bits(op: IntegerUnary, b: Builder) -> Value | None:
     bits = op.result.type.element.bits
     return evaluate(op, b, lambda x: _ON_BITS[op.name](unsigned(x, bits), bits)) if bits else None

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise.dialects.scf import ExecuteRegion, For, If, IndexSwitch
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.passes.transform.folding.arith import negated, unsigned
-from lanewise.passes.transform.folding.constants import Folder, uniform
+from lanewise.passes.transform.folding.constants import Folder, uniform, uniform_integer, uniform_integers
 
 patterns = RuleSet()
 
@@ -34,16 +35,16 @@ def _without_results(op: Op, b: Folder, known: dict[int, Value]) -> list[Value]:
     return [values[position] for position in range(len(op.results))]
 
 
-@patterns.rule("scf.if")
-def take_known_branch(op: Op, b: Folder) -> list[Value] | None:
+@patterns.rule
+def take_known_branch(op: If, b: Folder) -> list[Value] | None:
     if (known := uniform(op.condition)) is None:
         return None
     region = op.regions[0 if known else 1]
     return _spliced(b, region.entry) if region.blocks else []
 
 
-@patterns.rule("scf.if")
-def tidy_branches(op: Op, b: Folder) -> Op | None:
+@patterns.rule
+def tidy_branches(op: If, b: Folder) -> Op | None:
     otherwise = op.else_region
     if otherwise.blocks and not op.results and len(otherwise.entry.ops) == 1:
         otherwise.blocks = []
@@ -54,8 +55,8 @@ def tidy_branches(op: Op, b: Folder) -> Op | None:
     return None
 
 
-@patterns.rule("scf.if")
-def select_outer_values(op: Op, b: Folder) -> list[Value] | None:
+@patterns.rule
+def select_outer_values(op: If, b: Folder) -> list[Value] | None:
     """Drops unused results, and selects those that neither branch computes."""
     if not op.results:
         return None
@@ -70,26 +71,26 @@ def select_outer_values(op: Op, b: Folder) -> list[Value] | None:
     return _without_results(op, b, known) if known else None
 
 
-@patterns.rule("scf.index_switch")
-def take_known_case(op: Op, b: Folder) -> list[Value] | None:
-    if (known := uniform(op.arg)) is None:
+@patterns.rule
+def take_known_case(op: IndexSwitch, b: Folder) -> list[Value] | None:
+    if (known := uniform_integer(op.arg)) is None:
         return None
     return _spliced(b, dict(zip(op.cases, op.case_regions)).get(known, op.default_region).entry)
 
 
-@patterns.rule("scf.execute_region")
-def open_region(op: Op, b: Folder) -> list[Value] | None:
+@patterns.rule
+def open_region(op: ExecuteRegion, b: Folder) -> list[Value] | None:
     blocks = op.body.blocks
     is_plain = len(blocks) == 1 and blocks[0].ops[-1].name == "scf.yield" and not op.no_inline
     return _spliced(b, blocks[0]) if is_plain else None
 
 
-@patterns.rule("scf.for")
-def unroll_short_loop(op: Op, b: Folder) -> list[Value] | None:
+@patterns.rule
+def unroll_short_loop(op: For, b: Folder) -> list[Value] | None:
     if op.lower_bound is op.upper_bound:
         return op.init_args
-    bounds = list(map(uniform, op.operands[:3]))
-    if None in bounds:
+    bounds = uniform_integers(op.operands[:3])
+    if bounds is None:
         return None
     lower, upper, step = (
         unsigned(bound, op.step.type.bits) if op.unsigned_cmp else bound for bound in bounds
@@ -99,8 +100,8 @@ def unroll_short_loop(op: Op, b: Folder) -> list[Value] | None:
     return _spliced(b, op.body.entry, [op.lower_bound, *op.init_args]) if lower + step >= upper else None
 
 
-@patterns.rule("scf.for")
-def drop_idle_arguments(op: Op, b: Folder) -> list[Value] | None:
+@patterns.rule
+def drop_idle_arguments(op: For, b: Folder) -> list[Value] | None:
     """Those that never change, and those that nothing reads."""
     body, known = op.body.entry, {}
     carried = zip(op.init_args, body.args[1:], body.ops[-1].operands, op.results)

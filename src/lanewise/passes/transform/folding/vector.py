@@ -5,15 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import product
 from operator import mul
-from typing import Any
 
+from lanewise.dialects.vector.memory import MaskedLoad, MaskedStore
+from lanewise.dialects.vector.shapes import (
+    Bitcast,
+    Broadcast,
+    ConstantMask,
+    CreateMask,
+    Extract,
+    ExtractSlice,
+    FromElements,
+    Insert,
+    InsertSlice,
+    Positioned,
+    ShapeCast,
+    Shuffle,
+    ToElements,
+    Transpose,
+)
 from lanewise.ir.attributes import DenseElementsAttr, FloatAttr, IntegerAttr, dense_codes, from_code
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.directives import unmixed
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type, VectorType, row_major_strides
-from lanewise.passes.transform.folding.constants import LONGEST_CHAIN, uniform
+from lanewise.passes.transform.folding.constants import (
+    LONGEST_CHAIN,
+    uniform,
+    uniform_integer,
+    uniform_integers,
+)
 
 folds, patterns = RuleSet(), RuleSet()
 
@@ -43,7 +64,7 @@ def _places(shape: Sequence[int], offsets: Sequence[int], sizes: Sequence[int]) 
     return [sum(map(mul, at, strides)) for at in product(*spans, *map(range, shape[len(spans) :]))]
 
 
-def _static_position(op: Op) -> tuple[int, ...] | None:
+def _static_position(op: Positioned) -> tuple[int, ...] | None:
     position = op.static_position
     return position if min(position, default=0) >= 0 else None
 
@@ -53,8 +74,10 @@ _REARRANGING = [
 ]
 
 
-@folds.rule(*_REARRANGING)
-def rearrange_splat(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def rearrange_splat(
+    op: Broadcast | ShapeCast | Transpose | Extract | ExtractSlice, b: Builder
+) -> Value | None:
     if op.source.owner.name == "ub.poison":
         return b.ub.poison(type=op.result.type)
     codes = _codes(op.source)
@@ -65,63 +88,70 @@ def rearrange_splat(op: Op, b: Builder) -> Value | None:
     )
 
 
-@folds.rule("vector.broadcast", "vector.shape_cast", "vector.extract_strided_slice", "vector.bitcast")
-def skip_same_type(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def skip_same_type(op: Broadcast | ShapeCast | ExtractSlice | Bitcast, b: Builder) -> Value | None:
     return op.source if op.source.type is op.result.type else None
 
 
-@folds.rule("vector.shape_cast", "vector.bitcast")
-@patterns.rule("vector.broadcast")
-def merge_with_twin(op: Op, b: Builder) -> Value | None:
+@folds.named("vector.shape_cast", "vector.bitcast")
+@patterns.named("vector.broadcast")
+def merge_with_twin(op: ShapeCast | Bitcast | Broadcast, b: Builder) -> Value | None:
     inner = op.source.owner
-    return b.op(op.name, inner.source, type=op.result.type) if inner.name == op.name else None
+    return b.op(op.name, inner.source, type=op.result.type) if isinstance(inner, type(op)) else None
 
 
-@folds.rule("vector.transpose")
-def merge_transposes(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def merge_transposes(op: Transpose, b: Builder) -> Value | None:
     inner, permutation = op.source.owner, op.permutation
     if list(permutation) == sorted(permutation):
         return op.source
-    if inner.name != op.name:
+    if not isinstance(inner, Transpose):
         return None
     return b.vector.transpose(inner.source, permutation=[inner.permutation[axis] for axis in permutation])
 
 
-@folds.rule("vector.extract", "vector.insert")
-def state_constant_position(op: Op, b: Builder) -> Op | None:
+@folds.rule
+def state_constant_position(op: Extract | Insert, b: Builder) -> Op | None:
     if not op.dynamic_position:
         return None
-    shape = (op.source if op.name == "vector.extract" else op.dest).type.shape
+    shape = (op.source if isinstance(op, Extract) else op.dest).type.shape
     position = [
-        uniform(at) if isinstance(at, Value) and uniform(at) in range(size) else at
+        known
+        if isinstance(at, Value) and (known := uniform_integer(at)) is not None and 0 <= known < size
+        else at
         for at, size in zip(op.position, shape)
     ]
     if position == op.position:
         return None
-    op.dynamic_position, op.static_position = unmixed(position)  # type: ignore[attr-defined]
+    dynamic, static = unmixed(position)
+    op.dynamic_position, op.static_position = dynamic, tuple(static)
     return op
 
 
-@folds.rule("vector.extract")
-def extract_at_origin(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def extract_at_origin(op: Extract, b: Builder) -> Value | None:
     """Takes the part from wherever it was before it came into this vector."""
     position, source, type = _static_position(op), op.source, op.result.type
     if source.type is type and not op.static_position:
         return source
     maker = source.owner
-    if maker.name == "vector.broadcast" and maker.source.type is type:
+    if isinstance(maker, Broadcast) and maker.source.type is type:
         return maker.source
     if position is None or (isinstance(type, VectorType) and len(position) == source.type.rank):
         return None
-    if (codes := _codes(source)) or maker.name == "vector.from_elements":
+    if codes := _codes(source):
         places = _places(source.type.shape, position, [1] * len(position))
-        if codes:
-            return _constant(b, [codes[place] for place in places], type)
-        return None if type.rank else maker.operands[places[0]]
+        return _constant(b, [codes[place] for place in places], type)
+    if isinstance(maker, FromElements):
+        return (
+            None
+            if type.rank
+            else maker.operands[_places(source.type.shape, position, [1] * len(position))[0]]
+        )
     return _extract_earlier(op, b, position)
 
 
-def _extract_earlier(op: Op, b: Builder, position: tuple[int, ...]) -> Value | None:
+def _extract_earlier(op: Extract, b: Builder, position: tuple[int, ...]) -> Value | None:
     source, type = op.source, op.result.type
     for _ in range(LONGEST_CHAIN):
         if not (found := isinstance(source.type, VectorType) and _earlier_place(source, position)):
@@ -138,24 +168,24 @@ def _extract_earlier(op: Op, b: Builder, position: tuple[int, ...]) -> Value | N
 
 def _earlier_place(source: Value, position: tuple[int, ...]) -> tuple[Value, Sequence[int]] | None:
     maker, is_element = source.owner, len(position) == source.type.rank
-    if maker.name == "vector.extract" and (outer := _static_position(maker)) is not None:
+    if isinstance(maker, Extract) and (outer := _static_position(maker)) is not None:
         return (maker.source, outer + position) if len(outer) < maker.source.type.rank else None
-    if maker.name == "vector.extract_strided_slice" and len(maker.offsets) <= len(position):
+    if isinstance(maker, ExtractSlice) and len(maker.offsets) <= len(position):
         offsets = (*maker.offsets, *[0] * len(position))
         return maker.source, [at + offset for at, offset in zip(position, offsets)]
-    if maker.name == "vector.broadcast" and is_element:
+    if isinstance(maker, Broadcast) and is_element:
         shape = maker.source.type.shape
         return maker.source, [
             min(at, size - 1) for at, size in zip(position[len(position) - len(shape) :], shape)
         ]
-    if maker.name == "vector.shape_cast" and is_element:
+    if isinstance(maker, ShapeCast) and is_element:
         (place,) = _places(source.type.shape, position, [1] * len(position))
         shape = maker.source.type.shape
-        strides: Any = row_major_strides(shape)
+        strides = row_major_strides(shape)
         return maker.source, [place // stride % size for stride, size in zip(strides, shape)]
-    if maker.name == "vector.transpose" and is_element:
+    if isinstance(maker, Transpose) and is_element:
         return maker.source, [position[maker.permutation.index(axis)] for axis in range(len(position))]
-    if maker.name == "vector.shuffle" and is_element and len(position) == maker.v1.type.rank == 1:
+    if isinstance(maker, Shuffle) and is_element and len(position) == maker.v1.type.rank == 1:
         pick, count = maker.mask[position[0]], maker.v1.type.count
         return None if pick < 0 else (maker.v1, [pick]) if pick < count else (maker.v2, [pick - count])
     return _behind_insertions(source, position, is_element)
@@ -167,12 +197,12 @@ def _behind_insertions(
     earlier = source
     for _ in range(LONGEST_CHAIN):
         maker = earlier.owner
-        if maker.name == "vector.insert" and (at := _static_position(maker)) is not None:
+        if isinstance(maker, Insert) and (at := _static_position(maker)) is not None:
             if position[: len(at)] == at and maker.value_to_store.type.rank + len(at) == earlier.type.rank:
                 return maker.value_to_store, position[len(at) :]
             if at[: len(position)] == position:
                 break
-        elif maker.name == "vector.insert_strided_slice" and is_element:
+        elif isinstance(maker, InsertSlice) and is_element:
             part = maker.value_to_store.type
             inner = [at - offset for at, offset in zip(position, maker.offsets)]
             missing = len(inner) - part.rank
@@ -186,8 +216,8 @@ def _behind_insertions(
     return None if earlier is source else (earlier, position)
 
 
-@folds.rule("vector.extract_strided_slice")
-def slice_at_origin(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def slice_at_origin(op: ExtractSlice, b: Builder) -> Value | None:
     source, type = op.source, op.result.type
     if codes := _codes(source):
         return _constant(
@@ -196,7 +226,7 @@ def slice_at_origin(op: Op, b: Builder) -> Value | None:
     offsets = (*op.offsets, *[0] * (type.rank - len(op.offsets)))
     for _ in range(LONGEST_CHAIN):
         maker = source.owner
-        if maker.name != "vector.insert_strided_slice" or maker.value_to_store.type.rank != type.rank:
+        if not isinstance(maker, InsertSlice) or maker.value_to_store.type.rank != type.rank:
             break
         part, inner = maker.value_to_store, [at - start for at, start in zip(offsets, maker.offsets)]
         spans = list(zip(inner, type.shape, part.type.shape))
@@ -210,23 +240,23 @@ def slice_at_origin(op: Op, b: Builder) -> Value | None:
     return None
 
 
-@folds.rule("vector.insert", "vector.insert_strided_slice")
-def insert_whole(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def insert_whole(op: Insert | InsertSlice, b: Builder) -> Value | None:
     part, type = op.value_to_store, op.result.type
-    return part if part.type is type and (op.name != "vector.insert" or not op.static_position) else None
+    return part if part.type is type and (not isinstance(op, Insert) or not op.static_position) else None
 
 
-@folds.rule("vector.insert")
-@patterns.rule("vector.insert_strided_slice")
-def insert_constant(op: Op, b: Builder) -> Value | None:
+@folds.named("vector.insert")
+@patterns.named("vector.insert_strided_slice")
+def insert_constant(op: Insert | InsertSlice, b: Builder) -> Value | None:
     part, type = op.value_to_store, op.result.type
     new, old = _codes(part), _codes(op.dest)
-    offsets = _static_position(op) if op.name == "vector.insert" else op.offsets
+    offsets = _static_position(op) if isinstance(op, Insert) else op.offsets
     if not new or not old or offsets is None or type.count > _LARGEST_REBUILT:
         return None
     sizes = (
         [1] * len(offsets)
-        if op.name == "vector.insert"
+        if isinstance(op, Insert)
         else (1,) * (type.rank - part.type.rank) + part.type.shape
     )
     codes = list(old) * (type.count // len(old))
@@ -235,19 +265,19 @@ def insert_constant(op: Op, b: Builder) -> Value | None:
     return _constant(b, codes, type)
 
 
-@folds.rule("vector.from_elements")
-def join_constants(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def join_constants(op: FromElements, b: Builder) -> Value | None:
     codes = [code for operand in op.operands for code in _codes(operand) or ()]
     return _constant(b, codes, op.result.type) if len(codes) == len(op.operands) else None
 
 
-@folds.rule("vector.to_elements")
-def reuse_elements(op: Op, b: Builder) -> Sequence[Value] | None:
-    return op.source.owner.operands if op.source.owner.name == "vector.from_elements" else None
+@folds.rule
+def reuse_elements(op: ToElements, b: Builder) -> Sequence[Value] | None:
+    return op.source.owner.operands if isinstance(op.source.owner, FromElements) else None
 
 
-@folds.rule("vector.shuffle")
-def skip_plain_shuffle(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def skip_plain_shuffle(op: Shuffle, b: Builder) -> Value | None:
     if op.v1.type.rank:
         for source, start in (op.v1, 0), (op.v2, op.v1.type.shape[0]):
             if list(op.mask) == list(range(start, start + source.type.shape[0])):
@@ -255,43 +285,43 @@ def skip_plain_shuffle(op: Op, b: Builder) -> Value | None:
     return None
 
 
-@folds.rule("vector.constant_mask")
-def fill_plain_mask(op: Op, b: Builder) -> Value | None:
+@folds.rule
+def fill_plain_mask(op: ConstantMask, b: Builder) -> Value | None:
     sizes, type = tuple(op.mask_dim_sizes), op.result.type
     return b.constant(0 not in sizes, type) if 0 in sizes or sizes == (type.shape or (1,)) else None
 
 
-@patterns.rule("vector.create_mask")
-def state_mask(op: Op, b: Builder) -> Value | None:
-    bounds, type = list(map(uniform, op.operands)), op.result.type
-    if None in bounds:
+@patterns.rule
+def state_mask(op: CreateMask, b: Builder) -> Value | None:
+    bounds, type = uniform_integers(op.operands), op.result.type
+    if bounds is None:
         return None
     sizes = [max(0, min(bound, size)) for bound, size in zip(bounds, type.shape or (1,))]
     return b.vector.constant_mask(mask_dim_sizes=[size * (0 not in sizes) for size in sizes], type=type)
 
 
-@patterns.rule("vector.from_elements")
-def broadcast_repeated(op: Op, b: Builder) -> Value | None:
+@patterns.rule
+def broadcast_repeated(op: FromElements, b: Builder) -> Value | None:
     return b.vector.broadcast(op.operands[0], type=op.result.type) if len(set(op.operands)) == 1 else None
 
 
-@patterns.rule("vector.shape_cast", "vector.transpose", "vector.extract", "vector.extract_strided_slice")
-def rearrange_broadcast(op: Op, b: Builder) -> Value | None:
+@patterns.rule
+def rearrange_broadcast(op: ShapeCast | Transpose | Extract | ExtractSlice, b: Builder) -> Value | None:
     maker, type = op.source.owner, op.result.type
-    if maker.name != "vector.broadcast" or isinstance(maker.source.type, VectorType):
+    if not isinstance(maker, Broadcast) or isinstance(maker.source.type, VectorType):
         return None
     return b.vector.broadcast(maker.source, type=type) if isinstance(type, VectorType) else maker.source
 
 
-@patterns.rule("vector.maskedload")
-def load_unmasked(op: Op, b: Builder) -> Value | None:
+@patterns.named("vector.maskedload")
+def load_unmasked(op: MaskedLoad, b: Builder) -> Value | None:
     if (known := uniform(op.mask)) is None or (known and not op.base.type.has_contiguous_rows):
         return None
     return b.vector.load(op.base, op.indices, type=op.result.type) if known else op.pass_thru
 
 
-@patterns.rule("vector.maskedstore")
-def store_unmasked(op: Op, b: Builder) -> Op | tuple[()] | None:
+@patterns.named("vector.maskedstore")
+def store_unmasked(op: MaskedStore, b: Builder) -> Op | tuple[()] | None:
     if (known := uniform(op.mask)) is None or (known and not op.base.type.has_contiguous_rows):
         return None
     return b.vector.store(op.value_to_store, op.base, op.indices) if known else ()
