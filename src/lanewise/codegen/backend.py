@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from lanewise.codegen import device_libraries, launch_sizes
+from lanewise.codegen.guards.apply import after_optimising, before_optimising, guards_for
 from lanewise.codegen.job import CODE_OBJECT_VERSION, Job
 from lanewise.codegen.linker import UndefinedSymbols, link
 
@@ -23,14 +24,25 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[Any, ...]:
     """The fields of the job's `Outcome`. The formats are hsaco, object, asm, llvm and bitcode."""
     job = Job(*fields)
     machine = _machine(job.triple, job.chip, job.features, job.opt_level)
-    # A context keeps every type and constant that it has ever seen, so each compile has its own.
-    with closing(llvm.create_context()) as context, _parse(job.llvm_ir, context) as module:
+    guards = guards_for(job.chip, job.unguarded)
+    with ExitStack() as stack:
+        # A context keeps every type and constant that it has ever seen, so each compile has its own.
+        context = stack.enter_context(closing(llvm.create_context()))
+        module = stack.enter_context(_parse(before_optimising(job.llvm_ir, guards), context))
         _retarget(module, machine)
         if job.code_object_version != CODE_OBJECT_VERSION:
             module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
         libraries_report = _link_libraries(module, context, machine, job)
         module.verify()
         _optimise(module, machine, job.opt_level)
+        guarded = after_optimising(optimised := str(module), guards)
+        if guarded.text != optimised:
+            context = stack.enter_context(closing(llvm.create_context()))  # Or named types would be renamed.
+            module = stack.enter_context(_parse(guarded.text, context))
+        for option, is_on in guarded.options.items():
+            llvm.set_option("", f"-{option}={is_on:d}")
+        features = ",".join(filter(None, (job.features, *guarded.features)))
+        machine = _machine(job.triple, job.chip, features, job.opt_level)
         try:
             return _EMITTERS[format](module, machine), (), *libraries_report
         except UndefinedSymbols as undefined:

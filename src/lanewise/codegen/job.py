@@ -22,6 +22,7 @@ class Job(NamedTuple):
     triple: str = TRIPLE
     code_object_version: int = CODE_OBJECT_VERSION
     linked_files: tuple[str, ...] = ()
+    unguarded: tuple[str, ...] = ()  # the guards to leave out, to see whether LLVM still needs them
 
     def run(self, format: str, location: Location | None = None) -> Outcome:
         """The formats are those of `backend.generate`."""

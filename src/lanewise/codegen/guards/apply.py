@@ -1,0 +1,54 @@
+"""Applies the guards to a module's text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from lanewise.codegen.guards.listing import Listing
+from lanewise.codegen.guards.rewrites import Rewrite
+from lanewise.codegen.guards.table import GUARDS, Guard
+
+_FUNCTION = re.compile(r"^define .*?^}$", re.MULTILINE | re.DOTALL)
+
+
+class Guarded(NamedTuple):
+    text: str
+    features: tuple[str, ...]  # to switch off
+    options: dict[str, bool]  # LLVM keeps each until it is set again
+
+
+def guards_for(chip: str, without: Collection[str]) -> list[Guard]:
+    return [guard for guard in GUARDS if re.fullmatch(guard.chips, chip) and guard.name not in without]
+
+
+def before_optimising(text: str, guards: Sequence[Guard]) -> str:
+    return _rewritten(text, [guard.rewrite for guard in guards if guard.rewrite and guard.is_early])
+
+
+def after_optimising(text: str, guards: Sequence[Guard]) -> Guarded:
+    features, rewrites = [], []
+    options = {guard.option: True for guard in GUARDS if guard.option}
+    for guard in guards:
+        if guard.option and re.search(guard.harmful_to, text):
+            options[guard.option] = False
+        if guard.feature and not (guard.needed_by and re.search(guard.needed_by, text)):
+            features.append(f"-{guard.feature}")
+            if guard.needed_by:
+                continue
+        if guard.rewrite and not guard.is_early:
+            rewrites.append(guard.rewrite)
+    # A function's own features replace those of the machine.
+    text = re.sub(r'(?<="target-features"=")[^"]+', lambda own: ",".join([own[0], *features]), text)
+    return Guarded(_rewritten(text, rewrites), tuple(features), options)
+
+
+def _rewritten(text: str, rewrites: Sequence[Rewrite]) -> str:
+    def rewrite_function(function: re.Match[str]) -> str:
+        listing = Listing(function[0])
+        for rewrite in rewrites:
+            rewrite(listing)
+        return listing.edited()
+
+    return _FUNCTION.sub(rewrite_function, text)

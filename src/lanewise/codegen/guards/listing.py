@@ -1,0 +1,220 @@
+"""A function of LLVM IR as LLVM prints it, with just enough structure to find a pattern and edit it.
+
+llvmlite cannot change a module, so guards work on its text. Only lines that a guard asks for are read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+_NAME = r'%(?:[-\w$.]+|"[^"]*")'
+_NAMES = re.compile(_NAME)
+_SCALAR = r"(?:i\d+|half|bfloat|float|double)"
+_TYPE = rf"(?:{_SCALAR}|<\d+ x {_SCALAR}>)"
+_OPERAND = re.compile(
+    rf"(?:({_TYPE}) )?(?:[a-z_]+(?:\([^)]*\))? )*?({_NAME}|splat \(.*\)|<.*>|\S+)(?: to .*)?"
+)
+_INSTRUCTION = re.compile(
+    rf"  (?:({_NAME}) = )?(?:tail )?(\w+) ((?:[a-z]+(?:\([^)]*\))? )*?)(?:({_TYPE}|void|{{.*?}}|ptr\b) (.*))"
+)
+_CALL = re.compile(r'@([-\w$.]+|"[^"]*")\((.*)\)')
+_COMMA_OR_BRACKET = re.compile(r'"[^"]*"|[,<(\[{}\])>]')
+_FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+
+
+class Typed(NamedTuple):
+    type: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.value}"
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.value.startswith("%")
+
+    @property
+    def element(self) -> str:
+        return self.type.rpartition(" ")[2].rstrip(">")
+
+    @property
+    def length(self) -> int:
+        return int(self.type[1:].partition(" ")[0]) if self.type.startswith("<") else 1
+
+    @property
+    def bits(self) -> int:
+        """Of one element; 0 if it is no number."""
+        return _FLOAT_BITS.get(self.element) or (int(self.element[1:]) if self.element[:1] == "i" else 0)
+
+    def with_element(self, element: str) -> str:
+        return f"<{self.length} x {element}>" if self.type.startswith("<") else element
+
+
+class Line(NamedTuple):
+    """One instruction. A call's `opcode` is its callee."""
+
+    number: int
+    opcode: str
+    flags: tuple[str, ...]
+    result: Typed
+    operands: tuple[Typed, ...]
+
+    def has(self, flag: str) -> bool:
+        return flag in self.flags or "fast" in self.flags
+
+
+def _split(text: str) -> Iterator[str]:
+    depth = start = 0
+    for found in _COMMA_OR_BRACKET.finditer(text):
+        depth += (found[0] in "<([{") - (found[0] in ">)]}")
+        if found[0] == "," and not depth:
+            yield text[start : found.start()].strip()
+            start = found.end()
+    yield text[start:].strip()
+
+
+def _read(number: int, text: str) -> Line:
+    found = _INSTRUCTION.fullmatch(text)
+    if not found:
+        return Line(number, "", (), Typed("", ""), ())
+    name, opcode, flags, type, rest = found.groups()
+    if opcode == "call" and (call := _CALL.match(rest)):
+        opcode, rest = call.groups()
+    parts = [_OPERAND.fullmatch(part) for part in _split(rest) if not part.startswith("!")]
+    operands = tuple(Typed(part[1] or type, part[2]) if part else Typed("", "") for part in parts)
+    if cast := re.match(rf".* to ({_TYPE})", rest):
+        type = cast[1]
+    elif opcode == "select":
+        type = operands[1].type
+    elif opcode in ("icmp", "fcmp"):
+        type = operands[0].with_element("i1")
+    return Line(number, opcode, tuple(flags.split()), Typed(type, name or ""), operands)
+
+
+class Listing:
+    """Edits take effect in `edited`, so every guard sees the function as LLVM left it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._read: dict[int, Line] = {}
+        self._before: defaultdict[int, list[str]] = defaultdict(list)
+        self._changed: dict[int, str] = {}
+        self._hidden: set[tuple[int, str]] = set()
+        self._zeros: dict[tuple[int, str], Typed] = {}
+        self._numbers = count()
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _mentions(self) -> tuple[dict[str, int], dict[str, list[int]]]:
+        definitions: dict[str, int] = {}
+        uses: defaultdict[str, list[int]] = defaultdict(list)
+        for number, text in enumerate(self._lines):
+            names = _NAMES.findall(text) if text.startswith("  ") else []
+            if text.startswith("  %"):
+                definitions[names.pop(0)] = number
+            for name in names:
+                uses[name].append(number)
+        return definitions, uses
+
+    def _line(self, number: int) -> Line:
+        if number not in self._read:
+            self._read[number] = _read(number, self._lines[number])
+        return self._read[number]
+
+    def find(self, pattern: str) -> Iterator[Line]:
+        """The instructions whose text has this regular expression."""
+        number = position = 0
+        for found in re.finditer(f"{pattern}.*", self.text):
+            number += self.text.count("\n", position, found.start())
+            position = found.start()
+            if (line := self._line(number)).opcode:
+                yield line
+
+    def definition(self, operand: Typed) -> Line | None:
+        number = self._mentions[0].get(operand.value)
+        return None if number is None else self._line(number)
+
+    def opcode_of(self, operand: Typed) -> str:
+        return line.opcode if (line := self.definition(operand)) else ""
+
+    def users(self, line: Line) -> list[Line]:
+        return [self._line(number) for number in self._mentions[1].get(line.result.value, ())]
+
+    def text_of(self, line: Line) -> str:
+        return self._changed.get(line.number, self._lines[line.number])
+
+    def _new_name(self) -> str:
+        return f"%guard.{len(self.text)}.{next(self._numbers)}"  # The text may have been guarded before.
+
+    def add(self, before: int, type: str, instruction: str) -> Typed:
+        """A new instruction before the line of this number."""
+        name = self._new_name()
+        self._before[before].append(f"  {name} = {instruction}")
+        return Typed(type, name)
+
+    def cast(self, before: int, opcode: str, value: Typed, type: str) -> Typed:
+        return value if value.type == type else self.add(before, type, f"{opcode} {value} to {type}")
+
+    def rewrite(self, line: Line, text: str) -> None:
+        self._changed[line.number] = text
+
+    def redefine(self, line: Line, instruction: str) -> None:
+        place = re.search(r", !dbg !\d+", self._lines[line.number])
+        self.rewrite(line, f"  {line.result.value} = {instruction}{place[0] if place else ''}")
+
+    def unknown_zero(self, before: int, bits: int) -> Typed:
+        """A zero that LLVM cannot see into. It is in scalar registers, so uniform values stay uniform."""
+        start, word = before, "i32" if bits <= 32 else "i64"
+        while self._lines[start - 1].startswith("  ") and " = phi " not in self._lines[start - 1]:
+            start -= 1
+        if (start, word) not in self._zeros:  # One serves a whole block.
+            self._zeros[start, word] = zero = Typed(word, self._new_name())
+            call = f'call {word} asm "", "=s,0"({word} 0) nounwind willreturn memory(none)'
+            self._before[start].insert(0, f"  {zero.value} = {call}")
+        return self.cast(before, "trunc" if bits < 64 else "sext", self._zeros[start, word], f"i{bits}")
+
+    def disguised(self, before: int, value: Typed, zero: Typed | None = None) -> Typed:
+        """The same bits, of which LLVM knows nothing: neither where they come from, nor their range."""
+        integers, zero = value.with_element(f"i{value.bits}"), zero or self.unknown_zero(before, value.bits)
+        if integers != zero.type:
+            first = self.add(before, integers, f"insertelement {integers} poison, {zero}, i32 0")
+            spread = f"shufflevector {first}, {integers} poison, <{value.length} x i32> zeroinitializer"
+            zero = self.add(before, integers, spread)
+        mixed = self.add(
+            before, integers, f"xor {self.cast(before, 'bitcast', value, integers)}, {zero.value}"
+        )
+        return self.cast(before, "bitcast", mixed, value.type)
+
+    def hide_operand(self, line: Line, operand: Typed, zero: Typed | None = None) -> None:
+        if (line.number, operand.value) not in self._hidden:
+            self._hidden.add((line.number, operand.value))
+            whole = rf"(?<= ){re.escape(operand.value)}(?=[,)]| to |$)"
+            name = self.disguised(line.number, operand, zero).value
+            self.rewrite(line, re.sub(whole, name, self.text_of(line), count=1))
+
+    def hide_result(self, line: Line) -> None:
+        if (line.number, "") not in self._hidden:
+            self._hidden.add((line.number, ""))
+            plain, after = Typed(line.result.type, self._new_name()), line.number + 1
+            self.rewrite(line, self.text_of(line).replace(line.result.value, plain.value, 1))
+            # Right after it, and so before what the next line has been given.
+            later, self._before[after] = self._before[after], []
+            same = self.disguised(after, plain)
+            self._before[after] += [f"  {line.result.value} = bitcast {same} to {same.type}", *later]
+
+    def edited(self) -> str:
+        if not self._changed:
+            return self.text
+        return "\n".join(
+            text
+            for number, old in enumerate(self._lines)
+            for text in (*self._before.get(number, ()), self._changed.get(number, old))
+        )

@@ -1,0 +1,150 @@
+"""The faults of LLVM 22 that a kernel can meet, and how each is avoided.
+
+`tests/codegen/test_guards.py` shows that LLVM is still wrong without each row, so an upgrade tells which to delete.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lanewise.codegen.guards import rewrites
+from lanewise.codegen.guards.rewrites import Rewrite, constant_operands, operands, results
+
+
+class Guard(NamedTuple):
+    name: str
+    fault: str
+    report: int | None
+    """The number of the fix in llvm/llvm-project, where one is known."""
+    chips: str = "gfx.*"
+    rewrite: Rewrite | None = None
+    """Edits each optimised function; with `needed_by`, only in a module that keeps the feature."""
+    feature: str = ""
+    """Switched off, unless the module has a match of `needed_by`."""
+    needed_by: str = ""
+    option: str = ""
+    """One of LLVM's own, switched off where the module has a match of `harmful_to`."""
+    harmful_to: str = ""
+    is_early: bool = False
+    """The optimiser is at fault, so the rewrite comes before it."""
+
+
+# Signed arithmetic on at most 16 bits, or an arithmetic shift by whole bytes.
+_SIGNED_PARTS = (
+    r"(?:= (?:ashr|sext|sdiv|srem|sitofp|icmp s[lg])[a-z ]*|@llvm\.(?:abs|s[a-z]+)\.[\w.]*\()"
+    r"(?:<\d+ x )?i(?:[2-9]|1\d)\b"
+    r"|= ashr [^,]*, (?:[^%]*[ (])?(?:8|16|24|40|48|56)\b"
+)
+
+GUARDS = (
+    Guard(
+        "narrow-division",
+        "Division through f32 is off by one from 23 bits on, and cuts off the quotient of the least value by -1",
+        201186,
+        rewrite=rewrites.narrow_division,
+    ),
+    Guard(
+        "dot4",
+        "Sums of products become `v_dot4` though a term is no product, or a factor no byte",
+        198412,
+        feature="dot7-insts",
+        needed_by=r"@llvm\.amdgcn\.udot[48]",
+        rewrite=results("= mul "),
+    ),
+    Guard(
+        "dot2",
+        "Contracted FMAs of f16 become `v_dot2`, which flushes subnormals",
+        205101,
+        chips="gfx90.",
+        feature="dot10-insts",
+        needed_by=r"@llvm\.amdgcn\.fdot2\(",
+        rewrite=results("= fpext .*half"),
+    ),
+    Guard(
+        "bitop3",
+        "Logic in which one result is used twice becomes a `v_bitop3` with the wrong table",
+        198419,
+        chips="gfx950|gfx125.",
+        feature="bitop3-insts",
+        rewrite=rewrites.bit_functions,
+    ),
+    Guard(
+        "shift-and-pack",
+        "`v_ashr_pk` writes half a register, and the other half is taken for zero",
+        None,
+        chips="gfx950|gfx125.",
+        rewrite=rewrites.packed_clamp,
+    ),
+    Guard(
+        "sign-bytes",
+        "`v_perm` takes the bytes that an arithmetic shift fills for zeros, or for bytes of its operand",
+        198708,
+        rewrite=rewrites.sign_bytes,
+    ),
+    Guard(
+        "sdwa",
+        "An arithmetic shift of 16 bits becomes an operand selection that extends the sign to 32",
+        198491,
+        chips="gfx9.*|gfx10.*",
+        option="amdgpu-sdwa-peephole",
+        harmful_to=_SIGNED_PARTS,
+    ),
+    Guard(
+        "masked-thread-id",
+        "The thread id under a mask whose low bits are zero counts as uniform, though the mask varies",
+        None,
+        rewrite=rewrites.masked_thread_id,
+    ),
+    Guard(
+        "wave-sum",
+        "A sum over the wave of a constant is folded to that constant",
+        198673,
+        rewrite=operands(r"@llvm\.amdgcn\.wave\.reduce\.(?:f?add|f?sub|xor)\b"),
+        is_early=True,
+    ),
+    Guard(
+        "narrowed-product",
+        "A product that is narrowed to 16 bits becomes an FMA that adds +0, which loses the sign of -0",
+        214544,
+        rewrite=rewrites.narrowed_product,
+    ),
+    Guard("difference-from-zero", "`0 - x` is taken for `-x`", None, rewrite=rewrites.difference_from_zero),
+    Guard(
+        "negated-median",
+        "A negation moves into `v_med3`, which then picks another operand beside a NaN",
+        203827,
+        rewrite=rewrites.negated_median,
+    ),
+    Guard(
+        "ordered-inequality",
+        "`x <> k ? y : k` gives `x` for a NaN",
+        213029,
+        rewrite=constant_operands("= fcmp [a-z ]*(?:one|ueq) "),
+    ),
+    Guard(
+        "bf16-constant",
+        "An inline constant of a packed bf16 instruction is looked for in the wrong half",
+        209861,
+        chips="gfx125.",
+        rewrite=constant_operands(r"(?:= f(?:add|sub|mul) |@llvm\.(?:fm|m[ai])).*bfloat"),
+    ),
+    Guard(
+        "dpp-operand",
+        "DPP moves into instructions that apply it to their other operand, or that cannot have it",
+        216835,
+        rewrite=rewrites.dpp_operand,
+    ),
+    Guard(
+        "sum-before-carry",
+        "A sum moves into the addition of a carry, which then reports the sum's overflow",
+        204362,
+        rewrite=rewrites.sum_before_carry,
+    ),
+    Guard(
+        "last-trap",
+        "After a trap that ends its block, the rest of the function is not finished",
+        208912,
+        chips="gfx110.",
+        rewrite=rewrites.last_trap,
+    ),
+)

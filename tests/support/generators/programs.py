@@ -1,0 +1,599 @@
+"""Seeded random programs in LLVM IR that have one right answer, to look for miscompiles with.
+
+They lean towards what back ends merge into one instruction: bytes, masks, clamps, signs, shared terms.
+Nothing in them is undefined, and no result depends on the sign or payload of a NaN.
+"""
+
+import random
+import re
+import struct
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from lanewise.hardware.chips import CHIPS, Feature
+
+INPUTS, OUTPUTS, SLOT = 6, 4, 16  # of each program and thread; a slot holds one value
+FLOATS = {"half": np.float16, "bfloat": ml_dtypes.bfloat16, "float": np.float32, "double": np.float64}
+_SUFFIXES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}
+_WIDTHS = [8] * 5 + [16] * 6 + [32] * 14 + [64] * 5 + [4, 7, 12, 23, 24, 31, 48, 96, 128]
+_MASKS = [
+    0xFF,
+    0xFF00,
+    0xFFFF,
+    0xFF0000,
+    0xFF000000,
+    0xFFFF0000,
+    0xFFFF00,
+    0xFF00FF,
+    0xFFFFFF,
+    0x1FF,
+    0x7F,
+    0xF,
+    0xF0,
+]
+_MASKS += [0x7FFFFF, 0x80000000, 0x7FFFFFFF, 0x8000, 0x7FFF, 0xFFFFFFFF, 0xFFFFFFFF00000000, 0xFF00FF00]
+_ROUNDINGS = ["floor", "ceil", "trunc", "rint", "roundeven", "round"]
+_NUMBERS = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -0.5, 4.0, -2.0, 3.0, 255.0, 0.25, 10.0, 256.0, float("inf")]
+
+
+def whole_bytes(bits):
+    return max(8, 1 << (bits - 1).bit_length())
+
+
+class Type(NamedTuple):
+    element: str
+    length: int = 1
+
+    def __str__(self):
+        return self.element if self.length == 1 else f"<{self.length} x {self.element}>"
+
+    @property
+    def is_float(self):
+        return self.element in FLOATS
+
+    @property
+    def bits(self):
+        return 8 * np.dtype(FLOATS[self.element]).itemsize if self.is_float else int(self.element[1:])
+
+    @property
+    def suffix(self):
+        return f"v{self.length}" * (self.length > 1) + _SUFFIXES.get(self.element, self.element)
+
+    def of(self, element):
+        """A name, or a width. LLVM refuses many vectors of odd widths, so only scalars have those."""
+        if isinstance(element, int):
+            element = f"i{element if 1 in (self.length, element) else whole_bytes(element)}"
+        return Type(element, self.length)
+
+
+class Value(NamedTuple):
+    type: Type
+    name: str
+
+    def __str__(self):
+        return f"{self.type} {self.name}"
+
+
+I32 = Type("i32")
+
+
+def constant(type, number):
+    if type.is_float:
+        code = np.array(number, FLOATS[type.element]).view(f"u{type.bits // 8}")
+        wide = struct.unpack("Q", struct.pack("d", number))[0]
+        text = {"half": f"0xH{code:04X}", "bfloat": f"0xR{code:04X}"}.get(type.element, f"0x{wide:016X}")
+    else:
+        text = str(number % (1 << type.bits))
+    return Value(type, text if type.length == 1 else f"splat ({type.element} {text})")
+
+
+def edge_inputs(rng, count):
+    """`count` slots of bytes, in which each byte, half, word and pair of words is often at an edge."""
+    data = rng.integers(0, 256, (count, SLOT), np.uint8)
+    kinds = rng.integers(0, 12, count)
+    for kind, dtype in enumerate(map(np.dtype, ["u1", "u2", "u4", "u4", "u8", *FLOATS.values()])):
+        part = data[kinds == kind].view(dtype)
+        if dtype.kind == "u":
+            powers = [1 << bit for bit in (0, 1, 7, 8, 15, 16, 23, 24, 31, 32, 63)]
+            near = [sign * power + step for power in powers for sign in (1, -1) for step in (-1, 0, 1)]
+            edges = np.array([number % (1 << 8 * dtype.itemsize) for number in near + [0, -1, 3] * 4], dtype)
+        else:
+            facts = ml_dtypes.finfo(dtype)
+            sizes = [*_NUMBERS, np.nan, facts.max, facts.tiny, facts.smallest_subnormal, 0.0, 1.5, 0.1, 127.5]
+            edges = np.array([sign * float(size) for size in sizes for sign in (1, -1)]).astype(dtype)
+            part[:] = rng.normal(0, 8, part.shape)
+        data[kinds == kind] = np.where(
+            rng.random(part.shape) < 0.7, rng.choice(edges, part.shape), part
+        ).view("u1")
+    return data
+
+
+class Program:
+    """Its `lines` read `%PREFIX.in` and `%PREFIX.shared`, and write `%PREFIX.out`; `outputs` are its types."""
+
+    def __init__(self, seed, chip, wave):
+        self.rng, self.seed, self.chip, self.wave = random.Random(seed), seed, CHIPS[chip], wave
+        self.prefix, self.lines, self.values, self.outputs, self.depth = f"p{seed}", [], [], [], 0
+        self.count, self.block, self.types = 0, "", {}
+        self.needed = set()  # the values that keep another defined, which a reduction must leave
+        rng = self.rng
+        self.uniform_share = rng.choice([0, 0, 0.2, 0.5, 1])
+        self.steps = [step for step in _STEPS if rng.random() < 0.4] or _STEPS
+        length = rng.choice([1] * 7 + [2, 2, 4, 3])
+        self.integers = [Type("i8", length).of(bits) for bits in rng.choices(_WIDTHS, k=2)]
+        self.integers = [type for type in self.integers if type.bits * length <= 8 * SLOT] or [I32]
+        floats = rng.choices(["half"] * 3 + ["float"] * 4 + ["bfloat", "double"], k=2)
+        self.floats = [Type(name, 2 if name == "double" and length > 2 else length) for name in floats]
+        self.start(self.label())
+        for _ in range(rng.randint(3, 9)):
+            self.step()
+        used = set(re.findall(r"(?<!^)%[\w.]+(?![\w.]| =)", "\n".join(self.lines)))
+        for value in [value for value in self.values if value.name not in used][-OUTPUTS:]:
+            self.store(value)
+
+    # Building blocks
+
+    def label(self):
+        self.count += 1
+        return f"{self.prefix}.{self.count}"
+
+    def start(self, label, jump=True):
+        self.lines += [f"br label %{label}"] * jump + [f"{label}:"]
+        self.block = label
+
+    def emit(self, type, text):
+        self.lines.append(f"%{(name := self.label())} = {text}")
+        self.types[f"%{name}"] = type
+        return Value(type, f"%{name}")
+
+    def needs(self, value):
+        self.needed.add(value.name)
+        return value
+
+    def op(self, opcode, a, b):
+        b = b if isinstance(b, Value) else constant(a.type, b)
+        return self.emit(a.type.of(1) if "cmp" in opcode else a.type, f"{opcode} {a}, {b.name}")
+
+    def call(self, name, *arguments, type=None, suffix=None):
+        type = type or arguments[0].type
+        suffix = f".{type.suffix}" if suffix is None else suffix
+        return self.emit(type, f"call {type} @llvm.{name}{suffix}({', '.join(map(str, arguments))})")
+
+    def cast(self, opcode, value, type):
+        return value if value.type == type else self.emit(type, f"{opcode} {value} to {type}")
+
+    def select(self, condition, a, b):
+        return self.emit(a.type, f"select {condition}, {a}, {b}")
+
+    def place(self, array, slot):
+        return self.emit(
+            None, f"getelementptr i8, ptr addrspace(1) %{self.prefix}.{array}, i32 {slot * SLOT}"
+        ).name
+
+    def load(self, type):
+        stored = type.of(whole_bytes(type.bits))
+        at = self.place(
+            "shared" if self.rng.random() < self.uniform_share else "in", self.rng.randrange(INPUTS)
+        )
+        if type.is_float:
+            return self.emit(type, f"load {type}, ptr addrspace(1) {at}, align {SLOT}")
+        return self.cast(
+            "trunc", self.emit(stored, f"load {stored}, ptr addrspace(1) {at}, align {SLOT}"), type
+        )
+
+    def quiet(self, value):
+        """One NaN for all, so that its bits may be looked at."""
+        is_nan = self.needs(self.op("fcmp uno", value, value))
+        return self.needs(self.select(is_nan, constant(value.type, float("nan")), value))
+
+    def store(self, value):
+        if len(self.outputs) < OUTPUTS:
+            if not value.type.is_float:
+                value = self.cast("zext", value, value.type.of(whole_bytes(value.type.bits)))
+            if value.type.bits * value.type.length <= 8 * SLOT:
+                self.lines.append(
+                    f"store {value}, ptr addrspace(1) {self.place('out', len(self.outputs))}, align 16"
+                )
+                self.outputs.append(value.type)
+
+    def resized(self, value, type):
+        widens = self.rng.choice(["zext", "sext"])
+        return self.cast("trunc" if type.bits < value.type.bits else widens, value, type)
+
+    def converted(self, value, type):
+        if value.type.bits == type.bits:
+            value = self.cast("fpext", value, type.of("float")) if value.type != type else value
+        return self.cast("fptrunc" if type.bits < value.type.bits else "fpext", value, type)
+
+    def get(self, type):
+        """Most often one of the latest values, so that they form chains and share terms."""
+        fitting = [v for v in self.values if (v.type.is_float, v.type.length) == (type.is_float, type.length)]
+        if not fitting or self.rng.random() < 0.3:
+            narrow = type if type.is_float else type.of(self.rng.choice([type.bits] * 3 + [8, 8, 16]))
+            value = self.load(narrow)
+            self.values.insert(0, value)
+        else:
+            value = fitting[-1 - min(int(self.rng.expovariate(0.7)), len(fitting) - 1)]
+        return self.converted(value, type) if type.is_float else self.resized(value, type)
+
+    def integer(self):
+        return self.get(self.rng.choice(self.integers))
+
+    def real(self):
+        return self.get(self.rng.choice(self.floats))
+
+    def number(self, type):
+        rng = self.rng
+        if type.is_float:
+            return constant(type, rng.choice(_NUMBERS))
+        small, power = (
+            rng.choice([0, 1, -1, 2, 3, 5, 7, 64, 65, -16, -17, 1001]),
+            1 << rng.randrange(type.bits),
+        )
+        return constant(
+            type, rng.choice([small, small, rng.choice(_MASKS), power, power - 1, rng.getrandbits(64)])
+        )
+
+    def other(self, value):
+        return self.number(value.type) if self.rng.random() < 0.3 else self.get(value.type)
+
+    def amount(self, type):
+        if self.rng.random() < 0.25:
+            return self.needs(self.op("and", self.get(type), (1 << type.bits.bit_length() - 1) - 1))
+        rng, bits = self.rng, type.bits
+        return constant(type, rng.choice([rng.randrange(0, bits, 8)] * 3 + [rng.randrange(bits), bits - 1]))
+
+    def condition(self, type):
+        if self.rng.random() < 0.3:
+            a = self.get(type.of(self.rng.choice(["half", "float"])))
+            relation = self.rng.choice(
+                ["oeq", "one", "olt", "ole", "ogt", "oge", "ueq", "une", "ult", "uge", "uno"]
+            )
+            return self.op(f"fcmp {relation}", a, self.other(a))
+        a = self.get(type.of(self.rng.choice([type.bits, 32, 8, 16])))
+        return self.op(
+            f"icmp {self.rng.choice(['eq', 'ne', 'ult', 'ule', 'ugt', 'slt', 'sle', 'sgt', 'sge'])}",
+            a,
+            self.other(a),
+        )
+
+    def step(self):
+        if value := self.rng.choice(self.steps)(self):
+            self.values.append(value)
+
+    # Integers
+
+    def arithmetic(self):
+        a = self.integer()
+        return self.op(self.rng.choice(["add", "sub", "mul"]), *self.rng.sample([a, self.other(a)], 2))
+
+    def logic(self):
+        terms = [a := self.integer(), self.other(a), self.other(a)]
+        for _ in range(self.rng.randint(1, 4)):
+            terms.append(
+                self.op(self.rng.choice(["and", "or", "xor"]), terms[-1], self.rng.choice([*terms, -1]))
+            )
+        return terms[-1]
+
+    def shift(self):
+        a = self.integer()
+        if self.rng.random() < 0.2:
+            return self.call(self.rng.choice(["fshl", "fshr"]), a, self.other(a), self.amount(a.type))
+        return self.op(self.rng.choice(["shl", "lshr", "ashr"]), a, self.amount(a.type))
+
+    def field(self, type):
+        a = self.op(self.rng.choice(["lshr", "ashr"]), self.get(type), self.amount(type))
+        if self.rng.random() < 0.5:
+            return self.op("and", a, self.rng.choice(_MASKS[:1] * 8 + _MASKS))
+        return self.resized(self.resized(a, type.of(self.rng.choice([8, 8, 16, 24, 4]))), type)
+
+    def bytes(self):
+        type = self.rng.choice([self.integers[0].of(32), *self.integers])
+        width, total = self.rng.choice([8, 8, 16]), constant(type, 0)
+        for position in range(0, min(type.bits, 64), width):
+            part = self.clamp(type) if self.rng.random() < 0.2 else self.field(type)
+            part = self.op("and", part, (1 << width) - 1) if self.rng.random() < 0.9 else part
+            total = self.op(
+                self.rng.choice(["or"] * 6 + ["add", "xor"]), self.op("shl", part, position), total
+            )
+        return total
+
+    def products(self):
+        type = self.rng.choice(self.integers)
+        total = self.other(constant(type, 0))
+        for _ in range(self.rng.randint(1, 4)):
+            product = self.op("mul", self.field(type), self.field(type))
+            total = self.op(self.rng.choice(["add"] * 5 + ["sub", "or"]), product, total)
+        return total
+
+    def clamp(self, type=None):
+        type = type or self.rng.choice(self.integers)
+        low, high = self.rng.choice([(0, 255), (-128, 127), (0, 65535), (-32768, 32767), (-3, 9), (9, 3)])
+        a, sign = self.op("ashr", self.get(type), self.amount(type)), self.rng.choice("sssu")
+        for name, bound in self.rng.sample([("max", low), ("min", high)], 2):
+            a = self.call(
+                sign + name, a, constant(type, bound) if self.rng.random() < 0.8 else self.get(type)
+            )
+        return a
+
+    def division(self):
+        type, opcode = self.rng.choice(self.integers), self.rng.choice(["udiv", "urem", "sdiv", "srem"])
+        if type.bits > 64 or type.length > 2:
+            return None
+        a, b = (self.rng.choice([self.field, self.get])(type) for _ in range(2))
+        if self.rng.random() < 0.3:
+            return self.op(opcode, a, self.rng.choice([2, 3, 4, 5, 6, 7]))
+        b = self.op("or", b, 1) if self.rng.random() < 0.5 else self.call("umax", b, constant(type, 1))
+        if opcode[0] == "s":
+            a = self.needs(self.call("smax", a, constant(type, 1 - (1 << type.bits - 1))))
+        return self.op(opcode, a, self.needs(b))
+
+    def bit_function(self):
+        a, rng = self.integer(), self.rng
+        names = ["ctpop", "bitreverse", "abs", "ctlz", "cttz", *["bswap"] * (a.type.bits % 16 == 0)]
+        name = rng.choice(names)
+        return self.call(name, a, *["i1 false"] * (name in ("abs", "ctlz", "cttz")))
+
+    def bounded(self):
+        a, names = self.integer(), "smin smax umin umax uadd.sat usub.sat sadd.sat ssub.sat"
+        return self.call(self.rng.choice(names.split()), a, self.other(a))
+
+    def carry(self):
+        a, opcode = self.integer(), self.rng.choice(["add", "sub"])
+        first = self.op(opcode, a, self.other(a))
+        second = self.op(opcode, first, self.resized(self.condition(a.type), a.type))
+        self.values.append(second)
+        return self.resized(self.op("icmp ult", *self.rng.sample([first, second, a], 2)), a.type)
+
+    def high_product(self):
+        a, extend = self.integer(), self.rng.choice(["zext", "sext"])
+        if a.type.bits * a.type.length > 64:
+            return None
+        wide = [self.cast(extend, each, a.type.of(2 * a.type.bits)) for each in (a, self.other(a))]
+        total = self.op("add", self.op("mul", *wide), self.other(wide[0]))
+        return self.cast(
+            "trunc", self.op("lshr", total, self.rng.choice([a.type.bits, a.type.bits // 2])), a.type
+        )
+
+    def choice(self):
+        a = self.rng.choice([self.integer, self.real])()
+        b = self.other(a)
+        relations = (
+            "fcmp " + self.rng.choice(["one", "olt", "ugt", "oeq", "une", "oge"])
+            if a.type.is_float
+            else "icmp ne"
+        )
+        condition = self.op(relations, a, b) if self.rng.random() < 0.4 else self.condition(a.type)
+        return self.select(condition, *self.rng.sample([a, b, self.other(a)], 2))
+
+    def thread(self):
+        thread = Value(I32, "%thread")
+        if self.rng.random() < 0.5:
+            return self.op(self.rng.choice(["and", "lshr", "or", "add"]), thread, self.amount(I32))
+        return self.op("and", thread, self.op("shl", self.get(I32), self.rng.choice([5, 6])))
+
+    # Vectors
+
+    def regroup(self):
+        """The bytes of a value as a vector, with its elements moved, and back."""
+        a, rng = self.integer(), self.rng
+        size, bits = a.type.bits * a.type.length, rng.choice([8, 16, 32])
+        if size % bits or size == bits or a.type.bits % 8:
+            return None
+        type = Type(f"i{bits}", size // bits)
+        x, y = (self.cast("bitcast", each, type) for each in (a, self.get(a.type)))
+        index = constant(I32, rng.randrange(type.length))
+        index = self.needs(self.op("urem", self.get(I32), type.length)) if rng.random() < 0.3 else index
+        if rng.random() < 0.3:
+            return self.emit(Type(type.element), f"extractelement {x}, {index}")
+        if rng.random() < 0.3:
+            x = self.emit(type, f"insertelement {x}, {self.get(Type(type.element))}, {index}")
+        else:
+            picks = ", ".join(f"i32 {rng.randrange(2 * type.length)}" for _ in range(type.length))
+            x = self.emit(type, f"shufflevector {x}, {y}, {type.of(32)} <{picks}>")
+        if rng.random() < 0.5:
+            x = self.op(rng.choice(["add", "sub", "mul", "and"]), x, self.rng.choice([y, self.number(type)]))
+        return self.cast("bitcast", x, a.type)
+
+    def swap(self):
+        a = self.real()
+        if a.type.length == 1:
+            return None
+        picks = ", ".join(f"i32 {self.rng.randrange(2 * a.type.length)}" for _ in range(a.type.length))
+        return self.emit(
+            a.type, f"shufflevector {self.signed(a)}, {self.other(a)}, {a.type.of(32)} <{picks}>"
+        )
+
+    # Floats
+
+    def signed(self, a):
+        a = self.call("fabs", a) if self.rng.random() < 0.15 else a
+        return self.emit(a.type, f"fneg {a}") if self.rng.random() < 0.2 else a
+
+    def float_arithmetic(self):
+        a, rng = self.signed(self.real()), self.rng
+        b = self.signed(self.other(a))
+        if rng.random() < 0.25 and a.type.element != "bfloat":
+            return self.signed(self.call("fma", a, b, self.signed(self.other(a))))
+        return self.signed(
+            self.op(rng.choice(["fadd", "fsub", "fmul"] * 4 + ["fdiv"]), *rng.sample([a, b], 2))
+        )
+
+    def float_function(self):
+        name = self.rng.choice([*_ROUNDINGS, "sqrt", "minimum", "maximum", "clamp", "copysign", "ldexp"])
+        a = self.signed(self.real())
+        if name == "clamp":
+            return self.call("minimum", self.call("maximum", a, constant(a.type, 0.0)), self.number(a.type))
+        if name == "ldexp":
+            powers = self.resized(self.get(a.type.of(self.rng.choice([4, 8, 32]))), a.type.of(32))
+            return self.call(name, a, powers, suffix=f".{a.type.suffix}.{powers.type.suffix}")
+        if name == "copysign":
+            return self.call(name, a, self.quiet(self.get(a.type)))
+        return self.signed(self.call(name, a, *[self.other(a)] * name.endswith("imum")))
+
+    def to_float(self):
+        a, rng = self.integer(), self.rng
+        a = self.field(a.type) if rng.random() < 0.4 else a
+        type = a.type.of(rng.choice(self.floats).element)
+        if a.type.bits > 64 or type.bits * type.length > 128:
+            return None
+        if a.type.bits == type.bits and rng.random() < 0.4:
+            return self.cast("bitcast", a, type)
+        return self.cast(rng.choice(["sitofp", "uitofp"]), a, type)
+
+    def to_integer(self):
+        a, rng = self.signed(self.real()), self.rng
+        type = a.type.of(rng.choice([8, 16, 32, 32, 64]))
+        if rng.random() < 0.4:
+            return self.cast("bitcast", self.quiet(a), a.type.of(a.type.bits))
+        return self.call(
+            f"fpto{rng.choice('su')}i.sat", a, type=type, suffix=f".{type.suffix}.{a.type.suffix}"
+        )
+
+    # Other lanes, which only whole waves may ask
+
+    def other_lanes(self):
+        if self.depth:
+            return None
+        a, rng, has = self.get(I32), self.rng, self.chip.has
+        kind = rng.choice(["dpp"] * 6 + ["swizzle", "permute", "first", "lane", "ballot", "sum"])
+        if kind == "dpp":
+            controls = [
+                rng.randrange(256),
+                0x101 + rng.randrange(15),
+                0x111 + rng.randrange(15),
+                0x140,
+                0x141,
+            ]
+            controls += [0x121 + rng.randrange(15), *[0x130, 0x138, 0x142, 0x143] * (Feature.DPP_WAVE in has)]
+            masks = [f"i32 {rng.choice([15, 15, 15, rng.randrange(16)])}" for _ in range(2)]
+            old = rng.choice([constant(I32, rng.choice([0, 0, -1, 1, 2**31 - 1, 2**31])), a, self.get(I32)])
+            bound = f"i1 {rng.choice(['true', 'false'])}"
+            return self.call("amdgcn.update.dpp", old, a, f"i32 {rng.choice(controls)}", *masks, bound)
+        if kind == "swizzle":
+            return self.call("amdgcn.ds.swizzle", a, f"i32 {rng.randrange(1 << 15)}", suffix="")
+        if kind == "permute":
+            return self.call(
+                "amdgcn.ds.bpermute", self.needs(self.op("and", self.get(I32), 124)), a, suffix=""
+            )
+        if kind == "ballot":
+            return self.call("amdgcn.ballot", self.condition(I32), type=Type(f"i{self.wave}"))
+        if kind == "sum":
+            name = rng.choice(["add", "min", "max", "umin", "umax", "and", "or", "xor"])
+            return self.call(f"amdgcn.wave.reduce.{name}", self.other(a), "i32 0")
+        if kind == "lane":
+            return self.call("amdgcn.readlane", a, f"i32 {rng.randrange(self.wave)}")
+        return self.call("amdgcn.readfirstlane", a)
+
+    # Control flow
+
+    def region(self, type):
+        outer, self.depth = list(self.values), self.depth + 1
+        for _ in range(self.rng.randint(1, 2)):
+            self.step()
+        result = self.get(type)
+        if self.rng.random() < 0.5:
+            self.store(result)
+        self.values, self.depth = outer, self.depth - 1
+        return result
+
+    def branch(self):
+        if self.depth > 1:
+            return None
+        type = self.rng.choice([*self.integers, *self.floats, Type("i1")])
+        condition, (*arms, after), incoming = self.condition(I32), [self.label() for _ in range(3)], []
+        self.lines.append(f"br {condition}, label %{arms[0]}, label %{arms[1]}")
+        for arm in arms:
+            self.start(arm, jump=False)
+            incoming.append(f"[{self.region(type).name}, %{self.block}]")
+            self.lines.append(f"br label %{after}")
+        self.start(after, jump=False)
+        return self.emit(type, f"phi {type} {', '.join(incoming)}")
+
+    def loop(self):
+        """Lanes leave after different numbers of rounds, at its end or in its middle."""
+        if self.depth:
+            return None
+        first, rounds = (
+            self.rng.choice([self.integer, self.real])(),
+            self.needs(self.op("and", self.get(I32), 7)),
+        )
+        entry, (head, latch, after, carried, counter, result, following) = (
+            self.block,
+            [self.label() for _ in range(7)],
+        )
+        self.start(head)
+        self.lines += [
+            f"%{carried} = phi {first.type} [{first.name}, %{entry}], [%{result}, %{latch}]",
+            f"%{counter} = phi i32 [0, %{entry}], [%{following}, %{latch}]",
+        ]
+        self.values += [Value(I32, f"%{counter}"), Value(first.type, f"%{carried}")]
+        value = self.region(first.type)
+        self.lines.append(f"%{result} = bitcast {value} to {value.type}")
+        stops, middle = self.condition(I32).name if self.rng.random() < 0.5 else "false", self.block
+        self.lines.append(f"br i1 {stops}, label %{after}, label %{latch}")
+        self.start(latch, jump=False)
+        self.lines.append(f"%{following} = add i32 %{counter}, 1")
+        goes_on = self.needs(self.op("icmp ult", Value(I32, f"%{counter}"), rounds))
+        self.lines.append(f"br {goes_on}, label %{head}, label %{after}")
+        self.start(after, jump=False)
+        return self.emit(first.type, f"phi {first.type} [%{carried}, %{middle}], [%{result}, %{latch}]")
+
+
+_STEPS = [
+    Program.arithmetic,
+    Program.arithmetic,
+    Program.logic,
+    Program.shift,
+    Program.shift,
+    Program.bytes,
+    Program.products,
+    Program.clamp,
+    Program.division,
+    Program.bit_function,
+    Program.bounded,
+    Program.carry,
+    Program.high_product,
+    Program.choice,
+    Program.thread,
+    Program.regroup,
+    Program.swap,
+    Program.float_arithmetic,
+    Program.float_arithmetic,
+    Program.float_function,
+    Program.to_float,
+    Program.to_integer,
+    Program.other_lanes,
+    Program.branch,
+    Program.loop,
+]
+
+
+def kernel_of(programs, block):
+    """Its arrays are [thread, program, slot], and for what a workgroup shares [workgroup, program, slot]."""
+    lines = [
+        "%thread = call i32 @llvm.amdgcn.workitem.id.x()",
+        "%group = call i32 @llvm.amdgcn.workgroup.id.x()",
+        f"%first = mul nuw i32 %group, {block}",
+        "%global = add nuw i32 %first, %thread",
+    ]
+    for position, program in enumerate(programs):
+        for array, index, slots in (
+            ("in", "global", INPUTS),
+            ("shared", "group", INPUTS),
+            ("out", "global", OUTPUTS),
+        ):
+            rows = f"[{len(programs)} x [{slots * SLOT} x i8]], ptr addrspace(1) %{array}, i32 %{index}"
+            lines.append(f"%{program.prefix}.{array} = getelementptr inbounds {rows}, i32 {position}")
+        lines += program.lines
+    parameters = ", ".join(f"ptr addrspace(1) noalias %{array}" for array in ("in", "shared", "out"))
+    return "\n".join(
+        [
+            f'define amdgpu_kernel void @k({parameters}) "amdgpu-flat-work-group-size"="{block},{block}"'
+            " !reqd_work_group_size !0 {",
+            *(line if line.endswith(":") else f"  {line}" for line in lines),
+            f"  ret void\n}}\n!0 = !{{i32 {block}, i32 1, i32 1}}\n",
+        ]
+    )

@@ -1,0 +1,133 @@
+"""Looks for miscompiles: runs random programs from source and as machine code, and reduces each difference.
+
+    PYTHONPATH=tests python -m support.hunting --first 0 --count 100000
+
+Several programs share a kernel, each with inputs and outputs of its own, as a launch costs more than a program.
+"""
+
+import argparse
+import copy
+import re
+import time
+from collections import Counter
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.llvmir.reader import read_llvm
+from support.generators.programs import FLOATS, INPUTS, OUTPUTS, SLOT, Program, edge_inputs, kernel_of
+
+# One chip of each family, and each wave size.
+TARGETS = [("gfx942", 64), ("gfx1100", 32), ("gfx950", 64), ("gfx1201", 32), ("gfx90a", 64), ("gfx1030", 32)]
+TARGETS += [("gfx1250", 32), ("gfx908", 64), ("gfx1151", 64), ("gfx1200", 64), ("gfx906", 64)]
+PER_KERNEL, BLOCK, GRID = 10, 128, 8
+
+
+def inputs_of(program):
+    rng = np.random.default_rng(program.seed)
+    return [edge_inputs(rng, rows * INPUTS).reshape(rows, INPUTS, SLOT) for rows in (GRID * BLOCK, GRID)]
+
+
+def outputs(code, programs, inputs, **target):
+    out = np.zeros((GRID * BLOCK, len(programs), OUTPUTS, SLOT), np.uint8)
+    launch = {"grid": GRID, "block": BLOCK, "fast": True, "threads": 1, "timeout": 20}
+    lw.simulate(code, *inputs, out, **launch, **target)
+    for position, program in enumerate(programs):
+        for slot, type in enumerate(program.outputs):
+            if type.is_float:
+                numbers = out[:, position, slot].view(FLOATS[type.element])
+                with np.errstate(invalid="ignore"):
+                    numbers[np.isnan(numbers)] = np.nan
+    return out
+
+
+def difference(programs):
+    """Words for how the machine code of these programs departs from their source, or None."""
+    chip, wave = programs[0].chip.name, programs[0].wave
+    inputs = [np.stack(each, axis=1) for each in zip(*map(inputs_of, programs))]
+    module = read_llvm(kernel_of(programs, BLOCK), "hunt.ll")
+    try:
+        wanted = outputs(module, programs, inputs, chip=chip, wave=wave)
+        found = outputs(lw.compile(module, chip=chip, wave=wave, cache=False), programs, inputs)
+    except lw.Error as error:
+        return f"{type(error).__name__}: {error.message} {getattr(error, 'note', '') or ''}"
+    wrong = np.argwhere((found != wanted).any(axis=-1))
+    if not len(wrong):
+        return None
+    thread, position, slot = at = tuple(wrong[0])
+    words = [bytes(data[::-1]).hex("_", 4) for data in (found[at], wanted[at], *inputs[0][thread, position])]
+    shared = [bytes(data[::-1]).hex("_", 4) for data in inputs[1][thread // BLOCK, position]]
+    return f"{len(wrong)} differ; thread {thread}, output {slot}: {words[0]} for {words[1]}\n" + "\n".join(
+        f"  {n * SLOT:2}: own {own}  shared {other}" for n, (own, other) in enumerate(zip(words[2:], shared))
+    )
+
+
+def without_dead_lines(lines):
+    while True:
+        uses = Counter(re.findall(r"%[\w.]+", "\n".join(lines)))
+        kept = [line for line in lines if not line.startswith("%") or uses[line.split()[0]] > 1]
+        if len(kept) == len(lines):
+            return lines
+        lines = kept
+
+
+def simpler_forms(program, name):
+    """The program without the store, or with the value replaced by an operand or an input."""
+    at = next((n for n, line in enumerate(program.lines) if line.split(" = ")[0] == name), None)
+    if at is None:
+        return
+    line, type = program.lines[at], program.types.get(name)
+    forms = [] if type else [[]] if line.startswith("store") else []
+    if type and not re.search(" = (load|phi) ", line):
+        operands = [each for each in re.findall(r"%[\w.]+", line)[1:] if program.types.get(each) == type]
+        forms += [
+            [f"{name} = bitcast {type} {each} to {type}"] for each in operands if " = bitcast" not in line
+        ]
+        if type.bits >= 8 and type.bits.bit_count() == 1 and type.bits * type.length <= 8 * SLOT:
+            place = f"getelementptr i8, ptr addrspace(1) %{program.prefix}.in, i32 {at % INPUTS * SLOT}"
+            forms.append(
+                [f"{name}.at = {place}", f"{name} = load {type}, ptr addrspace(1) {name}.at, align {SLOT}"]
+            )
+    for form in forms:
+        simpler = copy.copy(program)
+        simpler.lines = without_dead_lines([*program.lines[:at], *form, *program.lines[at + 1 :]])
+        yield simpler
+
+
+def reduced(program):
+    """Whatever keeps a result defined stays: a divisor, a shift's amount, an index, a NaN's one form."""
+    kind = difference([program]).split()[0].strip("0123456789")
+    for line in reversed(program.lines):
+        if (name := line.split(" = ")[0]) not in program.needed:
+            for simpler in simpler_forms(program, name):
+                if (found := difference([simpler])) and found.split()[0].strip("0123456789") == kind:
+                    program = simpler
+                    break
+    return program
+
+
+def batch(number):
+    chip, wave = TARGETS[number % len(TARGETS)]
+    return [Program(number * PER_KERNEL + position, chip, wave) for position in range(PER_KERNEL)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--no-reducing", action="store_true")
+    args, failures, started = parser.parse_args(), 0, time.monotonic()
+    for number in range(args.first // PER_KERNEL, (args.first + args.count) // PER_KERNEL):
+        if together := difference(programs := batch(number)):
+            failures += 1
+            alone = [program for program in programs if difference([program])]
+            print(f"== kernel {number} on {programs[0].chip}: {together.splitlines()[0]}", flush=True)
+            for program in alone:
+                program = program if args.no_reducing else reduced(program)
+                print(f"-- program {program.seed}: {difference([program])}", flush=True)
+                print(*[] if args.no_reducing else program.lines, sep="\n", flush=True)
+    print(f"{args.count} programs in {time.monotonic() - started:.0f} s; {failures} kernels differ")
+
+
+if __name__ == "__main__":
+    main()
