@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "llvmir": FRONT,
     "language": FRONT,
     "cache": {"ir"},
-    "abi": {"ir"},
+    "abi": {"ir", "dialects"},
     "worker": {"ir"},
     "runtime": {"ir", "abi"},
     "program": FRONT | {"passes", "llvmir", "cache", "abi"},

@@ -11,7 +11,8 @@ from support.harness import kernel_text
 import lanewise as lw
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
-from lanewise.abi.signature import KernelSignature, kernel_functions, pick_kernel, read_signature
+from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.signature import KernelSignature, pick_kernel
 from lanewise.program import load
 from lanewise.target import make_target
 
@@ -44,7 +45,7 @@ def test_the_segment_is_laid_out_as_a_c_struct():
     )
     packed = pack(kernel, (-3, 1.5, x, 0.25, 2**40, True, 0.1))
     assert packed.data == expected
-    assert packed.buffers[0][:6] == (2, "x", 3, x.ctypes.data, x.ctypes.data + 60, True)
+    assert packed.buffers[0][:4] == ("argument 2 ('x')", (8, 16), x.ctypes.data, x.ctypes.data + 60)
 
 
 def test_our_layout_is_the_one_in_the_code_objects_metadata():
@@ -79,7 +80,7 @@ def test_a_descriptor_reaches_every_element_of_any_view():
             (pointer - whole.ctypes.data) // 4 + offset + np.tensordot(fields[3:], np.indices(fields[:3]), 1)
         )
         assert np.array_equal(numbers, view)
-        assert packed.buffers[0][3:5] == np.lib.array_utils.byte_bounds(view)
+        assert packed.buffers[0][2:4] == np.lib.array_utils.byte_bounds(view)
 
 
 def test_a_static_offset_still_starts_at_the_first_element():
@@ -191,7 +192,7 @@ def test_a_kernel_with_narrow_sizes_refuses_a_huge_dimension():
 
 def test_read_only_arrays_are_marked():
     x = np.frombuffer(bytes(8), np.float32)
-    assert not pack(signature("%x: memref<?xf32>"), [x]).buffers[0].writable
+    assert not pack(signature("%x: memref<?xf32>"), [x]).buffers[0].array.writable
 
 
 class Exporter:
@@ -202,7 +203,7 @@ class Exporter:
 def test_dlpack_gives_the_same_as_numpy():
     kernel, x = signature("%x: memref<?x?xi16, strided<[?, ?]>>"), np.zeros((6, 8), np.int16)[1:, 2::3].T
     direct, exported = pack(kernel, [x]), pack(kernel, [Exporter(x)])
-    assert (direct.data, direct.buffers[0][:6]) == (exported.data, exported.buffers[0][:6])
+    assert (direct.data, direct.buffers[0][:4]) == (exported.data, exported.buffers[0][:4])
 
 
 @pytest.mark.parametrize(

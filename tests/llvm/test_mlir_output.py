@@ -10,7 +10,8 @@ import pytest
 from support import piped, shared, tool
 
 import lanewise as lw
-from lanewise.abi.signature import Kind, kernel_functions, read_signature
+from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.parameters import Kind
 from lanewise.abi.values import dtypes_for
 from lanewise.program import load
 from lanewise.target import make_target

@@ -25,7 +25,8 @@ import ml_dtypes  # noqa: F401 (It gives NumPy the names of the small floats.)
 import numpy as np
 
 import lanewise as lw
-from lanewise.abi.signature import Kind, kernel_functions, read_signature
+from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.parameters import Kind
 from lanewise.abi.values import dtypes_for
 from lanewise.ir.printer import print_op
 from lanewise.ir.verifier import verify

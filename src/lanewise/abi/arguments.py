@@ -2,64 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from lanewise.abi.arrays import Array, describe_array, is_array
 from lanewise.abi.foreign import group_descriptors
 from lanewise.abi.memrefs import fit_memref
-from lanewise.abi.signature import KernelSignature, Kind, Parameter
-from lanewise.abi.values import Mismatch, value_bits
-from lanewise.ir.diagnostics import Error
+from lanewise.abi.names import find_symbol, short_name
+from lanewise.abi.parameters import Kind, Parameter, Symbol
+from lanewise.abi.signature import KernelSignature, Slot
+from lanewise.abi.structs import fields_of, unwrapped
+from lanewise.abi.values import Mismatch, dtypes_for, value_bits
+from lanewise.ir.diagnostics import Error, counted, listed
+
+_PASSABLE = "a kernel can take numbers, 1-D vectors, structs, and pointers and ranked, strided memrefs in global memory"
+_CHECKED_ELEMENTS = (
+    "i32",
+    "i64",
+    "f32",
+    "f64",
+)  # C++ also holds bytes and small floats in narrower integers.
 
 
 class Buffer(NamedTuple):
-    """The memory of one array argument."""
+    """The memory of one array."""
 
-    position: int  # among the caller's arguments
-    name: str
-    slot: int  # the LLVM argument that holds its (aligned) pointer
+    name: str  # as a message has it
+    places: tuple[int, ...]  # the offsets at which the arguments hold a pointer to it
     start: int
     end: int
-    writable: bool
-    owner: object  # keeps the memory alive
-    gaps: tuple[int, int]
-    item_bytes: int
+    array: Array
 
 
 class Packed(NamedTuple):
     data: bytes  # the explicit part of the kernel argument segment
     buffers: list[Buffer]
+    pointees: list[Buffer]  # those that the kernel reaches by their own addresses
+    symbols: dict[Symbol, Buffer]
 
 
-def pack(signature: KernelSignature, args: Sequence[Any], stream: int | None = None) -> Packed:
+def pack(
+    signature: KernelSignature,
+    args: Sequence[object],
+    stream: int | None = None,
+    pointees: Sequence[object] = (),
+    symbols: Mapping[str, object] | None = None,
+) -> Packed:
     """Arrays must be in host memory, or, when a GPU's `stream` is given, in device memory."""
-    parameters = _parameters_for(signature, args)
-    fields: list[int] = []
-    buffers = []
-    for position, (parameter, value) in enumerate(zip(parameters, args)):
+    if not isinstance(pointees, list | tuple):
+        raise Error(f"pointees must be a list of arrays, but is of type {type(pointees).__name__}")
+    packer = _Packer(signature.size, stream, takes_addresses=stream is not None or bool(pointees))
+    slot = 0
+    for position, (parameter, value) in enumerate(zip(_parameters_for(signature, args), args)):
         try:
-            if parameter.kind == Kind.VALUE:
-                fields.append(value_bits(parameter, value))
-            elif parameter.kind == Kind.POINTER and not is_array(value):
-                fields.append(_address(value, stream))
-            else:
-                array = _array(parameter, value, stream)
-                _check_sizes(array, signature.size_bits)
-                slot = len(fields) + (parameter.kind == Kind.DESCRIPTOR)
-                fields += _array_fields(parameter, array)
-                facts = *array.bounds(), array.writable, array.owner, array.gaps(), array.item_bytes
-                buffers.append(Buffer(position, parameter.name, slot, *facts))
+            packer.argument(position, parameter, value, signature.slots[slot:], signature.size_bits)
         except Mismatch as mismatch:
-            raise Error(
-                f"argument {position} of '{signature.name}' ({parameter}) {mismatch.problem}",
-                signature.location,
-                help=mismatch.help,
+            raise mismatch.error(
+                f"argument {position} of '{signature.name}' ({parameter})", signature.location
             ) from None
-    return Packed(_lay_out(signature, fields), buffers)
+        slot += parameter.slot_count
+    reached = [_pointee(signature, position, each, stream) for position, each in enumerate(pointees)]
+    given = _symbols(signature, {} if symbols is None else symbols, stream, reached)
+    return Packed(bytes(packer.data), packer.buffers, reached, given)
 
 
-def _parameters_for(signature: KernelSignature, args: Sequence[Any]) -> tuple[Parameter, ...]:
+def _parameters_for(signature: KernelSignature, args: Sequence[object]) -> tuple[Parameter, ...]:
     parameters, help = signature.parameters, None
     if len(args) != len(parameters) and signature.foreign:
         parameters = group_descriptors(parameters, tuple([is_array(value) for value in args]))
@@ -68,8 +77,7 @@ def _parameters_for(signature: KernelSignature, args: Sequence[Any]) -> tuple[Pa
         )
     if len(args) != len(parameters):
         raise Error(
-            f"'{signature.name}' takes {len(parameters)} argument{'s' * (len(parameters) != 1)}, "
-            f"but was given {len(args)}",
+            f"'{signature.name}' takes {counted(len(parameters), 'argument')}, but was given {len(args)}",
             signature.location,
             note=f"its signature is ({', '.join(map(str, parameters))})",
             help=help,
@@ -77,21 +85,79 @@ def _parameters_for(signature: KernelSignature, args: Sequence[Any]) -> tuple[Pa
     return parameters
 
 
-def _address(value: object, stream: int | None) -> int:
-    if value is None:
-        return 0
-    if stream is not None and type(value) is int and 0 <= value < 1 << 64:
-        return value
-    allowed = "an array or None" if stream is None else "a device array, a device address or None"
-    raise Mismatch(f"must be {allowed}, but is of type {type(value).__name__}")
+class _Packer:
+    def __init__(self, size: int, stream: int | None, takes_addresses: bool) -> None:
+        self.data, self.buffers = bytearray(size), list[Buffer]()
+        self.stream, self.takes_addresses = stream, takes_addresses
+
+    def argument(
+        self, position: int, parameter: Parameter, value: object, slots: Sequence[Slot], size_bits: int
+    ) -> None:
+        """`slots` start with the parameter's own."""
+        name = f"argument {position} ('{parameter.name}')"
+        if parameter.kind == Kind.VALUE:
+            bits = value_bits(parameter, value if parameter.lanes else unwrapped(value))
+            self._put(slots[0].offset, slots[0].size, bits)
+        elif parameter.kind in (Kind.DESCRIPTOR, Kind.BARE):
+            self._memref(name, parameter, _checked_array(value, self.stream), slots, size_bits)
+        else:
+            self.value(name, parameter, value, slots[0].offset)
+
+    def value(self, name: str, parameter: Parameter, value: object, offset: int) -> None:
+        for path, start, part, item in fields_of(parameter, value, offset):
+            try:
+                if part.kind == Kind.POINTER:
+                    self._pointer(f"member {path} of {name}" if path else name, item, start)
+                elif part.kind == Kind.VALUE:
+                    self._put(start, part.size, value_bits(part, item))
+                elif part.kind != Kind.UNSUPPORTED and isinstance(item, bytes):
+                    self.data[start : start + part.size] = item
+                else:
+                    raise Mismatch("cannot be passed from Python", _PASSABLE)
+            except Mismatch as mismatch:
+                mismatch.path = path
+                raise
+
+    def _put(self, offset: int, size: int, number: int) -> None:
+        self.data[offset : offset + size] = number.to_bytes(size, "little", signed=number < 0)
+
+    def _pointer(self, name: str, value: object, offset: int) -> None:
+        if is_array(value):
+            array = _checked_array(value, self.stream)
+            self._put(offset, 8, array.address)
+            self.buffers.append(Buffer(name, (offset,), *array.bounds(), array))
+        elif isinstance(value, int | np.integer) and 0 <= int(value) < (
+            1 << 64 if self.takes_addresses else 1
+        ):
+            self._put(offset, 8, int(value))
+        elif value is not None:
+            allowed = (
+                "an array or None" if self.stream is None else "a device array, a device address or None"
+            )
+            raise Mismatch(f"must be {allowed}, but is of type {type(value).__name__}")
+
+    def _memref(
+        self, name: str, parameter: Parameter, array: Array, slots: Sequence[Slot], bits: int
+    ) -> None:
+        if array.shape and max(array.shape) >> bits - 1:
+            raise Mismatch(
+                f"has shape {array.shape}, but the kernel holds each size in an i{bits}",
+                "reshape it to more dimensions, or launch once for each part of it",
+            )
+        pointer, layout = fit_memref(parameter, array)
+        fields = (pointer, pointer, *layout) if parameter.kind == Kind.DESCRIPTOR else (pointer,)
+        for (_, offset, size), field in zip(slots, fields):
+            try:
+                self._put(offset, size, field)
+            except OverflowError:
+                raise Mismatch(
+                    f"has a size or stride of {field}, which does not fit the {8 * size}-bit indices"
+                ) from None
+        places = tuple([slot.offset for slot in slots[: min(len(fields), 2)]])
+        self.buffers.append(Buffer(name, places, *array.bounds(), array))
 
 
-def _array(parameter: Parameter, value: object, stream: int | None) -> Array:
-    if parameter.kind == Kind.UNSUPPORTED:
-        raise Mismatch(
-            "cannot be passed from Python",
-            "a kernel can take numbers, 1-D vectors, and pointers and ranked, strided memrefs in global memory",
-        )
+def _any_array(value: object, stream: int | None) -> Array:
     if not is_array(value):
         raise Mismatch(
             f"must be an array, but is of type {type(value).__name__}",
@@ -103,34 +169,77 @@ def _array(parameter: Parameter, value: object, stream: int | None) -> Array:
         raise Mismatch(f"cannot be used in place: {refusal}") from None
     if array.on_device and stream is None:
         raise Mismatch("is in a GPU's memory", "the simulator takes host arrays, such as tensor.cpu()")
-    if not array.on_device and stream is not None:
-        raise Mismatch("is in the host's memory", "a launch takes device arrays, such as tensor.to('cuda')")
-    if array.address % min(array.item_bytes or 1, 8):
+    if array.address % min(array.item_bytes & -array.item_bytes or 1, 8):
         raise Mismatch(f"is not aligned to its {array.item_bytes}-byte elements", "pass a copy of it")
     return array
 
 
-def _check_sizes(array: Array, bits: int) -> None:
-    if array.shape and max(array.shape) >> bits - 1:
-        raise Mismatch(
-            f"has shape {array.shape}, but the kernel holds each size in an i{bits}",
-            "reshape it to more dimensions, or launch once for each part of it",
-        )
+def _checked_array(value: object, stream: int | None) -> Array:
+    array = _any_array(value, stream)
+    if not array.on_device and stream is not None:
+        raise Mismatch("is in the host's memory", "a launch takes device arrays, such as tensor.to('cuda')")
+    return array
 
 
-def _array_fields(parameter: Parameter, array: Array) -> tuple[int, ...]:
-    if parameter.kind == Kind.POINTER:
-        return (array.address,)
-    pointer, layout = fit_memref(parameter, array)
-    return (pointer, pointer, *layout) if parameter.kind == Kind.DESCRIPTOR else (pointer,)
-
-
-def _lay_out(signature: KernelSignature, fields: list[int]) -> bytes:
-    data = bytearray(signature.size)
+def _pointee(signature: KernelSignature, position: int, value: object, stream: int | None) -> Buffer:
+    name = f"pointees[{position}]"
     try:
-        for (_, offset, size), field in zip(signature.slots, fields):
-            data[offset : offset + size] = field.to_bytes(size, "little", signed=field < 0)
-    except OverflowError:
-        problem = f"an array's size or stride of {field} does not fit the {8 * size}-bit indices"
-        raise Error(f"{problem} of '{signature.name}'", signature.location) from None
-    return bytes(data)
+        array = _checked_array(value, stream)
+    except Mismatch as mismatch:
+        raise mismatch.error(name, signature.location) from None
+    return Buffer(name, (), *array.bounds(), array)
+
+
+def _symbols(
+    signature: KernelSignature, values: Mapping[str, object], stream: int | None, pointees: list[Buffer]
+) -> dict[Symbol, Buffer]:
+    """Arrays that a value points to are added to `pointees`."""
+    if not isinstance(values, Mapping):
+        raise Error(f"symbols must be a dict from names to arrays, but is of type {type(values).__name__}")
+    known, given = {symbol.name: symbol for symbol in signature.symbols}, dict[Symbol, Buffer]()
+    for key, value in values.items():
+        symbol = known[find_symbol(key, known, "settable global", signature.location)]
+        name = f"symbols[{key!r}]"
+        if symbol in given:
+            raise Error(f"{name} names the same global as {given[symbol].name}", signature.location)
+        try:
+            if symbol.contents:
+                array = _contents(name, symbol.contents, value, stream, pointees)
+                given[symbol] = Buffer(name, (), *array.bounds(), array)
+        except Mismatch as mismatch:
+            raise mismatch.error(name, signature.location) from None
+    return given
+
+
+def _contents(
+    name: str, contents: Parameter, value: object, stream: int | None, pointees: list[Buffer]
+) -> Array:
+    if not is_array(value):
+        packer = _Packer(contents.size, stream, takes_addresses=True)
+        packer.value(name, contents, value, 0)
+        pointees += [buffer._replace(places=()) for buffer in packer.buffers]
+        return describe_array(np.array(packer.data, np.uint8), stream)
+    array, scalar = _any_array(value, stream), contents
+    start, end = array.bounds()
+    if not array.is_dense():
+        raise Mismatch("is not contiguous", "pass np.ascontiguousarray(array) or tensor.contiguous()")
+    while scalar.kind == Kind.ARRAY:
+        (scalar,) = scalar.members
+    if scalar.element in _CHECKED_ELEMENTS and array.dtype not in (
+        fit := dtypes_for(scalar.element, scalar.bits)
+    ):
+        raise Mismatch(f"has dtype {array.dtype}, but the global holds {listed(fit, 'or')}")
+    if 0 < contents.size < end - start:
+        raise Mismatch(f"has {end - start} bytes, but the global has {contents.size}: it is {contents.type}")
+    return array
+
+
+def check_set(signature: KernelSignature, given: Collection[Symbol]) -> None:
+    for symbol in signature.symbols:
+        if symbol.must_be_set and symbol not in given:
+            name = short_name(symbol.name)
+            raise Error(
+                f"'{signature.name}' uses '{name}', which only the host can give a value",
+                signature.location,
+                help=f"pass symbols={{{name!r}: array}}, or --symbol {name}=FILE.npy to a command",
+            )

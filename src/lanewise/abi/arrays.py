@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import gcd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ class Array(NamedTuple):
     writable: bool
     on_device: bool
     owner: object  # keeps the memory alive
+    device: int | None = None  # which GPU, if it says
+    stream: int | None = None  # on which work may still be producing it, if the launch has to wait for that
 
     def bounds(self) -> tuple[int, int]:
         """The lowest address that belongs to the array, and the one past its highest."""
@@ -30,6 +32,10 @@ class Array(NamedTuple):
             else:
                 end += (size - 1) * stride
         return start, end
+
+    def is_dense(self) -> bool:
+        pairs = zip(self.strides, dense_strides(self.shape, self.item_bytes))
+        return all(stride == dense or size < 2 for size, (stride, dense) in zip(self.shape, pairs))
 
     def gaps(self) -> tuple[int, int]:
         """A pitch and a width: only the first `width` bytes of each `pitch` can be the array's. Or zeros."""
@@ -56,32 +62,30 @@ def is_array(value: object) -> bool:
     return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
-def describe_array(value: Any, stream: int | None) -> Array:
+def describe_array(value: object, stream: int | None) -> Array:
     """Raises BufferError when the value's library will not share it. `stream` is the GPU's, if any."""
     if isinstance(value, np.ndarray):
-        return Array(
-            value.ctypes.data,
-            _dtype_name(value.dtype),
-            value.itemsize,
-            value.shape,
-            value.strides,
-            value.flags.writeable,
-            False,
-            value,
-        )
+        facts = _dtype_name(value.dtype), value.itemsize, value.shape, value.strides, value.flags.writeable
+        return Array(value.ctypes.data, *facts, False, value)
     if hasattr(value, "__dlpack__"):
         from lanewise.abi.dlpack import read_dlpack
 
         return read_dlpack(value, stream)
-    interface = value.__cuda_array_interface__
-    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
-    address, read_only = interface["data"]
+    interface = getattr(value, "__cuda_array_interface__", {})
+    try:
+        dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+        address, read_only = interface["data"]
+    except (KeyError, TypeError) as error:
+        raise BufferError(f"its __cuda_array_interface__ is malformed: {error}") from None
+    if interface.get("mask") is not None:
+        raise BufferError("it is a masked array")
     strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
-    return Array(address, _dtype_name(dtype), dtype.itemsize, shape, strides, not read_only, True, value)
+    facts = _dtype_name(dtype), dtype.itemsize, shape, strides, not read_only
+    return Array(address, *facts, True, value, stream=interface.get("stream"))
 
 
 @lru_cache(maxsize=128)
-def _dtype_name(dtype: np.dtype[Any]) -> str:
+def _dtype_name(dtype: np.dtype[np.generic]) -> str:
     if dtype.hasobject:
         raise BufferError("its elements are Python objects")
     if not dtype.isnative:

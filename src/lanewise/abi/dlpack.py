@@ -46,7 +46,7 @@ def read_dlpack(value: Any, stream: int | None) -> Array:
     if flags & _COPIED:
         raise BufferError("its library gave a copy, in which the kernel's results would be lost")
     fields = _TENSOR.unpack(ctypes.string_at(pointer, _TENSOR.size))
-    data, device, _, rank, code, bits, lanes, shape_pointer, strides_pointer, offset = fields
+    data, device, number, rank, code, bits, lanes, shape_pointer, strides_pointer, offset = fields
     if device not in (_CPU, _ROCM, _ROCM_PINNED_HOST):
         raise BufferError("it is neither in the host's memory nor in an AMD GPU's")
     dtype, item_bytes = _element(code, bits, lanes)
@@ -57,7 +57,17 @@ def read_dlpack(value: Any, stream: int | None) -> Array:
         strides = dense_strides(shape, item_bytes)
     # The capsule is left unconsumed, so dropping it releases the tensor.
     writable = not flags & _READ_ONLY
-    return Array(data + offset, dtype, item_bytes, shape, strides, writable, device == _ROCM, capsule)
+    return Array(
+        data + offset,
+        dtype,
+        item_bytes,
+        shape,
+        strides,
+        writable,
+        device == _ROCM,
+        capsule,
+        number if device == _ROCM else None,
+    )
 
 
 def _export(value: Any, stream: int | None) -> object:

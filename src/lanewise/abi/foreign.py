@@ -9,9 +9,9 @@ from __future__ import annotations
 from functools import lru_cache
 from itertools import takewhile
 
-from lanewise.abi.signature import Kind, Parameter
+from lanewise.abi.parameters import Kind, Parameter
 
-_INDEX_TYPES = ("i64", "i32")
+_INDEX_TYPES = ("i64", "i32", "8 bytes", "4 bytes")
 
 
 @lru_cache(maxsize=256)
@@ -42,7 +42,7 @@ def group_descriptors(flat: tuple[Parameter, ...], is_array: tuple[bool, ...]) -
 def _descriptor_rank(flat: tuple[Parameter, ...], numbers_next: int) -> int | None:
     if [parameter.kind for parameter in flat[:2]] != [Kind.POINTER, Kind.POINTER]:
         return None
-    fields = len(list(takewhile(lambda parameter: parameter.kind == Kind.VALUE, flat[2:]))) - numbers_next
+    fields = len(list(takewhile(lambda parameter: parameter.kind != Kind.POINTER, flat[2:]))) - numbers_next
     if fields < 1 or fields % 2 == 0 or any(field.type not in _INDEX_TYPES for field in flat[2 : 2 + fields]):
         return None
     return fields // 2

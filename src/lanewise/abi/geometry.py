@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import operator
 from numbers import Integral
-from typing import Any
+from typing import SupportsIndex
 
 from lanewise.abi.signature import Extent, KernelSignature
 from lanewise.ir.diagnostics import Error
 
+Sizes = SupportsIndex | tuple[SupportsIndex, ...] | list[int]
+
 _MOST_THREADS_PER_AXIS = 2**32 - 1  # A dispatch packet counts threads in 32 bits.
 
 
-def launch_geometry(signature: KernelSignature, grid: Any, block: Any = None) -> tuple[Extent, Extent]:
+def launch_geometry(
+    signature: KernelSignature, grid: Sizes, block: Sizes | None = None
+) -> tuple[Extent, Extent]:
     """Three sizes each. A grid may be empty; the block defaults to the kernel's own."""
     name, location = signature.name, signature.location
     if block is None and signature.block is None:
         raise Error(f"'{name}' does not state its block size", location, help="pass one, such as block=256")
     grid = _extent(signature, "grid", grid, signature.grid, smallest=0)
     block = _extent(
-        signature, "block", signature.block if block is None else block, signature.block, smallest=1
+        signature, "block", (signature.block or 1) if block is None else block, signature.block, smallest=1
     )
     threads = block[0] * block[1] * block[2]
     if threads > signature.max_threads:
@@ -38,7 +42,7 @@ def launch_geometry(signature: KernelSignature, grid: Any, block: Any = None) ->
     return grid, block
 
 
-def dynamic_lds_bytes(signature: KernelSignature, lds_bytes: Any, free: int, chip: str) -> int:
+def dynamic_lds_bytes(signature: KernelSignature, lds_bytes: object, free: int, chip: str) -> int:
     """`free` is what the compiled kernel's static LDS leaves of the chip's."""
     if not isinstance(lds_bytes, Integral) or not 0 <= int(lds_bytes) <= free:
         raise Error(
@@ -48,9 +52,11 @@ def dynamic_lds_bytes(signature: KernelSignature, lds_bytes: Any, free: int, chi
     return int(lds_bytes)
 
 
-def _extent(signature: KernelSignature, what: str, given: Any, fixed: Extent | None, smallest: int) -> Extent:
+def _extent(
+    signature: KernelSignature, what: str, given: Sizes, fixed: Extent | None, smallest: int
+) -> Extent:
     try:
-        sizes = [operator.index(size) for size in (given if isinstance(given, (tuple, list)) else (given,))]
+        sizes = list(map(operator.index, given if isinstance(given, (tuple, list)) else [given]))
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3 or min(sizes) < smallest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise.abi.arrays import Array, dense_strides
-from lanewise.abi.signature import Parameter, padded_bytes
+from lanewise.abi.parameters import Parameter, padded_bytes
 from lanewise.abi.values import Mismatch, dtypes_for
 from lanewise.ir.diagnostics import listed
 

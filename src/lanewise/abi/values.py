@@ -7,11 +7,12 @@ import operator
 import struct
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import SupportsFloat, SupportsIndex
 
 import numpy as np
 
-from lanewise.abi.signature import Parameter
+from lanewise.abi.parameters import Parameter
+from lanewise.ir.diagnostics import Error, Location
 
 _STRUCT_FLOATS = {"f16": struct.Struct("<e"), "f32": struct.Struct("<f"), "f64": struct.Struct("<d")}
 
@@ -21,6 +22,11 @@ class Mismatch(Exception):
 
     def __init__(self, problem: str, help: str | None = None) -> None:
         self.problem, self.help = problem, help
+        self.path = ""  # to the member of a struct
+
+    def error(self, subject: str, location: Location) -> Error:
+        member = f"member {self.path} of " if self.path else ""
+        return Error(f"{member}{subject} {self.problem}", location, help=self.help)
 
 
 def is_integer(element: str) -> bool:
@@ -42,7 +48,7 @@ def dtypes_for(element: str, bits: int) -> tuple[str, ...]:
     return (element.replace("f", "float"),)
 
 
-def value_bits(parameter: Parameter, value: Any) -> int:
+def value_bits(parameter: Parameter, value: object) -> int:
     """A scalar's or a vector's bits, with lane 0 lowest."""
     if not parameter.lanes:
         return _scalar_bits(parameter, value)
@@ -52,13 +58,10 @@ def value_bits(parameter: Parameter, value: Any) -> int:
     return sum(_scalar_bits(parameter, item) << lane * parameter.bits for lane, item in enumerate(items))
 
 
-def _scalar_bits(parameter: Parameter, value: Any) -> int:
+def _scalar_bits(parameter: Parameter, value: object) -> int:
     if is_integer(parameter.element):
         return _integer_bits(parameter.element, parameter.bits, value)
-    is_number = (
-        isinstance(value, (float, int, Real)) or isinstance(value, np.generic) and _is_small_float(value)
-    )
-    if not is_number:
+    if not isinstance(value, SupportsFloat) or not (isinstance(value, Real) or _is_small_float(value)):
         raise Mismatch(f"must be a number, but is of type {type(value).__name__}")
     try:
         return _float_bits(parameter.element, parameter.bits, float(value))
@@ -66,13 +69,15 @@ def _scalar_bits(parameter: Parameter, value: Any) -> int:
         raise Mismatch(f"is out of range for {parameter.element}") from None
 
 
-def _is_small_float(value: np.generic) -> bool:
+def _is_small_float(value: object) -> bool:
     return type(value).__module__ == "ml_dtypes"
 
 
-def _integer_bits(element: str, bits: int, value: Any) -> int:
+def _integer_bits(element: str, bits: int, value: object) -> int:
     try:
-        number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
+        if not isinstance(value, SupportsIndex | np.bool_):
+            raise TypeError
+        number = int(value) if isinstance(value, np.bool_) else operator.index(value)
     except TypeError:
         raise Mismatch(f"must be an integer, but is of type {type(value).__name__}") from None
     lowest = 0 if element[0] == "u" else -(1 << bits - 1)

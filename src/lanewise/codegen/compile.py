@@ -49,13 +49,13 @@ def compile(
 def _build(program: Program, target: Target, folders: tuple[str, ...], line_tables: bool) -> tuple[Any, ...]:
     worker.prepare(BACKEND)  # Before the imports below, so that LLVM loads while they run.
     with collector_paused():
-        from lanewise.abi.signature import kernel_functions, read_signature
+        from lanewise.abi.lowered import read_signatures
         from lanewise.codegen.emit import emit
         from lanewise.llvmir.writer import write_llvm
 
         module = program.lowered(target)
         (gpu_module,) = [op for op in module.regions[0].entry.ops if op.name == "gpu.module"]
-        signatures = [read_signature(function).to_plain() for function in kernel_functions(module).values()]
+        signatures = [signature.to_plain() for signature in read_signatures(gpu_module)]
         if not signatures:
             raise CompileError(
                 "there is no kernel to compile", module.location, help="mark a gpu.func with `kernel`"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -136,6 +137,8 @@ def analyze(
     block: Any = None,
     kernel: str | None = None,
     lds_bytes: int = 0,
+    pointees: Sequence[object] = (),
+    symbols: Mapping[str, object] | None = None,
     wave: int | None = None,
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
@@ -149,7 +152,7 @@ def analyze(
 
     The options are those of `simulate`.
     """
-    if args and grid is None:
+    if (args or pointees or symbols) and grid is None:
         raise Error(
             "there are arguments for a launch, but no grid", help="give the grid too, or leave them out"
         )
@@ -169,6 +172,7 @@ def analyze(
         from lanewise.simulator.launch.api import count
 
         options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
+        options |= {"pointees": pointees, "symbols": symbols}
         counts = count(
             program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from lanewise.abi.arguments import pack
+from lanewise.abi.arguments import Buffer, pack
 from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
 from lanewise.abi.signature import KernelSignature
 from lanewise.ir.diagnostics import Error
@@ -29,7 +29,7 @@ def launch(
     handle, device = _stream_handle(stream), gpus.current()
     packed = pack(signature, args, handle)
     for buffer in packed.buffers:
-        _check_device(signature, buffer.position, args[buffer.position], device)
+        _check_device(signature, buffer, device)
     function = gpus.function(device, hsaco, chip, signature.name)
     if 0 not in grid:  # HIP refuses an empty grid.
         gpus.launch(function, (*grid, *block), lds_bytes, handle, packed.data)
@@ -49,10 +49,10 @@ def _stream_handle(stream: Any) -> int:
     return handle
 
 
-def _check_device(signature: KernelSignature, position: int, array: Any, device: int) -> None:
-    if hasattr(array, "__dlpack_device__") and (home := array.__dlpack_device__()[1]) != device:
+def _check_device(signature: KernelSignature, buffer: Buffer, device: int) -> None:
+    if buffer.array.device not in (None, device):
         raise Error(
-            f"argument {position} of '{signature.name}' is on GPU {home}, but the current GPU is {device}",
+            f"{buffer.name} of '{signature.name}' is on GPU {buffer.array.device}, but the current GPU is {device}",
             signature.location,
             help="move the array, or make its GPU the current one",
         )

@@ -30,7 +30,11 @@ class Allocation(NamedTuple):
     data: bytes = b""
     writable: bool = True
     filled: str = ""
-    """What the launch provides: "dynamic" for the size, "implicitarg" or "dispatch" for the data."""
+    """What the launch provides: "dynamic" for the size, "implicitarg", "dispatch" or "arguments" for the data."""
+    skipped: int = 0
+    """How many bytes of that data come before it."""
+    symbol: str | None = None
+    """Its name, under which `symbols=` may put an array in its place."""
 
 
 class Plan(NamedTuple):

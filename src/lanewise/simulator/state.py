@@ -156,7 +156,7 @@ class Worker(ctypes.Structure):
     _fields_ = _words(
         "kernel weight fuel status queue batch groups group batch_end finished "
         "grid_x grid_y grid_z block_x block_y block_z group_x group_y group_z "
-        "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region "
+        "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region pointees "
         "lds lds_size stamps epoch stamp owner changed_memory polled private private_size transfers "
         "clock tallies banks uninitialised_site fault fault_site fault_lane",
         named_barriers=NAMED_BARRIERS * ctypes.sizeof(NamedBarrier) // 8,

@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise import cache
 from lanewise.abi.arrays import is_array
-from lanewise.abi.signature import kernel_functions
+from lanewise.abi.lowered import kernel_functions
 from lanewise.dialects.llvm.layout import GLOBAL
 from lanewise.dialects.llvm.memory import getelementptr
 from lanewise.dialects.llvm.types import FuncType, PointerType

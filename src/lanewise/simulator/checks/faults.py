@@ -14,10 +14,10 @@ from lanewise.simulator.state import (
     Fault,
     Sink,
     Space,
-    split_address,
 )
 
 _BARRIER_HELP = "put a barrier between the two accesses"
+_NO_ARRAY_HELP = "the pointer is null or far out of range, or it was in memory and pointees= lacks its array"
 _SINKS = {
     Sink.STORE: "is stored",
     Sink.BRANCH: "decides a branch or a mask",
@@ -97,10 +97,6 @@ class _Describer:
     def __init__(self, space: Workspace, seat: Seat) -> None:
         self.space, self.worker, self.site = space, seat.worker, space.plan.site(seat.worker.fault_site)
 
-    def area(self, address: int) -> tuple[Area | None, int]:
-        number, offset = split_address(address)
-        return self.space.areas[number] if 0 < number < len(self.space.areas) else None, offset
-
     def byte(self, host_address: int, space: Space) -> str:
         address = host_address - (self.worker.lds if space is Space.LDS else 0)
         areas = (area for area in self.space.areas if area.space == space)
@@ -113,12 +109,10 @@ class _Describer:
         return self.space.plan.site(site if site < SITE_MASK else 0).location, stamp >> WAVE_SHIFT & 31
 
     def out_of_bounds(self, address: int, size: int, *_: int) -> _Account:
-        area, offset = self.area(address)
+        area, offset = self.space.locate(address)
         access = f"out-of-bounds {self.site.label} of {size} byte{'s' * (size > 1)}"
         if area is None:
-            return _Account(
-                f"{access} through a pointer into no array", "the pointer is null, or far out of range"
-            )
+            return _Account(f"{access} through a pointer into no array", _NO_ARRAY_HELP)
         extent = f"{area.size} bytes"
         if area.item_bytes:
             extent = f"{area.size // area.item_bytes} elements ({extent})"
@@ -136,7 +130,7 @@ class _Describer:
         return _Account(message, "guard the access, or launch fewer threads")
 
     def wild_offset(self, address: int, size: int, *_: int) -> _Account:
-        area, offset = self.area(address)
+        area, offset = self.space.locate(address)
         if area is None or not 0 <= offset < area.size:
             return self.out_of_bounds(address, size)
         return _Account(
@@ -151,13 +145,13 @@ class _Describer:
         )
 
     def read_only(self, address: int, *_: int) -> _Account:
-        area = self.area(address)[0]
+        area = self.space.locate(address)[0]
         assert area
         help = "pass a writable array, such as a copy" if area.item_bytes else None
         return _Account(f"{self.site.label} to {area.name}, which is read-only", help)
 
     def misaligned(self, address: int, size: int, *_: int) -> _Account:
-        area, offset = self.area(address)
+        area, offset = self.space.locate(address)
         assert area
         return _Account(f"the {size}-byte atomic at byte {offset} of {area.name} is not aligned to its size")
 

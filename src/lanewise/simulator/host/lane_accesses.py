@@ -23,15 +23,37 @@ from lanewise.simulator.state import (
     as_mask,
     element,
     lowest_bit,
+    region_address,
 )
 
 
 def find_region(place: Place, address: Val) -> tuple[Record, Val]:
     """An address's region, and its offset there. The last region is empty, and stands for all unknown ones."""
     shift, wide = REGION_SHIFT[address.bits], address.to("i64")
+    if address.bits == 64:
+        own = place.f.variable(wide)
+        with place.f.when(place.worker.pointees.any()):
+            own.set(place.service("from_host", wide, returns="i64"))
+        wide = own.get()
     number = place.f.math("umin", wide >> shift, place.worker.last_region)
     return element(place.worker.pointer("regions"), number, Region), (wide & ((1 << shift) - 1)) - (
         1 << (shift - 1)
+    )
+
+
+def from_host(place: Place, mode: Mode, address: Val) -> Val:
+    """A pointee's host address as one in its region, and any other as it is. Theirs are last, and sorted."""
+    f, worker, regions = place.f, place.worker, place.worker.pointer("regions")
+    low, count = f.variable(worker.last_region - worker.pointees), f.variable(worker.pointees)
+    with f.forever() as found:
+        f.jump_if(count.get().cmp("eq", 1), found)
+        middle = low.get() + (count.get() >> 1)
+        low.set(element(regions, middle, Region).host.cmp("ule", address).select(middle, low.get()))
+        count.set(count.get() - (count.get() >> 1))
+    region = element(regions, low.get(), Region)
+    offset = address - region.host
+    return offset.cmp("ult", region.size).select(
+        (low.get() << REGION_SHIFT[64]) + region_address(0) + offset, address
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,6 +44,8 @@ def simulate(
     threads: int | None = None,
     fast: bool = False,
     lds_bytes: int = 0,
+    pointees: Sequence[object] = (),
+    symbols: Mapping[str, object] | None = None,
     timeout: float | None = None,
     wave: int | None = None,
     saturate_fp8: bool = False,
@@ -55,6 +58,7 @@ def simulate(
     `source` is a file name, a parsed module or a Python kernel; `kernel` picks one of several by name. `grid`
     counts workgroups and `block` their threads, each as one to three integers. `block` defaults to the
     kernel's own, and `threads` to all of the host's cores. `lds_bytes` is the size of dynamic LDS.
+    `pointees` are arrays whose host addresses the kernel finds in memory, and `symbols` are its globals, by name.
 
     A bug in the kernel raises `KernelFault`, and so does running for more than `timeout` seconds. With
     `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
@@ -62,7 +66,22 @@ def simulate(
     """
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     mode = Mode(target.wave, checks=not fast, exact=not fast)
-    _launch(source, args, target, mode, grid, block, kernel, threads, lds_bytes, timeout, cache, progress)
+    _launch(
+        source,
+        args,
+        target,
+        mode,
+        grid,
+        block,
+        kernel,
+        threads,
+        lds_bytes,
+        pointees,
+        symbols,
+        timeout,
+        cache,
+        progress,
+    )
 
 
 def count(
@@ -95,6 +114,8 @@ def _launch(
     kernel: str | None = None,
     threads: int | None = None,
     lds_bytes: int = 0,
+    pointees: Sequence[object] = (),
+    symbols: Mapping[str, object] | None = None,
     timeout: float | None = None,
     cache: bool = True,
     progress: bool | Progress = False,
@@ -102,7 +123,7 @@ def _launch(
     _check_options(threads, lds_bytes, timeout, kernel)
     program = load(source, target)
     plan, library = _load(program, kernel, target, mode, cache)
-    packed = pack(plan.signature, args)
+    packed = pack(plan.signature, args, None, pointees, symbols)
     grid, block = launch_geometry(plan.signature, grid, block)
 
     def tracking() -> native.Library:

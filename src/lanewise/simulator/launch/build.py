@@ -5,8 +5,9 @@ from __future__ import annotations
 from contextlib import closing
 from functools import partial
 
-from lanewise.abi.signature import kernel_functions, pick_kernel, read_signature
-from lanewise.ir.core import Op
+from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.signature import pick_kernel
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program
@@ -34,7 +35,7 @@ def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode,
         return _plan(function, target, mode, compilation)
 
 
-def _plan(function: Op, target: Target, mode: Mode, compilation: native.Compilation) -> Plan:
+def _plan(function: Func, target: Target, mode: Mode, compilation: native.Compilation) -> Plan:
     signature = read_signature(function)
     compilation.location = signature.location
     reader = Reader(target, mode)

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Iterator
 
 from lanewise.simulator.graph.folding import signed
-from lanewise.simulator.launch.workspace import Area, Seat, Workspace
-from lanewise.simulator.state import Space, split_address
+from lanewise.simulator.launch.workspace import Seat, Workspace
+from lanewise.simulator.state import Space
 
 _CONVERSION = re.compile(
     r"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|j|z|t|L)?([diuoxXcspfFeEgGaA%])"
@@ -25,18 +25,18 @@ def printed_text(space: Workspace, seat: Seat) -> str:
     count = space.plan.site(wave.site).words
     data = ctypes.string_at(ctypes.addressof(wave) + wave.message, 8 * count * space.mode.lanes)
     messages = enumerate(struct.iter_unpack(f"{count}Q", data))
-    return "".join(_format(space.areas, iter(words)) for lane, words in messages if wave.exec >> lane & 1)
+    return "".join(_format(space, iter(words)) for lane, words in messages if wave.exec >> lane & 1)
 
 
-def _string(areas: list[Area], address: int) -> str:
-    number, offset = split_address(address)
-    if number >= len(areas) or areas[number].space != Space.GLOBAL or not 0 <= offset < areas[number].size:
+def _string(space: Workspace, address: int) -> str:
+    area, offset = space.locate(address)
+    if area is None or area.space != Space.GLOBAL or not 0 <= offset < area.size:
         return "(null)"
-    data = ctypes.string_at(areas[number].start + offset, min(areas[number].size - offset, _LONGEST_STRING))
+    data = ctypes.string_at(area.start + offset, min(area.size - offset, _LONGEST_STRING))
     return data.partition(b"\0")[0].decode(errors="replace")
 
 
-def _format(areas: list[Area], words: Iterator[int]) -> str:
+def _format(space: Workspace, words: Iterator[int]) -> str:
     def number(field: str) -> str:
         return (
             str(max(-_WIDEST_FIELD, min(signed(next(words, 0) % 2**32, 32), _WIDEST_FIELD)))
@@ -55,11 +55,11 @@ def _format(areas: list[Area], words: Iterator[int]) -> str:
             word %= 1 << bits
             return ((spec + kind) % (signed(word, bits) if kind in "di" else word)).replace("0o", "0")
         if kind in "csp":
-            return (spec + "s") % {"c": chr(word % 256), "p": hex(word), "s": _string(areas, word)}[kind]
+            return (spec + "s") % {"c": chr(word % 256), "p": hex(word), "s": _string(space, word)}[kind]
         [value] = struct.unpack("d", struct.pack("Q", word))
         if kind in "aA":
             text = re.sub(r"\.?0*p", "p", value.hex())
             return (start + "s") % (text.upper() if kind == "A" else text)
         return (spec + kind) % value
 
-    return _CONVERSION.sub(convert, _string(areas, next(words)))
+    return _CONVERSION.sub(convert, _string(space, next(words)))

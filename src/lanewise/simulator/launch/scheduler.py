@@ -22,7 +22,7 @@ _POINTERS = ("addresses", "data", "shadow", "record", "parts")
 
 def write_runtime(mode: Mode) -> str:
     """The scheduler and the services that helpers share."""
-    services: list[Callable[..., Val | None]] = [memory.access]
+    services: list[Callable[..., Val | None]] = [memory.from_host, memory.access]
     services += [memory.land, lds_checks.wait, lds_checks.advance_epoch] * mode.checks
     module = _write_services(services + [counting.count] * mode.counting, mode)
     _write_entry(Function(module, SCHEDULER, ["ptr", "i32"], returns="i64"), mode)

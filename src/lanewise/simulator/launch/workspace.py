@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lanewise.abi.arguments import Buffer, Packed
+from lanewise.abi.arguments import Buffer, Packed, check_set
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import WIDEST_ACCESS, Chip
 from lanewise.ir.diagnostics import Error
@@ -17,7 +17,6 @@ from lanewise.simulator.plan import Allocation, Plan
 from lanewise.simulator.state import (
     ALIGNMENT,
     LDS_STAMP_BYTES,
-    MAX_REGIONS,
     MAX_TRANSFERS,
     OWNER_BYTES,
     REGION_SHIFT,
@@ -30,11 +29,13 @@ from lanewise.simulator.state import (
     Worker,
     aligned,
     region_address,
+    split_address,
 )
 
 _COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
 _LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
+_NEAR_A_POINTEE = 1 << 12
 _TRANSFERS_SIZE = MAX_TRANSFERS * ctypes.sizeof(Transfer)
 
 
@@ -50,6 +51,9 @@ class Area(NamedTuple):
     item_bytes: int = 0  # known for the caller's arrays
     gaps: tuple[int, int] = (0, 0)
 
+    def distance_to(self, host_address: int) -> int:
+        return max(self.start - host_address, host_address + 1 - self.start - self.size)
+
 
 def _zeros(size: int) -> tuple[np.ndarray, int]:
     """Zeroed memory, whose pages the system provides only when touched, and an aligned address in it."""
@@ -59,6 +63,26 @@ def _zeros(size: int) -> tuple[np.ndarray, int]:
         help = "the checks take two bytes for each byte of a writable array; fast=True takes none"
         raise Error(f"the host cannot spare the {size:,} bytes that this launch needs", help=help) from None
     return memory, aligned(memory.__array_interface__["data"][0])
+
+
+def _overlapping(buffers: list[Buffer]) -> list[tuple[int, list[Buffer]]]:
+    """Groups in the order of their addresses, each with its end."""
+    groups: list[tuple[int, list[Buffer]]] = []
+    for buffer in sorted(buffers, key=lambda buffer: buffer.start):
+        end, members = groups.pop() if groups and buffer.start < groups[-1][0] else (0, [])
+        members.append(buffer)
+        groups.append((max(end, buffer.end), members))
+    return groups
+
+
+def _merged(pointees: list[Buffer]) -> list[Buffer]:
+    """An address alone must tell which pointee is meant, so those that overlap become one."""
+    merged = []
+    for end, (first, *others) in _overlapping([each for each in pointees if each.end > each.start]):
+        writable = any(each.array.writable for each in (first, *others))
+        whole = first.array._replace(shape=(), strides=(), writable=writable)
+        merged.append(first._replace(end=end, array=whole) if others else first)
+    return merged
 
 
 class Workspace:
@@ -71,15 +95,33 @@ class Workspace:
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
         self._kept: list[np.ndarray] = []
+        check_set(plan.signature, packed.symbols)
+        pointees, symbols = _merged(packed.pointees), {key.name: each for key, each in packed.symbols.items()}
+        self._owners_at = self._owners_of_arrays([*packed.buffers, *symbols.values(), *pointees])
+        self.arguments = self._in_regions(first=1 + len(plan.allocations))
         for allocation in plan.allocations:
-            self._declare(
-                allocation._replace(size=lds_bytes) if allocation.filled == "dynamic" else allocation
-            )
+            if allocation.symbol in symbols:
+                self._adopt(symbols[allocation.symbol], allocation.writable)
+            else:
+                self._declare(
+                    allocation._replace(size=lds_bytes) if allocation.filled == "dynamic" else allocation
+                )
+        for buffer in (*packed.buffers, *pointees):
+            self._adopt(buffer)
+        self.first_pointee = len(self.areas) - len(pointees)
         used = lds_bytes + sum(each.size for each in plan.allocations if each.space == Space.LDS)
         if used > chip.lds_bytes:
             problem = f"with lds_bytes={lds_bytes} the kernel needs {used} bytes of LDS"
             raise Error(f"{problem}, and {chip.name} has {chip.lds_bytes}", plan.signature.location)
-        self.arguments = self._pass_arrays()
+
+    def locate(self, address: int) -> tuple[Area | None, int]:
+        """The area that a kernel's address is in or near, and the offset there."""
+        number, offset = split_address(address)
+        pointees = self.areas[self.first_pointee :]
+        nearest = min(pointees, key=lambda area: area.distance_to(address), default=None)
+        if nearest and nearest.distance_to(address) < _NEAR_A_POINTEE:
+            return nearest, address - nearest.start
+        return self.areas[number] if 0 < number < self.first_pointee else None, offset
 
     def _allocate(self, size: int) -> int:
         memory, address = _zeros(size)
@@ -90,53 +132,56 @@ class Workspace:
         return self._allocate(size * OWNER_BYTES) if writable and self.mode.checks else 0
 
     def _owners_of_arrays(self, buffers: list[Buffer]) -> dict[int, int]:
-        """By the arguments' positions. Arrays that overlap share them, so that a race through two is seen."""
-        groups: list[tuple[int, list[Buffer]]] = []
-        for buffer in sorted(buffers, key=lambda buffer: buffer.start):
-            end, members = groups.pop() if groups and buffer.start < groups[-1][0] else (0, [])
-            groups.append((max(end, buffer.end), [*members, buffer]))
+        """By where each starts. Arrays that overlap share them, so that a race through two is seen."""
         owners: dict[int, int] = {}
-        for end, members in groups:
+        for end, members in _overlapping(
+            [each for each in buffers if each.array.writable and self.mode.checks]
+        ):
             first = self._owners(end - (start := members[0].start))
-            owners |= {each.position: first + (each.start - start) * OWNER_BYTES for each in members}
+            owners |= {each.start: first + (each.start - start) * OWNER_BYTES for each in members}
         return owners
 
+    def _adopt(self, buffer: Buffer, may_write: bool = True) -> None:
+        """Make one of the caller's arrays the next region."""
+        size, array = buffer.end - buffer.start, buffer.array
+        if size >= _LARGEST_ARRAY:
+            problem = (
+                f"{buffer.name} is too much: the simulator takes arrays of under {_LARGEST_ARRAY >> 30} GiB"
+            )
+            raise Error(problem, self.plan.signature.location)
+        writable = may_write and array.writable
+        owners = self._owners_at.get(buffer.start, 0) if writable else 0
+        facts = writable, owners, array.item_bytes, array.gaps()
+        self.areas.append(Area(buffer.name, Space.GLOBAL, buffer.start, size, *facts))
+
     def _declare(self, allocation: Allocation) -> None:
-        name, space, size, data, writable, filled = allocation
+        name, space, size, data, writable, filled, *_ = allocation
         if space == Space.GLOBAL:
-            data = self._launch_data(filled) if filled else data
+            data = self._launch_data(filled)[allocation.skipped :][:size] if filled else data
             ctypes.memmove(start := self._allocate(size), data, len(data))
             return self.areas.append(Area(name, space, start, size, writable, self._owners(size, writable)))
         self.areas.append(Area(name, space, self.sizes[Space(space)], size, True))
         self.sizes[Space(space)] += size + -size % WIDEST_ACCESS
 
     def _launch_data(self, kind: str) -> bytes:
-        """The start of an HSA dispatch packet, or of the implicit arguments of code object version 5."""
+        """The arguments, or the start of an HSA dispatch packet or of the implicit arguments."""
+        if kind == "arguments":
+            return self.arguments
         threads = [groups * size for groups, size in zip(self.grid, self.block)]
         dimensions = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
         if kind == "dispatch":
             return struct.pack("<2xH3H2x3I", dimensions, *self.block, *threads)
         return struct.pack("<3I3H46xH", *self.grid, *self.block, dimensions)
 
-    def _pass_arrays(self) -> bytes:
+    def _in_regions(self, first: int) -> bytes:
         """The arguments, with each array's host address replaced by that of its region."""
-        data, signature = bytearray(self.packed.data), self.plan.signature
-        owners = self._owners_of_arrays(
-            [each for each in self.packed.buffers if each.writable and self.mode.checks]
-        )
-        for buffer in self.packed.buffers:
-            size, name = buffer.end - buffer.start, f"argument {buffer.position} ('{buffer.name}')"
-            if size >= _LARGEST_ARRAY or len(self.areas) >= MAX_REGIONS - 1:
-                limits = f"{MAX_REGIONS // 2 - 2} arrays of under {_LARGEST_ARRAY >> 30} GiB each"
-                raise Error(f"{name} is too much: the simulator takes {limits}", signature.location)
-            offset = signature.slots[buffer.slot].offset
-            [pointer] = struct.unpack_from("<Q", data, offset)
-            moved = (pointer - buffer.start + region_address(len(self.areas))) % 2**64
-            struct.pack_into("<Q", data, offset, moved)
-            if buffer.slot and data[offset - 8 : offset] == pointer.to_bytes(8, "little"):
-                struct.pack_into("<Q", data, offset - 8, moved)  # a descriptor's allocated pointer
-            facts = buffer.writable, owners.get(buffer.position, 0), buffer.item_bytes, buffer.gaps
-            self.areas.append(Area(name, Space.GLOBAL, buffer.start, size, *facts))
+        data = bytearray(self.packed.data)
+        for region, buffer in enumerate(self.packed.buffers, first):
+            for offset in buffer.places:
+                [pointer] = struct.unpack_from("<Q", data, offset)
+                struct.pack_into(
+                    "<Q", data, offset, (pointer - buffer.start + region_address(region)) % 2**64
+                )
         return bytes(data)
 
 
@@ -177,6 +222,7 @@ class Seat:
         worker.block_x, worker.block_y, worker.block_z = space.block
         worker.waves, worker.frame_size, worker.banks = waves, frame_size, space.chip.lds.banks
         worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
+        worker.pointees = len(space.areas) - space.first_pointee
         self._describe_regions(space.areas)
         per_unit = min(_WAVES_PER_UNIT // waves, space.chip.lds_bytes // max(lds_size, 1))
         self.most_resident = min(_COMPUTE_UNITS * max(per_unit, 1), _MOST_SEAT_BYTES // self.memory.size)

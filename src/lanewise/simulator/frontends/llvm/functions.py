@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from functools import cache
 
 from lanewise.abi.signature import KernelSignature
@@ -11,6 +10,7 @@ from lanewise.ir.core import Op, Region
 from lanewise.ir.diagnostics import CompileError, Error
 from lanewise.ir.symbols import Symbols
 from lanewise.simulator.frontends.llvm import arithmetic, barriers, buffers, memory, system, vectors  # noqa: F401
+from lanewise.simulator.frontends.llvm.arguments import read_arguments
 from lanewise.simulator.frontends.llvm.body import Body
 from lanewise.simulator.frontends.llvm.builder import (
     RULES,
@@ -18,8 +18,6 @@ from lanewise.simulator.frontends.llvm.builder import (
     Instruction,
     Refusal,
     Tree,
-    packed_size,
-    shape_of,
     shapes_of,
 )
 from lanewise.simulator.frontends.llvm.call_graph import MAX_CALL_DEPTH, TOO_DEEP, CallGraph
@@ -27,8 +25,8 @@ from lanewise.simulator.frontends.llvm.float_modes import flushed_widths
 from lanewise.simulator.frontends.llvm.meanings import read_meaning
 from lanewise.simulator.frontends.llvm.recursion import Recursion
 from lanewise.simulator.frontends.llvm.stack import Stack, stacked_arrays
-from lanewise.simulator.graph.nodes import Block, Node, Opcode, const, raw
-from lanewise.simulator.state import Mode, Worker
+from lanewise.simulator.graph.nodes import Block, Node, const, raw
+from lanewise.simulator.state import Mode
 from lanewise.target import Target
 
 _MAX_OPS = 300_000
@@ -49,18 +47,9 @@ class Reader(Builder):
             self.calls = calls = CallGraph(kernel, self.symbols)
             if calls.size > _MAX_OPS:
                 raise Refusal(f"with its calls inlined, it has more than {_MAX_OPS:,} ops")
-            shapes = [shape_of(argument.type) for argument in kernel.regions[0].entry.args]
+            arguments = read_arguments(self, kernel, signature)
         except Refusal as refusal:
             raise self.refused(f"'{signature.name}'", refusal) from None
-        arguments = []
-        for shape, slot in zip(shapes, signature.slots):
-            start, words = ctypes.sizeof(Worker) + slot.offset, raw(packed_size(shape))
-            step = words.element_size
-            parts = [
-                self.prologue.add(Node(Opcode.STATE, (), step, start + at))
-                for at in range(0, words.size, step)
-            ]
-            arguments.append(self.from_bytes(self.join(parts), shape))
         self.stacked = {op for each in calls.callees for op in stacked_arrays(each, each in calls.recursive)}
         self.stack = Stack(self) if self.stacked or calls.recursive else None
         self.flushed = flushed_widths(kernel)

@@ -248,7 +248,9 @@ def _global_variable(b: Reader, variable: Op) -> Allocation:
                 raise Refusal(f"it cannot work out the initial value of '{variable.sym_name}'")
             data = known
     name = f"the {'constant' if variable.constant else 'variable'} '{variable.sym_name}'"
-    return Allocation(name, Space.GLOBAL, size_of(type), data, writable=not variable.constant)
+    return Allocation(
+        name, Space.GLOBAL, size_of(type), data, not variable.constant, symbol=variable.sym_name
+    )
 
 
 # Accesses.
