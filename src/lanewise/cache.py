@@ -17,7 +17,9 @@ from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeVar
+
+    Stored = TypeVar("Stored")
 
 LIMIT_BYTES = 256 << 20
 _SHARDS = 32
@@ -93,7 +95,7 @@ def store(key: str, value: Any) -> None:
         _evict(shard)
 
 
-def remembered(key: str | None, build: Callable[[], Any]) -> Any:
+def remembered(key: str | None, build: Callable[[], Stored]) -> Stored:
     """The stored value, or else what `build` returns, which is then stored. No key means no cache."""
     if key is None:
         return build()

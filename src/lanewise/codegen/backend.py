@@ -20,7 +20,7 @@ llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 
 
-def generate(fields: tuple[Any, ...], format: str) -> tuple[Any, ...]:
+def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None | tuple[str, ...], ...]:
     """The fields of the job's `Outcome`. The formats are hsaco, object, asm, llvm and bitcode."""
     job = Job(*fields)
     machine = _machine(job.triple, job.chip, job.features, job.opt_level)
@@ -68,40 +68,42 @@ _EMITTERS = {
 
 
 @lru_cache(maxsize=32)
-def _machine(triple: str, chip: str, features: str, opt_level: int) -> Any:
+def _machine(triple: str, chip: str, features: str, opt_level: int) -> llvm.TargetMachine:
     target = llvm.Target.from_triple(triple)
     machine = target.create_target_machine(chip, features, opt_level, reloc="pic", codemodel="default")
     machine.set_asm_verbosity(True)
     return machine
 
 
-def _parse(text: str, context: Any) -> Any:
+def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     try:
         return llvm.parse_assembly(text, context)
     except RuntimeError as error:
         raise RuntimeError(str(error).partition("error: ")[2]) from None
 
 
-def _retarget(module: Any, machine: Any) -> Any:
+def _retarget(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     return module
 
 
-def _optimise(module: Any, machine: Any, level: int) -> None:
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int) -> None:
     options = llvm.create_pipeline_tuning_options(level)
     options.slp_vectorization = True
     with llvm.create_pass_builder(machine, options) as builder:
         _run_once(builder.getModulePassManager(), module, builder)
 
 
-def _run_once(passes: Any, module: Any, builder: Any) -> None:
+def _run_once(passes: llvm.ModulePassManager, module: llvm.ModuleRef, builder: llvm.PassBuilder) -> None:
     passes.run(module, builder)
     # llvmlite's own close() never reaches this call, and so leaks every pass.
     llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
     passes.detach()
 
 
-def _link_libraries(module: Any, context: Any, machine: Any, job: Job) -> tuple[tuple[str, ...], ...]:
+def _link_libraries(
+    module: llvm.ModuleRef, context: llvm.ContextRef, machine: llvm.TargetMachine, job: Job
+) -> tuple[tuple[str, ...], ...]:
     """Returns the libraries that are missing, and why files were passed over."""
     for path in job.linked_files:
         module.link_in(_retarget(_read_library(path, context), machine))
@@ -119,7 +121,7 @@ def _link_libraries(module: Any, context: Any, machine: Any, job: Job) -> tuple[
 
 @lru_cache(maxsize=256)
 def _pruned_library(
-    machine: Any, symbols: frozenset[str], job: Job, file_identities: object
+    machine: llvm.TargetMachine, symbols: frozenset[str], job: Job, file_identities: object
 ) -> tuple[bytes, list[str], tuple[str, ...], tuple[str, ...]]:
     """Bitcode with just these functions and what they use; those that it has; and what went wrong."""
     text = "".join(
@@ -151,13 +153,15 @@ def _pruned_library(
         return library.as_bitcode(), provided, tuple(missing), tuple(skipped)
 
 
-def _defined(module: Any, names: frozenset[str]) -> list[Any]:
+def _defined(module: llvm.ModuleRef, names: frozenset[str]) -> list[llvm.ValueRef]:
     return [
         function for function in module.functions if function.name in names and not function.is_declaration
     ]
 
 
-def _first_readable(file: str, folders: tuple[str, ...], context: Any, skipped: list[str]) -> tuple[Any, Any]:
+def _first_readable(
+    file: str, folders: tuple[str, ...], context: llvm.ContextRef, skipped: list[str]
+) -> tuple[str | None, llvm.ModuleRef | None]:
     for path in (os.path.join(folder, file) for folder in folders):
         try:
             return path, _read_library(path, context)
@@ -168,7 +172,7 @@ def _first_readable(file: str, folders: tuple[str, ...], context: Any, skipped: 
     return None, None
 
 
-def _read_library(path: str, context: Any) -> Any:
+def _read_library(path: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     with open(path, "rb") as file:
         data = file.read()
     return _parse(data.decode(), context) if path.endswith(".ll") else llvm.parse_bitcode(data, context)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.dialect import op_class
+from lanewise.ir.symbols import Symbols, symbol_name
 from lanewise.llvmir.writer import write_llvm
 
 _PROBE = "lanewise.probe."
@@ -49,11 +51,11 @@ def _shape(op: Op) -> tuple[object, ...]:
 
 def _probe_module(module: Op, suspects: list[Op]) -> Op:
     """A function for each instruction, beside the globals under suspicion and what they all refer to."""
-    symbols = {op.sym_name: op for op in module.regions[0].entry.ops if "sym_name" in op.attrs}
+    symbols = Symbols().of(module)
     parts = [
         _probe(op, f"{_PROBE}{n}") if _is_instruction(op) else op.clone() for n, op in enumerate(suspects)
     ]
-    present = {op.sym_name for op in parts}
+    present = set(map(symbol_name, parts))
     for part in parts:
         for op in part.walk():
             name = getattr(op.attrs.get("callee") or op.attrs.get("global_name"), "value", None)
@@ -67,20 +69,20 @@ def _probe_module(module: Op, suspects: list[Op]) -> Op:
 
 
 def _stand_in(symbol: Op) -> Op:
-    if symbol.name != "llvm.func":
+    if not isinstance(symbol, Func):
         return symbol.clone()
-    return op_class("llvm.func").build(sym_name=symbol.sym_name, function_type=symbol.function_type)
+    return Func.build(sym_name=symbol.sym_name, function_type=symbol.function_type)
 
 
 def _probe(op: Op, name: str) -> Op:
     """A function that takes the op's operands, but for constants, and returns its result."""
     b, mapping = Builder(Block()), {}
     for value in op.operands:
-        is_constant = value.owner.name in _CONSTANTS
-        mapping[value] = (
-            b.insert(value.owner.clone()).results[0] if is_constant else b.block.add_argument(value.type)
-        )
+        if isinstance(value.owner, Op) and value.owner.name in _CONSTANTS:
+            mapping[value] = b.insert(value.owner.clone()).results[0]
+        else:
+            mapping[value] = b.block.add_argument(value.type)
     results = b.insert(op.clone(mapping)).results
     b.llvm.return_(*results)
     type = FuncType(*(tuple(value.type for value in values) for values in (b.block.args, results)))
-    return op_class("llvm.func").build(sym_name=name, function_type=type, body=b.block)
+    return Func.build(sym_name=name, function_type=type, body=b.block)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from lanewise.codegen.device_libraries import INSTALL_COMMAND, library_of
 from lanewise.codegen.job import Job, Outcome
+from lanewise.dialects.llvm.calls import CallIntrinsic
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError
@@ -14,17 +15,15 @@ from lanewise.ir.types import spell_types
 from lanewise.passes.lower.math_to_rocdl import OCML_FUNCTIONS
 
 
-def emit(module: Op, job: Job, format: str) -> Any:
-    definitions = [
-        op for op in module.regions[0].entry.ops if op.name == "llvm.func" and op.regions[0].blocks
-    ]
+def emit(module: Op, job: Job, format: str) -> str | bytes:
+    definitions = [op for op in module.regions[0].entry.ops if isinstance(op, Func) and op.body.blocks]
     try:
         outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
     except CompileError as error:
         if unknown := re.search(r"unknown intrinsic '(.*)'", error.message):
             raise _unknown_intrinsic(*_first_use(module, unknown.groups())) from None
         raise _at_its_cause(module, job, format, error) from None
-    if outcome.undefined:
+    if outcome.output is None:
         raise _undefined_symbol(module, outcome)
     return outcome.output
 
@@ -75,7 +74,7 @@ def _unknown_intrinsic(user: Op, name: str) -> CompileError:
 
 def _first_use(module: Op, names: tuple[str, ...]) -> tuple[Op, str]:
     for op in module.walk():
-        if op.name == "llvm.call_intrinsic" and op.intrin in names:
+        if isinstance(op, CallIntrinsic) and op.intrin in names:
             return op, op.intrin
         for attribute in op.attrs.values():
             if isinstance(attribute, SymbolRefAttr) and attribute.value in names:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import Any
 
 from lanewise import worker
 from lanewise.codegen import BACKEND, device_libraries
 from lanewise.codegen.emit import emit
 from lanewise.codegen.job import Job
-from lanewise.dialects.gpu.modules import Binary, ObjectAttr
+from lanewise.dialects.gpu.modules import Binary, GpuModule, ObjectAttr
 from lanewise.dialects.rocdl.target import TargetAttr
 from lanewise.hardware.chips import CHIPS
-from lanewise.ir.attributes import StringAttr, dictionary
+from lanewise.ir.attributes import Attribute, StringAttr, dictionary
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.llvmir.writer import write_llvm
@@ -44,7 +43,7 @@ def run(
     properties = dictionary({"section": StringAttr(section)}) if section else None
     for block in [block for region in op.regions for block in region.blocks]:
         for position, module in enumerate(block.ops):
-            if module.name != "gpu.module":
+            if not isinstance(module, GpuModule):
                 continue
             if not module.targets:
                 raise module.error("has no target", help="run rocdl-attach-target first")
@@ -59,7 +58,7 @@ def run(
             block.ops[position] = binary
 
 
-def _job(module: Op, target: Any, toolkit: str, files: tuple[str, ...]) -> Job:
+def _job(module: Op, target: Attribute, toolkit: str, files: tuple[str, ...]) -> Job:
     if not isinstance(target, TargetAttr):
         raise module.error(f"has the target {target}, but Lanewise compiles only for #rocdl.target")
     chip, flag = chipset_option(target.chip, module.location), target.has_flag
@@ -90,4 +89,5 @@ def _job(module: Op, target: Any, toolkit: str, files: tuple[str, ...]) -> Job:
 
 def _llvm_knows(chip: str) -> bool:
     """For any other name it only warns, and makes code whose header names no machine."""
-    return bool(ElfFile(Job("", chip).run("object").output).header.flags & 0xFF)
+    code = Job("", chip).run("object").output
+    return isinstance(code, bytes) and bool(ElfFile(code).header.flags & 0xFF)

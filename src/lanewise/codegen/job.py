@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise import worker
 from lanewise.codegen import BACKEND
@@ -30,7 +30,7 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    output: Any  # None when symbols are undefined
+    output: str | bytes | None  # None when symbols are undefined
     undefined: tuple[str, ...]
     missing: tuple[str, ...]  # the device libraries that were needed, and of which no copy could be read
     skipped: tuple[str, ...]  # why each bitcode file that was passed over could not be used

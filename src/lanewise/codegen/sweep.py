@@ -38,7 +38,7 @@ def compile_many(
         report = stack.enter_context(reporter(progress, "Compiling"))
         # LLVM runs in worker processes, so threads are enough. The spare ones prepare the next jobs.
         pool = executor or stack.enter_context(ThreadPoolExecutor(worker.core_count() + 1))
-        futures: list[Future[Any]] = []
+        futures: list[Future[Binary | Error]] = []
         stack.callback(lambda: [future.cancel() for future in futures if not future.done()])
         report(0, len(jobs))
         for job in jobs:
@@ -48,7 +48,7 @@ def compile_many(
         return [_outcome(future) for future in futures]
 
 
-def _submit(pool: Executor, job: dict[str, Any]) -> Future[Any]:
+def _submit(pool: Executor, job: dict[str, Any]) -> Future[Binary | Error]:
     try:
         if "source" not in job or "chip" not in job or job.keys() - {"source", *_OPTIONS}:
             raise CompileError(
@@ -60,7 +60,7 @@ def _submit(pool: Executor, job: dict[str, Any]) -> Future[Any]:
             job = job | {"source": load(job["source"], target).portable()}
         return pool.submit(_compile_one, job)
     except Exception as failure:
-        failed: Future[Any] = Future()
+        failed: Future[Binary | Error] = Future()
         failed.set_exception(failure)
         return failed
 
@@ -72,7 +72,7 @@ def _compile_one(job: dict[str, Any]) -> Binary | Error:
         return error.with_traceback(None)  # Its frames would keep the whole module alive.
 
 
-def _outcome(future: Future[Any]) -> Binary | Error:
+def _outcome(future: Future[Binary | Error]) -> Binary | Error:
     try:
         return future.result()
     except Error as error:

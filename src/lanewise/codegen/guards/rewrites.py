@@ -18,19 +18,8 @@ _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement")
 _BYTE_TRACKING_DEPTH = 12
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
-_PLAIN_WITH_DPP = (
-    "add",
-    "and",
-    "or",
-    "xor",
-    "fadd",
-    "fsub",
-    "fmul",
-    "llvm.maxnum",
-    "llvm.minnum",
-    "llvm.maximum",
-)
-_PLAIN_WITH_DPP += ("llvm.minimum", "llvm.smax", "llvm.smin", "llvm.umax", "llvm.umin")
+_EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
+_PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *(f"llvm.{name}" for name in _EXTREMES))
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
 
 
