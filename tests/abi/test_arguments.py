@@ -12,7 +12,9 @@ import lanewise as lw
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.metadata import signature_from_metadata
 from lanewise.abi.signature import KernelSignature, pick_kernel
+from lanewise.ir.diagnostics import Location
 from lanewise.program import load
 from lanewise.target import make_target
 
@@ -271,3 +273,36 @@ def test_grid_and_block():
     ]:
         with pytest.raises(lw.Error, match=f"k.mlir:3:1: error: .*{cause}"):
             launch_geometry(kernel, grid, block)
+
+
+def from_metadata(*sizes):
+    offsets = np.cumsum([0, *sizes]).tolist()
+    rows = [{".value_kind": "by_value", ".offset": at, ".size": size} for at, size in zip(offsets, sizes)]
+    rows.append({".value_kind": "hidden_block_count_x", ".offset": offsets[-1], ".size": 4})
+    return signature_from_metadata(
+        {".name": "k", ".args": rows, ".max_flat_workgroup_size": 64}, Location("k.co")
+    )
+
+
+def test_a_code_objects_arguments_are_packed_by_their_sizes():
+    x = f32(4)
+    values = -2, 1.5, 1.5, np.float16(3), 0, x, (True, x, (np.int16(-1), 2.5), np.float64(4), 7)
+    packed = pack(from_metadata(8, 4, 8, 2, 12, 8, 40), values)
+    expected = struct.pack("<qfde12xQ", -2, 1.5, 1.5, 3, x.ctypes.data)
+    assert packed.data == expected + struct.pack("@?Phfdi0q", True, x.ctypes.data, -1, 2.5, 4, 7)
+    assert [buffer.places for buffer in packed.buffers] == [(34,), (50,)]
+
+
+@pytest.mark.parametrize(
+    ("size", "value", "message"),
+    [
+        (4, 1 << 32, "out of range"),
+        (8, np.float32(1), "has 4 bytes"),
+        (4, f32(1), "has 8 bytes"),
+        (16, (1, 2), "has 8 bytes"),
+        (4, "7", "must be a number"),
+    ],
+)
+def test_a_value_that_does_not_fill_its_bytes_is_refused(size, value, message):
+    with pytest.raises(lw.Error, match=f"k.co: error: argument 0 .*{message}"):
+        pack(from_metadata(size), [value])

@@ -125,7 +125,7 @@ def test_an_intrinsic_called_as_a_function():
 
 
 def test_inline_assembly_is_left_to_the_simulator():
-    text = function('llvm.inline_asm has_side_effects "s_barrier", "" : () -> ()')
+    text = function('llvm.inline_asm has_side_effects "v_mov_b32 v0, 0", "" : () -> ()')
     check(text, "gfx908", for_simulator=True)
     assert "no assembler" in refusal(text, "gfx908", "inline_asm")
 

@@ -60,7 +60,7 @@ def pack(
             packer.argument(position, parameter, value, signature.slots[slot:], signature.size_bits)
         except Mismatch as mismatch:
             raise mismatch.error(
-                f"argument {position} of '{signature.name}' ({parameter})", signature.location
+                f"argument {position} of {signature} ({parameter})", signature.location
             ) from None
         slot += parameter.slot_count
     reached = [_pointee(signature, position, each, stream) for position, each in enumerate(pointees)]
@@ -77,7 +77,7 @@ def _parameters_for(signature: KernelSignature, args: Sequence[object]) -> tuple
         )
     if len(args) != len(parameters):
         raise Error(
-            f"'{signature.name}' takes {counted(len(parameters), 'argument')}, but was given {len(args)}",
+            f"{signature} takes {counted(len(parameters), 'argument')}, but was given {len(args)}",
             signature.location,
             note=f"its signature is ({', '.join(map(str, parameters))})",
             help=help,
@@ -239,7 +239,7 @@ def check_set(signature: KernelSignature, given: Collection[Symbol]) -> None:
         if symbol.must_be_set and symbol not in given:
             name = short_name(symbol.name)
             raise Error(
-                f"'{signature.name}' uses '{name}', which only the host can give a value",
+                f"{signature} uses '{name}', which only the host can give a value",
                 signature.location,
                 help=f"pass symbols={{{name!r}: array}}, or --symbol {name}=FILE.npy to a command",
             )

@@ -18,9 +18,11 @@ def launch_geometry(
     signature: KernelSignature, grid: Sizes, block: Sizes | None = None
 ) -> tuple[Extent, Extent]:
     """Three sizes each. A grid may be empty; the block defaults to the kernel's own."""
-    name, location = signature.name, signature.location
+    location = signature.location
     if block is None and signature.block is None:
-        raise Error(f"'{name}' does not state its block size", location, help="pass one, such as block=256")
+        raise Error(
+            f"{signature} does not state its block size", location, help="pass one, such as block=256"
+        )
     grid = _extent(signature, "grid", grid, signature.grid, smallest=0)
     block = _extent(
         signature, "block", (signature.block or 1) if block is None else block, signature.block, smallest=1
@@ -28,7 +30,7 @@ def launch_geometry(
     threads = block[0] * block[1] * block[2]
     if threads > signature.max_threads:
         raise Error(
-            f"block {block} has {threads} threads, but '{name}' takes at most {signature.max_threads}",
+            f"block {block} has {threads} threads, but {signature} takes at most {signature.max_threads}",
             location,
             help="use a smaller block, or state this one in the kernel; no kernel takes more than 1024",
         )
@@ -46,7 +48,7 @@ def dynamic_lds_bytes(signature: KernelSignature, lds_bytes: object, free: int, 
     """`free` is what the compiled kernel's static LDS leaves of the chip's."""
     if not isinstance(lds_bytes, Integral) or not 0 <= int(lds_bytes) <= free:
         raise Error(
-            f"lds_bytes is {lds_bytes!r}, but '{signature.name}' has room for 0 to {free} on {chip}",
+            f"lds_bytes is {lds_bytes!r}, but {signature} has room for 0 to {free} on {chip}",
             signature.location,
         )
     return int(lds_bytes)
@@ -67,5 +69,5 @@ def _extent(
         )
     x, y, z, *_ = *sizes, 1, 1
     if fixed is not None and (x, y, z) != fixed:
-        raise Error(f"'{signature.name}' is built for {what} {fixed}, not {(x, y, z)}", signature.location)
+        raise Error(f"{signature} is built for {what} {fixed}, not {(x, y, z)}", signature.location)
     return x, y, z

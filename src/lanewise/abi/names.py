@@ -13,9 +13,9 @@ _NOISE = r"\(anonymous namespace\)::|\b(?:const|volatile|__restrict__|restrict)\
 
 
 def readable(symbol: str) -> str:
-    """The C++ name of a symbol that has one, with its parameter list. Clang ends some with `.intern.HASH`."""
+    """The C++ name of a symbol that has one, with its parameter list. Clang adds endings after a dot."""
     if not symbol.startswith("_Z") or not symbol.isascii() or "\0" in symbol:
-        return symbol
+        return symbol.removesuffix(".managed")
     import pycxxfilt
 
     try:

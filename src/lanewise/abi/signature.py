@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from lanewise.abi.names import kernel_symbol
+from lanewise.abi.names import kernel_symbol, short_name
 from lanewise.abi.parameters import Parameter, Symbol
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
@@ -35,6 +35,10 @@ class KernelSignature(NamedTuple):
     min_threads: int = 1
     max_threads: int = MOST_THREADS
     size_bits: int = 64  # of the signed integers in which the kernel holds the sizes of its arrays
+
+    def __str__(self) -> str:
+        """Its name, for a message."""
+        return f"'{short_name(self.name)}'"
 
     @property
     def size(self) -> int:

@@ -87,7 +87,9 @@ def _members_with_items(parameter: Parameter, value: object) -> list[tuple[str, 
     if parameter.kind == Kind.ARRAY and isinstance(value, np.ndarray) and value.ndim:
         value = list(value)
     if isinstance(value, tuple | list):
-        for members in (stated, _members(parameter, padding=True), list(_spread(parameter))):
+        padded, spread = _members(parameter, padding=True), list(_spread(parameter))
+        is_nested = any(isinstance(item, tuple | list | bytes) for item in value)
+        for members in (stated, padded, spread) if is_nested else (stated, spread, padded):
             if len(members) == len(value):
                 return [(f"[{position}]", *pair) for position, pair in enumerate(zip(members, value))]
     if len(stated) == 1:  # A wrapper, as HIP's float4 is several times over.

@@ -16,6 +16,7 @@ from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.llvmir.writer import write_llvm
 from lanewise.machine_code.elf import ElfFile
+from lanewise.passes.lower.assembly import replace_simple_assembly
 from lanewise.target import chipset_option
 
 # Each value of the option, with what LLVM is asked for and what the object is then called.
@@ -78,6 +79,7 @@ def _job(module: Op, target: Attribute, toolkit: str, files: tuple[str, ...]) ->
     )
     folders = (os.path.abspath(f"{toolkit}/amdgcn/bitcode"),) * bool(toolkit) + device_libraries.folders()
     linked = [*files, *(file.value for file in (target.link.value if target.link else ()))]
+    replace_simple_assembly(module := module.clone(), chip)
     job = Job(write_llvm(module), target.chip, target.features, constants, folders)
     return job._replace(
         opt_level=target.level,

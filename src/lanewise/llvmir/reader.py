@@ -12,6 +12,7 @@ from lanewise.dialects.llvm.symbols import DECLARATION_LINKAGES, LINKING_KEYWORD
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.hardware.chips import CHIPS
 from lanewise.ir.attributes import ArrayAttr, Attribute, DenseArrayAttr, StringAttr, SymbolRefAttr, integer
+from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.diagnostics import UNKNOWN, Error, unexpected
 from lanewise.ir.files import check_length
@@ -224,6 +225,8 @@ class _ModuleReader:
         type = cursor.type()
         if not declared:
             fields |= self._initializer(type, is_external="linkage" not in fields)
+        if fields["externally_initialized"] and (storage := f"@{name}.managed") in cursor.outline.parts:
+            fields |= self._managed(storage, type)
         while cursor.accept(","):
             if not (self._placement(fields) or self._attachments()):
                 raise cursor.expected("'align', 'section', 'comdat' or metadata")
@@ -249,6 +252,13 @@ class _ModuleReader:
             return {"value": contents}
         constants.b.llvm.return_(contents)
         return {"initializer": constants.b.block}
+
+    def _managed(self, storage: str, type: Type) -> Fields:
+        """A `__managed__` variable is a pointer to its storage, which HIP sets as the host program starts."""
+        self.cursor.symbols_named.append(storage)
+        b = Builder(location=self.cursor.here())
+        b.llvm.return_(b.llvm.mlir_addressof(global_name=storage[1:], type=type))
+        return {"initializer": b.block, "externally_initialized": False, "constant": True}
 
     def _function(self) -> Op:
         cursor = self.cursor

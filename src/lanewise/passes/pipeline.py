@@ -13,6 +13,7 @@ from lanewise.ir.garbage import collector_paused
 from lanewise.passes.check.instructions import check_instructions
 from lanewise.passes.check.types import check_types
 from lanewise.passes.check.values import check_global_sizes, check_lowered_types, check_value_sizes
+from lanewise.passes.lower.assembly import replace_simple_assembly
 from lanewise.passes.lower.kernels import lower_kernels, spell_out_accesses
 from lanewise.passes.numerics.rewrite import rewrite_exactly
 from lanewise.passes.transform.isolate_device_code import isolate_device_code, members, passed_through
@@ -49,6 +50,16 @@ def _check_function_targets(module: Op, target: Target) -> None:
                 f"was made for {named}, not {target.chip}",
                 help=f"pass chip={named}, or make it again for {target.chip}",
             )
+        if isinstance(function, Func) and (wave := _stated_wave(function)) not in (None, target.wave):
+            raise function.error(
+                f"was made for waves of {wave} lanes, not {target.wave}", help=f"pass wave={wave}"
+            )
+
+
+def _stated_wave(function: Func) -> int | None:
+    listed = function.target_features
+    features = listed.features if listed else (passed_through(function, "target-features") or "").split(",")
+    return next((wave for wave in (32, 64) if f"+wavefrontsize{wave}" in features), None)
 
 
 def _record(module: Op, target: Target) -> None:
@@ -75,6 +86,16 @@ STEPS = (
     Step("marking memory accesses", _mark_accesses, for_compiler=False),
     Step("rewriting what the chip lacks", rewrite_exactly),
     Step("lowering", lower_kernels),
+    Step(
+        "replacing assembly",
+        lambda module, target: replace_simple_assembly(module, target.chip),
+        for_simulator=False,
+    ),
+    Step(
+        "replacing assembly",
+        lambda module, target: replace_simple_assembly(module, target.chip, True),
+        for_compiler=False,
+    ),
     Step("checking lowered types", check_lowered_types),
     Step("checking instructions", check_instructions, for_simulator=False),
     Step("checking the sizes of globals", check_global_sizes, for_simulator=False),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.intrinsic_call import stems
-from lanewise.dialects.llvm.types import FuncType, ptr
+from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
 from lanewise.ir.attributes import Attribute, IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError
@@ -44,7 +44,7 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
     cursor.expect(*["call"] * (first_word != "call"))
     flags, conventions = cursor.words(FASTMATH.cases), cursor.words(CONVENTIONS)
     result_attrs = read_parameter_attributes(cursor)
-    cursor.address_space()
+    space = cursor.address_space()
     results = cursor.result_types()
     inputs = (
         cursor.list_in("()", lambda: None if cursor.accept("...") else cursor.type())
@@ -56,7 +56,7 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
         cursor.skip()
         read_function_attributes(cursor)
         return None
-    cls, fields, pointer = _callee(r)
+    cls, fields, pointer = _callee(r, space)
     name = str(fields.get("intrin") or fields.get("callee") or "")
     arguments = cursor.list_in("()", lambda: _argument(r, name))
     site = _Site(flags, results, result_attrs, arguments_in_llvm_22(r, name, arguments))
@@ -84,7 +84,7 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
     return r.b.create(cls, operands, types=results, attrs=attrs, **fields, **flag_fields(cls, flags))
 
 
-def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
+def _callee(r: BodyReader, space: int) -> tuple[type[Op], dict[str, Any], list[Value]]:
     """The op that can call it, that op's fields, and for an indirect call the pointer."""
     cursor = r.cursor
     if cursor.accept("asm"):
@@ -93,7 +93,8 @@ def _callee(r: BodyReader) -> tuple[type[Op], dict[str, Any], list[Value]]:
         fields = {"has_side_effects": "sideeffect" in words, "is_align_stack": "alignstack" in words}
         return InlineAsm, fields | {"asm_string": text, "constraints": cursor.string()}, []
     if not cursor.peek().startswith("@"):
-        return Call, {}, [r.value(ptr)]
+        pointer = r.value(PointerType(space))  # Clang keeps a vtable's entries as global pointers.
+        return Call, {}, [r.b.llvm.addrspacecast(pointer, type=ptr) if space else pointer]
     name = cursor.name("@")
     return (CallIntrinsic, {"intrin": name}, []) if name.startswith("llvm.") else (Call, {"callee": name}, [])
 

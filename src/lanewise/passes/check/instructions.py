@@ -47,8 +47,8 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
             elif isinstance(op, Func | Global):
                 symbols[op.sym_name] = op
                 current = mentions[op.sym_name] = []
-            elif not for_simulator:
-                help = "use the rocdl op or llvm.call_intrinsic for that instruction"
+            elif op.asm_string and not for_simulator:
+                help = "only waits, barriers and nops need none; use the rocdl op or the intrinsic for others"
                 raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
             raise op.error(*refusal.args) from None
