@@ -18,7 +18,7 @@ def _matrix_row(form):
         + ("MFMA" if "mfma" in row.kind else "WMMA")
     )
     if not form.settled:
-        return "Sparse WMMA, and 32x16 WMMA", REFUSED, "the sources disagree about the layouts"
+        return "32x16 WMMA", REFUSED, "the sources disagree about the layouts"
     if recipe == "integer":
         return f"{kind}, integers", MANUAL, "NumPy"
     if recipe == "fma":

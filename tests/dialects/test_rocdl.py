@@ -11,7 +11,8 @@ from lanewise.dialects.rocdl import op_for_intrinsic, rocdl
 from lanewise.ir.printer import print_op
 from lanewise.llvmir.writer import write_llvm
 
-EVERY_OP = "".join(text for _, _, text in samples())
+OF_MLIR_22 = {op.name.removeprefix("rocdl."): op for op in rocdl.all_ops() if not op.newer}
+EVERY_OP = "".join(text for name, _, text in samples() if name in OF_MLIR_22)
 
 
 def in_function(body, arguments="%i: i32, %f: f32"):
@@ -38,7 +39,7 @@ def test_every_op_becomes_the_call_that_mlir_makes():
         return [re.sub(r"%[\w.]+", "%", line) for line in re.findall(r"call (.*@llvm\.amdgcn.*\))", ir)]
 
     # LLVM has no intrinsic for `exp`.
-    text = "".join(text for name, _, text in samples() if name != "exp" and name in rocdl.op_makers)
+    text = "".join(text for name, _, text in samples() if name != "exp" and name in OF_MLIR_22)
     assert calls(write_llvm(lw.parse(text))) == calls(piped("mlir-translate-22", text, "--mlir-to-llvmir"))
 
 
@@ -47,9 +48,9 @@ def test_the_ops_and_their_field_names_are_mlirs():
     source = (include / "mlir/Dialect/LLVMIR/ROCDLOps.td").read_text()
     records = json.loads(piped("llvm-tblgen-22", source, "--dump-json", f"-I{include}"))
     theirs = {records[name]["opName"]: records[name] for name in records["!instanceof"]["Op"]}
-    assert set(theirs) == set(rocdl.op_makers)
-    for op in rocdl.all_ops():
-        record = theirs[op.name.removeprefix("rocdl.")]
+    assert set(theirs) == set(OF_MLIR_22)
+    for name, op in OF_MLIR_22.items():
+        record = theirs[name]
         names = [re.sub("([A-Z])", r"_\1", name).lower() for _, name in record["arguments"]["args"]]
         assert names == [key for key in op.declaration.fields if key != "res"], op.name
         assert op.pure == any(trait["def"] == "Pure" for trait in record["traits"]), op.name

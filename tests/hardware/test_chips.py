@@ -48,21 +48,13 @@ def test_a_family_is_only_a_name(chip):
 
 # Intrinsics whose features no op's sweep covers, each as its name, result and arguments.
 INTRINSICS = """
-    sdot2 i32 <2 x i16>,<2 x i16>,i32,i1 0
-    sudot4 i32 i1 0,i32,i1 0,i32,i32,i1 0
-    fdot2 float <2 x half>,<2 x half>,float,i1 0
-    fdot2.f32.bf16 float <2 x bfloat>,<2 x bfloat>,float,i1 0
-    fdot2.f16.f16 half <2 x half>,<2 x half>,half
-    dot4.f32.fp8.bf8 float i32,i32,float
     cvt.f16.fp8 half i32,i32 0
     cvt.f32.fp8.e5m3 float i32,i32 0
     bitop3 i32 i32,i32,i32,i32 7
     sat.pk4.i4.i8 i16 i32
     fma.legacy float float,float,float
-    permlane16.var i32 i32,i32,i32,i1 0,i1 0
     permlane.xor i32 i32,i32,i32
-    s.sendmsg.rtn i32 i32 128
-    wave.id i32 """
+    s.sendmsg.rtn i32 i32 128"""
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from support import ROOT, tool
 from support.samples.rocdl import samples
 
 import lanewise as lw
+from lanewise.dialects.rocdl.ops import signature_of
 from lanewise.hardware.chips import CHIPS
 from lanewise.llvmir.writer import write_llvm
 from lanewise.passes.check.instructions import check_instructions
@@ -26,7 +27,11 @@ SWEPT = CHIPS.values() if EVERYTHING else {chip.family[:5]: chip for chip in CHI
 TARGETS = [(chip.name, wave) for chip in SWEPT for wave in chip.waves]
 
 # On gfx1250 LLVM takes an LDS address for a global one here, which makes a buffer of the wrong memory.
-SELECTED_IN_ERROR = ("make.buffer.rsrc", {"base": "p3", "res": "p8"})
+# Without clusters, it takes a position in one to be poison.
+SELECTED_IN_ERROR = [
+    ("make.buffer.rsrc", {"base": "p3", "res": "p8"}),
+    *((f"cluster.workgroup.id.{axis}", {}) for axis in "xyz"),
+]
 
 parsed = cache(lw.parse)
 
@@ -35,6 +40,8 @@ parsed = cache(lw.parse)
 def verdicts(chip, wave):
     accepted, refused = [], []
     for sample in samples():
+        if not signature_of(sample[0]).in_llvm:  # LLVM takes a call of these for one of an outside function.
+            continue
         try:
             check_instructions(parsed(sample[2]), make_target(chip, wave))
             accepted.append(sample)
@@ -72,7 +79,7 @@ def test_llvm_selects_what_the_check_accepts(chip, wave):
 
 @pytest.mark.parametrize(("chip", "wave"), TARGETS)
 def test_llvm_has_no_instruction_for_what_the_check_refuses(chip, wave):
-    refused = [sample for sample in verdicts(chip, wave)[1] if sample[:2] != SELECTED_IN_ERROR]
+    refused = [sample for sample in verdicts(chip, wave)[1] if sample[:2] not in SELECTED_IN_ERROR]
     tried = refused if EVERYTHING else random.Random(f"{chip} {wave}").sample(refused, 15)
     each = assemblies(chip, wave, [text for _, _, text in tried])
     assert [sample[:2] for sample, code in zip(tried, each) if code and assembles(chip, wave, code)] == []

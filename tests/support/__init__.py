@@ -33,6 +33,16 @@ def optional(module):
     return importlib.import_module(module) if importlib.util.find_spec(module) else _missing(module)
 
 
+def generator(name):
+    """The folder into which .ci/install-references put iree, flydsl or wave."""
+    path = ROOT / "build" / "generators" / name
+    return path if path.exists() else _missing(f"the kernel generator {path}")
+
+
+def iree_tool(name):
+    return generator("iree") / "iree/compiler/_mlir_libs" / name
+
+
 def piped(program, text, *flags):
     """What one of LLVM's or MLIR's programs makes of a text."""
     done = subprocess.run([tool(program), *flags], input=text, text=True, capture_output=True)

@@ -144,6 +144,17 @@ class AddExtended(_Extended):
     syntax = "$lhs `,` $rhs attr-dict `:` type($sum) `,` type($overflow)"
 
 
+@arith.op("subui_extended", newer=True, pure=True)
+class SubtractExtended(Op):
+    """The unsigned difference and its borrow."""
+
+    lhs = Operand(IntegerOrIndexLike)
+    rhs = Operand(like=lhs)
+    diff = Result(like=lhs)
+    borrow = Result(infer=lambda op: bool_like(op.lhs.type))
+    syntax = "$lhs `,` $rhs attr-dict `:` type($diff) `,` type($borrow)"
+
+
 class MultiplyExtended(_Extended):
     lhs = Operand(IntegerOrIndexLike)
     rhs = Operand(like=lhs)
@@ -175,6 +186,17 @@ class FloatBinary(FastMath):
 
 
 arith.table(FloatUnary, {"negf": "Flips the sign."})
+
+
+@arith.op("flush_denormals", newer=True)
+class FlushDenormals(FastMath):
+    """A subnormal number becomes the zero of its sign. Any other stays as it is."""
+
+    operand = Operand(FloatLike)
+    result = Result(like=operand)
+    syntax = FloatUnary.syntax
+
+
 arith.table(
     FloatBinary,
     {
@@ -194,6 +216,15 @@ arith.table(
         "minnumf": "The smaller; the other if one is NaN.",
     },
     commutative=True,
+)
+arith.table(
+    FloatBinary,
+    {
+        "maximumnumf": "The larger; the other if one is NaN, even a signalling one. -0 is below +0.",
+        "minimumnumf": "The smaller; the other if one is NaN, even a signalling one. -0 is below +0.",
+    },
+    commutative=True,
+    newer=True,
 )
 
 
@@ -336,6 +367,21 @@ class TruncateFloat(FloatCast):
     roundingmode = Attr(ROUNDING, optional=True)
     result = Result(FloatLike)
     syntax = f"$input ($roundingmode^)? {FASTMATH_SYNTAX} {_CAST_TYPES}"
+
+
+@arith.op("convertf", newer=True, widens=0)
+class ConvertFloat(FloatCast):
+    """Rounds to another float type of the same width; to nearest even unless a mode is given."""
+
+    input = Operand(FloatLike)
+    roundingmode = Attr(ROUNDING, optional=True)
+    result = Result(FloatLike)
+    syntax = TruncateFloat.syntax
+
+    def verify(self) -> None:
+        super().verify()
+        if self.input.type is self.result.type:
+            raise self.error(f"needs a result of another type than {self.input.type}")
 
 
 @arith.op("scaling_extf", widens=1)

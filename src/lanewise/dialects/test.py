@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from lanewise.ir.core import Op
-from lanewise.ir.dialect import Dialect
+from lanewise.ir.dialect import Dialect, unregistered_op
 from lanewise.ir.fields import Body
 
-test = Dialect("test", keeps_unknown_ops=True)
+test = Dialect("test", unknown_op=unregistered_op)
 
 
 @test.op("symbol_scope", symbol_table=True)

@@ -1,4 +1,4 @@
-"""How `s_waitcnt` packs its three counters into one immediate."""
+"""How `s_waitcnt` packs its three counters into one immediate, and a barrier in LDS its counts into one word."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _LAYOUTS = {
     Feature.NONE: {"vm": (0, 1, 2, 3), "exp": (4, 5, 6), "lgkm": (8, 9, 10, 11)},
 }
 SPLIT_COUNTER_MAX = 63  # for s_wait_loadcnt and its kin
+# The first bit and the width of each part of a barrier's state.
+BARRIER_FIELDS = {"pending_count": (0, 29), "phase": (29, 3), "phase_parity": (29, 1), "init_count": (32, 32)}
 
 
 def waitcnt_layout(chip: Chip) -> Mapping[str, tuple[int, ...]]:

@@ -11,13 +11,7 @@ from functools import cache
 from lanewise.hardware.chips import Feature
 
 _NEEDED_BY = {
-    Feature.DOT2_INT: "sdot2 udot2",
-    Feature.DOT_MIXED_SIGNS: "sudot4 sudot8",
-    Feature.DOT2_F16: "fdot2",
-    Feature.DOT2_BF16: "fdot2.f32.bf16",
     Feature.DOT2C_BF16: "fdot2c.f32.bf16",
-    Feature.DOT2_16BIT_RESULT: "fdot2.bf16.bf16 fdot2.f16.f16",
-    Feature.DOT4_FP8: "dot4.f32.*",
     Feature.CVT_FP8_F16: """cvt.f16.bf8 cvt.f16.fp8 cvt.pk.f16.bf8 cvt.pk.f16.fp8 cvt.pk.bf8.f16 cvt.pk.fp8.f16
         cvt.sr.bf8.f16 cvt.sr.fp8.f16""",
     Feature.CVT_E5M3: "cvt.f32.fp8.e5m3 cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3",
@@ -30,10 +24,9 @@ _NEEDED_BY = {
     Feature.DPP8: "mov.dpp8",
     Feature.PERMLANE16: "permlane16",
     Feature.PERMLANE64: "permlane64",
-    Feature.PERMLANE_VAR: "permlane16.var permlanex16.var ds.bpermute.fi.b32",
+    Feature.PERMLANE_VAR: "ds.bpermute.fi.b32",
     Feature.PERMLANE_GROUPS: "permlane.*",
     Feature.LOAD_TO_LDS: "struct.ptr.buffer.load.lds struct.buffer.load.lds raw.buffer.load.lds",
-    Feature.ASYNC_LDS: "global.store.async.*",
     Feature.SCALAR_PREFETCH: "s.buffer.prefetch.data s.prefetch.data",
     Feature.MONITORS: "flat.load.monitor.* global.load.monitor.* s.monitor.sleep",
     Feature.ATOMIC_FMAX_NUM: "flat.atomic.fmax.num flat.atomic.fmin.num global.atomic.fmax.num global.atomic.fmin.num",
@@ -48,7 +41,6 @@ _NEEDED_BY = {
     Feature.MEMTIME: "s.memtime s.memrealtime",
     Feature.MESSAGE_RETURNS: "s.sendmsg.rtn",
     Feature.TRACE_IMMEDIATE: "s.ttracedata.imm",
-    Feature.WAVE_ID: "wave.id",
     Feature.VARIABLE_SLEEP: "s.sleep.var",
     Feature.WORKGROUP_PRIORITY: "s.setprio.inc.wg",
 }

@@ -81,7 +81,7 @@ def _rows(needs: Feature, operands: str, names: str, has_op: bool = True) -> Ite
     order = tuple(operands.split())
     for entry in names.split():
         pattern, _, blocks = entry.partition("/")
-        joint = "." if "mfma" in pattern else "_"
+        joint = "_" if pattern.startswith("wmma") else "."
         pairs = [a + joint + b for a in ("fp8", "bf8") for b in ("fp8", "bf8")] if "*" in pattern else [""]
         for pair in pairs:
             name = pattern.replace("*", pair)

@@ -52,7 +52,10 @@ class MatrixForm(NamedTuple):
     @property
     def settled(self) -> bool:
         """False where the sources disagree about the layouts."""
-        return not (self.row.needs is Feature.WMMA_WIDE_K and (self.row.sparse or self.row.m == 32))
+        row = self.row
+        return not (
+            row.needs is Feature.WMMA_WIDE_K and (row.m == 32 or (row.sparse and row.c_type != row.d_type))
+        )
 
     @property
     def mnemonic(self) -> str:
@@ -310,7 +313,7 @@ def _widened(layout: Layout, wave: int) -> Layout:
 
 def _wide_input(row: MatrixInstruction, wave: int, outer: int, k: int, width: int) -> Layout:
     dense_run = 32 if width < 8 else 16 if row.a_type == "f8f6f4" else 8
-    run = k // 4 if row.sparse else dense_run
+    run = dense_run * (2 if row.sparse and k == row.k else 1)  # A run of a sparse A meets a run of B.
     upper_rows = ITEM[_log2(k // 2) :][: _log2(outer // 16)]
     return Layout(width, row=LANE[:4] + upper_rows, col=_in_runs(k, run, LANE[4:5]))
 

@@ -165,7 +165,8 @@ class AttributeParser(TokenReader):
             raise self.error(
                 "after its element type a memref takes a layout, if ranked, then a memory space", start
             )
-        if not isinstance(element, (*_SCALARS, types.VectorType, types.ComplexType, types.MemRefType)):
+        builtin = (*_SCALARS, types.VectorType, types.ComplexType, types.MemRefType)
+        if not isinstance(element, builtin) and not element.bits:
             raise self.error(f"a memref holds integers, floats or vectors, not {element}", start)
         if isinstance(space, attrs.IntegerAttr) and space.value == 0:
             space = None
@@ -306,14 +307,17 @@ class AttributeParser(TokenReader):
             {} if not dialect else dialect.type_readers if is_type else dialect.attribute_readers
         )
         if mnemonic not in readers:
-            if dialect and (is_type or not dialect.keeps_unknown_attributes):
+            wraps = dialect and dialect.unwrap
+            if dialect and not wraps and (is_type or not dialect.keeps_unknown_attributes):
                 kind = "type" if is_type else "attribute"
                 raise self.error(
                     f"{prefix} has no {kind} '{mnemonic}'", start, suggestion(mnemonic, list(readers))
                 )
-            if is_type and not self.allow_unregistered:
+            if is_type and not wraps and not self.allow_unregistered:
                 raise self.error(f"the type {token} is of a dialect that Lanewise does not have", start)
-            return opaque(token + (self.bracketed_text() if self.peek() == "<" else ""))
+            text = token + (self.bracketed_text() if self.peek() == "<" else "")
+            typed = wraps and not is_type and self.peek() == ":" and self.peek(1).startswith("!")
+            return opaque(f"{text} : {self.colon_type()}" if typed else text)
         if dot:
             return readers[mnemonic](self)
         self.expect("<", mnemonic)

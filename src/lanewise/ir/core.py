@@ -134,6 +134,8 @@ class Op:
 
     # Traits, set by keywords of the declaration.
     registered: ClassVar[bool] = True
+    newer: ClassVar[bool] = False  # it came with MLIR 23 or 24, so MLIR 22 cannot read it
+    always_restated: ClassVar[bool] = False  # a later MLIR has other fields in the same syntax
     pure: ClassVar[bool] = False  # no effect, and the same operands give the same result
     only_reads: ClassVar[bool] = False  # may be dropped when unused
     allocates: ClassVar[bool] = False  # likewise, and never merged with its twin

@@ -58,6 +58,8 @@ class Declaration:
         )
         self._plain_operands = -1 if varying or self.regions else len(self.operands)
         self.has_one_result = [field.single for field in self.results] == [True]
+        # The old value of an atomic, which the text shows only by naming it.
+        self.has_spare_result = any(field.optional and field.like for field in self.results)
         self.has_parts = bool(self.regions or self.successors)
         self.defaults = {field.name: field.default for field in self.attrs if field.default}
         self._operand_counts, self._result_counts = _counts(self.operands), _counts(self.results)

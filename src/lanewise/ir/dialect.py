@@ -24,17 +24,28 @@ NAMES = (
     *("affine", "amdgpu", "arith", "builtin", "cf", "func", "gpu", "index"),
     *("llvm", "math", "memref", "rocdl", "scf", "spirv", "test", "ub", "vector"),
 )
+IREE_NAMES = ("flow", "hal", "iree_codegen", "stream", "util")  # which last only while a text is read
 _dialects: dict[str, Dialect] = {}
 _loaded: set[str] = set()
 _op_classes: dict[str, type[Op]] = {}
 
 
 class Dialect:
+    """`unknown_op` makes a class for any op that is not declared.
+
+    A dialect with `unwrap` only wraps kernels: its types are carried along, its ops are read in custom form too,
+    and once the text is read, `unwrap` takes them all out of the module.
+    """
+
     def __init__(
-        self, name: str, keeps_unknown_attributes: bool = False, keeps_unknown_ops: bool = False
+        self,
+        name: str,
+        keeps_unknown_attributes: bool = False,
+        unknown_op: Callable[[str], builtins.type[Op]] | None = None,
+        unwrap: Callable[[Op], None] | None = None,
     ) -> None:
-        self.name = name
-        self.keeps_unknown_attributes, self.keeps_unknown_ops = keeps_unknown_attributes, keeps_unknown_ops
+        self.name, self.keeps_unknown_attributes = name, keeps_unknown_attributes
+        self.unknown_op, self.unwrap = unknown_op, unwrap
         self.op_makers: dict[str, Callable[[str], builtins.type[Op]] | None] = {}
         # Each reads what follows the mnemonic in `!dialect.mnemonic` or `#dialect.mnemonic`.
         self.type_readers: dict[str, Callable[[AttributeParser], Type]] = {}
@@ -100,8 +111,8 @@ class Dialect:
 
 
 def find_dialect(name: str) -> Dialect | None:
-    if name in NAMES and name not in _loaded:
-        import_module(f"lanewise.dialects.{name}")
+    if name not in _loaded and (name in NAMES or name in IREE_NAMES):
+        import_module(f"lanewise.dialects.{name if name in NAMES else 'iree'}")
         _loaded.add(name)
     return _dialects.get(name)
 

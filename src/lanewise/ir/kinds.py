@@ -108,6 +108,8 @@ class Int(Kind[int]):
         return bool(attribute.value) if self.type is i1 else attribute.value
 
     def parse(self, parser: AttributeParser) -> Attribute:
+        if parser.at_keyword() and not self.starts(parser.peek()):
+            raise parser.expected(self.summary)
         return parser.attribute(self.type)
 
     def starts(self, token: str) -> bool:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lanewise.ir.attributes import Attribute, OpaqueAttr
+from lanewise.ir.builder import Builder
 from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.diagnostics import CompileError, Error, counted, suggestion, unexpected
 from lanewise.ir.dialect import NAMES, find_dialect, find_op, op_class, unregistered_op
@@ -16,6 +17,7 @@ from lanewise.ir.interned import lazy
 from lanewise.ir.lexer import Source, TokenLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 from lanewise.ir.location_parser import LocationParser
+from lanewise.ir.spellings import newer_reader, restate, spellings_of
 from lanewise.ir.types import Type
 from lanewise.ir.verifier import verify
 
@@ -50,25 +52,34 @@ class Parser(LocationParser):
         self.values: dict[str, Value] = {}
         self._awaited: dict[str, tuple[Value, int]] = {}  # used but not yet defined, with the first use
         self._blocks: dict[str, tuple[Block, int]] = {}
+        self._block = Block()  # the one being filled
         self._op_classes: dict[str, type[Op]] = {}
+        self._readers: dict[type[Op], list[Callable[[Parser], Op]]] = {}  # of ops that have two spellings
+        self._with_spare_result: list[Op] = []
         self._reading: type[Op] = op_class("builtin.module")
-        self._default_dialect = "builtin"
+        self.owner = self._reading  # of the region being read
+        self._result_names: list[tuple[str, int]] = []
+        self._unwrap: Callable[[Op], None] | None = None
         self._alias_text = 0
         self._alias_depths: dict[str, int] = {}
 
     def module(self) -> Op:
-        top = Block()
+        top = self._block
         while token := self.peek():
             if token[0] in "#!" and self.peek(1) == "=":
                 self._alias()
             else:
-                top.append(self._op())
+                self._op()
         self._check_defined()
         self._check_blocks_defined()
+        self._drop_spare_results(top)
         if [op.name for op in top.ops] == ["builtin.module"]:
-            top.ops[0].parent = None
-            return top.ops[0]
-        return op_class("builtin.module").build(body=top, location=TokenLocation(self.source, 0))
+            module, top.ops[0].parent = top.ops[0], None
+        else:
+            module = op_class("builtin.module").build(body=top, location=TokenLocation(self.source, 0))
+        if self._unwrap:
+            self._unwrap(module)
+        return module
 
     def _alias(self) -> None:
         start, name = self.position, self.tokens[self.position]
@@ -105,9 +116,8 @@ class Parser(LocationParser):
 
     # Ops.
 
-    def _op(self) -> Op:
-        tokens = self.tokens
-        first = self.position
+    def _op(self) -> None:
+        tokens, first, depth = self.tokens, self.position, self.depth
         if tokens[first][:1] != "%":
             names = []
         elif tokens[first + 1] == "=":
@@ -116,10 +126,21 @@ class Parser(LocationParser):
         else:
             names = self.separated(self._result_group)
             self.expect("=")
-        start = self.position
+        start, self._result_names = self.position, names
         self._reading = cls = self._op_classes.get(tokens[start]) or self._find_op()
         self.position += 1
-        op = self._generic_op(cls) if tokens[start][0] == '"' else cls.parse(self)
+        if tokens[start][0] == '"':
+            op = self._restated(self._generic_op(cls), start)
+        elif cls in self._readers:
+            op = self._in_either_spelling(cls, start)
+        else:
+            try:
+                op = cls.parse(self)
+            except CompileError:
+                if not cls.registered or cls.declaration.regions or not newer_reader(cls):
+                    raise
+                self.tokens, self.depth = tokens, depth
+                op = self._in_either_spelling(cls, start)
         op.location = TokenLocation(self.source, start)
         if tokens[self.position] == "loc":
             op.location = self.trailing_location() or op.location
@@ -132,7 +153,43 @@ class Parser(LocationParser):
             for name, default in op.declaration.defaults.items():
                 if op.attrs.get(name) is default:
                     del op.attrs[name]
+        op.parent = self._block
+        self._block.ops.append(op)
+
+    def _in_either_spelling(self, cls: type[Op], start: int) -> Op:
+        """The one that fitted last is tried first. If neither fits, the error is that of the one which fits longer."""
+        readers = self._readers[cls] = self._readers.get(cls) or [cls.parse, newer_reader(cls) or cls.parse]
+        tokens, depth, failures = self.tokens, self.depth, list[tuple[int, bool, CompileError]]()
+        for read in readers:
+            self.tokens, self.position, self.depth, self._outer_token = tokens, start + 1, depth, None
+            try:
+                op = read(self)
+            except CompileError as error:
+                failures.append((self._outer_token or self.position, read == cls.parse, error))
+                continue
+            if failures:
+                readers.reverse()
+            return self._restated(op, start)
+        raise max(failures, key=lambda failure: failure[:2])[-1]
+
+    def _restated(self, op: Op, start: int) -> Op:
+        if op.registered and spellings_of(op.name):
+            op.location = self.here(start)
+            restate(op, Builder(self._block, op.location))
+            if op.declaration.has_spare_result:
+                self._with_spare_result.append(op)
         return op
+
+    def _drop_spare_results(self, top: Block) -> None:
+        """MLIR 22 has no result where later releases name one, so only those in use are kept."""
+        if self._with_spare_result:
+            used = {operand for outer in top.ops for op in outer.walk() for operand in op.operands}
+            for op in self._with_spare_result:
+                op.results = [result for result in op.results if result in used]
+
+    def unbind_results(self) -> None:
+        """For an op that is skipped: the names before it stand for nothing."""
+        self._result_names.clear()
 
     def _result_group(self) -> tuple[str, int]:
         return self._value_name(), self.integer() if self.accept(":") else 1
@@ -150,17 +207,21 @@ class Parser(LocationParser):
             raise self.expected("an op")
         name = token[1:-1] if generic else token
         if not generic and "." not in name:
-            for prefix in (self._default_dialect, "builtin", "func"):
+            for prefix in (self.owner.default_dialect, "builtin", "func"):
                 if cls := find_op(f"{prefix}.{name}"):
                     return cls
         cls = find_op(name)
-        if cls is None and generic and name:
+        if cls is None and name:
             dialect = find_dialect(name.partition(".")[0])
-            if dialect.keeps_unknown_ops if dialect else self.allow_unregistered:
+            if dialect and dialect.unknown_op and (generic or dialect.unwrap):
+                cls, self._unwrap = dialect.unknown_op(name), dialect.unwrap or self._unwrap
+            elif generic and not dialect and self.allow_unregistered:
                 cls = unregistered_op(name)
         if cls is None:
             raise self._unknown_op(name)
         self._op_classes[token] = cls
+        if cls.always_restated:
+            self._readers.setdefault(cls, [])
         return cls
 
     def _unknown_op(self, name: str) -> CompileError:
@@ -188,6 +249,9 @@ class Parser(LocationParser):
 
     def _define_results(self, op: Op, names: list[tuple[str, int]], at: int) -> None:
         named = sum(count for _, count in names)
+        if not op.results and op.registered and op.declaration.has_spare_result:
+            op.results = [Value(value.type, op) for value in op.operands[:1]]
+            self._with_spare_result.append(op)
         if named != len(op.results) or min(count for _, count in names) < 1:
             raise self.error(f"'{op.name}' gives {counted(len(op.results), 'result')}, not {named}", at)
         keys = [f"{name}#{number}" if number else name for name, count in names for number in range(count)]
@@ -303,17 +367,17 @@ class Parser(LocationParser):
         """`arguments` are those of the entry block. `ends_with` names a terminator to add if there is none."""
         self.deeper()
         owner, opening = self._reading, self.position
-        outer = self.values, self._awaited, self._blocks, self._default_dialect
+        outer = self.values, self._awaited, self._blocks, self._block, self.owner
         if owner.isolated:
             self.values, self._awaited = {}, {}
-        self._blocks, self._default_dialect, visible = {}, owner.default_dialect, len(self.values)
+        self._blocks, self.owner, visible = {}, owner, len(self.values)
         region = self._blocks_in_braces(arguments, needs_block or bool(ends_with))
         self._check_blocks_defined()
         if owner.isolated:
             self._check_defined()
         while not owner.isolated and len(self.values) > visible:
             self.values.popitem()
-        self.values, self._awaited, self._blocks, self._default_dialect = outer
+        self.values, self._awaited, self._blocks, self._block, self.owner = outer
         self._reading = owner
         if ends_with and not ((ops := region.blocks[-1].ops) and ops[-1].terminator):
             region.blocks[-1].append(op_class(ends_with)([], location=self.here(opening)))
@@ -324,17 +388,15 @@ class Parser(LocationParser):
         opening, tokens, region = self.position, self.tokens, Region()
         self.expect("{")
         if arguments or (self.peek()[:1] != "^" and (needs_block or self.peek() != "}")):
-            block = region.append(Block())
-            self._define_arguments(block, arguments, opening)
+            self._block = region.append(Block())
+            self._define_arguments(self._block, arguments, opening)
         while (token := tokens[self.position]) != "}":
             if not token:
                 raise self.error("this '{' is never closed", opening)
             if token[0] == "^":
-                block = region.append(self._block_label())
+                self._block = region.append(self._block_label())
             else:
-                op = self._op()
-                op.parent = block
-                block.ops.append(op)
+                self._op()
         self.position += 1
         return region
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lanewise.ir.declare import Declaration
+from lanewise.ir.fields import Attr
 
 _WORD = re.compile(r"`[^`]*`|custom<\w+>|\$?[\w-]+|\S")
 
@@ -18,12 +19,13 @@ DIRECTIVES: dict[str, tuple[Callable[..., Any], Callable[..., str]]] = {}
 class Element:
     """`kind` is "literal", "field", "all" (operands or results), "custom", "group", or a directive's name."""
 
-    __slots__ = ("kind", "subject", "parts", "otherwise", "anchor")
+    __slots__ = ("kind", "subject", "parts", "otherwise", "anchor", "unshown")
 
     def __init__(self, kind: str, subject: Any = None, parts: list[Element] | None = None) -> None:
         self.kind, self.subject, self.parts = kind, subject, parts or []
         self.otherwise: list[Element] = []
         self.anchor = False
+        self.unshown: list[Attr] = []  # of an attr-dict: the attributes that have no other place
 
     def leaves(self) -> Iterator[Element]:
         yield self
@@ -78,4 +80,9 @@ def syntax_tree(declaration: Declaration) -> Element:
             return parts[0] if parts[0].kind != "field" else Element(word, parts[0].subject)
         return Element(word, parts=parts)
 
-    return Element("group", parts=sequence())
+    tree = Element("group", parts=sequence())
+    shown = [leaf.subject for leaf in tree.leaves()]
+    for leaf in tree.leaves():
+        if leaf.kind == "attr-dict":
+            leaf.unshown = [field for field in declaration.attrs if field not in shown]
+    return tree

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.attributes import UNIT, DenseArrayAttr
+from lanewise.ir.clauses import Clauses
 from lanewise.ir.core import Op, Region, Value
 from lanewise.ir.declare import Declaration
 from lanewise.ir.fields import SEGMENTS, Attr, OperandField, RegionField, SuccessorField
@@ -183,11 +184,16 @@ def _functional_type(element: Element) -> Step:
 
 
 def _attr_dict(element: Element) -> Step:
-    def read(parser: Parser, found: Found) -> None:
-        if parser.tokens[parser.position] == "{":
-            found[""].update(parser.attr_dict())
+    if element.subject:
+        return lambda parser, found: found[""].update(parser.keyword_attr_dict())
+    clauses = Clauses(element.unshown)
+    openers = {"{", "<", ",", *clauses.fields}
 
-    return (lambda parser, found: found[""].update(parser.keyword_attr_dict())) if element.subject else read
+    def read(parser: Parser, found: Found) -> None:
+        if parser.tokens[parser.position] in openers:
+            clauses.read(parser, found[""])
+
+    return read
 
 
 def _custom(element: Element) -> Step:

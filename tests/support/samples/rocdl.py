@@ -12,7 +12,7 @@ from lanewise.hardware.matrix_forms import form_of
 
 # By the first pattern that fits an op's name: what to try for its open types and its fields.
 CHOICES = {
-    r"sin|cos|exp2?|log|rcp|sqrt|tanh|fmed3": [{"*": word} for word in ("f32", "f16", "bf16", "f64")],
+    r"sin|cos|exp2?|log|rcp|rsq|sqrt|tanh|fmed3": [{"*": word} for word in ("f32", "f16", "bf16", "f64")],
     r"ballot": [{"*": "i32"}, {"*": "i64"}],
     r"update.dpp": [
         *({"dppCtrl": control.base + control.arguments[-1]} for control in DPP_CONTROLS.values()),
@@ -23,7 +23,7 @@ CHOICES = {
     r".*buffer.atomic.*": [{"*": word} for word in ("i32", "i64", "i16")],
     r".*buffer.(load|store)": [{"*": word} for word in ("i8", "v8f16", "v3f32", "v8i32", "v4i8")],
     r".*\.tr\d*\.b\d+": [{"*": word} for word in ("i32", "v2i32", "v3i32", "v4f16", "v8bf16")],
-    r".*load.lds|load.to.lds": [{"*": "p1", "size": size} for size in (4, 8, 16)],
+    r".*load(.async)?.lds|load(.async)?.to.lds": [{"*": "p1", "size": size} for size in (4, 8, 16)],
     r"make.buffer.rsrc": [{"base": "p1", "res": "p8"}, {"base": "p3", "res": "p8"}],
     r".*\.dim\..": [{"*": "i64"}],
     r".*": [{}],

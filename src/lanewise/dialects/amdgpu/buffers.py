@@ -10,7 +10,7 @@ from lanewise.dialects.builtin import bf16, f16, f32, f64
 from lanewise.ir.attributes import StridedLayout
 from lanewise.ir.constraints import AnyMemRef, any_of, vector_of
 from lanewise.ir.core import Op
-from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result, SingleValue
+from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, OptionalResult, Result, SingleValue
 from lanewise.ir.kinds import BOOL, UNIT
 from lanewise.ir.types import IntegerType, MemRefType, i32, i64, row_major_strides
 
@@ -126,7 +126,11 @@ class RawBufferWrite(RawBufferOp):
     syntax = f"attr-dict $value `->` {_PLACE} `:` type($value) `->` {_PLACE_TYPES}"
 
 
-class _IntegerAtomic(RawBufferWrite):
+class _Atomic(RawBufferWrite):
+    old = OptionalResult(like=RawBufferWrite.__dict__["value"])
+
+
+class _IntegerAtomic(_Atomic):
     def verify(self) -> None:
         check_access(self, self.memref, self.indices, "global")
 
@@ -139,13 +143,13 @@ _EMULATED = " On a chip without the instruction, `compile` and `simulate` use a 
 amdgpu.define("raw_buffer_store", RawBufferWrite, f"Stores up to 128 bits at `memref[indices]`.{_AS_IN_LOAD}")
 amdgpu.define(
     "raw_buffer_atomic_fadd",
-    RawBufferWrite,
+    _Atomic,
     f"Atomically adds `value` to the memory.{_AS_IN_LOAD}{_EMULATED}",
     value=Operand(any_of(f32, vector_of(f16, bf16, lengths=[2]))),
 )
 amdgpu.define(
     "raw_buffer_atomic_fmax",
-    RawBufferWrite,
+    _Atomic,
     f"Atomically keeps the greater of `value` and the memory. A number beats NaN.{_AS_IN_LOAD}{_EMULATED}",
     value=Operand(any_of(f32, f64)),
 )

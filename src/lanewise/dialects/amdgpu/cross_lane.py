@@ -124,3 +124,21 @@ class PermlaneSwap(Op):
     bound_ctrl = Attr(BOOL, default=False)
     result = Result(like=src)
     syntax = "$src $row_length attr-dict `:` type($result)"
+
+
+@amdgpu.op("permlane_var", newer=True, pure=True, convergent=True)
+class PermlaneVar(Op):
+    """Each lane reads `src` from lane `selector % 16` of its own row of 16. Needs gfx12.
+
+    With `cross`, it reads that lane of the other row of its pair. The flags are those of `amdgpu.permlane_swap`.
+    """
+
+    src, selector = Operand(_LANE_DATA), Operand(i32)
+    cross = Attr(BOOL, default=False)
+    fetch_inactive = Attr(BOOL, default=False)
+    bound_ctrl = Attr(BOOL, default=False)
+    result = Result(like=src)
+    syntax = (
+        "$src `,` $selector oilist(`cross` `(` $cross `)` | `fetch_inactive` `(` $fetch_inactive `)` "
+        "| `bound_ctrl` `(` $bound_ctrl `)`) attr-dict `:` type($result)"
+    )

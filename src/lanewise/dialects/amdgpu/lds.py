@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from lanewise.dialects.amdgpu.common import amdgpu, check_access, check_same_element
-from lanewise.hardware.chips import Feature
 from lanewise.hardware.lanes import TRANSPOSED_LOADS
 from lanewise.ir.constraints import AnyMemRef, AnyVector
 from lanewise.ir.core import Op
-from lanewise.ir.fields import Attr, Operand, Operands, Result
-from lanewise.ir.kinds import TYPE
-from lanewise.ir.types import i32, index
+from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, Result
+from lanewise.ir.kinds import TYPE, UNIT
+from lanewise.ir.types import i1, i32, i64, index
 
 SCHEDULE_CLASSES = amdgpu.flags(
     "sched_barrier_opt",
@@ -18,9 +17,13 @@ SCHEDULE_CLASSES = amdgpu.flags(
 )
 COUNTERS = "load", "store", "ds", "exp", "tensor"
 # Elements a lane, by their width.
-_TRANSPOSED_COUNTS = {
-    load.element_bits: load.items for load in TRANSPOSED_LOADS.values() if load.needs is Feature.DS_READ_TR
-}
+TEMPORAL_HINT = amdgpu.enum("load_temporal_hint", "RT NT HT LU NT_RT RT_NT NT_HT")
+CACHE_SCOPE = amdgpu.enum("cache_scope", "WGP SE DEV SYS")
+
+
+def _transposed_loads(prefix: str) -> dict[int, str]:
+    """The instructions of one family, by the width of their elements."""
+    return {load.element_bits: name for name, load in TRANSPOSED_LOADS.items() if name.startswith(prefix)}
 
 
 @amdgpu.op("lds_barrier", convergent=True)
@@ -68,6 +71,9 @@ class GatherToLds(Op):
     `dst[dst_indices]` must be the same in all lanes. Lane L writes L slots after it, where a slot is 4 bytes
     for transfers of 1, 2 or 4 bytes, and 16 bytes for transfers of 12 or 16, which need gfx950. The copy is
     asynchronous: wait with `amdgpu.memory_counter_wait load(...)` before reading. Needs gfx9 or gfx10.
+
+    With `async`, LLVM adds no wait of its own, and `rocdl.wait.asyncmark` ends the copy. That form simulates,
+    but LLVM 22 cannot compile it.
     """
 
     src = Operand(AnyMemRef)
@@ -75,8 +81,9 @@ class GatherToLds(Op):
     dst = Operand(AnyMemRef)
     dst_indices = Operands(index)
     transfer_type = Attr(TYPE, name="transferType")
+    is_async = Attr(UNIT, name="async")
     syntax = (
-        "$src `[` $src_indices `]` `,` $dst `[` $dst_indices `]` attr-dict "
+        "(`async` $is_async^)? $src `[` $src_indices `]` `,` $dst `[` $dst_indices `]` attr-dict "
         "`:` $transfer_type `,` type($src) `,` type($dst)"
     )
 
@@ -104,11 +111,74 @@ class TransposeLoad(Op):
     src_indices = Operands(index)
     result = Result(AnyVector)
     syntax = "$src `[` $src_indices `]` attr-dict `:` type($src) `->` type($result)"
+    space, instructions = "workgroup", _transposed_loads("ds.read.")
 
     def verify(self) -> None:
-        check_access(self, self.src, self.src_indices, "workgroup")
+        check_access(self, self.src, self.src_indices, self.space)
         type = self.result.type
-        if type.element.bits not in _TRANSPOSED_COUNTS:
+        if type.element.bits not in self.instructions:
             raise self.error(f"transposes elements of 4, 6, 8 or 16 bits, not {type.element}")
-        if type.shape != (count := _TRANSPOSED_COUNTS[type.element.bits],):
+        if type.shape != (count := TRANSPOSED_LOADS[self.instructions[type.element.bits]].items,):
             raise self.error(f"gives vector<{count}x{type.element}>, not {type}")
+
+
+@amdgpu.op("global_transpose_load", newer=True)
+class GlobalTransposeLoad(TransposeLoad):
+    """Each lane loads a vector from global memory, and the wave transposes them into a WMMA operand.
+
+    The result has 8 elements of 8 or 16 bits (gfx12), or 16 of 4 or 6 bits (gfx1250). It needs waves of 32.
+    `lanewise layout CHIP global.load.tr.b128` shows which lane gets what.
+    """
+
+    space, instructions = "global", _transposed_loads("global.")
+
+
+@amdgpu.op("global_load_async_to_lds", newer=True)
+class GlobalLoadAsyncToLds(Op):
+    """Each lane starts to copy one `transfer_type` of 1, 4, 8 or 16 bytes to its own place in LDS. Needs gfx1250.
+
+    A lane whose `mask` is false writes nothing. Wait with `rocdl.s.wait.asynccnt` before reading.
+    """
+
+    src, src_indices = Operand(AnyMemRef), Operands(index)
+    dst, dst_indices = Operand(AnyMemRef), Operands(index)
+    mask = OptionalOperand(i1)
+    transfer_type = Attr(TYPE, name="transferType")
+    syntax = (
+        "$src `[` $src_indices `]` `,` $dst `[` $dst_indices `]` (`,` $mask^)? attr-dict "
+        "`:` $transfer_type `,` type($src) `,` type($dst)"
+    )
+
+    def verify(self) -> None:
+        check_access(self, self.src, self.src_indices, "global")
+        check_access(self, self.dst, self.dst_indices, "workgroup")
+        check_same_element(self, self.src, self.dst)
+        if self.transfer_type.bits not in (8, 32, 64, 128):
+            raise self.error(f"copies 1, 4, 8 or 16 bytes a lane, not a {self.transfer_type}")
+
+
+@amdgpu.op("global_prefetch", newer=True)
+class GlobalPrefetch(Op):
+    """Brings the line of `src[indices]` into the cache of `cache_scope`. Needs gfx1250.
+
+    A `speculative` prefetch may point anywhere, but cannot go to the `WGP` cache. The hints `RT` and `HT` suit
+    both kinds, and `NT_RT`, `RT_NT` and `NT_HT` only speculative ones.
+    """
+
+    src, indices = Operand(AnyMemRef), Operands(i64)
+    temporal_hint = Attr(TEMPORAL_HINT, name="temporalHint")
+    cache_scope = Attr(CACHE_SCOPE, name="cacheScope")
+    speculative = Attr(UNIT)
+    syntax = (
+        "$src `[` $indices `]` $temporal_hint $cache_scope (`speculative` $speculative^)? attr-dict "
+        "`:` type($src)"
+    )
+
+    def verify(self) -> None:
+        check_access(self, self.src, self.indices, "global")
+        if self.speculative and self.cache_scope == "WGP":
+            raise self.error("cannot be speculative in the scope WGP")
+        if self.temporal_hint in ("NT", "LU"):
+            raise self.error(f"cannot take the hint {self.temporal_hint}")
+        if "_" in self.temporal_hint and not self.speculative:
+            raise self.error(f"must be speculative to take the hint {self.temporal_hint}")

@@ -40,10 +40,15 @@ _WMMA_INPUT = any_of(
     vector_of(*_BYTES, lengths=[4, 8, 16, 32]),
     vector_of(*OCP_FP8, lengths=[4, 8, 32, 64]),
 )
+_SPARSE_WMMA_INPUT = vector_of(f16, bf16, i8, IntegerType(4), *FP8, lengths=[4, 8, 16, 32, 64])
+_DOT_INPUT = any_of(
+    vector_of(f16, bf16, i16, lengths=[2]), vector_of(i8, *OCP_FP8, lengths=[4]), vector(8, IntegerType(4))
+)
 _SCALED_WMMA_INPUT = vector_of(*OCP_FP8, *FP6, FP4, lengths=[64]) | vector(128, FP4)
 
 _SHAPE = "custom<MatrixShape>($m, $n, $k)"
 _PRODUCT = f"{_SHAPE} $source_a `*` $source_b `+` $dest_c"
+_SIGNS = "`unsignedA` $unsigned_a | `unsignedB` $unsigned_b"
 _TYPES = "`:` type($source_a) `,` type($source_b) `,` type($dest_c)"
 
 
@@ -142,14 +147,15 @@ class SparseMfma(MatrixOp):
 
     `source_a` holds only the other two. `sparse_idx` gives each of those its position among the four, in
     2 bits. It has room for several sets of positions: with `cbsz = 0`, `abid` picks the set, and otherwise
-    the first is used. It is a `vector<4xi8>` for 16-bit inputs, and a `vector<2xi16>` for 8-bit ones.
+    the first is used. It is a `vector<4xi8>` for 16-bit inputs, and a `vector<2xi16>` for 8-bit ones. In
+    the shapes that only gfx950 has, MLIR 24's `vector<2xi16>` and `i32` are taken too.
     """
 
     m, n, k = _among(16, 32), _among(16, 32), _among(16, 32, 64, 128)
     source_a = Operand(vector_of(f16, bf16, lengths=[4, 8]) | vector_of(i8, *FP8, lengths=[8, 16]))
     source_b = Operand(vector_of(f16, bf16, lengths=[8, 16]) | vector_of(i8, *FP8, lengths=[16, 32]))
     dest_c = Operand(vector_of(f32, i32, lengths=[4, 16]))
-    sparse_idx = Operand(any_of(vector(4, i8), vector(2, i16)))
+    sparse_idx = Operand(any_of(vector(4, i8), vector(2, i16), i32))
     cbsz, abid = Attr(i32, default=0), Attr(i32, default=0)
     result = Result(like=dest_c)
     syntax = f"{_PRODUCT} `sparse` `(` $sparse_idx `:` type($sparse_idx) `)` attr-dict {_TYPES}"
@@ -161,7 +167,10 @@ class SparseMfma(MatrixOp):
         self._check_count(self.dest_c, "C", self.m * self.n // _MFMA_LANES)
         element = self.source_a.type.element
         sets = vector(2, i16) if element.bits == 8 else vector(4, i8)
-        if self.sparse_idx.type is not sets:
+        if (
+            self.sparse_idx.type is not sets
+            and self.sparse_idx.type.element.bits != 2 * self.source_a.type.count
+        ):
             raise self.error(f"on {element} takes its positions as {sets}, not {self.sparse_idx.type}")
         if self.cbsz == 0 and self.abid not in range(sets.count):
             raise self.error(f"on {element} has position sets 0 to {sets.count - 1}, but abid is {self.abid}")
@@ -215,13 +224,81 @@ class Wmma(MatrixOp):
     def verify(self) -> None:
         self._check_input_elements(OCP_FP8)
         self._check_count(self.source_b, "B", self.source_a.type.count)
-        inputs, sums = self.source_a.type.element, self.dest_c.type.element
-        if isinstance(inputs, FloatType) != isinstance(sums, FloatType):
-            raise self.error(
-                f"cannot add products of {inputs} to {sums}", help="use floats or integers for both"
-            )
-        if isinstance(sums, FloatType) and (self.clamp or self.unsigned_a or self.unsigned_b):
-            raise self.error(f"takes clamp, unsignedA and unsignedB only on integers, not on {inputs}")
+        _check_integer_flags(self)
+
+
+def _check_integer_flags(op: Wmma | SparseWmma) -> None:
+    inputs, sums = op.source_a.type.element, op.dest_c.type.element
+    if isinstance(inputs, FloatType) != isinstance(sums, FloatType):
+        raise op.error(f"cannot add products of {inputs} to {sums}", help="use floats or integers for both")
+    if isinstance(sums, FloatType) and (op.clamp or op.unsigned_a or op.unsigned_b):
+        raise op.error(f"takes clamp, unsignedA and unsignedB only on integers, not on {inputs}")
+
+
+@amdgpu.op("sparse_wmma", newer=True, pure=True, convergent=True)
+class SparseWmma(MatrixOp):
+    """A * B + C on gfx12, where two of each four values along a row of A are zero.
+
+    `source_a` holds only the other two, and `sparse_idx` their positions among the four, in 2 bits each. The
+    other fields are those of `amdgpu.wmma`. `wave64` says that the fragments are for waves of 64, and
+    `reuseA` and `reuseB` that the next instruction has the same matrix (gfx1250).
+    """
+
+    m, n, k = _among(16), _among(16), _among(32, 64, 128)
+    source_a, source_b = Operand(_SPARSE_WMMA_INPUT), Operand(_SPARSE_WMMA_INPUT)
+    dest_c = Operand(vector_of(f32, i32, f16, bf16, lengths=[4, 8, 16]))
+    sparse_idx = Operand(vector_of(i8, lengths=[4, 8]))
+    unsigned_a, unsigned_b = Attr(UNIT, name="unsignedA"), Attr(UNIT, name="unsignedB")
+    reuse_a, reuse_b = Attr(UNIT, name="reuseA"), Attr(UNIT, name="reuseB")
+    clamp, wave64 = Attr(UNIT), Attr(UNIT)
+    result = Result(like=dest_c)
+    syntax = (
+        f"{_PRODUCT} `sparse` `(` $sparse_idx `:` type($sparse_idx) `)` oilist({_SIGNS} "
+        f"| `reuseA` $reuse_a | `reuseB` $reuse_b | `clamp` $clamp | `wave64` $wave64) attr-dict {_TYPES}"
+    )
+
+    def verify(self) -> None:
+        self._check_input_elements(FP8)
+        self._check_count(self.dest_c, "C", self.m * self.n // (64 if self.wave64 else 32))
+        _check_integer_flags(self)
+
+
+@amdgpu.op("dot", newer=True, pure=True)
+class Dot(Op):
+    """`dest_c` plus the dot product of two registers, within each lane.
+
+    | A and B | C | Chips |
+    |---|---|---|
+    | 4 i8 or 8 i4 | i32 | All; gfx11 and later if only one is unsigned |
+    | 2 i16 | i32 | gfx9 and gfx10 |
+    | 2 f16 | f32 | All but gfx1250 |
+    | 2 bf16 | f32 | gfx950, gfx11 and gfx120x |
+    | 2 f16, or 2 bf16 | the same | gfx11 and gfx120x |
+    | 4 f8E4M3FN or f8E5M2, which can be mixed | f32 | gfx120x |
+
+    Integers are signed unless `unsignedA` or `unsignedB` is set. `clamp` makes an integer sum saturate.
+    """
+
+    source_a, source_b = Operand(_DOT_INPUT), Operand(_DOT_INPUT)
+    dest_c = Operand(any_of(f32, f16, bf16, i32))
+    unsigned_a, unsigned_b = Attr(UNIT, name="unsignedA"), Attr(UNIT, name="unsignedB")
+    clamp = Attr(UNIT)
+    result = Result(like=dest_c)
+    syntax = f"$source_a `*` $source_b `+` $dest_c oilist({_SIGNS} | `clamp` $clamp) attr-dict {_TYPES}"
+
+    def verify(self) -> None:
+        a, b, c = self.source_a.type.element, self.source_b.type.element, self.dest_c.type
+        if a is not b and not (a in OCP_FP8 and b in OCP_FP8):
+            raise self.error(f"cannot multiply {a} by {b}", help="only 8-bit floats can be mixed")
+        integers = isinstance(a, IntegerType)
+        if c not in ((i32,) if integers else (f32, a)):
+            raise self.error(f"cannot add products of {a} to {c}")
+        if not integers and (self.unsigned_a or self.unsigned_b):
+            raise self.error(f"takes unsignedA and unsignedB only on integers, not on {a}")
+        if a is i16 and self.unsigned_a != self.unsigned_b:
+            raise self.error("cannot multiply signed by unsigned i16")
+        if self.clamp and (c.bits == 16 or a in OCP_FP8):
+            raise self.error(f"cannot clamp a sum of {a} products in {c}")
 
 
 @amdgpu.op("scaled_wmma", pure=True, convergent=True)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 gpu = Dialect("gpu", keeps_unknown_attributes=True)
 
-ADDRESS_SPACE = gpu.enum("address_space", "global workgroup private", brackets=True)
-GLOBAL, WORKGROUP, PRIVATE = map(ADDRESS_SPACE.wrap, ADDRESS_SPACE.cases)
+ADDRESS_SPACE = gpu.enum("address_space", "global workgroup private constant", brackets=True)
+GLOBAL, WORKGROUP, PRIVATE = map(ADDRESS_SPACE.wrap, ("global", "workgroup", "private"))
 
 
 def read_attributions(parser: Parser, space: str, attrs: dict[str, Attribute]) -> list[Argument]:

@@ -10,7 +10,7 @@ from lanewise.ir.constraints import any_of
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.fields import Attr, Body, Operand, Operands, OptionalOperand, OptionalResult
 from lanewise.ir.functions import check_types
-from lanewise.ir.kinds import NESTED_SYMBOL, SYMBOL, Int
+from lanewise.ir.kinds import NESTED_SYMBOL, SYMBOL, UNIT, Int
 from lanewise.ir.symbols import Symbols
 from lanewise.ir.syntax import DIRECTIVES
 from lanewise.ir.types import Type, i32, i64, index
@@ -186,11 +186,12 @@ class LaunchFunc(LaunchLike):
 
     kernel = Attr(NESTED_SYMBOL)
     kernel_operands, async_object = Operands(), OptionalOperand()
+    cooperative = Attr(UNIT, inherent=False)
     syntax = f"""`` custom<Async>(type($async_token), $async_dependencies)
         (`<` $async_object^ `:` type($async_object) `>`)? $kernel
         (`clusters` {_three("cluster", "^")})? `blocks` {_three("grid")} `threads` {_three("block")}
         `` custom<SizeType>(type($grid_size_x)) (`dynamic_shared_memory_size` $dynamic_shared_memory_size^)?
-        (custom<KernelOperands>($kernel_operands)^)? attr-dict"""
+        (`cooperative` $cooperative^)? (custom<KernelOperands>($kernel_operands)^)? attr-dict"""
 
     def verify_symbols(self, symbols: Symbols) -> None:
         module = symbols.lookup(self, self.kernel.value)

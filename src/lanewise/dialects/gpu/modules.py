@@ -35,7 +35,9 @@ class GpuModule(Op):
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
+        visibility = {"sym_visibility": parser.attribute()} if parser.peek().startswith('"') else {}
         op = cls.declaration.read(parser)
+        op.attrs |= visibility
         if not op.regions[0].blocks:
             op.regions[0].append(Block())
         return op

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.dialects.func import ReturnLike
-from lanewise.dialects.gpu.base import WORKGROUP, gpu
+from lanewise.dialects.gpu.base import ADDRESS_SPACE, WORKGROUP, gpu
 from lanewise.dialects.vector.combining import COMBINERS, check_combiner
 from lanewise.ir.constraints import AnyFloat, AnyInteger, Signless, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Body, Operand, Operands, OptionalOperand, Result
 from lanewise.ir.functions import check_types
-from lanewise.ir.kinds import STRING, UNIT, Int
+from lanewise.ir.kinds import STRING, UNIT, Int, ListOf
 from lanewise.ir.types import MemRefType, i1, i8, i32, index
 
 DIMENSION = gpu.enum("dim", "x y z")
@@ -65,9 +65,23 @@ gpu.table(
 
 @gpu.op("barrier", convergent=True)
 class Barrier(Op):
-    """Waits for the whole workgroup, and makes its earlier writes visible to all of it."""
+    """Waits for the whole workgroup, or for the `scope`, and makes earlier writes visible to all of it.
 
-    syntax = "attr-dict"
+    With `memfence`, that holds only for the memory listed.
+    """
+
+    address_spaces = Attr(ListOf(ADDRESS_SPACE), optional=True)
+    scope = Attr(gpu.enum("barrier_scope", "subgroup workgroup cluster", brackets=True), optional=True)
+    syntax = "oilist(`memfence` $address_spaces | `scope` $scope) attr-dict"
+
+
+@gpu.op("ballot", newer=True, convergent=True, only_reads=True)
+class Ballot(Op):
+    """Bit n is set if lane n of the wave is active, and its `predicate` is true."""
+
+    predicate = Operand(i1)
+    result = Result(Signless)
+    syntax = "$predicate attr-dict `:` type($result)"
 
 
 class _Exchange(Op):

@@ -75,9 +75,12 @@ class Switch(SwitchLike, _Weighted):
         if not Signless.accepts(value.type):
             raise parser.error(f"a switch is on an integer, not on {value.type}", parser.position - 1)
         parser.expect(",")
-        return cls.of(
-            value, parser.successor_and_operands(), parser.list_in("[]", case), attrs=parser.attr_dict()
-        )
+        default, cases, attrs = parser.successor_and_operands(), parser.list_in("[]", case), {}
+        if parser.accept("weights"):  # as MLIR 24 writes them
+            parser.expect("(")
+            attrs["branch_weights"] = IntArray(i32).parse(parser)
+            parser.expect(")")
+        return cls.of(value, default, cases, attrs=attrs | parser.attr_dict())
 
     def show(self, printer: Printer) -> str:
         default = printer.successor(self.default_destination, self.default_operands)

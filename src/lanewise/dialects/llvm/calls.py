@@ -170,7 +170,7 @@ class InlineAsm(Op):
     tail_call_kind = Attr(TAIL_CALL, default="none")
     asm_dialect = Attr(Enum("att intel"), optional=True)
     operand_attrs = Attr(ANY, optional=True)
-    res = OptionalResult(LLVMValue)
+    res = OptionalResult(LLVMValue | void)
     syntax = (
         "(`has_side_effects` $has_side_effects^)? (`is_align_stack` $is_align_stack^)? "
         "(`tail_call_kind` `=` $tail_call_kind^)? (`asm_dialect` `=` $asm_dialect^)? "

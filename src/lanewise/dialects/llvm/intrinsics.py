@@ -179,6 +179,7 @@ class MaskedLoad(IntrinsicOp):
     pass_thru = OptionalOperand(like=res)
     alignment, nontemporal = Attr(_ALIGNMENT), Attr(UNIT)
     overloads, aligned = (RESULT, 0), 0
+    always_restated = True
     syntax = "operands attr-dict `:` functional-type(operands, results)"
 
 
@@ -188,6 +189,7 @@ class MaskedStore(IntrinsicOp):
     mask = Operand(infer=bools_like_first_operand)
     alignment = Attr(_ALIGNMENT)
     overloads, aligned = (0, 1), 1
+    always_restated = True
     syntax = "$value `,` $data `,` $mask attr-dict `:` type($value) `,` type($mask) `into` type($data)"
 
 
@@ -298,7 +300,7 @@ class Assume(IntrinsicOp):
 _FAMILIES: dict[type[IntrinsicOp], str] = {
     FloatUnary: "acos asin atan ceil cos cosh exp exp10 exp2 fabs floor log log10 log2 nearbyint rint round "
     "roundeven sin sinh sqrt tan tanh trunc",
-    FloatBinary: "atan2 copysign maximum maxnum minimum minnum pow",
+    FloatBinary: "atan2 copysign maximum maximumnum maxnum minimum minimumnum minnum pow",
     FloatTernary: "fma fmuladd",
     IntegerUnary: "bitreverse bswap ctpop",
     IntegerBinary: "smax smin umax umin sadd.sat ssub.sat sshl.sat uadd.sat usub.sat ushl.sat",
@@ -340,7 +342,7 @@ _BASES = {f"intr.{name}": base for base, names in _FAMILIES.items() for name in 
 
 def _define(mnemonic: str) -> type[Op]:
     base, name = _BASES[mnemonic], mnemonic.replace("intr", "llvm", 1)
-    op = llvm.define(mnemonic, base, f"LLVM's intrinsic `{name}`.")
+    op = llvm.define(mnemonic, base, f"LLVM's intrinsic `{name}`.", newer=name.endswith("mumnum"))
     # Integer attributes follow the operands as immediates. An alignment goes on its pointer instead.
     attrs = [field.name for field in op.declaration.attrs if type(field.kind) is Int]
     op.intrinsic = Intrinsic(name, base.overloads, tuple(enumerate(attrs, len(op.declaration.operands))))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lanewise.ir.attribute_parser import AttributeParser
 
 MAX_ADDRESS_SPACE = (1 << 24) - 1
+MOVED_SPACES = {15: 3}  # LLVM 24 gives named barriers a space of their own. LLVM 22 has them in LDS.
 FLOAT_NAMES = {
     "f16": "half",
     "bf16": "bfloat",
@@ -40,7 +41,7 @@ class PointerType(Type):
         if not 0 <= (space := parser.integer()) <= MAX_ADDRESS_SPACE:
             raise parser.error(f"an address space is from 0 to {MAX_ADDRESS_SPACE}", parser.position - 1)
         parser.expect(">")
-        return cls(space)
+        return cls(MOVED_SPACES.get(space, space))
 
     def spell(self) -> str:
         return f"!llvm.ptr<{self.space}>" if self.space else "!llvm.ptr"

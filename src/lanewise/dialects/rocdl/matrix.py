@@ -19,7 +19,9 @@ def matrix_signature(row: MatrixInstruction) -> Signature:
     inputs = [_wmma_argument(row, name) for name in row.operands]
     syntax = "$* attr-dict `:` functional-type(operands, $res)"
     output = _type_word(row, row.d_type) + "*"
-    return Signature(_describe(row), " ".join(inputs), output, syntax, row.needs, "convergent")
+    return Signature(
+        _describe(row), " ".join(inputs), output, syntax, row.needs, "convergent", newer=row.sparse
+    )
 
 
 def _wmma_argument(row: MatrixInstruction, name: str) -> str:
@@ -29,11 +31,17 @@ def _wmma_argument(row: MatrixInstruction, name: str) -> str:
         return f"{name}:{'i64' if row.scale_block == 16 else 'i32'}"
     if name == "index":
         return "index:any*"
-    own_type = {"a": True, "b": row.sparse or "f4" in row.b_type, "c": row.c_type != row.d_type}[name]
+    own_type = {
+        "a": True,
+        "b": row.sparse or "f4" in row.b_type,
+        "c": row.c_type != row.d_type and not row.sparse,
+    }[name]
     return f"{name}:{_type_word(row, getattr(row, name + '_type'))}{'*' * own_type}"
 
 
 def _type_word(row: MatrixInstruction, element: str) -> str:
+    if row.sparse and row.c_type != row.d_type:  # MLIR types its sums as D, and LLVM as C.
+        return "floats"
     native = element in ("f16", "f32") or (element == "bf16" and row.needs is Feature.WMMA_WIDE_K)
     return f"{element}s" if native else "integers"
 

@@ -30,7 +30,8 @@ def _buffer_ops(prefix: str, address: str, swap_syntax: str, traits: str) -> Ite
     for name, action in _BUFFER_WRITES.items():
         doc = f"{action} {_IN_BUFFER}, it does nothing."
         syntax = "$* attr-dict `:` type($vdata)"
-        yield f"{prefix}.{name}", Signature(doc, f"vdata:any* {address}", "", syntax, traits=traits)
+        more = "" if name == "store" else " old"
+        yield f"{prefix}.{name}", Signature(doc, f"vdata:any* {address}", "", syntax, traits=traits + more)
     doc = f"Atomically replaces `cmp` by `src`, giving the old value, at {_IN_BUFFER}, it does nothing."
     yield (
         f"{prefix}.atomic.cmpswap",
@@ -79,6 +80,25 @@ _ACCESSES: Table = {
         for bits in (8, 32, 64, 128)
     },
     **{
+        f"global.store.async.from.lds.b{bits}": Signature(
+            f"Each lane starts to copy {bits} bits from its `ldsPtr`. `s.wait.asynccnt` waits for them.",
+            "globalPtr:p1 ldsPtr:p3 #offset:i32 #aux:i32",
+            "",
+            "$* `,` $offset `,` $aux" + _POINTER_TYPES,
+            Feature.ASYNC_LDS,
+            newer=True,
+        )
+        for bits in (8, 32, 64, 128)
+    },
+    "ptr.s.buffer.load": Signature(
+        "Loads from byte `offset` of a buffer through the scalar cache. Out of range, it gives 0.",
+        "rsrc:p8 offset:i32 #aux:i32",
+        "any*",
+        "$* `,` $aux attr-dict `:` type($res)",
+        newer=True,
+        in_llvm=False,
+    ),
+    **{
         f"cluster.load.async.to.lds.b{bits}": Signature(
             f"Each lane starts to copy {bits} bits to LDS, together with the workgroups in `mask`.",
             "globalPtr:p1 ldsPtr:p3 #offset:i32 #cpol:i32 mask:i32",
@@ -121,6 +141,28 @@ _ACCESSES: Table = {
         for space, pointer in (("flat", "p0"), ("global", "p1"))
     },
 }
+
+# The copies to LDS for which LLVM adds no wait, and the plain copy that each is like.
+MARKED_COPIES = {
+    "raw.ptr.buffer.load.async.lds": "raw.ptr.buffer.load.lds",
+    "global.load.async.lds": "global.load.lds",
+    "load.async.to.lds": "load.to.lds",
+}
+
+
+def _marked(plain: str) -> Signature:
+    row = _ACCESSES[plain]
+    from_buffer = plain.startswith("raw.")
+    return row._replace(
+        doc=f"Like `rocdl.{plain}`, but LLVM adds no wait: the copy has ended only after `wait.asyncmark`.",
+        inputs=row.inputs.replace("aux:i32!", "#aux:i32"),
+        syntax="$* `,` $aux attr-dict" if from_buffer else _COPY.removesuffix(" attr-dict") + _POINTER_TYPES,
+        newer=True,
+        in_llvm=False,
+    )
+
+
+_ACCESSES |= {name: _marked(plain) for name, plain in MARKED_COPIES.items()}
 
 OPS: Table = {
     "make.buffer.rsrc": Signature(

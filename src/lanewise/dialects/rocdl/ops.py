@@ -10,7 +10,8 @@ from lanewise.dialects.builtin import FLOATS
 from lanewise.dialects.llvm.attributes import ConstantRange, RecordOf
 from lanewise.dialects.llvm.intrinsic_call import RESULT, Intrinsic
 from lanewise.dialects.llvm.types import Float, Floats, Integers, LLVMValue, Pointer, PointerType, StructType
-from lanewise.dialects.rocdl import conversions, memory, waiting, wave
+from lanewise.dialects.newer import ROCDL_ENUMS
+from lanewise.dialects.rocdl import conversions, dots, memory, waiting, wave
 from lanewise.dialects.rocdl.matrix import matrix_signature
 from lanewise.dialects.rocdl.signature import Argument, Signature, Table, snake_case
 from lanewise.dialects.rocdl.target import TargetAttr
@@ -20,7 +21,7 @@ from lanewise.ir.attributes import Attribute
 from lanewise.ir.constraints import Constraint, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.dialect import Dialect, op_class
-from lanewise.ir.fields import Attr, Field, Operand, Operands, Result
+from lanewise.ir.fields import Attr, Field, Operand, Operands, OptionalResult, Result
 from lanewise.ir.kinds import DICTIONARY, ListOf, Spelt, Whole
 from lanewise.ir.syntax import DIRECTIVES
 from lanewise.ir.types import IntegerType, Type, i32, vector
@@ -30,8 +31,9 @@ if TYPE_CHECKING:
 
 rocdl = Dialect("rocdl")
 rocdl.attribute("target")(TargetAttr)
+rocdl.attribute_readers |= {mnemonic: names.parse for mnemonic, names in ROCDL_ENUMS.items()}
 
-_TABLE: Table = wave.OPS | waiting.OPS | memory.OPS | conversions.OPS
+_TABLE: Table = wave.OPS | waiting.OPS | memory.OPS | conversions.OPS | dots.OPS
 
 # These stand for a call of the device library or for several instructions.
 _WITHOUT_INTRINSIC = re.compile(r"barrier|(workgroup|grid)\.dim\..")
@@ -89,9 +91,13 @@ def names_by_intrinsic() -> dict[str, str]:
 
 
 def op_for_intrinsic(intrinsic: str) -> type[Op] | None:
-    """The op for an intrinsic, whose name comes without the types that overload it."""
+    """The op for an intrinsic, whose name comes without the types that overload it.
+
+    What LLVM 22 has stays a call unless MLIR 22 has its op.
+    """
     name = names_by_intrinsic().get(intrinsic)
-    return op_class(f"rocdl.{name}") if name in rocdl.op_makers else None
+    known = name in rocdl.op_makers and not (signature_of(name).newer and signature_of(name).in_llvm)
+    return op_class(f"rocdl.{name}") if known else None
 
 
 @cache
@@ -125,6 +131,8 @@ def _define(name: str) -> type[Op]:
     operands = " `,` ".join(f"${key}" for key, field in fields.items() if isinstance(field, Operand))
     if signature.result:
         fields["res"] = _field(Result, signature.result, fields)
+    elif "old" in traits:
+        fields["res"] = OptionalResult(like=fields["vdata"])
     return rocdl.define(
         name,
         RocdlOp,
@@ -135,6 +143,7 @@ def _define(name: str) -> type[Op]:
         pure="pure" in traits,
         convergent="convergent" in traits,
         needs=signature.needs,
+        newer=signature.newer,
         intrinsic=None if _WITHOUT_INTRINSIC.fullmatch(name) else _intrinsic(name, signature),
     )
 
@@ -177,5 +186,7 @@ def _check_kernel_mark(op: Op) -> None:
         raise op.error("has the attribute 'rocdl.kernel', which only an llvm.func can have")
 
 
-rocdl.family([*_TABLE, *(name for name, rows in BY_NAME.items() if rows[0].has_op)], _define)
+rocdl.family(
+    [*_TABLE, *(name for name, rows in BY_NAME.items() if rows[0].has_op or rows[0].sparse)], _define
+)
 rocdl.attribute_checks["rocdl.kernel"] = _check_kernel_mark

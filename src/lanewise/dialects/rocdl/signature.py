@@ -39,7 +39,9 @@ class Signature(NamedTuple):
     output: str = ""  # the type of `res`
     syntax: str = "attr-dict"  # MLIR's notation, in which $* lists all operands
     needs: Feature = Feature.NONE
-    traits: str = ""  # pure, convergent, and those that add fields: memory, range, attributes, variadic
+    traits: str = ""  # pure, convergent, and those that add fields: memory, range, attributes, variadic, old
+    newer: bool = False  # whether it came after MLIR 22
+    in_llvm: bool = True  # whether LLVM 22 has the intrinsic
 
     @property
     def arguments(self) -> tuple[Argument, ...]:

@@ -12,6 +12,11 @@ _RETURNS = " `->` type($res)"
 _BARRIERS: Table = {
     "barrier": Signature("A workgroup barrier between a release fence and an acquire fence.", ""),
     "s.barrier": Signature("Waits for all waves of the workgroup. It orders no memory access.", ""),
+    "wave.barrier": Signature(
+        "Keeps LLVM from moving code across this point. It emits nothing, and orders no memory access.",
+        "",
+        newer=True,
+    ),
     "s.barrier.signal": Signature(
         "Arrives at barrier `id` and goes on; -1 is the workgroup's.", "#id:i32", "", _BY_ID, _SPLIT
     ),
@@ -83,6 +88,20 @@ OPS: Table = {
         )
         for counter, (what, needs) in _COUNTERS.items()
     },
+    "asyncmark": Signature(
+        "Ends a group of asynchronous copies. `stages` is a mask of the kinds to count, or 0 for all.",
+        "#stages:i32=0",
+        newer=True,
+        in_llvm=False,
+    ),
+    "wait.asyncmark": Signature(
+        "Waits for all groups of asynchronous copies but the last `count` that `asyncmark` has ended.",
+        "#count:i16 #stages:i32=0",
+        "",
+        "$count attr-dict",
+        newer=True,
+        in_llvm=False,
+    ),
     "s.waitcnt": Signature(
         "Waits for the counters that `bitfield` holds, in the chip's own packing.",
         "#bitfield:i32",

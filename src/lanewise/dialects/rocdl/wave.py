@@ -22,6 +22,7 @@ _MATH = {
     "exp2": "2 to the power of `arg`",
     "log": "The logarithm to base 2",
     "rcp": "The reciprocal",
+    "rsq": "The reciprocal of the square root",
     "sqrt": "The square root",
     "tanh": "The hyperbolic tangent",
 }
@@ -31,6 +32,20 @@ OPS: Table = {
         f"{name}.{axis}": Signature(f"{doc}, along {axis}.", "", type, _REGISTER, traits="pure range")
         for name, (doc, type) in _IDS.items()
         for axis in "xyz"
+    },
+    **{
+        name: Signature(doc, "", "i32?", _REGISTER, needs, "pure range", newer=True)
+        for name, doc, needs in (
+            ("wave.id", "This wave's position in its workgroup.", Feature.WAVE_ID),
+            *(
+                (
+                    f"cluster.workgroup.id.{axis}",
+                    f"This workgroup's position in its cluster, along {axis}.",
+                    Feature.CLUSTERS,
+                )
+                for axis in "xyz"
+            ),
+        )
     },
     "wavefrontsize": Signature("The number of lanes in a wave.", "", "i32?", _REGISTER, traits="pure range"),
     **{
@@ -111,6 +126,18 @@ OPS: Table = {
         "convergent",
     ),
     **{
+        f"{name}.var": Signature(
+            f"Each lane gets `src0` of lane `src1 % 16` of {row}. The flags are those of `permlanex16`.",
+            "old:i32 src0:i32 src1:i32 #fi:i1 #boundControl:i1",
+            "i32",
+            "attr-dict $* `,` $fi `,` $boundControl `:` functional-type(operands, $res)",
+            Feature.PERMLANE_VAR,
+            "convergent",
+            newer=True,
+        )
+        for name, row in (("permlane16", "its own row of 16"), ("permlanex16", "the other row of its pair"))
+    },
+    **{
         f"permlane{size}.swap": Signature(
             f"The odd groups of {size} lanes in `old` trade places with the even groups in `src`. "
             "The result holds both registers afterwards.",
@@ -131,6 +158,7 @@ OPS: Table = {
             "$arg type($arg) attr-dict `->` type($res)",
             Feature.TANH if name == "tanh" else Feature.NONE,
             "pure",
+            newer=name == "rsq",
         )
         for name, doc in _MATH.items()
     },

@@ -134,7 +134,11 @@ def _intrinsic_class(name: str) -> Any:
 
     for stem in stems(name):
         cls: Any = op_for_intrinsic(stem) or find_op(stem.replace("llvm.", "llvm.intr.", 1))
-        if cls and (stem == name or cls.intrinsic.overloads):
+        if (
+            cls
+            and not (cls.newer and cls.name.startswith("llvm."))
+            and (stem == name or cls.intrinsic.overloads)
+        ):
             return cls
     return None
 

@@ -16,6 +16,7 @@ from lanewise.dialects.amdgpu.matrix import (
     ScaledMfma,
     ScaledWmma,
     SparseMfma,
+    SparseWmma,
     Wmma,
 )
 from lanewise.dialects.amdgpu.tensor_dma import Tile
@@ -78,6 +79,15 @@ def _check_wmma(op: Wmma, target: Target) -> None:
     _check_fragment(op, form, "C", op.dest_c)
     if op.subword_offset and op.dest_c.type.element.bits != 16:
         raise op.error(f"has a subwordOffset, but {op.dest_c.type.element} results fill whole registers")
+
+
+@checks.rule
+def _check_sparse_wmma(op: SparseWmma, target: Target) -> None:
+    form = _form(op, target)
+    for matrix, fragment in ("C", op.dest_c), ("A", op.source_a), ("B", op.source_b):
+        _check_fragment(op, form, matrix, fragment)
+    if op.sparse_idx.type.bits < 2 * form.a.items:
+        raise op.error(f"needs {2 * form.a.items} bits of positions for {form}, but has {op.sparse_idx.type}")
 
 
 @checks.rule

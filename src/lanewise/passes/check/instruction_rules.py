@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from lanewise.dialects.llvm.types import PointerType
+from lanewise.dialects.rocdl.memory import MARKED_COPIES
 from lanewise.dialects.rocdl.ops import exact_type, signature_of
 from lanewise.hardware.chips import Chip, Feature, chips_with, spell_chips
 from lanewise.hardware.lanes import DPP_CONTROLS, TRANSPOSED_LOADS, decode_dpp
@@ -64,7 +65,8 @@ def _require(needs: Feature, chip: Chip, what: str, help: str | None = None) -> 
 
 def _check_arguments(call: Call) -> None:
     signature = signature_of(call.name)
-    if len(call.types) != len(signature.arguments):
+    required = len(signature.arguments) - call.name.endswith("asyncmark")  # LLVM 23's have no stages.
+    if not required <= len(call.types) <= len(signature.arguments):
         names = listed(argument.name for argument in signature.arguments) or "none"
         raise Refusal(f"has {len(call.types)} arguments for {call.name}", f"its arguments are: {names}")
     for argument, type, value in zip(signature.arguments, call.types, call.constants):
@@ -242,7 +244,7 @@ def _check_descriptor(call: Call, target: Target) -> None:
 
 
 def _check_load_to_lds(call: Call, target: Target) -> None:
-    if call.name == "load.to.lds" and getattr(call.type("globalPtr"), "space", None) not in (0, 1, 4, 7):
+    if call.name.startswith("load.") and getattr(call.type("globalPtr"), "space", None) not in (0, 1, 4, 7):
         raise Refusal(f"copies from global memory or a buffer pointer, not from {call.type('globalPtr')}")
     size = call.constant("size")
     if size in (12, 16):
@@ -266,7 +268,7 @@ def _check_transposed_load(call: Call, target: Target) -> None:
 
 _MATH = {
     **dict.fromkeys(("sin", "cos", "exp2", "log", "tanh"), _takes("arg", "f32 f16", bf16=Feature.BF16_MATH)),
-    **dict.fromkeys(("rcp", "sqrt"), _takes("arg", "f64 f32 f16", bf16=Feature.BF16_MATH)),
+    **dict.fromkeys(("rcp", "rsq", "sqrt"), _takes("arg", "f64 f32 f16", bf16=Feature.BF16_MATH)),
 }
 
 _BUFFER_RULES = {
@@ -299,6 +301,6 @@ _RULES: dict[str, Callable[[Call, Target], None]] = {
         for name, rule in _BUFFER_RULES.items()
         for kind in ("buffer", "ptr.buffer")
     },
-    **dict.fromkeys(("load.to.lds", "global.load.lds", "raw.ptr.buffer.load.lds"), _check_load_to_lds),
+    **dict.fromkeys((*MARKED_COPIES, *MARKED_COPIES.values()), _check_load_to_lds),
     **dict.fromkeys(TRANSPOSED_LOADS, _check_transposed_load),
 }

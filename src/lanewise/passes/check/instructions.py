@@ -28,14 +28,14 @@ _NAMING = CallIntrinsic, LlvmCall, AddressOf, Func, Global, InlineAsm
 
 def check_instructions(module: Op, target: Target, *, for_simulator: bool = False) -> None:
     """Inline assembly is left to the simulator, which knows the little that other compilers emit."""
-    accepted: set[Call] = set()
+    accepted: dict[Call, Op] = {}  # with the first op that made each
     symbols: dict[str, Func | Global] = {}
     mentions: dict[str, list[str]] = {}  # the symbols that each function or global refers to
     current: list[str] = []
     for op in module.walk():
         try:
             if isinstance(op, RocdlOp):
-                _check_once(_call_of_op(op), target, accepted)
+                _check_once(op, _call_of_op(op), target, accepted)
             elif not isinstance(op, _NAMING):
                 continue
             elif isinstance(op, CallIntrinsic | LlvmCall):
@@ -52,6 +52,8 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
                 raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
             raise op.error(*refusal.args) from None
+    if not for_simulator:
+        _refuse_newer_intrinsics(accepted)
     all_lds_fits = (
         sum(size_of(array.global_type) for array in _in_lds(symbols.values())) <= target.chip.lds_bytes
     )
@@ -61,10 +63,20 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
             _check_lds(kernel, [symbols[name] for name in _reachable(kernel.sym_name, mentions)], target.chip)
 
 
-def _check_once(call: Call, target: Target, accepted: set[Call]) -> None:
+def _check_once(op: Op, call: Call, target: Target, accepted: dict[Call, Op]) -> None:
     if call not in accepted:
         check_call(call, target)
-        accepted.add(call)
+        accepted[call] = op
+
+
+def _refuse_newer_intrinsics(calls: dict[Call, Op]) -> None:
+    for call, op in calls.items():
+        if not signature_of(call.name).in_llvm:
+            raise op.error(
+                f"cannot be compiled, since LLVM 22 has no {_AMDGCN}{call.name}",
+                note="it can be simulated",
+                help="use the plain copies to LDS, and wait for them with rocdl.s.waitcnt",
+            )
 
 
 def _constant(value: Value) -> int | None:
@@ -91,13 +103,13 @@ def _call_of_op(op: RocdlOp) -> Call:
     return call._replace(types=tuple(types), constants=tuple(constants))
 
 
-def _check_named_call(op: Op, callee: str, target: Target, accepted: set[Call]) -> None:
+def _check_named_call(op: Op, callee: str, target: Target, accepted: dict[Call, Op]) -> None:
     """An intrinsic that no table lists passes: every chip has it, or LLVM has never heard of it."""
     if not callee.startswith(_AMDGCN):
         return
     for stem in stems(callee):
         if name := names_by_intrinsic().get(stem):
-            return _check_once(_call(name, op), target, accepted)
+            return _check_once(op, _call(name, op), target, accepted)
         name = stem.removeprefix(_AMDGCN)
         if (needs := needs_of_intrinsic(name)) not in target.chip.has:
             raise lacking(target.chip, f"instruction for {name}", chips_with(needs))

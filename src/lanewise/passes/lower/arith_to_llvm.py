@@ -9,15 +9,18 @@ from lanewise.dialects.arith import (
     CompareFloats,
     CompareIntegers,
     Constant,
+    ConvertFloat,
+    FlushDenormals,
     IndexCast,
     Select,
     TruncateFloat,
 )
+from lanewise.dialects.builtin import f32
 from lanewise.ir.attributes import Attribute, DenseElementsAttr, dense_codes
 from lanewise.ir.core import Op, Value
 from lanewise.ir.dialect import op_class
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import IntegerType, TensorType, Type
+from lanewise.ir.types import IntegerType, TensorType, Type, float_format
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import in_llvm_elements, is_small_float
 
@@ -29,7 +32,10 @@ _SAME = {
     **{f"{name}f": f"f{name}" for name in ("add", "sub", "mul", "div", "rem", "neg")},
     **{f"{name}{sign}i": sign + name for name in ("div", "rem") for sign in "su"},
     **{f"{name}{sign}i": f"intr.{sign}{name}" for name in ("max", "min") for sign in "su"},
-    **{f"{name}f": f"intr.{name}" for name in ("maximum", "minimum", "maxnum", "minnum")},
+    **{
+        f"{name}f": f"intr.{name}"
+        for name in ("maximum", "minimum", "maxnum", "minnum", "maximumnum", "minimumnum")
+    },
     **{name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui")},
     **{"shrsi": "ashr", "shrui": "lshr", "extsi": "sext", "extui": "zext"},
     **{"extf": "fpext", "truncf": "fptrunc", "cmpi": "icmp", "cmpf": "fcmp"},
@@ -85,6 +91,28 @@ def lower_rounding_truncation(op: TruncateFloat, b: LlvmRewriter) -> Value | Non
     if op.roundingmode != "to_nearest_even" or is_small_float(op.result.type):
         return None
     return b.arith.truncf(op.input, type=op.result.type)
+
+
+@rules.rule
+def lower_conversion(op: ConvertFloat, b: LlvmRewriter) -> Value:
+    wide = b.arith.extf(op.input, type=op.input.type.with_element(f32))
+    return b.arith.truncf(wide, roundingmode=op.roundingmode, type=op.result.type)
+
+
+@rules.rule
+def lower_flush(op: FlushDenormals, b: LlvmRewriter) -> Value:
+    """On the bits, which leaves every NaN as it is. A format without a negative zero gets the other."""
+    format = float_format(op.result.type)
+
+    def flush(type: Type, row: Value) -> Value:
+        bits = b.bitcast(row, type.with_element(IntegerType(format.bits)))
+        size = b.llvm.and_(bits, b.number((1 << format.bits - 1) - 1, bits.type))
+        largest = b.number((1 << format.mantissa_bits) - 1, bits.type)
+        subnormal = b.llvm.icmp(b.llvm.sub(size, b.number(1, bits.type)), largest, predicate="ult")
+        zero = b.llvm.and_(bits, b.number(format.encode(-0.0), bits.type))
+        return b.bitcast(b.llvm.select(subnormal, zero, bits), type)
+
+    return b.map_rows(flush, op.result.type, b.lowered(op.operand))
 
 
 @rules.rule
@@ -163,6 +191,11 @@ def _add_with_carry(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple
         return total, b.llvm.icmp(total, lhs, predicate="ult")
     both = b.llvm.intr_uadd_with_overflow(lhs, rhs)
     return b.member(both, 0), b.member(both, 1)
+
+
+@_expansion("arith.subui_extended")
+def _subtract_with_borrow(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value, Value]:
+    return b.llvm.sub(lhs, rhs), b.llvm.icmp(lhs, rhs, predicate="ult")
 
 
 @_expansion("arith.mulsi_extended", "arith.mului_extended")

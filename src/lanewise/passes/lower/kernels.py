@@ -12,7 +12,7 @@ from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import CAST, RuleSet
-from lanewise.ir.types import spell_types
+from lanewise.ir.types import IntegerType, i32, spell_types, vector
 from lanewise.passes.lower import affine as lower_affine
 from lanewise.passes.lower import scf_to_cf
 from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
@@ -36,6 +36,17 @@ def drop_cast(op: UnrealizedConversionCast, b: KernelRewriter) -> Sequence[Value
     values = b.all_lowered(op.operands)
     fits = [value.type for value in values] == [b.types[result.type] for result in op.results]
     return values if fits else None
+
+
+@_shortcuts.named("rocdl.ptr.s.buffer.load")
+def load_through_descriptor_words(op: Op, b: KernelRewriter) -> Value:
+    """LLVM 22's intrinsic takes the descriptor as four words."""
+    descriptor, offset = b.all_lowered(op.operands)
+    words = b.bitcast(b.llvm.ptrtoint(descriptor, type=IntegerType(128)), vector(4, i32))
+    operands = [words, offset, b.literal(op.attrs["aux"], i32)]
+    return b.llvm.call_intrinsic(
+        operands, intrin="llvm.amdgcn.s.buffer.load", type=op.results[0].type
+    ).results[0]
 
 
 _ACCESS_RULES = lower_affine.access_rules | masking.rules

@@ -19,7 +19,7 @@ from lanewise.passes.numerics.packed_floats import as_float
 
 rules = RuleSet()
 
-_ARITH = "addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf cmpf fptosi fptoui"
+_ARITH = "addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf maximumnumf minimumnumf cmpf fptosi fptoui"
 _VECTOR = "fma reduction multi_reduction scan outerproduct contract"
 _MATH = [f"math.{name}" for name in math.op_makers]
 _COMPUTING = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import get_args
 
-from lanewise.dialects.arith import Cast, ExtendFloat, ScalingTruncate, TruncateFloat
+from lanewise.dialects.arith import Cast, ConvertFloat, ExtendFloat, ScalingTruncate, TruncateFloat
 from lanewise.dialects.builtin import bf16, f32, f64
 from lanewise.hardware.floats import Rounding
 from lanewise.ir.core import Op, Value
@@ -30,7 +30,7 @@ _ROUNDINGS: dict[str | None, Rounding] = {name: name for name in get_args(Roundi
 def rounding_of(op: Op) -> Rounding:
     return (
         _ROUNDINGS.get(op.roundingmode, NEAREST)
-        if isinstance(op, TruncateFloat | ScalingTruncate)
+        if isinstance(op, TruncateFloat | ScalingTruncate | ConvertFloat)
         else NEAREST
     )
 
@@ -71,7 +71,7 @@ def narrowed(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding
 
 
 @rules.rule
-def convert_float(op: ExtendFloat | TruncateFloat, b: Rewriter[Target]) -> Value | None:
+def convert_float(op: ExtendFloat | TruncateFloat | ConvertFloat, b: Rewriter[Target]) -> Value | None:
     rounding = rounding_of(op)
     if rounding == NEAREST and not is_small_float(op.input.type) and not is_small_float(op.result.type):
         return None

@@ -34,8 +34,8 @@ def _bits(b: Builder, value: Value) -> Value:
     return b.vector.extract(b.vector.bitcast(value, type=vector(1, word)), static_position=[0], type=word)
 
 
-def swap_until_unchanged(b: Builder, op: RawBufferWrite, combine: str) -> None:
-    """`combine` names the op that gives the new contents from the atomic's value and the old ones."""
+def swap_until_unchanged(b: Builder, op: RawBufferWrite, combine: str) -> list[Value]:
+    """Gives the atomic's results. `combine` names the op that makes the new contents from its value and the old."""
     place, type = (op.memref, op.indices, op.sgpr_offset), op.value.type
     attempt, done = Block([type]), Block()
     b.cf.br([b.amdgpu.raw_buffer_load(*place, attrs=op.attrs, type=type)], dest=attempt)
@@ -47,23 +47,21 @@ def swap_until_unchanged(b: Builder, op: RawBufferWrite, combine: str) -> None:
     unchanged = b.arith.cmpi(_bits(b, found), expected_bits, predicate="eq")
     b.cf.cond_br(unchanged, [], [found], true_dest=done, false_dest=attempt)
     b.start(done)
+    return [found for _ in op.results]
 
 
 @rules.named(ADD, MAX)
-def emulate(op: RawBufferWrite, b: Rewriter[Chip]) -> tuple[()] | None:
+def emulate(op: RawBufferWrite, b: Rewriter[Chip]) -> list[Value] | None:
     # MLIR takes every chip but those of gfx9 to have both maxima.
     if not lacks_atomic(b.context, op) or (op.name == MAX and Feature.WAITCNT_GFX9 not in b.context.has):
         return None
     combine = "arith.addf" if op.name == ADD else "arith.maximumf"
     if not any(body.single_block for body in b.owner.declaration.regions):
-        swap_until_unchanged(b, op, combine)
-        return ()
+        return swap_until_unchanged(b, op, combine)
     loop = Region([Block()])
     with b.inside(loop.entry):
-        swap_until_unchanged(b, op, combine)
-        b.scf.yield_([])
-    b.scf.execute_region(body=loop, types=[])
-    return ()
+        b.scf.yield_(swap_until_unchanged(b, op, combine))
+    return b.scf.execute_region(body=loop, types=[result.type for result in op.results]).results
 
 
 def run(op: Op, *, chipset: str = "gfx000") -> None:

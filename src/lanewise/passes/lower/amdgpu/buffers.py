@@ -114,11 +114,10 @@ def _linear_index(b: LlvmRewriter, op: RawBufferOp, memref: Descriptor) -> Value
 
 
 @rules.named(ADD, MAX)
-def emulate_missing_atomic(op: RawBufferWrite, b: LlvmRewriter) -> tuple[()] | None:
+def emulate_missing_atomic(op: RawBufferWrite, b: LlvmRewriter) -> list[Value] | None:
     if not (b.exact and lacks_atomic(b.chip, op)):
         return None
-    swap_until_unchanged(b, op, "arith.addf" if op.name == ADD else "arith.maxnumf")
-    return ()
+    return swap_until_unchanged(b, op, "arith.addf" if op.name == ADD else "arith.maxnumf")
 
 
 @rules.rule
@@ -136,4 +135,5 @@ def lower_raw_buffer_op(op: RawBufferOp, b: LlvmRewriter) -> Value | Op:
     name = op.name.replace("amdgpu.raw_buffer", "rocdl.raw.ptr.buffer").replace("_", ".")
     if not op.results:
         return b.op(name, *operands)
-    return b.bitcast(b.op(name, *operands, type=data_type), value_type)
+    built = b.op(name, *operands, type=data_type)
+    return b.bitcast(built if isinstance(built, Value) else built.results[0], value_type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.cross_lane import Dpp, PermlaneSwap, SwizzleBitmode
+from lanewise.dialects.amdgpu.cross_lane import Dpp, PermlaneSwap, PermlaneVar, SwizzleBitmode
 from lanewise.dialects.llvm.types import StructType
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.lanes import swizzle_bitmode
@@ -67,3 +67,20 @@ def lower_permlane_swap(op: PermlaneSwap, b: LlvmRewriter) -> Value:
         return b.llvm.select(b.llvm.icmp(first, word, predicate="eq"), second, first)
 
     return map_words(b, swap, b.lowered(op.src))
+
+
+@rules.rule
+def lower_permlane_var(op: PermlaneVar, b: LlvmRewriter) -> Value:
+    require(
+        op,
+        b.chip,
+        Feature.PERMLANE_VAR,
+        "permlanes with a selector in each lane",
+        "gpu.shuffle idx works on any chip",
+    )
+    move = b.rocdl.permlanex16_var if op.cross else b.rocdl.permlane16_var
+    return map_words(
+        b,
+        lambda word: move(word, word, op.selector, fi=op.fetch_inactive, bound_control=op.bound_ctrl),
+        b.lowered(op.src),
+    )

@@ -11,6 +11,7 @@ from lanewise.dialects.amdgpu.matrix import (
     ScaledMfma,
     ScaledWmma,
     SparseMfma,
+    SparseWmma,
     Wmma,
 )
 from lanewise.dialects.builtin import bf16
@@ -139,6 +140,18 @@ def lower_wmma(op: Wmma, b: LlvmRewriter) -> Value:
         }
     inputs = _inputs(b, row, op)
     return b.bitcast(b.op(f"rocdl.{row.name}", *inputs, **fields, type=inputs[2].type), op.result.type)
+
+
+@rules.rule
+def lower_sparse_wmma(op: SparseWmma, b: LlvmRewriter) -> Value:
+    row, fields = _select(op, b), {}
+    if row.d_type == "i32":
+        fields = {"sign_a": not op.unsigned_a, "sign_b": not op.unsigned_b, "clamp": op.clamp}
+    if "reuseA" in row.operands:
+        fields |= {"reuse_a": op.reuse_a, "reuse_b": op.reuse_b}
+    inputs, positions = _inputs(b, row, op), _as_integer(b, b.lowered(op.sparse_idx))
+    product = b.op(f"rocdl.{row.name}", *inputs, positions, **fields, type=inputs[2].type)
+    return b.bitcast(product, op.result.type)
 
 
 @rules.rule

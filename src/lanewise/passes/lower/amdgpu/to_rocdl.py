@@ -3,11 +3,29 @@
 from __future__ import annotations
 
 from lanewise.ir.core import Op
-from lanewise.passes.lower.amdgpu import buffers, conversions, cross_lane, lds, matrix, tensor_dma
+from lanewise.passes.lower.amdgpu import (
+    buffers,
+    conversions,
+    cross_lane,
+    dots,
+    lds,
+    lds_barriers,
+    matrix,
+    tensor_dma,
+)
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.target import chipset_option
 
-rules = buffers.rules | conversions.rules | cross_lane.rules | lds.rules | matrix.rules | tensor_dma.rules
+rules = (
+    buffers.rules
+    | conversions.rules
+    | cross_lane.rules
+    | dots.rules
+    | lds.rules
+    | lds_barriers.rules
+    | matrix.rules
+    | tensor_dma.rules
+)
 
 
 def run(op: Op, *, chipset: str = "gfx000") -> None:

@@ -6,6 +6,7 @@ import re
 
 from lanewise.dialects.llvm.layout import (
     BUFFER,
+    CONSTANT,
     FAT_POINTER,
     GENERIC,
     GLOBAL,
@@ -45,6 +46,7 @@ _NAMED_SPACES = {
     "#gpu.address_space<global>": GLOBAL,
     "#gpu.address_space<workgroup>": WORKGROUP,
     "#gpu.address_space<private>": PRIVATE,
+    "#gpu.address_space<constant>": CONSTANT,
     "#amdgpu.address_space<fat_raw_buffer>": FAT_POINTER,
     "#amdgpu.address_space<buffer_rsrc>": BUFFER,
     "#amdgpu.address_space<fat_structured_buffer>": STRUCTURED_POINTER,

@@ -1,4 +1,4 @@
-"""Kernels, the memory that they declare, barriers and assertions."""
+"""Kernels, the memory that they declare, and assertions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from math import prod
 
 from lanewise.dialects.cf import Assert
 from lanewise.dialects.gpu.modules import GpuFunc
-from lanewise.dialects.gpu.threads import Barrier, DynamicSharedMemory
+from lanewise.dialects.gpu.threads import DynamicSharedMemory
 from lanewise.dialects.llvm.layout import PRIVATE, WORKGROUP
 from lanewise.dialects.llvm.symbols import Func, Global
 from lanewise.dialects.llvm.types import ArrayType, PointerType
@@ -93,11 +93,6 @@ def lower_dynamic_shared_memory(op: DynamicSharedMemory, b: LlvmRewriter) -> Val
     address = b.global_address("__dynamic_shmem__0", ArrayType(0, i8), WORKGROUP, **fields)
     size = b.chip.lds_bytes if b.exact else 0  # Only the launch knows it. This is the most that it can be.
     return describe_buffer(b, ranked(op.result.type), b.gep(address, i8, 0), [size])
-
-
-@rules.rule
-def lower_barrier(op: Barrier, b: LlvmRewriter) -> Op:
-    return b.rocdl.barrier()
 
 
 @rules.rule

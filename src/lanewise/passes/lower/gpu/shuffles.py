@@ -1,11 +1,11 @@
-"""Ops by which one lane reads another: shuffles, rotations and broadcasts."""
+"""Ops by which one lane reads another: shuffles, rotations, broadcasts and ballots."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
 
-from lanewise.dialects.gpu.threads import Rotate, Shuffle, SubgroupBroadcast
+from lanewise.dialects.gpu.threads import Ballot, Rotate, Shuffle, SubgroupBroadcast
 from lanewise.dialects.llvm.layout import bits_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Feature
@@ -127,3 +127,13 @@ def lower_broadcast(op: SubgroupBroadcast, b: LlvmRewriter) -> Value | None:
     if not type.bits and not isinstance(type, PointerType):
         return None
     return b.map_rows(lambda _, row: broadcast(b, row, op.lane), type, b.lowered(op.src))
+
+
+@rules.rule
+def lower_ballot(op: Ballot, b: LlvmRewriter) -> Value:
+    type = op.result.type
+    if not b.exact:
+        return b.rocdl.ballot(op.predicate, type=type)
+    if type.bits < b.wave:
+        raise op.error(f"gives {type}, which has no room for {b.wave} lanes", help=f"use i{b.wave}")
+    return b.resize(b.rocdl.ballot(op.predicate, type=IntegerType(b.wave)), type)

@@ -16,7 +16,7 @@ from lanewise.passes.lower.amdgpu import to_rocdl as amdgpu_to_rocdl
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import stated_index_bits
 from lanewise.passes.lower.func_to_llvm import C_INTERFACE
-from lanewise.passes.lower.gpu import functions, ids, printf, reductions, shuffles
+from lanewise.passes.lower.gpu import barriers, functions, ids, printf, reductions, shuffles
 from lanewise.passes.lower.to_llvm import rules_of
 from lanewise.passes.transform.isolate_device_code import gpu_modules, members
 from lanewise.target import chipset_option
@@ -25,7 +25,10 @@ _PRINTF = {"unknown": RuleSet(), "HIP": printf.hip_rules, "OpenCL": printf.openc
 
 
 def gather_rules(runtime: str, dialects: Sequence[str] = ()) -> RuleSet:
-    sets = [module.rules for module in (functions, ids, shuffles, reductions, amdgpu_to_rocdl, math_to_rocdl)]
+    sets = [
+        module.rules
+        for module in (functions, barriers, ids, shuffles, reductions, amdgpu_to_rocdl, math_to_rocdl)
+    ]
     return reduce(or_, sets, _PRINTF[runtime]) | rules_of(dialects)
 
 
