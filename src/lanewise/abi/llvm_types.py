@@ -98,6 +98,13 @@ def _host_can_name(op: Global) -> bool:
 
 def _waits_for_host(op: Global) -> bool:
     """A variable may well start at zero, but a constant that holds nothing else is there to be set."""
+    contents = parameter_for(op.global_type)
+    if (
+        op.linkage == "extern_weak"
+        or contents.members
+        and all(each.may_be_padding for each in contents.members)
+    ):
+        return False  # HIP's threadIdx and warpSize are objects that hold nothing.
     if _is_declared_only(op) or not _is_constant(op):
         return _is_declared_only(op)
     match op.value:

@@ -12,7 +12,7 @@ from lanewise.ir.attributes import Attribute, IntegerAttr
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.dialect import find_op
-from lanewise.ir.types import Type, i64
+from lanewise.ir.types import Type, i32, i64
 from lanewise.llvmir.instructions import SIZE_FUNCTIONS
 from lanewise.llvmir.reading.attributes import (
     CONVENTIONS,
@@ -65,6 +65,10 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
         if name != "llvm.assume":
             raise cursor.error("this call has operand bundles, which no AMD GPU call uses")
         cursor.skip()
+    if name == "llvm.amdgcn.ballot.i32" and (
+        whole := _dedicated_op(r, name, site._replace(results=(i64,), result_attrs={}))
+    ):
+        return r.b.llvm.trunc(r.b.insert(whole).results[0], type=i32)  # Headers hold it for waves of 64 too.
     if op := _dedicated_op(r, name, site):
         return r.b.insert(op)
     if value := expanded(r, name, site.arguments):
