@@ -32,6 +32,7 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
     symbols: dict[str, Func | Global] = {}
     mentions: dict[str, list[str]] = {}  # the symbols that each function or global refers to
     current: list[str] = []
+    refused: dict[str, CompileError] = {}  # the first in each function
     for op in module.walk():
         try:
             if isinstance(op, RocdlOp):
@@ -51,7 +52,8 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
                 help = "only waits, barriers and nops need none; use the rocdl op or the intrinsic for others"
                 raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
-            raise op.error(*refusal.args) from None
+            refused.setdefault(next(reversed(mentions), ""), op.error(*refusal.args))
+    _raise_outside_libraries(refused, mentions)
     if not for_simulator:
         _refuse_newer_intrinsics(accepted)
     all_lds_fits = (
@@ -61,6 +63,15 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
         _check_workgroup_size(kernel)
         if not all_lds_fits:
             _check_lds(kernel, [symbols[name] for name in _reachable(kernel.sym_name, mentions)], target.chip)
+
+
+def _raise_outside_libraries(refused: dict[str, CompileError], mentions: dict[str, list[str]]) -> None:
+    """AMD's device libraries, linked in but not optimised, hold the code for every chip behind a constant."""
+    libraries = [name for name in mentions if name.startswith(("__ockl_", "__ocml_"))] if refused else []
+    excused = {name for library in libraries for name in _reachable(library, mentions)}
+    for name, error in refused.items():
+        if name not in excused:
+            raise error
 
 
 def _check_once(op: Op, call: Call, target: Target, accepted: dict[Call, Op]) -> None:
