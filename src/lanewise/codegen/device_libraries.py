@@ -10,7 +10,7 @@ from lanewise.codegen.job import CODE_OBJECT_VERSION
 from lanewise.hardware.chips import Chip
 
 LIBRARIES = {"__ocml_": "ocml.bc", "__ockl_": "ockl.bc"}  # by the prefix of their functions
-INSTALL_COMMAND = 'pip install "triton==3.9.*"'
+INSTALL_COMMAND = 'pip install "triton<3.10"'
 SYSTEM_ROCM = "/opt/rocm"
 
 

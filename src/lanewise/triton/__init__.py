@@ -1,12 +1,24 @@
-"""Triton's kernels in the simulator: compiled by Triton for the chip, without a GPU, then run lane by lane."""
+"""Triton's kernels in the simulator: compiled by Triton for the chip, without a GPU, then run lane by lane.
 
-from importlib.util import find_spec
+Each name is imported on first use, as pytest loads this package's plugin in every run.
+"""
 
-from lanewise.ir.diagnostics import Error
+from importlib import import_module
 
-if not find_spec("triton"):
-    raise Error("lanewise.triton needs Triton 3.9", help='install it with: pip install "triton==3.9.*"')
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lanewise.triton.activation import device
+    from lanewise.triton.launch import simulate
 
-from lanewise.triton.launch import simulate
+__all__ = ["device", "simulate"]
 
-__all__ = ["simulate"]
+_HOMES = {"device": "activation", "simulate": "launch"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    from lanewise.triton.versions import require_triton
+
+    require_triton()
+    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_HOMES[name]}"), name))

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
-from triton._utils import type_canonicalisation_dict
-from triton.backends.driver import decompose_descriptor
 from triton.runtime.jit import TensorWrapper
 
 from lanewise.abi.arrays import describe_array, is_array
+from lanewise.triton import internals
 
+ArgumentType: TypeAlias = "str | tuple[ArgumentType, ...]"  # as Triton spells it, such as "*fp32"
 _MAX_BUFFER_BYTES = 2**31 - 1
 
 
-def _memory_of(value: Any) -> Any:
-    """Triton looks through `triton.reinterpret`, and writes to tensors behind autograd's back."""
-    value = value.base if isinstance(value, TensorWrapper) else value
-    return value.detach() if getattr(value, "requires_grad", False) else value
+class HostArray:
+    """An array as Triton's specialiser wants to see it, so that the kernel is specialised as on a GPU."""
 
-
-class Tensor:
-    """An array as Triton's launcher wants to see it, so that the kernel is specialised as on a GPU."""
-
-    def __init__(self, original: Any) -> None:
-        self.memory = _memory_of(original)
-        self.array = describe_array(self.memory, None)
+    def __init__(self, original: object) -> None:
+        self.original, self.array = original, describe_array(memory_of(original), None)
         self.dtype = original.dtype if isinstance(original, TensorWrapper) else self.array.dtype
+        if isinstance(self.dtype, str) and self.dtype not in internals.ELEMENT_TYPES:
+            raise TypeError(f"Triton has no type for an array of {self.dtype}")
 
     def data_ptr(self) -> int:
         return self.array.address
@@ -38,33 +34,50 @@ class Tensor:
         return start == self.array.address and end - start <= _MAX_BUFFER_BYTES
 
 
-def for_triton(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(for_triton, value))
+def is_tensor(value: object) -> bool:
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
+
+
+def memory_of(value: object) -> object:
+    """Triton looks through `triton.reinterpret`, and writes to tensors behind autograd's back."""
+    if isinstance(value, HostArray):
+        return value.array.owner if isinstance(value.original, np.ndarray) else memory_of(value.original)
     if isinstance(value, TensorWrapper):
-        return Tensor(value)
-    if not is_array(value):
-        return value
-    if (tensor := Tensor(value)).dtype not in type_canonicalisation_dict:
-        raise TypeError(f"Triton has no type for an array of {tensor.dtype}")
-    return tensor
+        return memory_of(value.base)
+    return value.detach() if getattr(value, "requires_grad", False) and hasattr(value, "detach") else value
 
 
-def from_triton(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(from_triton, value))
-    return value.memory if isinstance(value, Tensor) else value
+def _each_leaf(change: Callable[[object], object], value: object) -> object:
+    if not isinstance(value, tuple):
+        return change(value)
+    make: Callable[[Iterable[object]], object] = getattr(value, "_make", tuple)
+    return make(_each_leaf(change, item) for item in value)
 
 
-def runtime_arguments(signature: dict[str, Any], values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Tuples and descriptors are spread out, and what Triton compiled in as a constant is dropped."""
-    for name, type in signature.items():
+def for_triton(value: object) -> object:
+    def adapt(leaf: object) -> object:
+        if isinstance(leaf, np.generic):
+            return leaf.item()
+        return HostArray(leaf) if is_array(leaf) or isinstance(leaf, TensorWrapper) else leaf
+
+    return _each_leaf(adapt, value)
+
+
+def from_triton(value: object) -> object:
+    return _each_leaf(lambda leaf: leaf.original if isinstance(leaf, HostArray) else leaf, value)
+
+
+def runtime_arguments(
+    names: Iterable[object], types: Iterable[ArgumentType], values: Sequence[object]
+) -> Iterator[tuple[str, str, object]]:
+    """Name, type and value. Tuples and descriptors are spread out, and compiled-in constants are dropped."""
+    for name, type, value in zip(names, types, values, strict=True):
         if isinstance(type, tuple):
-            names = [f"{name}[{position}]" for position in range(len(type))]
-            yield from runtime_arguments(dict(zip(names, type)), dict(zip(names, values[name])))
+            assert isinstance(value, Sequence)
+            yield from runtime_arguments([f"{name}[{n}]" for n in range(len(type))], type, value)
         elif type.startswith("tensordesc"):
-            yield from ((name, _memory_of(part)) for part in decompose_descriptor(values[name]))
+            base, *numbers = internals.descriptor_fields(value)
+            yield str(name), "*", base
+            yield from ((str(name), "i64", number) for number in numbers)
         elif type != "constexpr":
-            yield name, values[name]
+            yield str(name), type, value

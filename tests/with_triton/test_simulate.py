@@ -14,7 +14,6 @@ from support.samples import triton as kernels  # noqa: E402
 from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 
 from lanewise.triton import simulate  # noqa: E402
-from lanewise.triton.compiler import specialisations  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 on_each_chip = pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100"])
@@ -164,12 +163,13 @@ def test_target_info_describes_the_simulated_chip(chip):
 @triton.jit
 def count_threads(out, num_warps: tl.constexpr):
     tl.store(out, num_warps)
-    tl.store(out + 1, tl.extra.hip.num_threads())
+    tl.store(out + 1 + tl.arange(0, 512), 1)
 
 
 def test_a_keyword_sets_the_parameter_and_the_option_of_its_name():
-    simulate(count_threads, out := np.zeros(2, np.int32), chip="gfx942", grid=1, num_warps=8)
-    assert out.tolist() == [8, 8 * 64]
+    with pytest.raises(lw.KernelFault) as caught:
+        simulate(count_threads, out := np.zeros(500, np.int32), chip="gfx942", grid=1, num_warps=8)
+    assert (out[0], caught.value.wave) == (8, 7)
 
 
 def test_the_race_in_tritons_ping_pong_attention_is_reported_and_spoils_the_result():
@@ -184,18 +184,19 @@ def test_the_race_in_tritons_ping_pong_attention_is_reported_and_spoils_the_resu
 
 
 def test_a_repeat_launch_compiles_nothing_but_another_specialisation_does(monkeypatch, tmp_path):
-    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    function = triton.jit(kernels.vector_add.fn)
     compiled, make_ir = [], triton.compiler.ASTSource.make_ir
     monkeypatch.setattr(
         triton.compiler.ASTSource, "make_ir", lambda *given: compiled.append(1) or make_ir(*given)
     )
     for count, compiles in [(100, 1), (70, 1), (64, 2), (1, 3), (99, 3)]:
         x, out = normal(count, count), np.zeros(count, np.float32)
-        simulate(kernels.vector_add, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
+        simulate(function, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
         np.testing.assert_array_equal(out, 2 * x)
         assert len(compiled) == compiles
-    specialisations.cache_clear()  # As in a new process.
-    simulate(kernels.vector_add, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
+    function = triton.jit(kernels.vector_add.fn)  # As in a new process.
+    simulate(function, x, x, out, count, chip="gfx90a", grid=1, BLOCK=128, num_warps=1)
     assert len(compiled) == 3
 
 
@@ -228,7 +229,7 @@ def test_autotuning_takes_the_first_configuration_that_is_not_pruned_and_fits():
     tuned = triton.autotune(configs, key=[], prune_configs_by=pruning)(kernels.matmul)
     a, c = normal(0, 32, 32, dtype=np.float16), np.zeros((32, 32), np.float32)
     simulate(tuned, a, a, c, 32, 32, 32, chip="gfx942", grid=1)
-    assert tried == [16, 32]
+    assert tried == [16, 32, 32]
     np.testing.assert_allclose(c, a.astype(np.float64) @ a, atol=1e-4)
 
 
@@ -353,3 +354,21 @@ def test_a_bad_launch_is_refused_at_the_kernel(change, message, source):
 def test_a_plain_function_is_refused():
     with pytest.raises(lw.Error, match="@triton.jit"):
         simulate(kernels.vector_add.fn, chip="gfx942", grid=1)
+
+
+@triton.jit
+def named_like_options(out, fast: tl.constexpr = 0, timeout: tl.constexpr = 0, chip: tl.constexpr = 0):
+    tl.store(out, 100 * fast + 10 * timeout + chip)
+
+
+def test_a_parameter_named_like_an_option_is_never_swallowed():
+    def with_three_parameters(out, fast: tl.constexpr = 0, timeout: tl.constexpr = 0):
+        tl.store(out, 100 * fast + 10 * timeout)
+
+    out, launch = np.zeros(1, np.int32), {"chip": "gfx942", "grid": 1}
+    simulate(triton.jit(with_three_parameters), out, fast=2, timeout=3, **launch)
+    assert out[0] == 230
+    simulate(named_like_options, out, 4, 5, 6, fast=True, timeout=60, **launch)
+    assert out[0] == 456
+    with pytest.raises(lw.Error, match="(?s)'chip' is both a parameter.*by position"):
+        simulate(named_like_options, out, **launch)

@@ -1,0 +1,56 @@
+"""Autocast for "cuda". torch's own for the CPU narrows the same products, but widens fewer functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+
+from lanewise.triton.patching import Patches
+
+# From the list "CUDA Ops that can autocast to float32" in torch's manual, less those that the CPU's has too.
+_WIDENED = """
+    __pow__ __rdiv__ __rpow__ __rtruediv__ acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1
+    group_norm layer_norm log log_softmax log10 log1p log2 logsumexp softmin softplus norm normalize pdist pow
+    reciprocal renorm rsqrt sinh softmax sum tan
+"""
+IN_FLOAT32: frozenset[object] = frozenset(
+    getattr(home, name)
+    for home in (torch, torch.Tensor, torch.nn.functional)
+    for name in _WIDENED.split()
+    if hasattr(home, name)
+)
+
+
+def in_float32(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
+    if kwargs.get("out") is not None:
+        return function(*args, **kwargs)
+    return function(*[_widened(value) for value in args], **{k: _widened(v) for k, v in kwargs.items()})
+
+
+def _widened(value: object) -> object:
+    if isinstance(value, torch.Tensor) and value.dtype in (torch.float16, torch.bfloat16):
+        return value.float()
+    return value
+
+
+def install(patches: Patches) -> None:
+    """The CPU's autocast follows that of "cuda"."""
+    set_enabled, set_dtype = torch.set_autocast_enabled, torch.set_autocast_dtype
+    cpu_dtype = torch.get_autocast_dtype("cpu")
+
+    def follow() -> None:
+        set_enabled("cpu", enabled := torch.is_autocast_enabled("cuda"))
+        set_dtype("cpu", torch.get_autocast_dtype("cuda") if enabled else cpu_dtype)
+
+    def followed(setter: Callable[..., None]) -> Callable[..., None]:
+        def set_both(*args: object) -> None:
+            setter(*args)
+            if args[0] != "cpu":
+                follow()
+
+        return set_both
+
+    patches.set(torch, set_autocast_enabled=followed(set_enabled), set_autocast_dtype=followed(set_dtype))
