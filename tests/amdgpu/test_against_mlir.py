@@ -1,4 +1,7 @@
-"""convert-amdgpu-to-rocdl gives the text that MLIR 22 gives, and refuses what it refuses."""
+"""convert-amdgpu-to-rocdl gives the text that MLIR 22 gives where that is right, and refuses what it refuses.
+
+tests/lowering/test_right_values.py has the cases in which it is wrong.
+"""
 
 import re
 import subprocess
@@ -28,9 +31,15 @@ def normal(text):
     return " ".join(body.split())
 
 
+def without_size_check(text):
+    """The constant, comparison and branch before a trap, and the blocks around it."""
+    return re.sub(r".*constant\(4294967295 .*\n.*icmp.*\n.*cond_br.*\n(.*\n){4}", "", text)
+
+
 def ours(sample, chip):
     try:
-        return normal(after(sample.function(), "convert-amdgpu-to-rocdl", f"chipset={chip}"))
+        lowered = after(sample.function(), "convert-amdgpu-to-rocdl", f"chipset={chip}")
+        return normal(without_size_check(lowered))
     except lw.CompileError as error:
         assert "internal error" not in str(error) and error.location.line == samples.OP_LINE
         return ""
@@ -69,7 +78,7 @@ def test_matrix_ops_of_every_chip(chip):
 def test_matrix_modifiers(chip):
     modifiers = {
         "mfma": ["cbsz = 1 : i32, abid = 1 : i32", "negateA, negateC", "negateB", "reducePrecision"],
-        "smfmac": ["abid = 1 : i32", "abid = 3 : i32", "cbsz = 1 : i32, abid = 7 : i32"],
+        "smfmac": ["cbsz = 1 : i32, abid = 1 : i32", "cbsz = 1 : i32, abid = 7 : i32"],
         "wmma": ["clamp", "unsignedA", "unsignedB, clamp", "subwordOffset = 1 : i32"],
     }
     forms = [form for form in samples.matrix_forms(chip, CHIPS[chip].wave) if form.a_type != "bf16"]
@@ -81,7 +90,10 @@ def test_matrix_modifiers(chip):
         and not (form.a_type == "xf32" and modifier == "reducePrecision")
     ]
     cases += [
-        samples.matrix_sample(form, blgp="bcast_third_16", scaled=False, integers="ui") for form in forms
+        samples.matrix_sample(
+            form, "unsignedA, unsignedB" * (form.a_type[:2] == "iu"), "bcast_third_16", False, "ui"
+        )
+        for form in forms
     ]
     compare(cases, chip)
 
@@ -93,7 +105,8 @@ def test_8_bit_floats(chip):
         cases += [samples.trunc_fp8(small, word, existing) for word in range(2)]
         cases += [samples.stochastic_fp8(small, index, existing) for index in range(4)]
         sources = small, f"vector<1x{small}>", f"vector<3x{small}>", f"vector<4x{small}>"
-        cases += [samples.ext_fp8(*each) for each in product(sources, range(4), ("f32", "vector<2xf32>"))]
+        cases += [samples.ext_fp8(*each) for each in product(sources, range(4), ["f32"])]
+        cases += [samples.ext_fp8(*each) for each in product(sources, range(2), ["vector<2xf32>"])]
     compare(cases, chip)
 
 
@@ -101,13 +114,17 @@ def test_8_bit_floats(chip):
 def test_scaled_conversions(chip):
     cases = []
     for small, wide, index in product((*OCP, "f4E2M1FN"), WIDE, range(4)):
+        if index > 1 and small in OCP:
+            continue
         cases += [samples.scaled_ext(count, small, index, wide) for count in (1, 3, 4, 8)]
         cases += [
             samples.scaled_trunc(count, wide, index, small, keep) for count in (1, 2) for keep in (0, 1)
         ]
     for small, wide in zip((*OCP, "f6E2M3FN", "f6E3M2FN", "f4E2M1FN"), WIDE * 2):
         cases += [
-            samples.scaled_ext_matrix(small, wide, *each) for each in product((16, 32), (0, 16), range(4))
+            samples.scaled_ext_matrix(small, wide, block, lane, byte)
+            for block, lane, byte in product((16, 32), (0, 16), range(4))
+            if small in OCP or byte != 1
         ]
     compare(cases, chip)
 
@@ -132,16 +149,16 @@ def test_cross_lane_ops():
 @pytest.mark.parametrize("chip", ["gfx803", "gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250"])
 def test_buffers_and_waits(chip):
     cases = [Sample("lds_barrier"), Sample("sched_barrier allow = <salu|ds_read>")]
-    for counts in "", "load(70) ds(9)", "store(2) load(17) exp(1)", "ds(70) exp(9)", "tensor(1)":
+    for counts in "", "load(60) ds(9)", "load(17) exp(1)", "ds(60) exp(9)", "tensor(1)" * (chip != "gfx1201"):
         cases.append(Sample(f"memory_counter_wait {counts}"))
     for type in "i8", "bf16", "f64", "vector<2xi8>", "vector<3xf32>", "vector<8xf16>", "vector<8xf32>":
         element = split(type)[1]
         for shape in "?x8x{}", "4x8x{}, strided<[16, 1], offset: 3>", "?x?x{}, strided<[?, ?], offset: ?>, 1":
             memref = f"memref<{shape.format(element)}>"
             cases.append(samples.buffer_load(memref, type, "indexOffset = 2 : i32", rank=2))
-        cases.append(samples.buffer_write("store", f"memref<?x{element}>", type, "boundsCheck = false"))
+        cases.append(samples.buffer_write("store", f"memref<64x{element}>", type, "boundsCheck = false"))
     for options in "", "validBytes(%b) boundsCheck(false)", "cacheSwizzleStride(%c) boundsCheck(false)":
-        source, space = "memref<?xf16, strided<[2], offset: 4>", "#amdgpu.address_space<fat_raw_buffer>"
+        source, space = "memref<8xf16, strided<[2]>", "#amdgpu.address_space<fat_raw_buffer>"
         text = f"fat_raw_buffer_cast %a {options} : {source}> to {source}, {space}>"
         cases.append(Sample(text, (f"{source}>", "i64", "i14"), "memref"))
     for type in "i8", "f32", "f64", "vector<3xf32>", "vector<4xf32>":
@@ -155,7 +172,7 @@ def test_buffers_and_waits(chip):
 def test_tensor_descriptors():
     options = (
         "",
-        "padShared(%c every %c) workgroupMask %d earlyTimeout %e atomicBarrier(%f[%b] : memref<8xi64, 3>)",
+        "padShared(%c every %c) atomicBarrier(%f[%b] : memref<8xi64, 3>)",
         "iterate %b, %c, %b",
     )
     others = "index", "i32", "vector<16xi1>", "i1", "memref<8xi64, 3>"
@@ -163,10 +180,15 @@ def test_tensor_descriptors():
     for rank, option, element in product(range(1, 7), options, ("i8", "f64")):
         sizes, strides = [*map(str, range(11, 10 + rank)), "%b"], ["%b", *map(str, range(21, 26))][: rank - 1]
         tile = f"globalSize [{', '.join(sizes)}] globalStride [{', '.join([*strides, '1'])}]"
-        tile += f" sharedSize {list(range(31, 31 + rank))} {option}"
+        tile += f" sharedSize {[36, 35, 33, 33, 32, 31][-rank:]} {option}"
+        # MLIR gives a tile of three dimensions a fourth size, unless iteration takes its place.
+        if rank > 3 if "iterate" in option else rank == 3:
+            continue
         base, result = f"!amdgpu.tdm_base<{element}>", "!amdgpu.tdm_descriptor"
         cases.append(Sample(f"make_dma_descriptor %a {tile} : {base} -> {result}", (base, *others), result))
         for count, index in (3, "i32"), (8, "i32"), (5, "i16"), (16, "i16"):
+            if "iterate" in option:
+                break
             base, rows = f"!amdgpu.tdm_gather_base<{element}, {index}>", f"vector<{count}x{index}>"
             text = f"make_gather_dma_descriptor %a[%g] {tile} : {base}, {rows} -> {result}"
             cases.append(Sample(text, (base, *others, rows), result))

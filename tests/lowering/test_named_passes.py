@@ -111,9 +111,9 @@ SAME_TEXT = {
         }""",
     "finalize-memref-to-llvm": """
         memref.global "private" constant @g : memref<2xi32> = dense<[1, 2]>
-        func.func @f(%m: memref<?x8xf32, strided<[?, 1], offset: ?>, 1>, %i: index) -> f32 {
-          %v = memref.load %m[%i, %i] : memref<?x8xf32, strided<[?, 1], offset: ?>, 1>
-          %w = memref.atomic_rmw addf %v, %m[%i, %i] : (f32, memref<?x8xf32, strided<[?, 1], offset: ?>, 1>) -> f32
+        func.func @f(%m: memref<?x8xf32, strided<[16, 1], offset: ?>, 1>, %i: index) -> f32 {
+          %v = memref.load %m[%i, %i] : memref<?x8xf32, strided<[16, 1], offset: ?>, 1>
+          %w = memref.atomic_rmw addf %v, %m[%i, %i] : (f32, memref<?x8xf32, strided<[16, 1], offset: ?>, 1>) -> f32
           return %w : f32
         }""",
     "convert-vector-to-llvm": """

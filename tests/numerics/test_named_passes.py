@@ -30,14 +30,17 @@ def conversions(small_types):
     for n, (shape, small, wide) in enumerate(product(shapes, small_types, ("f16", "bf16", "f32", "f64"))):
         a, b = shaped(shape, small), shaped(shape, wide)
         text += function(f"%x: {a}", f"%y = arith.extf %x : {a} to {b}\nreturn %y : {b}", b, f"widen{n}")
-        text += function(f"%x: {b}", f"%y = arith.truncf %x : {b} to {a}\nreturn %y : {a}", a, f"narrow{n}")
+        if wide != "f64":  # which MLIR rounds twice
+            text += function(
+                f"%x: {b}", f"%y = arith.truncf %x : {b} to {a}\nreturn %y : {a}", a, f"narrow{n}"
+            )
     return text
 
 
 def scalings():
     text = ""
     spreads = [("", "7x"), ("", "2x5x"), ("1x", "17x"), ("2x1x", "2x4x"), ("3x", "3x")]
-    types = [("f8E5M2", "f32", "f8E8M0FNU"), ("f4E2M1FN", "bf16", "f32"), ("f8E4M3FN", "f16", "f64")]
+    types = [("f8E5M2", "f32", "f8E8M0FNU"), ("f4E2M1FN", "bf16", "f32"), ("f8E4M3FN", "f16", "f16")]
     for n, ((few, shape), (small, wide, scale), op) in enumerate(product(spreads, types, ("extf", "truncf"))):
         a, b = (shaped(shape, each) for each in ((small, wide) if op == "extf" else (wide, small)))
         body = f"""%all = vector.broadcast %s : {shaped(few or None, scale)} to {shaped(shape, scale)}
@@ -59,7 +62,10 @@ def math_calls():
     )
     for n, (shape, element) in enumerate(product((None, "3x", "2x2x"), types)):
         type = shaped(shape, element)
-        lines = [f"%r{k} = {op} : {type}" for k, op in enumerate((*ops, "math.clampf %x to [%x, %x]"))]
+        lines = [
+            f"%r{k} = {op} : {type}"
+            for k, op in enumerate((*ops, "math.clampf %x to [%x, %x] fastmath<nnan>"))
+        ]
         text += function(f"%x: {type}", "\n".join([*lines, f"return %r0 : {type}"]), type, f"f{n}")
     return text
 

@@ -4,6 +4,7 @@ import ctypes
 import enum
 import struct
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -116,6 +117,32 @@ def test_the_code_is_loaded_once_on_each_gpu(hip, binary):
     hip.device = 2
     with pytest.raises(lw.Error, match="for gfx942, but GPU 2 is a gfx1100"):
         binary.launch(0, device_array(1, 1), None, grid=1)
+
+
+BUFFER = "memref<?xf32, #amdgpu.address_space<fat_raw_buffer>>"
+CAST = f"%b = amdgpu.fat_raw_buffer_cast %x {{}} : memref<?xf32> to {BUFFER}\n"
+LOAD = "%v = amdgpu.raw_buffer_load %x[%i] : memref<?xf32>, i32 -> f32\n"
+PLAIN = "%z = arith.constant 0 : index\n%p = memref.load %x[%z] : memref<?xf32>\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_refused"),
+    [
+        (CAST.format(""), True),
+        (LOAD + PLAIN, True),
+        (f"scf.if %c {{ {LOAD} }}", True),
+        ("%n = arith.constant -1 : i64\n" + CAST.format("validBytes(%n)"), True),
+        ("%n = arith.constant 64 : i64\n" + CAST.format("validBytes(%n)"), False),
+        (f"scf.if %c {{ {LOAD} }} else {{ {PLAIN} }}", False),
+        (PLAIN, False),
+    ],
+)
+def test_an_array_of_4_gib_is_refused_where_it_must_fit_a_buffer(hip, body, is_refused):
+    binary = lw.compile(lw.parse(kernel_text("%i: i32, %c: i1, %x: memref<?xf32>", body)), chip="gfx942")
+    binary.launch(0, True, device_array(2**30 - 1), grid=1, block=64)
+    with pytest.raises(lw.Error, match="argument 2 .* smaller than 4 GiB") if is_refused else nullcontext():
+        binary.launch(0, True, device_array(2**30), grid=1, block=64)
+    assert len(hip.launches) == 2 - is_refused
 
 
 def test_an_empty_grid_launches_nothing(hip, binary):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from lanewise.abi.signature import KernelSignature, Slot
 from lanewise.abi.structs import fields_of, unwrapped
 from lanewise.abi.values import Mismatch, dtypes_for, value_bits
 from lanewise.ir.diagnostics import Error, counted, listed
+from lanewise.ir.limits import MAX_BUFFER_BYTES
 
 _PASSABLE = "a kernel can take numbers, 1-D vectors, structs, and pointers and ranked, strided memrefs in global memory"
 _CHECKED_ELEMENTS = (
@@ -145,6 +147,8 @@ class _Packer:
                 "reshape it to more dimensions, or launch once for each part of it",
             )
         pointer, layout = fit_memref(parameter, array)
+        if parameter.is_buffer and self.stream is not None:  # The simulator faults at the op instead.
+            _check_buffer_span(array)
         fields = (pointer, pointer, *layout) if parameter.kind == Kind.DESCRIPTOR else (pointer,)
         for (_, offset, size), field in zip(slots, fields):
             try:
@@ -155,6 +159,15 @@ class _Packer:
                 ) from None
         places = tuple([slot.offset for slot in slots[: min(len(fields), 2)]])
         self.buffers.append(Buffer(name, places, *array.bounds(), array))
+
+
+def _check_buffer_span(array: Array) -> None:
+    span = max(map(mul, array.shape, array.strides), default=0)
+    if span > MAX_BUFFER_BYTES and 0 not in array.shape:
+        raise Mismatch(
+            f"spans {span:,} bytes, but the kernel makes a buffer of it, which must be smaller than 4 GiB",
+            "launch once for each part of it, or use plain loads and stores",
+        )
 
 
 def _any_array(value: object, stream: int | None) -> Array:

@@ -103,12 +103,13 @@ def _original_parameters(function: Func, flat: list[Parameter]) -> list[Paramete
     if not isinstance(signature, FunctionType):
         return None
     memref_kind = Kind.BARE if "lanewise.bare_pointers" in function.attrs else Kind.DESCRIPTOR
-    parameters, slot = [], 0
+    parameters, slot, buffers = [], 0, _value(function, "lanewise.buffers")
     for position, type in enumerate(signature.inputs):
         if slot >= len(flat):
             return None
         if isinstance(type, MemRefType):
             parameter = _memref_parameter(type, memref_kind)
+            parameter = parameter._replace(is_buffer=isinstance(buffers, tuple) and position in buffers)
             count = parameter.slot_count
             if flat[slot].kind != Kind.POINTER or not parameter.element:
                 parameter = parameter._replace(kind=Kind.UNSUPPORTED)

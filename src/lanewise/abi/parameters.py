@@ -33,6 +33,7 @@ class Parameter(NamedTuple):
     size: int = 0  # in bytes, of all but a memref
     start: int = 0  # of a member, in its struct
     may_be_padding: bool = False
+    is_buffer: bool = False  # a memref that the kernel reaches through one buffer descriptor
     members: tuple[Parameter, ...] = ()
 
     def __str__(self) -> str:

@@ -13,3 +13,4 @@ MAX_INTEGER_BITS = 1 << 12
 MAX_SIMULATED_INTEGER_BITS = 1 << 10
 MAX_NUMBER_DIGITS = 1300  # enough for the widest integer
 MAX_RANK = 32
+MAX_BUFFER_BYTES = 2**32 - 1  # A buffer's offsets have 32 bits, even where its size has more.

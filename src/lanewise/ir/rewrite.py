@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 from lanewise.ir.builder import Builder
@@ -18,7 +20,8 @@ from lanewise.ir.types import Type
 Outcome = Value | Op | Sequence[Value] | None
 Rule = Callable[[Any, Any], Outcome]  # Each states the class of its op and of its builder.
 RuleT = TypeVar("RuleT", bound=Rule)
-Context = TypeVar("Context")
+Entry = Callable[[type[Op]], tuple[Rule, ...]]
+Context = TypeVar("Context", covariant=True)
 CAST = "builtin.unrealized_conversion_cast"
 
 
@@ -29,42 +32,52 @@ def class_taken(rule: Rule) -> type[Op]:
     return (rule.__globals__.get(hint) or eval(hint, rule.__globals__)) if isinstance(hint, str) else hint
 
 
+def _load_rules(ops: str, module: str, variable: str, cls: type[Op]) -> tuple[Rule, ...]:
+    if ops not in (cls.name, cls.name.partition(".")[0]):
+        return ()
+    return getattr(import_module(f"lanewise.{module}"), variable).for_class(cls)
+
+
 class RuleSet:
     """Rules for an op are tried in the order that they were added. Sets add up with `|`."""
 
-    def __init__(self, entries: Iterable[tuple[type[Op] | frozenset[str], Rule]] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries = list(entries)
         self.found: dict[type[Op], tuple[Rule, ...]] = {}
 
+    @classmethod
+    def deferred(cls, modules: Mapping[str, str], variable: str = "rules") -> RuleSet:
+        """For each dialect or op, the set in a module of `lanewise` that is imported when it is first met."""
+        return cls(partial(_load_rules, name, module, variable) for name, module in modules.items())
+
     def rule(self, rule: RuleT) -> RuleT:
         """Add a rule for all ops of the class that it takes."""
-        self.entries.append((class_taken(rule), rule))
-        self.found.clear()
+        taken = class_taken(rule)
+        self._add(lambda cls: (rule,) if issubclass(cls, taken) else ())
         return rule
 
     def named(self, *names: str) -> Callable[[RuleT], RuleT]:
-        """Add a rule for some of the ops that a table makes of one class."""
+        """Add a rule for some of the ops of the class that it takes, such as rows of one table."""
 
         def register(rule: RuleT) -> RuleT:
-            self.entries.append((frozenset(names), rule))
-            self.found.clear()
+            def entry(cls: type[Op]) -> tuple[Rule, ...]:
+                if cls.name not in names:
+                    return ()
+                assert issubclass(cls, class_taken(rule)), f"{rule.__name__} does not take {cls.name}"
+                return (rule,)
+
+            self._add(entry)
             return rule
 
         return register
 
-    def without(self, names: set[str]) -> RuleSet:
-        """The same, but for the rules that name these ops."""
-        return RuleSet(
-            (ops - names if isinstance(ops, frozenset) else ops, rule) for ops, rule in self.entries
-        )
+    def _add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.found.clear()
 
     def for_class(self, cls: type[Op]) -> tuple[Rule, ...]:
         if cls.registered and cls not in self.found:
-            self.found[cls] = tuple(
-                rule
-                for ops, rule in self.entries
-                if (cls.name in ops if isinstance(ops, frozenset) else issubclass(cls, ops))
-            )
+            self.found[cls] = tuple(rule for entry in self.entries for rule in entry(cls))
         return self.found.get(cls, ())
 
     def __or__(self, other: RuleSet) -> RuleSet:
@@ -89,6 +102,7 @@ class Rewriter(Builder, Generic[Context]):
         self._retyped: dict[Value, Value] = {}  # by a value of another type
         self._casts: dict[tuple[Value, Type], Op] = {}
         self._final: set[Op] = set()
+        self._keys_seen: dict[Block, set[Hashable]] = {}
         self._output = self.block  # where the ops that stay go
         self._output_blocks: list[Block] = []
 
@@ -163,6 +177,22 @@ class Rewriter(Builder, Generic[Context]):
             position = next((n for n in reversed(range(len(body.ops))) if body.ops[n] is user), len(body.ops))
             body.insert(0 if at_start else position, op)
         return known[name]
+
+    def with_branches(self, build: Callable[[], list[Value]]) -> list[Value]:
+        """What `build` gives. It may start blocks, even in a structured op."""
+        if not _takes_one_block(self.owner):
+            return build()
+        body = Region([Block()])
+        with self.inside(body.entry):
+            self.scf.yield_(values := build())
+        return self.scf.execute_region(body=body, types=[value.type for value in values]).results
+
+    def is_first_in_block(self, key: Hashable) -> bool:
+        """False if the key was given before, for an earlier op of the block that is being rewritten."""
+        seen = self._keys_seen.setdefault(self._output_blocks[0], set())
+        is_first = key not in seen
+        seen.add(key)
+        return is_first
 
     def leave(self, op: Op) -> None:
         """Called when the walk has finished the regions of an op."""
@@ -282,8 +312,12 @@ class Rewriter(Builder, Generic[Context]):
             place(block, following.get(block, []) + ops)
 
 
+def _takes_one_block(owner: Op) -> bool:
+    return owner.registered and any(field.single_block for field in owner.declaration.regions)
+
+
 def _check_room_for_blocks(op: Op, owner: Op) -> None:
-    if owner.registered and any(field.single_block for field in owner.declaration.regions):
+    if _takes_one_block(owner):
         raise op.error(
             f"is lowered to branches, which cannot stand in '{owner.name}'",
             help="run lower-affine and convert-scf-to-cf first",

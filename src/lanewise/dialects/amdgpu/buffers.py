@@ -12,6 +12,7 @@ from lanewise.ir.constraints import AnyMemRef, any_of, vector_of
 from lanewise.ir.core import Op
 from lanewise.ir.fields import Attr, Operand, Operands, OptionalOperand, OptionalResult, Result, SingleValue
 from lanewise.ir.kinds import BOOL, UNIT
+from lanewise.ir.limits import MAX_BUFFER_BYTES
 from lanewise.ir.types import IntegerType, MemRefType, i32, i64, row_major_strides
 
 if TYPE_CHECKING:
@@ -26,6 +27,14 @@ def buffer_extent(memref: MemRefType) -> int | None:
     if not memref.is_static or not memref.strides_and_offset or None in memref.strides_and_offset[0]:
         return None
     return max(map(mul, memref.shape, memref.strides_and_offset[0]), default=1)
+
+
+def check_buffer_size(op: Op, size: int | None) -> None:
+    if size is not None and size > MAX_BUFFER_BYTES:
+        raise op.error(
+            f"needs a buffer of {size} bytes, but 32-bit offsets reach at most {MAX_BUFFER_BYTES}",
+            help="take a memref.subview of less than 4 GiB first, or use memref.load and memref.store",
+        )
 
 
 def _fat_buffer_type(op: FatRawBufferCast) -> MemRefType:
@@ -63,6 +72,13 @@ class FatRawBufferCast(Op):
         "| `boundsCheck` `(` $bounds_check `)` | `resetOffset` $reset_offset) "
         "attr-dict `:` type($source) `to` type($result)"
     )
+
+    @property
+    def ends_within_reach(self) -> bool:
+        """Whether `valid_bytes` ends the buffer, and does not just stand for "no end", as -1 does."""
+        if not self.valid_bytes:
+            return False
+        return not (size := self.valid_bytes.constant) or 0 <= size.value <= MAX_BUFFER_BYTES
 
 
 class RawBufferOp(Op):

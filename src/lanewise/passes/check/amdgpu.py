@@ -1,11 +1,11 @@
-"""What an amdgpu op must satisfy on one chip and wave size, beyond what MLIR's lowering asks.
+"""What an amdgpu op must satisfy on one chip and wave size, beyond what its lowering asks.
 
 Each of these faults would otherwise crash LLVM or give a wrong answer in silence.
 """
 
 from __future__ import annotations
 
-from lanewise.dialects.amdgpu.buffers import FatRawBufferCast, RawBufferOp, buffer_extent
+from lanewise.dialects.amdgpu.buffers import FatRawBufferCast, RawBufferOp, buffer_extent, check_buffer_size
 from lanewise.dialects.amdgpu.common import memory_space
 from lanewise.dialects.amdgpu.conversions import ExtPackedFp8, PackedScaledTrunc, ScaledExtPacked
 from lanewise.dialects.amdgpu.cross_lane import Dpp, PermlaneSwap, SwizzleBitmode
@@ -34,10 +34,12 @@ from lanewise.passes.lower.amdgpu.matrix_selection import select_instruction
 from lanewise.target import Target
 
 checks = RuleSet()  # Each takes an op and the target.
-MAX_BUFFER_BYTES = 2**32 - 1  # Offsets have 32 bits, even where the size has more.
 
 
-def check(op: Op, target: Target) -> None:
+def check(op: Op, target: Target, knows_wave: bool = True) -> None:
+    """A named pass does not know the wave, and so leaves matrix fragments to LLVM, which refuses wrong ones."""
+    if not knows_wave and isinstance(op, Mfma | Wmma | SparseWmma):
+        return
     for check_op in checks.for_class(type(op)):
         check_op(op, target)
 
@@ -148,14 +150,6 @@ def _check_permlane_swap(op: PermlaneSwap, target: Target) -> None:
 # Memory.
 
 
-def _check_buffer_size(op: Op, size: int | None) -> None:
-    if size is not None and size > MAX_BUFFER_BYTES:
-        raise op.error(
-            f"needs a buffer of {size} bytes, but 32-bit offsets reach at most {MAX_BUFFER_BYTES}",
-            help="take a memref.subview of less than 4 GiB first, or use memref.load and memref.store",
-        )
-
-
 def _buffer_bytes(memref: MemRefType, with_offset: bool = False) -> int | None:
     """The least that the memref can need, whatever its dynamic sizes and strides are."""
     if not memref.strides_and_offset or not memref.element.bits:
@@ -171,16 +165,16 @@ def _check_fat_buffer(op: FatRawBufferCast, target: Target) -> None:
     if memory_space(op.source.type) != "global":
         raise op.error(f"needs a memref in global memory, but has {op.source.type}")
     if not op.valid_bytes:
-        _check_buffer_size(op, _buffer_bytes(op.source.type, with_offset=not op.reset_offset))
+        check_buffer_size(op, _buffer_bytes(op.source.type, with_offset=not op.reset_offset))
     elif (
         isinstance(size := op.valid_bytes.constant, IntegerAttr) and size.value > target.chip.max_buffer_bytes
     ):
-        _check_buffer_size(op, size.value)
+        check_buffer_size(op, size.value)
 
 
 @checks.rule
 def _check_raw_buffer(op: RawBufferOp, target: Target) -> None:
-    _check_buffer_size(op, _buffer_bytes(op.memref.type))
+    check_buffer_size(op, _buffer_bytes(op.memref.type))
     type = op.value.type
     if (type.element.bits or 8) % 8:
         raise op.error(f"cannot address elements of {type.element}", help="view the memory as i8")

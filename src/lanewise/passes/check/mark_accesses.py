@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.dialects.amdgpu.buffers import FatRawBufferCast, RawBufferOp, buffer_extent
 from lanewise.dialects.gpu.modules import GpuFunc
-from lanewise.dialects.llvm.layout import FAT_POINTER, size_of
+from lanewise.dialects.llvm.layout import FAT_POINTER
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.dialects.memref.access import Access
@@ -18,7 +17,6 @@ from lanewise.ir.attributes import StringAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
 from lanewise.ir.types import MemRefType, i64, index
-from lanewise.passes.check.amdgpu import MAX_BUFFER_BYTES
 
 ARRAY_NAME = "lanewise.array"
 # By rank. Each takes the indices and then the sizes.
@@ -51,30 +49,6 @@ def mark_vector(op: Load | Store, b: Rewriter[_Seen]) -> Op | None:
 def mark_transfer(op: Transfer, b: Rewriter[_Seen]) -> Op | None:
     """A transfer that may be masked or padded may also start outside its array."""
     return _checked(op, op.base, b) if op.mask is None and all(op.in_bounds) else None
-
-
-@rules.rule
-def mark_buffer(op: FatRawBufferCast | RawBufferOp, b: Rewriter[_Seen]) -> Op | None:
-    """The chip check refuses a buffer that is known to be too large. This is for sizes that only a run shows."""
-    cast = op if isinstance(op, FatRawBufferCast) else None
-    array = op.source if isinstance(op, FatRawBufferCast) else op.memref
-    type, keeps_offset = array.type, cast and not cast.reset_offset
-    if (cast and cast.valid_bytes) or not type.strides_and_offset or not type.element.bits:
-        return None
-    if buffer_extent(type) is not None and not (keeps_offset and type.strides_and_offset[1] is None):
-        return None
-    _, offset, *extents = b.memref.extract_strided_metadata(array).results
-    count = b.constant(0, index)
-    for size, stride in zip(extents[: type.rank], extents[type.rank :]):
-        count = b.arith.maxsi(count, b.arith.muli(size, stride))
-    count = b.arith.addi(count, offset) if keeps_offset else count
-    fits = b.arith.cmpi(count, b.constant(MAX_BUFFER_BYTES // size_of(type.element), index), predicate="sle")
-    name = _describe(array, b.context.origins)
-    b.cf.assert_(
-        fits,
-        msg=f"a buffer must be smaller than 4 GiB: take a subview of {name} first",
-    )
-    return op
 
 
 def _checked(op: Access | Moving, array: Value, b: Rewriter[_Seen]) -> Op | None:

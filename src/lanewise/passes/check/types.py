@@ -13,7 +13,7 @@ _COMPUTING = ("arith.", "math.")
 _ONLY_MOVING = ("arith.constant", "arith.select", "arith.bitcast")
 
 
-def check_types(module: Op, target: Target) -> None:
+def check_types(module: Op, target: Target, knows_wave: bool = True) -> None:
     for op in module.walk():
         if op.name.startswith(_COMPUTING):
             if op.operands and op.name not in _ONLY_MOVING:
@@ -21,7 +21,7 @@ def check_types(module: Op, target: Target) -> None:
         elif op.name.startswith("amdgpu."):
             from lanewise.passes.check.amdgpu import check
 
-            check(op, target)
+            check(op, target, knows_wave)
         elif isinstance(op, AtomicUpdate):
             _check_atomic(op, target)
 

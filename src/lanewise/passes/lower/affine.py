@@ -71,7 +71,7 @@ def _as_value(b: LlvmRewriter, item: int | Value) -> Value:
 
 def _is_shift(divisor: int | Value, b: LlvmRewriter) -> TypeGuard[int]:
     """Shifts and masks round down by themselves, in far fewer ops than MLIR's form."""
-    return b.exact and isinstance(divisor, int) and divisor.bit_count() == 1
+    return b.optimizes and isinstance(divisor, int) and divisor.bit_count() == 1
 
 
 def _modulo(b: LlvmRewriter, dividend: Value, amount: int | Value) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from lanewise.dialects.arith import (
     Cast,
@@ -15,8 +16,9 @@ from lanewise.dialects.arith import (
     Select,
     TruncateFloat,
 )
-from lanewise.dialects.builtin import f32
+from lanewise.dialects.builtin import bf16, f32
 from lanewise.ir.attributes import Attribute, DenseElementsAttr, dense_codes
+from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op, Value
 from lanewise.ir.dialect import op_class
 from lanewise.ir.rewrite import RuleSet
@@ -57,6 +59,26 @@ def build_lowered(
     lowered = rules.for_class(type(op))[0](op, b)
     assert isinstance(lowered, Value | list)
     return lowered if isinstance(lowered, Value) else lowered[0]
+
+
+class _Lowering(Builder):
+    """Builds arith ops on scalars and rows, each as what it lowers to."""
+
+    def __init__(self, b: LlvmRewriter) -> None:
+        self.b = b
+
+    def create(self, cls: type[Op], /, *operands: Any, **fields: Any) -> Value:
+        return build_lowered(self.b, cls.name, *operands, **fields)
+
+
+def fuse_bf16(op: Op, b: LlvmRewriter) -> Value | None:
+    """The rule for an `fma`, which LLVM would round to f32 and then again to bf16."""
+    type = op.results[0].type
+    if type.element is not bf16:
+        return None
+    from lanewise.passes.numerics.software import fma_in_bf16
+
+    return b.map_rows(lambda _, *rows: fma_in_bf16(_Lowering(b), *rows), type, *b.all_lowered(op.operands))
 
 
 def _carried_fields(op: Op, twin: type[Op]) -> dict[str, str | bool | frozenset[str]]:
@@ -120,7 +142,7 @@ def lower_constant(op: Constant, b: LlvmRewriter) -> Value | None:
     value, type = op.attrs["value"], op.results[0].type
     if isinstance(type, TensorType):
         return None
-    if not b.exact or value.type is (row_type := b.row_type(type)):
+    if not b.optimizes or value.type is (row_type := b.row_type(type)):
         return b.literal(value, b.types[type])
     # Constants that are already in their LLVM types, row by row, can be shared.
     retyped = in_llvm_elements(value, b.types[type.element])
@@ -186,7 +208,7 @@ def _round_unsigned_quotient(name: str, b: LlvmRewriter, lhs: Value, rhs: Value)
 
 @_expansion("arith.addui_extended")
 def _add_with_carry(name: str, b: LlvmRewriter, lhs: Value, rhs: Value) -> tuple[Value, Value]:
-    if b.exact:  # LLVM finds the carry in this form too, and it needs no struct.
+    if b.optimizes:  # LLVM finds the carry in this form too, and it needs no struct.
         total = b.llvm.add(lhs, rhs)
         return total, b.llvm.icmp(total, lhs, predicate="ult")
     both = b.llvm.intr_uadd_with_overflow(lhs, rhs)

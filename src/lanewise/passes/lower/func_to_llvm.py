@@ -25,8 +25,8 @@ def run(op: Op, *, index_bitwidth: int = 0, use_bare_ptr_memref_call_conv: bool 
 
 
 def _convention(b: LlvmRewriter, function: Op) -> Convention:
-    """Under `compile`, bare pointers are a promise to the launcher, so they concern only kernels."""
-    if b.exact:
+    """In the kernel ABI, bare pointers are a promise to the launcher, so they concern only kernels."""
+    if b.kernel_abi:
         return Convention(b, b.bare_pointers and is_kernel(function))
     return Convention(b, b.bare_pointers or "llvm.bareptr" in function.attrs)
 
@@ -37,7 +37,7 @@ def lower_function(op: Func, b: LlvmRewriter) -> Op:
     function = convert_function(convention, op, dict(op.attrs))
     if linkage := function.attrs.pop("llvm.linkage", None):
         function.attrs["linkage"] = linkage
-    if C_INTERFACE in op.attrs and not convention.bare and not b.exact:
+    if C_INTERFACE in op.attrs and not convention.bare and not b.kernel_abi:
         _add_c_interface(convention, op, function)
     return function
 
@@ -74,10 +74,10 @@ def lower_function_value(op: Constant, b: LlvmRewriter) -> Value:
 @rules.rule
 def lower_indirect_call(op: CallIndirect, b: LlvmRewriter) -> Op | list[Value]:
     callee = b.lowered(op.callee)
-    if b.exact and isinstance(callee.owner, AddressOf):
+    if b.optimizes and isinstance(callee.owner, AddressOf):
         types = [result.type for result in op.results]
         return b.func.call(op.arguments, callee=callee.owner.global_name, types=types)
-    return _call(op, Convention(b, b.bare_pointers and not b.exact), None, callee)
+    return _call(op, Convention(b, b.bare_pointers and not b.kernel_abi), None, callee)
 
 
 def _call(op: Call | CallIndirect, convention: Convention, name: str | None, *address: Value) -> list[Value]:

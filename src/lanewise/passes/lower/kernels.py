@@ -13,12 +13,10 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import CAST, RuleSet
 from lanewise.ir.types import IntegerType, i32, spell_types, vector
-from lanewise.passes.lower import affine as lower_affine
-from lanewise.passes.lower import scf_to_cf
 from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.lower.gpu.to_rocdl import gather_rules
-from lanewise.passes.lower.memref import device_memory, expand_strided_metadata
-from lanewise.passes.lower.vector import buffer_gathers, masking, odd_lengths, odd_widths
+from lanewise.passes.lower.memref import device_memory
+from lanewise.passes.lower.vector import buffer_gathers, odd_lengths, odd_widths
 from lanewise.passes.transform import reconcile_unrealized_casts
 from lanewise.target import Target
 
@@ -49,16 +47,22 @@ def load_through_descriptor_words(op: Op, b: KernelRewriter) -> Value:
     ).results[0]
 
 
-_ACCESS_RULES = lower_affine.access_rules | masking.rules
+_ACCESS_RULES = RuleSet.deferred({"affine": "passes.lower.affine"}, "access_rules") | RuleSet.deferred(
+    {"vector.mask": "passes.lower.vector.masking"}
+)
+_BEFORE_LLVM = {
+    "memref": "passes.lower.memref.expand_strided_metadata",
+    "affine": "passes.lower.affine",
+    "scf": "passes.lower.scf_to_cf",
+}
 _RULES = (
     reconcile_unrealized_casts.rules
     | _shortcuts
-    | device_memory.rules
+    | device_memory.without_heap
     | buffer_gathers.rules
     | odd_lengths.rules
-    | expand_strided_metadata.rules
-    | lower_affine.rules
-    | scf_to_cf.rules
+    | RuleSet.deferred(dict.fromkeys(("math", "arith.remf"), "passes.lower.native_math"))
+    | RuleSet.deferred(_BEFORE_LLVM)
     | gather_rules("HIP")
 )
 

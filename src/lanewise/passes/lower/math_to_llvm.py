@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from lanewise.dialects.arith import FastMath, FloatUnary
-from lanewise.dialects.math import SinCos
+from lanewise.dialects.math import Clamp, SinCos
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import Type
+from lanewise.passes.lower.arith_to_llvm import fuse_bf16
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import is_small_float
 
-rules, _host_rules = RuleSet(), RuleSet()
+rules, host_rules = RuleSet(), RuleSet()
 
 _SAME_NAME = "acos asin atan atan2 ceil cos cosh exp2 floor log10 log2 sin sinh tan tanh"
 _ON_FLOATS = {
@@ -44,16 +45,25 @@ _WITH_FLAGS = _ON_FLOATS | _IN_A_LIBRARY
 
 
 def run(op: Op, *, approximate_log1p: bool = True) -> None:
-    LlvmRewriter(host_rules(approximate_log1p)).run(op)
+    LlvmRewriter(rules | host_rules, approximate_log1p).run(op)
 
 
-def host_rules(approximate_log1p: bool = True) -> RuleSet:
-    """As in MLIR, the classes of float that have no rule of their own stay."""
-    left_alone = {"math.isinf", "math.isnormal"} | (set() if approximate_log1p else {"math.log1p"})
-    return (rules | _host_rules).without(left_alone)
+rules.named("math.fma")(fuse_bf16)
 
 
-@_host_rules.named(*_IN_A_LIBRARY)
+@rules.rule
+def clamp(op: Clamp, b: LlvmRewriter) -> Value | None:
+    if is_small_float(op.result.type):
+        return None
+
+    def build(_: Type, value: Value, low: Value, high: Value) -> Value:
+        capped = b.llvm.intr_minimum(value, high, fastmath_flags=op.fastmath)
+        return b.llvm.intr_maximum(capped, low, fastmath_flags=op.fastmath)
+
+    return b.map_rows(build, op.result.type, *b.all_lowered(op.operands))
+
+
+@host_rules.named(*_IN_A_LIBRARY)
 @rules.named(*_ON_FLOATS, *_OTHERS)
 def use_intrinsic(op: Op, b: LlvmRewriter) -> Value | None:
     if is_small_float(op.operands[0].type):
@@ -76,9 +86,9 @@ def split_sincos(op: SinCos, b: LlvmRewriter) -> Sequence[Value]:
     return [b.op(name, op.operand, fastmath=op.fastmath) for name in ("math.sin", "math.cos")]
 
 
-@_host_rules.named("math.expm1", "math.log1p", "math.rsqrt")
+@host_rules.named("math.expm1", "math.log1p", "math.rsqrt")
 def compose(op: FloatUnary, b: LlvmRewriter) -> Value | None:
-    if is_small_float(op.result.type):
+    if is_small_float(op.result.type) or (op.name == "math.log1p" and b.context is False):
         return None
 
     def build(type: Type, row: Value) -> Value:

@@ -9,7 +9,7 @@ from lanewise.dialects.scf import ExecuteRegion, For, Forall, If, IndexSwitch, P
 from lanewise.ir.attributes import Attribute
 from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import i32, i64, index
+from lanewise.ir.types import i64, index
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 
 rules = RuleSet()
@@ -74,9 +74,7 @@ def lower_while(op: While, b: LlvmRewriter) -> list[Value]:
 
 @rules.rule
 def lower_index_switch(op: IndexSwitch, b: LlvmRewriter) -> list[Value]:
-    # MLIR compares only the low 32 bits.
-    narrow = not b.exact and all(abs(case) < 1 << 31 for case in op.cases)
-    flag, after = b.arith.index_cast(op.arg, type=i32 if narrow else i64), _join_block(op)
+    flag, after = b.arith.index_cast(op.arg, type=i64), _join_block(op)  # MLIR compares only 32 bits.
     targets: list[tuple[int, Target]] = [
         (case, (region.entry, [])) for case, region in zip(op.cases, op.case_regions)
     ]
@@ -131,7 +129,7 @@ def lower_parallel(op: Parallel, b: LlvmRewriter) -> list[Value]:
 
 @rules.rule
 def lower_forall(op: Forall, b: LlvmRewriter) -> list[Value]:
-    if b.exact and op.mapping:  # MLIR drops the mapping, so that every thread does the work of all.
+    if op.mapping:  # MLIR drops the mapping, so that every thread does the work of all.
         raise op.error(
             "is to be spread over threads or workgroups, which Lanewise does not do",
             help="write the body with gpu.thread_id or gpu.block_id, or drop the mapping to loop in each thread",

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
-from importlib import import_module
-from operator import or_
 
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.rewrite import RuleSet
-from lanewise.passes.lower import cf_to_llvm, math_to_llvm
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
+from lanewise.passes.lower.memref.device_memory import mark_carried_allocations
 
-# Each dialect's pass, imported only when it is asked for.
 DIALECTS = {
-    "arith": "arith_to_llvm",
-    "cf": "cf_to_llvm",
-    "func": "func_to_llvm",
-    "index": "index_to_llvm",
-    "math": "math_to_llvm",
-    "memref": "memref.to_llvm",
-    "ub": "ub_to_llvm",
-    "vector": "vector.to_llvm",
+    "arith": "passes.lower.arith_to_llvm",
+    "cf": "passes.lower.cf_to_llvm",
+    "func": "passes.lower.func_to_llvm",
+    "index": "passes.lower.index_to_llvm",
+    "math": "passes.lower.math_to_llvm",
+    "memref": "passes.lower.memref.to_llvm",
+    "ub": "passes.lower.ub_to_llvm",
+    "vector": "passes.lower.vector.to_llvm",
 }
 
 
@@ -32,14 +28,12 @@ def rules_of(dialects: Sequence[str]) -> RuleSet:
         raise CompileError(
             f"no lowering to LLVM for {listed(unknown)}", help=f"choose among {listed(DIALECTS)}"
         )
-    return reduce(
-        or_, (import_module(f"lanewise.passes.lower.{DIALECTS[name]}").rules for name in dialects or DIALECTS)
-    )
+    return RuleSet.deferred({name: DIALECTS[name] for name in dialects or DIALECTS})
 
 
 def run(op: Op, *, filter_dialects: tuple[str, ...] = (), allow_pattern_rollback: bool = True) -> None:
     rules = rules_of(filter_dialects)
-    for name, more in ("cf", cf_to_llvm.host_rules), ("math", math_to_llvm.host_rules()):
-        if name in (filter_dialects or DIALECTS):
-            rules |= more
+    on_host = {name: DIALECTS[name] for name in ("cf", "math") if name in (filter_dialects or DIALECTS)}
+    rules |= RuleSet.deferred(on_host, "host_rules")
+    mark_carried_allocations(list(op.walk()))
     LlvmRewriter(rules).run(op)

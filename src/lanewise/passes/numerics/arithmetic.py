@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.dialects.builtin import bf16, f32, f64
-from lanewise.dialects.math import Clamp, Classify, FloatPower, IntegerPower, math
-from lanewise.dialects.math import Fma as MathFma
+from lanewise.dialects.math import Classify, FloatPower, IntegerPower, math
 from lanewise.dialects.vector.combining import Contract
-from lanewise.dialects.vector.combining import Fma as VectorFma
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import Type, float_format, i32, i64, index
 from lanewise.passes.lower.conversion.types import is_small_float
-from lanewise.passes.numerics import software
 from lanewise.passes.numerics.formula import Term
 from lanewise.passes.numerics.packed_floats import as_float
 
@@ -28,7 +25,7 @@ _COMPUTING = [
     *("gpu.subgroup_reduce", "gpu.all_reduce", *_MATH),
 ]
 _FUSED = ("math.fma", "vector.fma")
-# LLVM does these on bf16, and with no conversion.
+# LLVM does these on bf16 with no conversion, and lowering sees to `fma`.
 _ON_BITS = ("math.absf", "math.copysign", "math.isfinite", "math.isinf", "math.isnan", "math.isnormal")
 
 
@@ -43,19 +40,10 @@ def classify_small(op: Classify, b: Rewriter) -> Value | None:
     return (normal & size.apply("math.isfinite")).value
 
 
-@rules.rule
-def fuse_bf16(op: MathFma | VectorFma, b: Rewriter) -> Value | None:
-    """The product is exact in f64, but a far smaller addend, which may break a tie, would vanish in the sum."""
-    if op.result.type.element is not bf16:
-        return None
-    left, right, addend = (Term(b, as_float(b, operand, f64)) for operand in op.operands)
-    return as_float(b, software.add_to_odd(left * right, addend).value, bf16)
-
-
 @rules.named(*_COMPUTING)
 def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
     """f32 has over twice the digits, so rounding again gives what rounding once would, for + - * / and sqrt."""
-    lacks_bf16 = op.name.startswith("math.") and op.name not in _ON_BITS
+    lacks_bf16 = op.name.startswith("math.") and op.name not in (*_ON_BITS, *_FUSED)
 
     def is_lacking(type: Type) -> bool:
         return is_small_float(type) or (lacks_bf16 and type.element is bf16)
@@ -76,13 +64,6 @@ def compute_wider(op: Op, b: Rewriter) -> Sequence[Value] | None:
             new.type = old.type.with_element(wide)
         results.append(as_float(b, new, old.type.element))
     return results
-
-
-@rules.rule
-def clamp(op: Clamp, b: Rewriter) -> Value:
-    """The median instruction takes only scalars, and drops a NaN."""
-    capped = b.arith.minimumf(op.value, op.max, fastmath=op.fastmath)
-    return b.arith.maximumf(capped, op.min, fastmath=op.fastmath)
 
 
 @rules.rule

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import get_args
+from typing import Protocol, get_args
 
 from lanewise.dialects.arith import Cast, ConvertFloat, ExtendFloat, ScalingTruncate, TruncateFloat
 from lanewise.dialects.builtin import bf16, f32, f64
+from lanewise.hardware.chips import Chip
 from lanewise.hardware.floats import Rounding
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
@@ -20,11 +21,19 @@ from lanewise.passes.numerics.packed_floats import (
     has_fp8,
     truncate_to_fp8,
 )
-from lanewise.target import Target
 
 rules = RuleSet()
 NEAREST: Rounding = "to_nearest_even"
 _ROUNDINGS: dict[str | None, Rounding] = {name: name for name in get_args(Rounding)}
+
+
+class Options(Protocol):
+    """What these rules read of a `Target`, or of a named pass's options."""
+
+    @property
+    def chip(self) -> Chip: ...
+    @property
+    def saturate_fp8(self) -> bool: ...
 
 
 def rounding_of(op: Op) -> Rounding:
@@ -35,11 +44,11 @@ def rounding_of(op: Op) -> Rounding:
     )
 
 
-def saturates(b: Rewriter[Target], element: Type) -> bool:
+def saturates(b: Rewriter[Options], element: Type) -> bool:
     return b.context.saturate_fp8 and element.bits == 8 and float_format(element).signed
 
 
-def widened(b: Rewriter[Target], value: Value) -> Value:
+def widened(b: Rewriter[Options], value: Value) -> Value:
     """A float as f32, unless it is f64."""
     chip = b.context.chip
     if not is_small_float(value.type):
@@ -51,7 +60,7 @@ def widened(b: Rewriter[Target], value: Value) -> Value:
     return software.widen(Term(b, value)).value
 
 
-def rounded(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
+def rounded(b: Rewriter[Options], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
     """An f32 or f64 in any float type, with no saturation."""
     chip, small = b.context.chip, is_small_float(element)
     if element.bits >= wide.type.element.bits or (rounding == NEAREST and not small):
@@ -65,13 +74,13 @@ def rounded(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding 
     return software.narrow(Term(b, wide), element, rounding).value
 
 
-def narrowed(b: Rewriter[Target], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
+def narrowed(b: Rewriter[Options], wide: Value, element: Type, rounding: Rounding = NEAREST) -> Value:
     """The same, but saturating if the target says so."""
     return rounded(b, clamp_finite(b, wide, element) if saturates(b, element) else wide, element, rounding)
 
 
 @rules.rule
-def convert_float(op: ExtendFloat | TruncateFloat | ConvertFloat, b: Rewriter[Target]) -> Value | None:
+def convert_float(op: ExtendFloat | TruncateFloat | ConvertFloat, b: Rewriter[Options]) -> Value | None:
     rounding = rounding_of(op)
     if rounding == NEAREST and not is_small_float(op.input.type) and not is_small_float(op.result.type):
         return None
@@ -79,7 +88,7 @@ def convert_float(op: ExtendFloat | TruncateFloat | ConvertFloat, b: Rewriter[Ta
 
 
 @rules.named("arith.sitofp", "arith.uitofp")
-def convert_integer(op: Cast, b: Rewriter[Target]) -> Value | None:
+def convert_integer(op: Cast, b: Rewriter[Options]) -> Value | None:
     integer, element = Term(b, op.input), op.result.type.element
     if not is_small_float(element) and element is not bf16:
         return None

@@ -8,7 +8,7 @@ from lanewise.ir.rewrite import rewrite
 from lanewise.target import Target
 
 _UNUSUAL_FLOATS = frozenset(FLOATS.values()) - {f16, f32, f64}
-_ALWAYS = ("math.clampf", "math.fpowi", "math.ipowi", "arith.scaling_extf", "arith.scaling_truncf")
+_ALWAYS = ("math.fpowi", "math.ipowi", "arith.scaling_extf", "arith.scaling_truncf")
 
 
 def _needs_rewrites(module: Op) -> bool:

@@ -13,11 +13,10 @@ from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import VectorType, i8, i32, row_major_strides, vector
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.numerics import blocks, software
-from lanewise.passes.numerics.conversions import NEAREST, rounded, rounding_of, saturates, widened
+from lanewise.passes.numerics.conversions import NEAREST, Options, rounded, rounding_of, saturates, widened
 from lanewise.passes.numerics.formula import Term
 from lanewise.passes.numerics.packed_floats import as_float, clamp_finite
 from lanewise.passes.numerics.vector_pieces import element, flattened, piece, reshaped, with_part
-from lanewise.target import Target
 
 rules = RuleSet()
 
@@ -34,7 +33,7 @@ def _origin(scale: Value) -> tuple[Value, list[Broadcast | ShapeCast]]:
     return scale, steps
 
 
-def _sources(scale: Value) -> list[int]:
+def scale_sources(scale: Value) -> list[int]:
     """For each element, the position in `_origin` that it comes from."""
     origin, steps = _origin(scale)
     if origin.constant is not None and getattr(origin.constant, "is_splat", False):
@@ -49,7 +48,7 @@ def _sources(scale: Value) -> list[int]:
     return positions
 
 
-def _exponent(b: Rewriter[Target], scale: Value) -> Term:
+def _exponent(b: Rewriter[Options], scale: Value) -> Term:
     """The scale's code as E8M0."""
     if scale.type.element is _E8M0:
         return Term(b, scale).code()
@@ -59,12 +58,12 @@ def _exponent(b: Rewriter[Target], scale: Value) -> Term:
 
 
 @rules.rule
-def scale_by_instructions(op: ScalingCast, b: Rewriter[Target]) -> Value | None:
+def scale_by_instructions(op: ScalingCast, b: Rewriter[Options]) -> Value | None:
     type = op.result.type
     if rounding_of(op) != NEAREST or saturates(b, type.element):
         return None
     small, wide = (op.input.type, type) if op.name == "arith.scaling_extf" else (type, op.input.type)
-    runs = [(source, len(list(run))) for source, run in groupby(_sources(op.scale))]
+    runs = [(source, len(list(run))) for source, run in groupby(scale_sources(op.scale))]
     if not all(blocks.has_instruction(b.context.chip, vector(n, small.element), wide) for _, n in runs):
         return None
     exponents = _exponent(b, _origin(op.scale)[0])
@@ -80,7 +79,7 @@ def scale_by_instructions(op: ScalingCast, b: Rewriter[Target]) -> Value | None:
 
 
 @rules.rule
-def scale_by_multiplying(op: ScalingCast, b: Rewriter[Target]) -> Value:
+def scale_by_multiplying(op: ScalingCast, b: Rewriter[Options]) -> Value:
     target, rounding = op.result.type.element, rounding_of(op)
     source = widened(b, op.input)
     # A product beyond f32's range only matters to directed rounding, and to types with as wide a range.
@@ -97,7 +96,7 @@ def scale_by_multiplying(op: ScalingCast, b: Rewriter[Target]) -> Value:
     return rounded(b, scaled, target, rounding)
 
 
-def _factor(b: Rewriter[Target], op: ScalingCast, value: Term) -> Value:
+def _factor(b: Rewriter[Options], op: ScalingCast, value: Term) -> Value:
     """The power of two to multiply by, worked out before the scale is spread over the block."""
     origin, steps = _origin(op.scale)
     exponent = _exponent(b, origin)

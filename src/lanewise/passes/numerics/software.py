@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from math import inf, nan
 
-from lanewise.dialects.builtin import f32, f64
+from lanewise.dialects.builtin import bf16, f32, f64
 from lanewise.hardware.floats import FloatFormat, Rounding
+from lanewise.ir.builder import Builder
+from lanewise.ir.core import Value
 from lanewise.ir.types import IntegerType, Type, float_format, i32
 from lanewise.passes.numerics.formula import Term
 
@@ -114,6 +116,12 @@ def add_to_odd(left: Term, right: Term) -> Term:
     code = total.code()
     inward = code - ((code ^ dropped.code()) < 0).resized(code.element)
     return total.unless(dropped.differs(0), (inward | 1).cast("bitcast", total.element))
+
+
+def fma_in_bf16(b: Builder, *operands: Value) -> Value:
+    """The product is exact in f64, but a far smaller addend, which may break a tie, would vanish in the sum."""
+    left, right, addend = (Term(b, operand).cast("extf", f64) for operand in operands)
+    return add_to_odd(left * right, addend).cast("truncf", bf16).value
 
 
 def integer_to_odd(integer: Term, signed: bool) -> Term:

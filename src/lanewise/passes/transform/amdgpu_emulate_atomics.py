@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from lanewise.dialects.amdgpu.buffers import RawBufferWrite
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.builder import Builder
-from lanewise.ir.core import Block, Op, Region, Value
+from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
 from lanewise.ir.types import IntegerType, vector
 from lanewise.target import chipset_option
+
+if TYPE_CHECKING:
+    from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 
 ADD, MAX = "amdgpu.raw_buffer_atomic_fadd", "amdgpu.raw_buffer_atomic_fmax"
 _NEEDS = {
@@ -19,10 +24,10 @@ _NEEDS = {
     (MAX, "f64"): Feature.BUFFER_FMAX_F64,
 }
 
-rules = RuleSet()
+rules, lowering_rules = RuleSet(), RuleSet()
 
 
-def lacks_atomic(chip: Chip, op: RawBufferWrite) -> bool:
+def _lacks_atomic(chip: Chip, op: RawBufferWrite) -> bool:
     return _NEEDS[op.name, op.value.type.element.text] not in chip.has
 
 
@@ -34,34 +39,51 @@ def _bits(b: Builder, value: Value) -> Value:
     return b.vector.extract(b.vector.bitcast(value, type=vector(1, word)), static_position=[0], type=word)
 
 
-def swap_until_unchanged(b: Builder, op: RawBufferWrite, combine: str) -> list[Value]:
-    """Gives the atomic's results. `combine` names the op that makes the new contents from its value and the old."""
+def _swap_until_unchanged(b: Rewriter, op: RawBufferWrite, combine: str, on_nan: str = "") -> list[Value]:
+    """`combine` names the op that gives the new contents, and `on_nan` another for when an operand is NaN."""
     place, type = (op.memref, op.indices, op.sgpr_offset), op.value.type
     attempt, done = Block([type]), Block()
-    b.cf.br([b.amdgpu.raw_buffer_load(*place, attrs=op.attrs, type=type)], dest=attempt)
-    expected = b.start(attempt).args[0]
-    found = b.amdgpu.raw_buffer_atomic_cmpswap(
-        b.op(combine, op.value, expected), expected, *place, attrs=op.attrs
-    )
-    expected_bits = _bits(b, expected)
-    unchanged = b.arith.cmpi(_bits(b, found), expected_bits, predicate="eq")
-    b.cf.cond_br(unchanged, [], [found], true_dest=done, false_dest=attempt)
-    b.start(done)
-    return [found for _ in op.results]
+    (expected,) = attempt.args
+
+    def swap(name: str) -> None:
+        new = b.op(name, op.value, expected)
+        found = b.amdgpu.raw_buffer_atomic_cmpswap(new, expected, *place, attrs=op.attrs)
+        expected_bits = _bits(b, expected)
+        unchanged = b.arith.cmpi(_bits(b, found), expected_bits, predicate="eq")
+        b.cf.cond_br(unchanged, [], [found], true_dest=done, false_dest=attempt)
+
+    def loop() -> list[Value]:
+        b.cf.br([b.amdgpu.raw_buffer_load(*place, attrs=op.attrs, type=type)], dest=attempt)
+        b.start(attempt)
+        if on_nan:
+            unordered, ordered = Block(), Block()
+            is_nan = b.arith.cmpf(op.value, expected, predicate="uno")
+            b.cf.cond_br(is_nan, true_dest=unordered, false_dest=ordered)
+            b.start(unordered)
+            swap(on_nan)
+            b.start(ordered)
+        swap(combine)
+        b.start(done)
+        return [expected for _ in op.results]
+
+    return b.with_branches(loop)
+
+
+@lowering_rules.named(ADD, MAX)
+def emulate_while_lowering(op: RawBufferWrite, b: LlvmRewriter) -> list[Value] | None:
+    if not _lacks_atomic(b.chip, op):
+        return None
+    return _swap_until_unchanged(b, op, "arith.addf" if op.name == ADD else "arith.maxnumf")
 
 
 @rules.named(ADD, MAX)
 def emulate(op: RawBufferWrite, b: Rewriter[Chip]) -> list[Value] | None:
-    # MLIR takes every chip but those of gfx9 to have both maxima.
-    if not lacks_atomic(b.context, op) or (op.name == MAX and Feature.WAITCNT_GFX9 not in b.context.has):
+    """LLVM's test of this pass wants `maximumf`, in which NaN wins, and no loop for a maximum after gfx9."""
+    if not _lacks_atomic(b.context, op) or (op.name == MAX and Feature.WAITCNT_GFX9 not in b.context.has):
         return None
-    combine = "arith.addf" if op.name == ADD else "arith.maximumf"
-    if not any(body.single_block for body in b.owner.declaration.regions):
-        return swap_until_unchanged(b, op, combine)
-    loop = Region([Block()])
-    with b.inside(loop.entry):
-        b.scf.yield_(swap_until_unchanged(b, op, combine))
-    return b.scf.execute_region(body=loop, types=[result.type for result in op.results]).results
+    if op.name == ADD:
+        return _swap_until_unchanged(b, op, "arith.addf")
+    return _swap_until_unchanged(b, op, "arith.maximumf", on_nan="arith.maxnumf")
 
 
 def run(op: Op, *, chipset: str = "gfx000") -> None:

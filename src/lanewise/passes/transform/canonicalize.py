@@ -5,19 +5,12 @@ from __future__ import annotations
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.ir.rewrite import RuleSet
-from lanewise.passes.transform.folding import affine, arith, cf, scf, vector
+from lanewise.passes.transform.folding import cf
 from lanewise.passes.transform.folding.greedy import rewrite_greedily
 
-_PATTERNS = arith.patterns | vector.patterns | affine.patterns | scf.patterns | cf.patterns
+_DIALECTS = ("arith", "vector", "affine", "scf", "cf", "amdgpu")
+_PATTERNS = RuleSet.deferred({name: f"passes.transform.folding.{name}" for name in _DIALECTS}, "patterns")
 _REGION_MODES = ("disabled", "normal", "aggressive")
-
-
-def _patterns_for(root: Op) -> RuleSet:
-    if not any(op.name.startswith("amdgpu.") for op in root.walk()):
-        return _PATTERNS
-    from lanewise.passes.transform.folding import amdgpu
-
-    return _PATTERNS | amdgpu.patterns
 
 
 def run(
@@ -32,7 +25,7 @@ def run(
     if region_simplify not in _REGION_MODES:
         raise Error(f"region-simplify is {listed(_REGION_MODES, 'or')}, not '{region_simplify}'")
     rounds = max_iterations if max_iterations > 0 else 1 << 63
-    settled = rewrite_greedily(op, _patterns_for(op), rounds=rounds, simplify=cf.merge_blocks)
+    settled = rewrite_greedily(op, _PATTERNS, rounds=rounds, simplify=cf.merge_blocks)
     if test_convergence and not settled:
         raise op.error(
             f"was still changing after {rounds} rounds of canonicalize", help="raise max-iterations"

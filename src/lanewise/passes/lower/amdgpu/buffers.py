@@ -5,19 +5,19 @@ from __future__ import annotations
 from lanewise.dialects.amdgpu.buffers import (
     FatRawBufferCast,
     RawBufferOp,
-    RawBufferWrite,
     buffer_extent,
+    check_buffer_size,
 )
 from lanewise.dialects.llvm.layout import BUFFER, size_of
 from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.core import Op, Value
+from lanewise.ir.limits import MAX_BUFFER_BYTES
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import IntegerType, Type, i16, i32, i64, vector
 from lanewise.passes.lower.amdgpu.features import require
 from lanewise.passes.lower.conversion.descriptor import Descriptor, pack
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
-from lanewise.passes.transform.amdgpu_emulate_atomics import ADD, MAX, lacks_atomic, swap_until_unchanged
 
 rules = RuleSet()
 
@@ -35,25 +35,46 @@ def _flags(chip: Chip, bounds_check: bool) -> int:
     return float_format | 1 << 24 | (3 if bounds_check else 2) << 28
 
 
-def _size_in_bytes(
-    b: LlvmRewriter, memref: Descriptor, bounds_check: bool, with_offset: bool = False
-) -> Value:
-    if Feature.BUFFER_45_BIT_SIZE in b.chip.has and not bounds_check:
-        return b.i64(b.chip.max_buffer_bytes)
+def _span_in_bytes(op: Op, b: LlvmRewriter, memref: Descriptor, with_offset: bool) -> int | Value:
+    """How far a descriptor must reach. LLVM would drop the high bits, and so cut a large memref short."""
     extent, element_bytes = buffer_extent(memref.type), size_of(memref.element_type)
     offset = memref.static_offset if with_offset else 0
     if extent is not None and offset is not None:
-        return b.i64((extent + offset) * element_bytes)
+        check_buffer_size(op, size := (extent + offset) * element_bytes)
+        return size
     count = None
     for dimension in range(memref.type.rank):
-        span = b.llvm.mul(memref.size(dimension), memref.stride(dimension))
+        span = b.llvm.mul(
+            *[b.resize(each(dimension), i64, signed=True) for each in (memref.size, memref.stride)]
+        )
         count = b.llvm.intr_umax(count, span) if count else span
+    count = count or b.i64(1)
     if offset != 0:
-        count = b.llvm.add(count or b.index_constant(1), memref.offset())
-    assert count
-    size = b.llvm.mul(b.resize(count, i64), b.i64(element_bytes))
-    # LLVM would drop the high bits, and so cut a large memref short.
-    return b.llvm.intr_umin(size, b.i64(b.chip.max_buffer_bytes)) if b.exact else size
+        count = b.llvm.add(count, b.resize(memref.offset(), i64))
+    bytes = b.llvm.mul(count, b.i64(element_bytes))
+    if b.is_first_in_block((_trap_if_too_large, memref.struct, with_offset)):
+        _trap_if_too_large(b, bytes)
+    return bytes
+
+
+def _trap_if_too_large(b: LlvmRewriter, size: Value) -> None:
+    fits = b.llvm.icmp(size, b.i64(MAX_BUFFER_BYTES), predicate="sle")
+    b.trap_unless(fits, "a buffer must be smaller than 4 GiB: take a subview of the array first")
+
+
+def _size_in_bytes(op: FatRawBufferCast | RawBufferOp, b: LlvmRewriter, memref: Descriptor) -> Value:
+    # MLIR leaves out an offset that stays, which puts the memref's last elements out of bounds.
+    with_offset = isinstance(op, FatRawBufferCast) and not op.reset_offset
+    if isinstance(op, FatRawBufferCast) and op.valid_bytes:
+        if not op.valid_bytes.constant:
+            _trap_if_too_large(b, b.lowered(op.valid_bytes))
+        elif not op.ends_within_reach:
+            _span_in_bytes(op, b, memref, with_offset)
+        return b.lowered(op.valid_bytes)
+    size = _span_in_bytes(op, b, memref, with_offset)
+    if Feature.BUFFER_45_BIT_SIZE in b.chip.has and not op.bounds_check:
+        size = b.chip.max_buffer_bytes
+    return b.i64(size) if isinstance(size, int) else size
 
 
 def _describe(
@@ -71,10 +92,7 @@ def _describe(
 @rules.rule
 def lower_fat_buffer_cast(op: FatRawBufferCast, b: LlvmRewriter) -> Value:
     memref, type = Descriptor(b, op.source), op.result.type
-    if op.valid_bytes:
-        size = b.lowered(op.valid_bytes)
-    else:  # MLIR leaves out an offset that stays, which puts the memref's last elements out of bounds.
-        size = _size_in_bytes(b, memref, op.bounds_check, with_offset=b.exact and not op.reset_offset)
+    size = _size_in_bytes(op, b, memref)
     base = memref.buffer_pointer() if op.reset_offset else memref.aligned()
     offset = b.index_constant(0) if op.reset_offset else memref.offset()
     sizes: Value | tuple[()] = memref.sizes_array() if type.rank else ()
@@ -108,16 +126,9 @@ def _linear_index(b: LlvmRewriter, op: RawBufferOp, memref: Descriptor) -> Value
             )
         total = b.llvm.add(total, term) if total else term
     total = total or b.i32(0)
-    if op.index_offset and (op.index_offset > 0 or b.exact):  # MLIR ignores a negative one.
+    if op.index_offset:  # MLIR ignores a negative one.
         total = b.llvm.add(total, b.i32(op.index_offset))
     return total
-
-
-@rules.named(ADD, MAX)
-def emulate_missing_atomic(op: RawBufferWrite, b: LlvmRewriter) -> list[Value] | None:
-    if not (b.exact and lacks_atomic(b.chip, op)):
-        return None
-    return swap_until_unchanged(b, op, "arith.addf" if op.name == ADD else "arith.maxnumf")
 
 
 @rules.rule
@@ -128,7 +139,7 @@ def lower_raw_buffer_op(op: RawBufferOp, b: LlvmRewriter) -> Value | Op:
     element_bytes = b.i32(size_of(memref.element_type))
     data = [b.bitcast(b.lowered(value), data_type) for value in op.operands[: op.operands.index(op.memref)]]
     base = memref.buffer_pointer()
-    resource = _describe(b, base, _size_in_bytes(b, memref, op.bounds_check), op.bounds_check, _RESOURCE)
+    resource = _describe(b, base, _size_in_bytes(op, b, memref), op.bounds_check, _RESOURCE)
     lane_offset = b.llvm.mul(_linear_index(b, op, memref), element_bytes)
     wave_offset = b.llvm.mul(b.lowered(op.sgpr_offset) if op.sgpr_offset else b.i32(0), element_bytes)
     operands = *data, resource, lane_offset, wave_offset, b.i32(0)

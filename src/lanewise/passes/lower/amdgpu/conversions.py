@@ -110,13 +110,13 @@ def lower_scaled_trunc(op: PackedScaledTrunc, b: LlvmRewriter) -> Value:
     return b.bitcast(register, b.convert(op.result.type))
 
 
-def _scale_selector(op: ScaledExtPackedMatrix, exact: bool) -> int:
+def _scale_selector(op: ScaledExtPackedMatrix) -> int:
     """From the lowest bit up: blocks of 16, which byte, and which half of the wave holds the scales."""
     short_blocks, upper_half = op.block_size == 16, op.first_scale_lane == 16
     if op.source.type.element.bits == 8:
         return short_blocks | op.first_scale_byte << 1 | upper_half << 3
     # MLIR sets the bit only for byte 2, and so takes byte 1 for byte 0.
-    later_byte = op.first_scale_byte > 0 if exact else op.first_scale_byte == 2
+    later_byte = op.first_scale_byte > 0
     return short_blocks | later_byte << 1 | upper_half << 2
 
 
@@ -128,4 +128,4 @@ def lower_scaled_ext_matrix(op: ScaledExtPackedMatrix, b: LlvmRewriter) -> Value
     scale = b.bitcast(scale, i32)
     packed = b.bitcast(packed, i32 if words == 1 else vector(words, i32))
     name = f"rocdl.cvt.scale.pk{source.count}.{op.result.type.element}.{_OCP_NAMES[source.element.text]}"
-    return b.op(name, packed, scale, scale_sel=_scale_selector(op, b.exact))
+    return b.op(name, packed, scale, scale_sel=_scale_selector(op))

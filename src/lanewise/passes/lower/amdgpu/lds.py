@@ -36,7 +36,7 @@ _BARE_BARRIER = ";;;WARNING: BREAKS DEBUG WATCHES\ns_barrier"  # tests of MLIR's
 @rules.rule
 def lower_lds_barrier(op: LdsBarrier, b: LlvmRewriter) -> Op:
     b.llvm.fence(ordering="release", syncscope="workgroup", attrs=_ONLY_LDS)
-    if b.chip.has & (Feature.SPLIT_BARRIER | Feature.BACKOFF_BARRIER) or b.exact:
+    if b.chip.has & (Feature.SPLIT_BARRIER | Feature.BACKOFF_BARRIER):
         wait_for_workgroup(b)
     else:  # Assembly hides the barrier from LLVM, which on these chips would wait for global memory too.
         b.llvm.inline_asm(asm_string=_BARE_BARRIER, constraints="", has_side_effects=True, asm_dialect="att")
@@ -54,18 +54,16 @@ def lower_counter_wait(op: MemoryCounterWait, b: LlvmRewriter) -> tuple[()]:
     if Feature.SPLIT_COUNTERS in b.chip.has:
         for name in "ds", "load", "store", "exp", "tensor":
             if name in counts:
-                count = min(counts[name], SPLIT_COUNTER_MAX) if b.exact else counts[name]
-                b.op(f"rocdl.s.wait.{name}cnt", count=count)
+                b.op(f"rocdl.s.wait.{name}cnt", count=min(counts[name], SPLIT_COUNTER_MAX))
         return ()
     if "tensor" in counts:
         require(op, b.chip, Feature.TENSOR_DMA, "a counter of tensor transfers")
-    if b.exact and "store" in counts and Feature.WAITCNT_GFX9 not in b.chip.has:
+    if "store" in counts and Feature.WAITCNT_GFX9 not in b.chip.has:
         # gfx10 and gfx11 count stores apart, and only a fence makes LLVM wait on that counter.
         b.llvm.fence(ordering="release", syncscope="agent")
-        del counts["store"]
     fields = {field: counts[name] for field, name in (("exp", "exp"), ("lgkm", "ds")) if name in counts}
     if shared := [counts[name] for name in ("load", "store") if name in counts]:
-        fields["vm"] = min(shared) if b.exact else sum(shared)  # A bound on the sum bounds neither part.
+        fields["vm"] = min(shared)  # MLIR's bound on the sum bounds neither part.
     b.rocdl.s_waitcnt(bitfield=encode_waitcnt(b.chip, fields))
     return ()
 

@@ -32,7 +32,7 @@ _SCALE_FORMATS = {element: code for code, element in SCALE_FORMAT_CODES.items()}
 
 
 def _select(op: MatrixOp, b: LlvmRewriter) -> MatrixInstruction:
-    return select_instruction(op, b.chip, as_mlir=not b.exact)
+    return select_instruction(op, b.chip, or_dropped=True)
 
 
 def _fragment(b: LlvmRewriter, row: MatrixInstruction, fragment: Value) -> Value:
@@ -96,7 +96,7 @@ def lower_scaled_mfma(op: ScaledMfma, b: LlvmRewriter) -> Value:
     byte_a, byte_b = b.i32(op.scales_idx_a), b.i32(op.scales_idx_b)
     formats = b.i32(_format(op.source_a)), b.i32(_format(op.source_b))
     scale_a, scale_b = (_as_integer(b, b.lowered(scales)) for scales in (op.scales_a, op.scales_b))
-    if b.exact and _is_smallest_scale(op.scales_a) and _is_smallest_scale(op.scales_b):
+    if _is_smallest_scale(op.scales_a) and _is_smallest_scale(op.scales_b):
         scale_a = b.i32(1 << 8 * (op.scales_idx_a ^ 1))  # An unread byte keeps LLVM from dropping the scales.
     return b.op(
         f"rocdl.{row.name}", [*inputs, *formats, byte_a, scale_a, byte_b, scale_b], type=op.result.type
@@ -116,10 +116,10 @@ def lower_sparse_mfma(op: SparseMfma, b: LlvmRewriter) -> Value:
     return b.op(f"rocdl.{row.name}", operands, type=op.result.type)
 
 
-def _is_signed(fragment: Value, flagged_unsigned: bool, exact: bool) -> bool:
+def _is_signed(fragment: Value, flagged_unsigned: bool) -> bool:
     """MLIR looks at the flag alone, and so multiplies ui8 as signed."""
     stated = element.signedness if isinstance(element := fragment.type.element, IntegerType) else ""
-    return stated == "s" if stated and exact else not flagged_unsigned
+    return stated == "s" if stated else not flagged_unsigned
 
 
 @rules.rule
@@ -130,12 +130,12 @@ def lower_wmma(op: Wmma, b: LlvmRewriter) -> Value:
         require(op, b.chip, Feature.WMMA_REPEATED, "results in half registers", "leave out subwordOffset")
     if "opsel" in row.operands:
         fields = {"opsel": op.subword_offset}
-    elif op.result.type.element.bits == 16 and not b.exact:
+    elif op.result.type.element.bits == 16 and not b.optimizes:
         fields = {"attrs": {"opsel": FALSE}}  # MLIR prints it even where the instruction has no such field.
     elif row.d_type == "i32":
         fields = {
-            "sign_a": _is_signed(op.source_a, op.unsigned_a, b.exact),
-            "sign_b": _is_signed(op.source_b, op.unsigned_b, b.exact),
+            "sign_a": _is_signed(op.source_a, op.unsigned_a),
+            "sign_b": _is_signed(op.source_b, op.unsigned_b),
             "clamp": op.clamp,
         }
     inputs = _inputs(b, row, op)

@@ -53,16 +53,18 @@ def _candidates(op: MatrixOp) -> list[MatrixInstruction]:
     return [row for pair in inputs for row in _matching(*problem, *pair, sums, blocks) if _fits_op(op, row)]
 
 
-def select_instruction(op: MatrixOp, chip: Chip, as_mlir: bool = False) -> MatrixInstruction:
-    """With `as_mlir`, also rows that the chip no longer has, since MLIR lowers to those."""
+def select_instruction(op: MatrixOp, chip: Chip, or_dropped: bool = False) -> MatrixInstruction:
+    """With `or_dropped`, also a row that the chip no longer has. MLIR lowers to those, and LLVM refuses them."""
     rows = _candidates(op)
-    for row in rows:
-        if (_ASSUMED.get(row.needs, row.needs) if as_mlir else row.needs) in chip.has:
-            for fragment in op.source_a, op.source_b:
-                if fragment.type.element in FP8:
-                    fp8_name(op, chip, fragment.type.element)
-            return row
-    raise _no_instruction(op, chip, rows)
+    usable = [row for row in rows if row.needs in chip.has]
+    if or_dropped and not usable:
+        usable = [row for row in rows if _ASSUMED.get(row.needs, row.needs) in chip.has]
+    if not usable:
+        raise _no_instruction(op, chip, rows)
+    for fragment in op.source_a, op.source_b:
+        if fragment.type.element in FP8:
+            fp8_name(op, chip, fragment.type.element)
+    return usable[0]
 
 
 def _no_instruction(op: MatrixOp, chip: Chip, rows: list[MatrixInstruction]) -> CompileError:

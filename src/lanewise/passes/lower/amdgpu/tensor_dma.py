@@ -94,10 +94,9 @@ def lower_base(op: MakeBase, b: LlvmRewriter) -> Value:
     group.put_flag(0)  # one valid descriptor
     if isinstance(op.result.type, GatherBaseType):
         # MLIR has these two the other way round from AMD's own libraries, which matters for 16-bit indices.
-        gather_mode, wide_indices = (31, 30) if b.exact else (30, 31)
-        group.put_flag(gather_mode)
         if op.result.type.index_type is i32:
-            group.put_flag(wide_indices)
+            group.put_flag(30)
+        group.put_flag(31)  # gather mode
     lds = Descriptor(b, op.lds).element_pointer(op.lds_indices)
     pointer = Descriptor(b, op.global_).element_pointer(op.global_indices)
     group.put(32, b.llvm.ptrtoint(lds, type=i32))
@@ -116,9 +115,7 @@ def _put_options(op: Tile, b: LlvmRewriter, group: _Group) -> None:
     for bit, operand in (18, op.atomic_barrier_address), (19, op.global_increment), (20, op.pad_amount):
         if operand:
             group.put_flag(bit)
-    if op.workgroup_mask and not b.exact:  # MLIR asks for an early timeout whatever the operand says.
-        group.put_flag(21)
-    elif op.early_timeout:
+    if op.early_timeout:  # MLIR asks for one whenever there is a mask.
         group.put(21, b.resize(b.lowered(op.early_timeout), i32))
     if op.pad_amount and op.pad_interval:
         group.put(22, b.llvm.sub(b.llvm.intr_cttz(b.lowered(op.pad_interval), is_zero_poison=False), one))
@@ -167,7 +164,7 @@ def _further_dimensions(op: Tile, b: LlvmRewriter, numbers: Sequence[Value]) -> 
     else:
         second.put_32(32, sizes, 3)
         second.put_48(64, strides, 2)
-        second.put_16(112, tile, 3 if b.exact else 2)  # MLIR repeats the third size of the tile here.
+        second.put_16(112, tile, 3)  # MLIR repeats the third size of the tile here.
     finished = second.finish()
     third.put_48(0, strides, 3)
     third.put_32(48, sizes, 4)

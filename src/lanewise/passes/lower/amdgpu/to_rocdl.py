@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lanewise.ir.core import Op
+from lanewise.passes.check.amdgpu import check
 from lanewise.passes.lower.amdgpu import (
     buffers,
     conversions,
@@ -14,7 +15,7 @@ from lanewise.passes.lower.amdgpu import (
     tensor_dma,
 )
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
-from lanewise.target import chipset_option
+from lanewise.target import Target, chipset_option
 
 rules = (
     buffers.rules
@@ -29,4 +30,7 @@ rules = (
 
 
 def run(op: Op, *, chipset: str = "gfx000") -> None:
-    LlvmRewriter(rules, chip=chipset_option(chipset)).run(op)
+    chip = chipset_option(chipset)
+    for inner in op.walk():
+        check(inner, Target(chip, chip.wave), knows_wave=False)
+    LlvmRewriter(rules, chip=chip).run(op)

@@ -8,10 +8,11 @@ from typing import TypeGuard
 from lanewise.dialects.llvm.attributes import LINKAGE
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType, StructType, ptr
-from lanewise.ir.attributes import UNIT, ArrayAttr, Attribute, StringAttr, TypeAttr
+from lanewise.ir.attributes import UNIT, ArrayAttr, Attribute, DenseArrayAttr, StringAttr, TypeAttr
 from lanewise.ir.core import Argument, Op, Value
 from lanewise.ir.functions import SIGNATURE_ATTRIBUTES, FunctionLike
-from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType
+from lanewise.ir.types import MemRefType, Type, UnrankedMemRefType, i32
+from lanewise.passes.lower.conversion.buffer_arguments import buffer_arguments
 from lanewise.passes.lower.conversion.descriptor import ALIGNED, describe_buffer, field_positions
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, Position
 from lanewise.passes.lower.conversion.types import require_llvm_type
@@ -103,7 +104,7 @@ def convert_function(convention: Convention, op: FunctionLike, attrs: dict[str, 
     for each in (*source.inputs, *source.results):
         require_llvm_type(op, each, b.types[each])
     attrs = {name: attribute for name, attribute in attrs.items() if name not in SIGNATURE_ATTRIBUTES}
-    if b.exact and op.body.blocks:
+    if b.kernel_abi and op.body.blocks:
         attrs |= _launch_facts(convention, op) if is_kernel(op) else {"linkage": LINKAGE.wrap("internal")}
     if op.body.blocks:
         _convert_entry(convention, op, parts)
@@ -145,9 +146,11 @@ def _launch_facts(convention: Convention, op: FunctionLike) -> dict[str, Attribu
     if op.function_type.results:
         raise op.error("is a kernel, so it cannot have results", help="store them to a memref argument")
     arguments = op.body.entry.args[: len(op.function_type.inputs)]
+    buffers = buffer_arguments(op)
     return {
         "rocdl.kernel": UNIT,
         "lanewise.signature": TypeAttr(op.function_type),
         "lanewise.arg_names": ArrayAttr(tuple(StringAttr(getattr(each, "name", "")) for each in arguments)),
         **({"lanewise.bare_pointers": UNIT} if convention.bare else {}),
+        **({"lanewise.buffers": DenseArrayAttr(buffers, i32)} if buffers else {}),
     }

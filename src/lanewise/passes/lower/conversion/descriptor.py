@@ -42,7 +42,7 @@ class Descriptor:
         return self.b.member(self.struct, STRIDES)
 
     def _field(self, static: int | None, *position: int) -> Value:
-        if static is not None and self.b.exact:
+        if static is not None and self.b.optimizes:
             return self.b.index_constant(static)
         return self.b.member(self.struct, *position)
 

@@ -22,11 +22,11 @@ _SHARED = frozenset(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "ze
 class KernelRewriter(LlvmRewriter):
     """Builds a constant once a function and an address once a block, and looks into the structs that it built."""
 
-    exact = True
+    optimizes = kernel_abi = True
 
     def __init__(self, rules: RuleSet, target: Target) -> None:
         super().__init__(rules, target, chip=target.chip, bare_pointers=target.bare_pointers)
-        self.wave = target.wave
+        self.waves = (target.wave,)
         self._constants: dict[Attribute, Value] = {}
         self._prologue: list[Op] = []  # for the start of the current function
         self._scratch = self.block

@@ -31,9 +31,11 @@ def row_positions(type: Type) -> Iterator[Position]:
 
 
 class LlvmRewriter(Rewriter):
-    """Emits what MLIR 22 emits. All helpers take and give values of LLVM types."""
+    """Emits what MLIR 22 emits, wherever that is right. All helpers take and give values of LLVM types."""
 
-    exact = False  # True under `compile` and `simulate`, which mend what MLIR gets wrong.
+    # Two options, which `compile` and `simulate` set. Neither changes a value.
+    optimizes = False  # Use whatever is known, for fewer ops than MLIR's form has.
+    kernel_abi = False  # The module is a whole program, of which only the kernels are called, by Lanewise.
 
     def __init__(
         self,
@@ -48,7 +50,7 @@ class LlvmRewriter(Rewriter):
         super().__init__(rules, context, self.types.__getitem__)
         self.index_type = self.types.index_type
         self._chip = chip
-        self.wave = chip.wave if chip else 64
+        self.waves = chip.waves if chip else (64,)  # A named pass is not told which of them it will be.
         self.bare_pointers = bare_pointers
         self._names_taken: dict[tuple[Op, str], int] = {}
 
@@ -57,6 +59,15 @@ class LlvmRewriter(Rewriter):
         """For the rules of passes that take one."""
         assert self._chip
         return self._chip
+
+    @property
+    def wave(self) -> int:
+        """The most lanes that a wave may have."""
+        return max(self.waves)
+
+    def wave_size(self) -> Value:
+        """As an i32."""
+        return self.i32(self.wave) if len(self.waves) == 1 else self.rocdl.wavefrontsize(type=i32)
 
     def error(self, message: str, help: str | None = None) -> CompileError:
         return CompileError(message, self.location, help=help)
@@ -179,7 +190,7 @@ class LlvmRewriter(Rewriter):
         Each element has whole bytes of its own. MLIR overlooks that for vectors, which LLVM packs.
         """
         element = type.element
-        if not self.exact or memref.element.shape or not isinstance(element, IntegerType):
+        if memref.element.shape or not isinstance(element, IntegerType):
             return type
         return type.with_element(IntegerType(8 * size_of(element)))
 
@@ -276,6 +287,16 @@ class LlvmRewriter(Rewriter):
         yield
         self.llvm.unreachable()
         self.start(after)
+
+    def trap_unless(self, condition: Value, message: str) -> None:
+        """The message is for the simulator, which reports it."""
+
+        def build() -> list[Value]:
+            with self.ending_unless(condition):
+                self.llvm.intr_trap(attrs={"lanewise.message": StringAttr(message)})
+            return []
+
+        self.with_branches(build)
 
     def choose(self, condition: Value, build: Callable[[], Value], otherwise: Value) -> Value:
         """What `build` gives where the condition holds. It does not run elsewhere."""

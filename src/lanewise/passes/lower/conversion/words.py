@@ -9,15 +9,15 @@ from lanewise.ir.types import IntegerType, Type, i8, i32, vector
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 
 
-def _moved_as(b: LlvmRewriter, type: Type) -> Type:
+def _moved_as(type: Type) -> Type:
     """LLVM aborts on a bitcast of a vector such as three i4, so its elements get a byte each."""
-    awkward = b.exact and type.shape and type.element.bits < 8 and type.bits % 32
+    awkward = type.shape and type.element.bits < 8 and type.bits % 32
     return type.with_element(i8) if awkward else type
 
 
 def split_words(b: LlvmRewriter, value: Value) -> list[Value]:
     """The last word is filled up with zeros."""
-    value = b.resize(value, _moved_as(b, value.type))
+    value = b.resize(value, _moved_as(value.type))
     bits = value.type.bits
     count = -(-bits // 32)
     if bits % 32:
@@ -30,7 +30,7 @@ def split_words(b: LlvmRewriter, value: Value) -> list[Value]:
 
 def join_words(b: LlvmRewriter, words: Sequence[Value], type: Type) -> Value:
     whole = words[0] if len(words) == 1 else b.vector_of(words)
-    moved = _moved_as(b, type)
+    moved = _moved_as(type)
     if moved.bits % 32:
         whole = b.resize(b.bitcast(whole, IntegerType(len(words) * 32)), IntegerType(moved.bits))
     return b.resize(b.bitcast(whole, moved), type)

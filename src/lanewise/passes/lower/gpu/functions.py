@@ -37,7 +37,7 @@ def lower_function(op: GpuFunc, b: LlvmRewriter) -> Op:
     if op.kernel:
         attrs["rocdl.kernel"] = UNIT
     _provide_attributions(op, b)
-    return convert_function(Convention(b, b.bare_pointers and (op.kernel or not b.exact)), op, attrs)
+    return convert_function(Convention(b, b.bare_pointers and (op.kernel or not b.kernel_abi)), op, attrs)
 
 
 rules.named("gpu.return")(lower_return)
@@ -68,7 +68,7 @@ def _provide_attributions(op: GpuFunc, b: LlvmRewriter) -> None:
                     global_type=ArrayType(extent_of(b, ranked(memref.type)), b.types[memref.type.element]),
                     linkage="internal",
                     addr_space=WORKGROUP,
-                    alignment=max(alignment or 0, LDS_ALIGNMENT) if b.exact else alignment,
+                    alignment=max(alignment or 0, LDS_ALIGNMENT) if b.kernel_abi else alignment,
                 )
             )
         )
@@ -88,15 +88,15 @@ def _provide(b: LlvmRewriter, memref: Value, address: Value) -> None:
 
 @rules.rule
 def lower_dynamic_shared_memory(op: DynamicSharedMemory, b: LlvmRewriter) -> Value:
-    # An internal array of no bytes would let LLVM assume that nothing in it can be touched.
-    fields = {"linkage": "external", "alignment": LDS_ALIGNMENT} if b.exact else {"linkage": "internal"}
-    address = b.global_address("__dynamic_shmem__0", ArrayType(0, i8), WORKGROUP, **fields)
-    size = b.chip.lds_bytes if b.exact else 0  # Only the launch knows it. This is the most that it can be.
+    # MLIR's array is internal, which lets LLVM assume that nothing in its zero bytes can be touched.
+    address = b.global_address(
+        "__dynamic_shmem__0", ArrayType(0, i8), WORKGROUP, linkage="external", alignment=LDS_ALIGNMENT
+    )
+    size = b.chip.lds_bytes  # Only the launch knows it. This is the most that it can be.
     return describe_buffer(b, ranked(op.result.type), b.gep(address, i8, 0), [size])
 
 
 @rules.rule
 def lower_assert(op: Assert, b: LlvmRewriter) -> tuple[()]:
-    with b.ending_unless(op.condition):
-        b.llvm.intr_trap(attrs={"lanewise.message": op.attrs["msg"]} if b.exact else None)
+    b.trap_unless(op.condition, op.msg)
     return ()

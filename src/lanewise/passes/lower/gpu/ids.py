@@ -36,10 +36,10 @@ def known_sizes(op: Op, kind: str) -> tuple[int, ...] | None:
 def _coordinate(b: LlvmRewriter, user: Op, name: str, axis: str, bound: int | None = None) -> Value:
     register, kind, is_size = _COORDINATES[name]
     known = sizes[_AXES.index(axis)] if (sizes := known_sizes(user, kind)) else None
-    if b.exact and known and (is_size or known == 1):
+    if b.optimizes and known and (is_size or known == 1):
         return b.i32(known if is_size else 0)
-    bound = min(filter(None, (bound, known)), default=None) if b.exact else bound or known
-    if b.exact and not bound and name == "gpu.block_id":
+    bound = min(filter(None, (bound, known)), default=None) if b.optimizes else bound or known
+    if b.optimizes and not bound and name == "gpu.block_id":
         bound = _LARGEST_I32
     limits = None
     if bound and 0 < bound <= _LARGEST_I32:
@@ -71,7 +71,7 @@ def lane_id(b: LlvmRewriter) -> Value:
     """As an i32: the number of lanes below this one."""
     count, every_lane = b.i32(0), b.i32(-1)
     for half, lanes in (("lo", 32), ("hi", 64)):
-        if lanes <= b.wave or not b.exact:
+        if lanes <= b.wave:
             promises = {"llvm.noundef": UNIT, "llvm.range": ConstantRange(32, 0, lanes)}
             count = b.op(f"rocdl.mbcnt.{half}", every_lane, count, type=i32, res_attrs=[promises])
     return count
@@ -84,7 +84,7 @@ def lower_lane_id(op: Index, b: LlvmRewriter) -> Value:
 
 @rules.named("gpu.subgroup_size")
 def lower_subgroup_size(op: Index, b: LlvmRewriter) -> Value:
-    if b.exact:
+    if b.optimizes:
         return b.index_constant(b.wave)
     bound = op.upper_bound and min(op.upper_bound + 1, _LARGEST_I32)
     limits = ConstantRange(32, min(b.chip.waves), bound) if bound else None
@@ -107,15 +107,15 @@ def thread_count(b: LlvmRewriter, user: Op) -> Value:
     return b.llvm.mul(b.llvm.mul(x, y), z)
 
 
-def groups_of(b: LlvmRewriter, count: Value, size: int) -> Value:
-    return b.llvm.udiv(b.llvm.add(count, b.i32(size - 1)), b.i32(size))
+def groups_of(b: LlvmRewriter, count: Value, size: Value) -> Value:
+    return b.llvm.udiv(b.llvm.add(count, b.llvm.sub(size, b.i32(1))), size)
 
 
 @rules.named("gpu.subgroup_id")
 def lower_subgroup_id(op: Index, b: LlvmRewriter) -> Value:
-    return _as_index(b, b.llvm.udiv(thread_number(b, op), b.i32(b.wave)))
+    return _as_index(b, b.llvm.udiv(thread_number(b, op), b.wave_size()))
 
 
 @rules.named("gpu.num_subgroups")
 def lower_subgroup_count(op: Index, b: LlvmRewriter) -> Value:
-    return _as_index(b, groups_of(b, thread_count(b, op), b.wave))
+    return _as_index(b, groups_of(b, thread_count(b, op), b.wave_size()))

@@ -18,7 +18,7 @@ from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.lower.conversion.words import map_words
 from lanewise.passes.lower.gpu.ids import groups_of, known_sizes, lane_id, thread_count, thread_number
-from lanewise.passes.lower.gpu.shuffles import HALF_WAVE, broadcast
+from lanewise.passes.lower.gpu.shuffles import HALF_WAVE, broadcast, need_lanes
 
 rules = RuleSet()
 
@@ -63,7 +63,7 @@ def _halves(b: LlvmRewriter, value: Value, distance: int, contiguous: bool) -> t
     elif distance in _MIRRORS and contiguous:
         kind, selectors = _MIRRORS[distance], None
     else:
-        return value, _partner(b, value, distance, b.wave)
+        return value, _partner(b, value, distance, max(2 * distance, HALF_WAVE))
     return value, map_words(
         b, lambda word: b.amdgpu.dpp(word, word, bound_ctrl=True, kind=kind, perm_argument=selectors), value
     )
@@ -80,6 +80,8 @@ def lower_subgroup_reduce(op: SubgroupReduce, b: LlvmRewriter) -> Value | None:
         )
     if is_small_float(type):
         return None
+    if op.cluster_size:
+        need_lanes(op, b, span)
     combine = _combine_of(op, b)
     distances = [1 << power for power in range(stride.bit_length() - 1, span.bit_length() - 1)]
     block = known_sizes(op, "block")
@@ -87,7 +89,12 @@ def lower_subgroup_reduce(op: SubgroupReduce, b: LlvmRewriter) -> Value | None:
 
     def butterfly(value: Value) -> Value:
         for distance in distances:
-            value = combine(*_halves(b, value, distance, contiguous=stride == 1))
+            total = combine(*_halves(b, value, distance, contiguous=stride == 1))
+            if distance >= min(b.waves):
+                total = b.llvm.select(
+                    b.llvm.icmp(b.i32(distance), b.wave_size(), predicate="ult"), total, value
+                )
+            value = total
         return value
 
     def reduce_row(_: object, value: Value) -> Value:
@@ -95,7 +102,7 @@ def lower_subgroup_reduce(op: SubgroupReduce, b: LlvmRewriter) -> Value | None:
             return butterfly(value)
         active = b.rocdl.ballot(b.number(1, i1), type=IntegerType(b.wave))
         full, ragged, after = Block(), Block(), Block([value.type])
-        b.branch(b.llvm.icmp(active, b.number(-1, active.type), predicate="eq"), full, ragged)
+        b.branch(b.llvm.icmp(active, _all_lanes(b), predicate="eq"), full, ragged)
         b.start(full)
         b.jump(after, butterfly(value))
         b.start(ragged)
@@ -103,6 +110,14 @@ def lower_subgroup_reduce(op: SubgroupReduce, b: LlvmRewriter) -> Value | None:
         return b.start(after).args[0]
 
     return b.map_rows(reduce_row, type, b.lowered(op.value))
+
+
+def _all_lanes(b: LlvmRewriter) -> Value:
+    """The ballot of a full wave."""
+    ones = b.number(-1, IntegerType(b.wave))
+    if len(b.waves) == 1:
+        return ones
+    return b.llvm.lshr(ones, b.resize(b.llvm.sub(b.i32(b.wave), b.wave_size()), ones.type))
 
 
 def _reduce_active_lanes(
@@ -147,7 +162,7 @@ def lower_all_reduce(op: AllReduce, b: LlvmRewriter) -> Value | None:
 
     store_from_first(value, count, b.gep(slots, type, b.llvm.udiv(thread, b.i32(HALF_WAVE))))
     b.gpu.barrier()
-    groups = groups_of(b, count, HALF_WAVE)
+    groups = groups_of(b, count, b.i32(HALF_WAVE))
     with b.when(b.llvm.icmp(thread, groups, predicate="ult")):
         store_from_first(b.llvm.load(b.gep(slots, type, thread), type=type), groups, total_slot)
     b.gpu.barrier()

@@ -32,7 +32,7 @@ def _on_words(b: LlvmRewriter, build: Callable[[Value], Value], value: Value, ty
 
 def _word_reader(b: LlvmRewriter, source: Value, stays_in_half: bool) -> Callable[[Value], Value]:
     """A function that fetches a word from the lane `source`."""
-    if not b.exact or stays_in_half or b.wave == HALF_WAVE or Feature.WAVE_WIDE_PERMUTE in b.chip.has:
+    if stays_in_half or b.wave == HALF_WAVE or Feature.WAVE_WIDE_PERMUTE in b.chip.has:
         address = b.llvm.shl(source, b.i32(2))
         return lambda word: b.rocdl.ds_bpermute(address, word, type=i32)
     if Feature.PERMLANE64 in b.chip.has:
@@ -50,18 +50,23 @@ def _word_reader(b: LlvmRewriter, source: Value, stays_in_half: bool) -> Callabl
     return visit_every_lane
 
 
-def _need_lanes(op: Op, b: LlvmRewriter, count: int | None) -> None:
+def need_lanes(op: Op, b: LlvmRewriter, count: int | Value) -> None:
     """The instructions would wrap round the wave, and give a kernel for 64 lanes wrong values in 32."""
-    if b.exact and count is not None and not 0 < count <= b.wave:
-        help = f"pass wave={count}" if count in b.chip.waves else f"stay within {b.wave} lanes"
-        raise op.error(f"needs {count} lanes, but a wave has {b.wave}", help=help)
+    known = count if isinstance(count, int) else _known(count)
+    if known is not None and not 0 < known <= b.wave:
+        help = f"pass wave={known}" if known in b.chip.waves else f"stay within {b.wave} lanes"
+        raise op.error(f"needs {known} lanes, but a wave has {b.wave}", help=help)
+    if (known is None or known > min(b.waves)) and b.is_first_in_block((need_lanes, known or count)):
+        fits = b.llvm.icmp(b.i32(count) if isinstance(count, int) else count, b.wave_size(), predicate="ule")
+        b.trap_unless(fits, f"'{op.name}' needs more lanes than a wave has")
 
 
 @rules.rule
 def lower_butterfly(op: Shuffle, b: LlvmRewriter) -> list[Value] | None:
-    """A constant xor across the whole wave needs no address."""
-    offset, whole_wave = _known(op.offset), b.wave if b.exact else 64
-    if op.mode != "xor" or _known(op.width) != whole_wave or offset is None or not 0 <= offset < whole_wave:
+    """A constant xor within a power of two needs no address. MLIR sees that only for 64 lanes."""
+    offset, width = _known(op.offset), _known(op.width) or 0
+    is_whole = width.bit_count() == 1 if b.optimizes else width == 64
+    if op.mode != "xor" or not is_whole or offset is None or not 0 <= offset < width:
         return None
     if offset in _SWAPS and _SWAPS[offset] in b.chip.has:
         move = partial(b.amdgpu.permlane_swap, row_length=offset)
@@ -69,12 +74,13 @@ def lower_butterfly(op: Shuffle, b: LlvmRewriter) -> list[Value] | None:
         move = partial(b.amdgpu.swizzle_bitmode, and_mask=HALF_WAVE - 1, or_mask=0, xor_mask=offset)
     else:
         return None
+    need_lanes(op, b, width)
     return [b.map_rows(lambda _, row: move(row), op.value.type, b.lowered(op.value)), b.number(1, i1)]
 
 
 def _end_of_group(b: LlvmRewriter, lane: Value, width: Value) -> Value:
     """The first lane past those `width` lanes that this one is among."""
-    if b.exact and (_known(width) or 0).bit_count() != 1:  # MLIR's mask is right only for a power of two.
+    if (_known(width) or 0).bit_count() != 1:  # MLIR's mask is right only for a power of two.
         return b.llvm.add(b.llvm.sub(lane, b.llvm.urem(lane, width)), width)
     mask = b.llvm.sub(b.i32(0), width)
     return b.llvm.and_(b.llvm.add(lane, width), mask)
@@ -82,21 +88,24 @@ def _end_of_group(b: LlvmRewriter, lane: Value, width: Value) -> Value:
 
 @rules.rule
 def lower_shuffle(op: Shuffle, b: LlvmRewriter) -> list[Value]:
-    _need_lanes(op, b, _known(op.width))
+    need_lanes(op, b, op.width)
     lane, offset = lane_id(b), op.offset
     end = _end_of_group(b, lane, op.width)
     steps = {"xor": b.llvm.xor, "down": b.llvm.add, "up": b.llvm.sub}
     wanted = steps[op.mode](lane, offset) if op.mode in steps else offset
-    # MLIR's signed test lets a source below lane 0 pass as valid.
-    valid = b.llvm.icmp(wanted, end, predicate="ult" if b.exact else "slt")
+    # MLIR's signed test would let a source below lane 0 pass as valid.
+    may_be_negative = op.mode == "up" or _known(offset) not in range(b.wave)
+    valid = b.llvm.icmp(wanted, end, predicate="ult" if may_be_negative else "slt")
     stays_in_half = op.mode == "xor" and _known(offset) in range(HALF_WAVE)
+    # Only the first `width` lanes take part. Those of a wave that is known to be longer are served too.
+    stays_in_half |= len(b.waves) > 1 and _known(op.width) in range(HALF_WAVE + 1)
     read = _word_reader(b, b.llvm.select(valid, wanted, lane), stays_in_half)
     return [_on_words(b, read, b.lowered(op.value), op.value.type), valid]
 
 
 @rules.rule
 def lower_rotate(op: Rotate, b: LlvmRewriter) -> list[Value]:
-    _need_lanes(op, b, op.width)
+    need_lanes(op, b, op.width)
     lane, width = lane_id(b), op.width
     place = b.llvm.and_(b.llvm.add(lane, b.i32(op.offset)), b.i32(width - 1))
     source = b.llvm.or_(b.llvm.and_(lane, b.i32(-width)), place)
@@ -113,17 +122,18 @@ def broadcast(b: LlvmRewriter, value: Value, lane: Value | None) -> Value:
         return b.rocdl.readfirstlane(part, type=part.type)
 
     type = value.type
-    if isinstance(type, PointerType) and b.exact:
+    if isinstance(type, PointerType):
         bits = read(b.llvm.ptrtoint(value, type=IntegerType(bits_of(type))))
         return b.llvm.inttoptr(bits, type=type)
-    whole = type.bits in (0, 16, 32, 64) and not type.shape
+    whole = type.bits in (16, 32, 64) and not type.shape
     return read(value) if whole else map_words(b, read, value)
 
 
 @rules.rule
 def lower_broadcast(op: SubgroupBroadcast, b: LlvmRewriter) -> Value | None:
     type, lane = op.src.type, _known(op.lane) if op.lane else None
-    _need_lanes(op, b, None if lane is None else lane + 1)
+    if lane is not None:
+        need_lanes(op, b, lane + 1)
     if not type.bits and not isinstance(type, PointerType):
         return None
     return b.map_rows(lambda _, row: broadcast(b, row, op.lane), type, b.lowered(op.src))
@@ -132,8 +142,10 @@ def lower_broadcast(op: SubgroupBroadcast, b: LlvmRewriter) -> Value | None:
 @rules.rule
 def lower_ballot(op: Ballot, b: LlvmRewriter) -> Value:
     type = op.result.type
-    if not b.exact:
-        return b.rocdl.ballot(op.predicate, type=type)
-    if type.bits < b.wave:
+    fitting = [wave for wave in b.waves if wave <= type.bits]
+    if not fitting:
         raise op.error(f"gives {type}, which has no room for {b.wave} lanes", help=f"use i{b.wave}")
-    return b.resize(b.rocdl.ballot(op.predicate, type=IntegerType(b.wave)), type)
+    if type.bits < b.wave:
+        fits = b.llvm.icmp(b.wave_size(), b.i32(type.bits), predicate="ule")
+        b.trap_unless(fits, f"'{op.name}' gives {type}, which has no room for the wave")
+    return b.resize(b.rocdl.ballot(op.predicate, type=IntegerType(max(fitting))), type)

@@ -3,33 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
 from lanewise.dialects.llvm.layout import DATA_LAYOUT
 from lanewise.ir.attributes import UNIT, StringAttr
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.rewrite import RuleSet
-from lanewise.passes.lower import math_to_rocdl
-from lanewise.passes.lower.amdgpu import to_rocdl as amdgpu_to_rocdl
+from lanewise.passes.check.types import check_types
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import stated_index_bits
 from lanewise.passes.lower.func_to_llvm import C_INTERFACE
 from lanewise.passes.lower.gpu import barriers, functions, ids, printf, reductions, shuffles
+from lanewise.passes.lower.memref.device_memory import mark_carried_allocations
 from lanewise.passes.lower.to_llvm import rules_of
 from lanewise.passes.transform.isolate_device_code import gpu_modules, members
-from lanewise.target import chipset_option
+from lanewise.target import Target, chipset_option
 
 _PRINTF = {"unknown": RuleSet(), "HIP": printf.hip_rules, "OpenCL": printf.opencl_rules}
+_OTHER_DIALECTS = {
+    "amdgpu": "passes.lower.amdgpu.to_rocdl",
+    "math": "passes.lower.math_to_rocdl",
+    "arith.remf": "passes.lower.math_to_rocdl",
+}
 
 
 def gather_rules(runtime: str, dialects: Sequence[str] = ()) -> RuleSet:
-    sets = [
-        module.rules
-        for module in (functions, barriers, ids, shuffles, reductions, amdgpu_to_rocdl, math_to_rocdl)
-    ]
-    return reduce(or_, sets, _PRINTF[runtime]) | rules_of(dialects)
+    own = _PRINTF[runtime] | functions.rules | barriers.rules | ids.rules | shuffles.rules | reductions.rules
+    atomics = RuleSet.deferred({"amdgpu": "passes.transform.amdgpu_emulate_atomics"}, "lowering_rules")
+    return own | atomics | RuleSet.deferred(_OTHER_DIALECTS) | rules_of(dialects)
 
 
 def run(
@@ -49,6 +50,8 @@ def run(
         for function in members(module):
             if function.name == "func.func":
                 function.attrs[C_INTERFACE] = UNIT
+        check_types(module, Target(chip, chip.wave), knows_wave=False)
+        mark_carried_allocations(list(module.walk()))
         LlvmRewriter(
             rules,
             chip=chip,

@@ -43,9 +43,9 @@ def _address(op: Load | Store, b: LlvmRewriter) -> Value:
     """MLIR promises LLVM that nothing wraps, which is untrue of negative strides and of buffers."""
     memref = Descriptor(b, op.memref)
     flags: tuple[str, ...] = ("inbounds", "nuw")
-    if b.exact and address_space(memref.type) > PRIVATE:
+    if address_space(memref.type) > PRIVATE:
         flags = ()
-    elif b.exact and memref.type.layout and any(step is None or step < 0 for step in memref.static_strides):
+    elif memref.type.layout and any(step is None or step < 0 for step in memref.static_strides):
         flags = ("inbounds",)
     return memref.element_pointer(op.indices, flags)
 
@@ -67,7 +67,7 @@ def lower_store(op: Store, b: LlvmRewriter) -> Op:
 
 @rules.rule
 def lower_prefetch(op: Prefetch, b: LlvmRewriter) -> Op | tuple[()]:
-    if b.exact:
+    if b.optimizes:  # Most chips have no such instruction.
         return ()
     address = Descriptor(b, op.memref).element_pointer(op.indices)
     return b.llvm.intr_prefetch(address, rw=int(op.is_write), hint=op.locality, cache=int(op.is_data))
@@ -97,8 +97,7 @@ def _update_in_loop(
     if word.bits not in _ATOMIC_WIDTHS:
         raise op.error(f"cannot update {op.result.type} in one step", help="use 8, 16, 32 or 64 bits")
     loop, after = Block([word]), Block()
-    ordering, alignment = ("monotonic", size_of(word)) if b.exact else (None, None)
-    b.jump(loop, b.llvm.load(address, type=word, ordering=ordering, alignment=alignment))
+    b.jump(loop, b.llvm.load(address, type=word, ordering="monotonic", alignment=size_of(word)))
     expected = b.start(loop).args[0]
     old = b.bitcast(b.resize(expected, bits), type)
     new = b.resize(b.bitcast(update(old), bits), word)
@@ -178,7 +177,7 @@ def lower_copy(op: Copy, b: LlvmRewriter) -> tuple[()] | None:
     if not all(isinstance(operand.type, MemRefType) for operand in op.operands):
         return None
     source, target = Descriptor(b, op.source), Descriptor(b, op.target)
-    if _is_dense(source.type) and _is_dense(target.type) and not b.exact:
+    if _is_dense(source.type) and _is_dense(target.type) and not b.optimizes:
         size = b.as_index(times(b, dense_strides(b, source.sizes())[1], size_of(source.element_type)))
         start = source.buffer_pointer()
         b.llvm.intr_memcpy(target.buffer_pointer(), start, size, is_volatile=False)

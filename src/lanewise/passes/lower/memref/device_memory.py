@@ -1,4 +1,4 @@
-"""`memref.alloc` in a kernel, which has no heap: workgroup memory becomes LDS, and private memory stack."""
+"""`memref.alloc` in a kernel: workgroup memory becomes LDS, and private memory stack."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import LDS_ALIGNMENT, address_space
 from lanewise.passes.lower.memref.storage import OUTLIVES_ROUND, lower_alloca
 
-rules = RuleSet()
+rules, without_heap = RuleSet(), RuleSet()
 
 
 def mark_carried_allocations(ops: Sequence[Op]) -> None:
@@ -44,13 +44,21 @@ def _is_in_loop(op: Op) -> bool:
 
 
 @rules.rule
-def lower_allocation(op: Allocation, b: LlvmRewriter) -> Value:
-    type = op.result.type
-    space = address_space(type)
+def lower_allocation(op: Allocation, b: LlvmRewriter) -> Value | None:
+    """MLIR calls `malloc`, and casts what that gives to the other space."""
+    space = address_space(op.result.type)
     if space == WORKGROUP:
         return _allocate_lds(op, b)
-    if space == PRIVATE or (op.name == "memref.alloca" and not space):
-        return lower_alloca(op, b)
+    return lower_alloca(op, b) if space == PRIVATE else None
+
+
+@without_heap.rule
+def refuse_allocation(op: Allocation, b: LlvmRewriter) -> None:
+    type = op.result.type
+    if address_space(type) in (WORKGROUP, PRIVATE) or (
+        op.name == "memref.alloca" and not address_space(type)
+    ):
+        return
     raise op.error(
         f"cannot allocate {type}: a kernel has no heap",
         help="pass the array as an argument, allocate it in #gpu.address_space<workgroup>, or use memref.alloca",
@@ -81,7 +89,11 @@ def refuse_filled_lds(op: Global, b: LlvmRewriter) -> None:
 
 
 @rules.rule
-def drop_deallocation(op: Dealloc, b: LlvmRewriter) -> tuple[()]:
+def drop_deallocation(op: Dealloc, b: LlvmRewriter) -> tuple[()] | None:
+    return () if address_space(op.memref.type) in (WORKGROUP, PRIVATE) else None
+
+
+@without_heap.rule
+def refuse_deallocation(op: Dealloc, b: LlvmRewriter) -> None:
     if address_space(op.memref.type) not in (WORKGROUP, PRIVATE):
         raise op.error(f"cannot free {op.memref.type}: a kernel has no heap", help="free it on the host")
-    return ()

@@ -66,7 +66,7 @@ def lower_alloca(op: Allocation, b: LlvmRewriter) -> Value:
 @rules.rule
 def lower_alloca_scope(op: AllocaScope, b: LlvmRewriter) -> list[Value]:
     """A kernel's slots of known size are made once, so that it has nothing to give back."""
-    mark = None if b.exact else b.llvm.intr_stacksave(type=ptr)
+    mark = None if b.optimizes else b.llvm.intr_stacksave(type=ptr)
     *work, last = op.body.entry.ops
     for inner in work:
         b.insert(inner)
@@ -121,7 +121,7 @@ def _array_type(b: LlvmRewriter, type: MemRefType) -> Type:
 
 def _contents(b: LlvmRewriter, value: DenseElementsAttr, type: MemRefType) -> Attribute:
     contents = value if type.rank else value.at(0)
-    return in_llvm_elements(contents, b.types[type.element]) if b.exact else contents
+    return in_llvm_elements(contents, b.types[type.element])
 
 
 @rules.rule

@@ -111,7 +111,7 @@ def lower_assume_alignment(op: AssumeAlignment, b: LlvmRewriter) -> Value:
 
 @rules.rule
 def lower_distinct_objects(op: DistinctObjects, b: LlvmRewriter) -> list[Value]:
-    pointers = [] if b.exact else [Descriptor(b, source).buffer_pointer() for source in op.operands]
+    pointers = [] if b.optimizes else [Descriptor(b, source).buffer_pointer() for source in op.operands]
     for pair in combinations(pointers, 2):
         b.llvm.intr_assume(b.number(1, i1), pair, op_bundle_sizes=[2], op_bundle_tags=["separate_storage"])
     return op.operands

@@ -18,7 +18,7 @@ from lanewise.dialects.vector.combining import (
 from lanewise.ir.core import Value
 from lanewise.ir.rewrite import RuleSet
 from lanewise.ir.types import FloatType, Type, vector
-from lanewise.passes.lower.arith_to_llvm import build_lowered
+from lanewise.passes.lower.arith_to_llvm import build_lowered, fuse_bf16
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter
 from lanewise.passes.lower.conversion.types import is_small_float
 from lanewise.passes.lower.vector.elements import Elements, lattice, strides_of
@@ -63,14 +63,14 @@ def _accumulate_product(
 
 @rules.rule
 def lower_fma(op: Fma, b: LlvmRewriter) -> Value:
-    return _fma(b, op.result.type, *b.all_lowered(op.operands))
+    return fuse_bf16(op, b) or _fma(b, op.result.type, *b.all_lowered(op.operands))
 
 
 def _reduce_row(b: LlvmRewriter, kind: str, row: Value, start: Value | None, flags: frozenset[str]) -> Value:
     element = row.type.element
     fields = {"fastmath_flags": flags} if isinstance(element, FloatType) else {}
     if fields and kind in ("add", "mul"):
-        neutral = 1.0 if kind == "mul" else -0.0 if b.exact else 0.0  # 0.0 would turn a sum of -0.0 into 0.0.
+        neutral = 1.0 if kind == "mul" else -0.0  # MLIR's 0.0 would turn a sum of -0.0 into 0.0.
         return b.op(f"llvm.intr.vector.reduce.f{kind}", start or b.number(neutral, element), row, **fields)
     total = b.op(f"llvm.intr.vector.reduce.{_REDUCTIONS[kind]}", row, **fields)
     return _combine(b, kind, element, total, start) if start else total

@@ -134,7 +134,7 @@ def lower_masked_store(op: MaskedStore | Scatter, b: LlvmRewriter) -> tuple[()]:
 @rules.rule
 def lower_type_cast(op: TypeCast, b: LlvmRewriter) -> Value:
     source, type = op.source.type, op.result.type
-    if b.exact and len({each.count * size_of(b.types[each.element]) for each in (source, type)}) > 1:
+    if len({each.count * size_of(b.types[each.element]) for each in (source, type)}) > 1:
         raise op.error(
             f"cannot view {source} as {type}, because a vector in memory is packed and padded to a power of two",
             help="use vector.load and vector.store",

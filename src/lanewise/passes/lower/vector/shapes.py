@@ -201,8 +201,8 @@ def lower_constant_mask(op: ConstantMask, b: LlvmRewriter) -> Value:
 def lower_create_mask(op: CreateMask, b: LlvmRewriter) -> Value:
     type, (*outer, last) = op.result.type, b.all_lowered(op.operands)
     length = b.row_type(type).count
-    if b.exact:  # MLIR cuts the bound to 32 bits without this.
-        last = b.llvm.intr_smax(b.llvm.intr_smin(last, b.index_constant(length)), b.index_constant(0))
+    # MLIR cuts the bound to 32 bits without this.
+    last = b.llvm.intr_smax(b.llvm.intr_smin(last, b.index_constant(length)), b.index_constant(0))
     counters = vector(length, i32)
     row = b.llvm.icmp(
         b.splat(b.resize(last, i32, True), counters), b.number(range(length), counters), predicate="sgt"

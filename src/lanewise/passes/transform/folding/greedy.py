@@ -9,16 +9,12 @@ from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import RuleSet, replace_uses
 from lanewise.passes.transform import reconcile_unrealized_casts
-from lanewise.passes.transform.folding import affine, arith, llvm, math, memref, vector
 from lanewise.passes.transform.folding.constants import Folder
 
+_FOLDING = ("arith", "math", "vector", "memref", "affine", "llvm")
 FOLDS = (
-    arith.folds
-    | math.folds
-    | vector.folds
-    | memref.folds
-    | affine.folds
-    | llvm.folds
+    RuleSet.deferred({name: f"passes.transform.folding.{name}" for name in _FOLDING}, "folds")
+    | RuleSet.deferred(dict.fromkeys(("affine", "vector"), "passes.transform.folding.memref"), "folds")
     | reconcile_unrealized_casts.rules
 )
 _PLACEHOLDERS = frozenset({"ub.poison", "llvm.mlir.poison", "llvm.mlir.undef", "llvm.mlir.zero"})
