@@ -33,6 +33,13 @@ FORMS = {
         %y = load i32, ptr %again""",
         X,
     ),
+    "exec": (
+        """%odd = trunc i32 %x to i1
+        %low = call i32 @llvm.amdgcn.ballot.i32(i1 %odd)
+        %high = call i32 @llvm.read_register.i32(metadata !{!"exec_hi"})
+        %y = xor i32 %low, %high""",
+        [sum(int(x & 1) << lane for lane, x in enumerate(X[:32])) ^ 0xFFFFFFFF] * 64,
+    ),
     "buffer_size": (
         """%size = add i16 -32768, -32608
         %r = call ptr addrspace(7) @llvm.amdgcn.make.buffer.rsrc.p7.p1.i16(

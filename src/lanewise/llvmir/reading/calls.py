@@ -8,11 +8,11 @@ from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
-from lanewise.ir.attributes import Attribute, IntegerAttr
+from lanewise.ir.attributes import TRUE, Attribute, IntegerAttr, integer
 from lanewise.ir.core import Op, Value
-from lanewise.ir.diagnostics import CompileError
+from lanewise.ir.diagnostics import CompileError, listed
 from lanewise.ir.dialect import find_op
-from lanewise.ir.types import Type, i32, i64
+from lanewise.ir.types import Type, i1, i32, i64
 from lanewise.llvmir.instructions import SIZE_FUNCTIONS
 from lanewise.llvmir.reading.attributes import (
     CONVENTIONS,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # These take metadata, and only inform debuggers and optimisers.
 _DROPPED = ("@llvm.dbg.", "@llvm.experimental.noalias.scope.decl")
 _EXTENTS = {function: extent for extent, function in SIZE_FUNCTIONS.items()}
+_EXEC_SHIFTS = {"exec": 0, "exec_lo": 0, "exec_hi": 32}
 _ASM_WORDS = ("sideeffect", "alignstack", "inteldialect")
 
 
@@ -56,6 +57,8 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
         cursor.skip()
         read_function_attributes(cursor)
         return None
+    if cursor.peek().startswith("@llvm.read_register.") and results in ((i32,), (i64,)):
+        return _read_register(r, results[0])
     cls, fields, pointer = _callee(r, space)
     name = str(fields.get("intrin") or fields.get("callee") or "")
     arguments = cursor.list_in("()", lambda: _argument(r, name))
@@ -65,10 +68,8 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
         if name != "llvm.assume":
             raise cursor.error("this call has operand bundles, which no AMD GPU call uses")
         cursor.skip()
-    if name == "llvm.amdgcn.ballot.i32" and (
-        whole := _dedicated_op(r, name, site._replace(results=(i64,), result_attrs={}))
-    ):
-        return r.b.llvm.trunc(r.b.insert(whole).results[0], type=i32)  # Headers hold it for waves of 64 too.
+    if name == "llvm.amdgcn.ballot.i32" and len(arguments) == 1:  # Headers hold it for waves of 64 too.
+        return r.b.llvm.trunc(r.b.rocdl.ballot(*_values(r, arguments), type=i64), type=i32)
     if op := _dedicated_op(r, name, site):
         return r.b.insert(op)
     if value := expanded(r, name, site.arguments):
@@ -86,6 +87,21 @@ def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
     )
     operands = pointer + _values(r, site.arguments)
     return r.b.create(cls, operands, types=results, attrs=attrs, **fields, **flag_fields(cls, flags))
+
+
+def _read_register(r: BodyReader, type: Type) -> Value:
+    """Older device libraries read EXEC so, which is a ballot of all active lanes."""
+    cursor = r.cursor
+    cursor.take()
+    cursor.expect("(", "metadata")
+    register = r.metadata.first_string(at := r.metadata.skip())
+    cursor.expect(")")
+    read_function_attributes(cursor)
+    if register not in _EXEC_SHIFTS:
+        raise cursor.error(f"llvm.read_register can read only {listed(_EXEC_SHIFTS)} here, not {register!r}", at)
+    lanes = r.b.rocdl.ballot(r.constants.value(TRUE, i1), type=i64)
+    lanes = r.b.llvm.lshr(lanes, r.constants.value(integer(_EXEC_SHIFTS[register], i64), i64))
+    return lanes if type is i64 else r.b.llvm.trunc(lanes, type=type)
 
 
 def _callee(r: BodyReader, space: int) -> tuple[type[Op], dict[str, Any], list[Value]]:

@@ -84,6 +84,10 @@ class MetadataReader:
     def _is_string(self, node: Node, part: int) -> bool:
         return part in node.parts and self.cursor.tokens[node.parts[part]].startswith('!"')
 
+    def first_string(self, position: int) -> str | None:
+        node = self._node(position)
+        return self._string(node.parts[0]) if self._is_string(node, 0) else None
+
     def producer(self) -> str | None:
         """The compiler that the debug info names."""
         if units := self.cursor.find("!llvm.dbg.cu"):
