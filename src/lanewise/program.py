@@ -6,6 +6,7 @@ A program's fingerprint is cheap and imports no dialect, so that a cache hit doe
 from __future__ import annotations
 
 import os
+import time
 from functools import lru_cache, partial
 
 from lanewise import cache
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     Source: TypeAlias = "str | os.PathLike[str] | Op | Traceable | Program"
 
 _LLVM_SUFFIXES = (".ll", ".llir")
+_LARGE_FILE_BYTES = 1 << 20
+_SETTLING_NS = 3 * 10**9  # A file system's clock may tick so slowly that a newer change has the same time.
 
 
 class Program:
@@ -125,6 +128,19 @@ def _load_file(name: str) -> Program:
             Location(name),
             help="pass the kernel itself to lw.compile or lw.simulate, or save its .mlir(chip=...) to a file",
         )
+    identity = cache.file_identity(name) if "\0" not in name else None
+    if identity and identity[1] > _LARGE_FILE_BYTES and identity[3] < time.time_ns() - _SETTLING_NS:
+        return _read_large_file(os.path.abspath(name), identity)
+    return _read_file(name)
+
+
+@lru_cache(maxsize=1)
+def _read_large_file(path: str, identity: tuple[str, int, int, int]) -> Program:
+    """Reading and hashing it anew would take longer than a launch of one of its kernels."""
+    return _read_file(identity[0])
+
+
+def _read_file(name: str) -> Program:
     is_llvm = name.lower().endswith(_LLVM_SUFFIXES)
     text = read_source(name, name, MAX_LLVM_FILE_BYTES if is_llvm else MAX_FILE_BYTES)
     return TextProgram(text, name, cache.digest(f"{name}\0{cache.digest(text)}"), is_llvm)

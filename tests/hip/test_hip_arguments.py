@@ -3,6 +3,7 @@
 import ctypes
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.harness import run
@@ -28,6 +29,8 @@ __global__ void wide(int* out, Empty, Wide w, int last) { out[T] = w.c + w.v.z *
 __global__ void tight(Tight t) { t.out[T] = t.c + t.d * T; }
 __global__ void table(Table t, One o) { o.out[T] = t.rows[T % 3][T] * t.weights[T % 3][T % 2]; }
 __global__ void bits(int* out, Bits b) { out[T] = b.low + b.high * T + b.i; }
+struct Brain { unsigned short bits; };
+__global__ void brain(int* out, Brain b) { out[T] = b.bits + T; }
 __global__ void walk(Node** heads, int* out) { for (Node* n = heads[T % 2]; n; n = n->next) out[T] += n->value; }
 __global__ void scatter(int** rows, int shift) { atomicAdd(&rows[T][blockIdx.x + shift], T); }
 
@@ -76,6 +79,11 @@ def test_a_struct_holds_arrays_of_pointers_and_numbers(file, out):
     assert out.tolist() == (np.array(rows)[T % 3, T] * weights[T % 3, T % 2]).tolist()
     with pytest.raises(lw.KernelFault, match=re.escape("index 62 (byte 248) of member [0][2] of argument 0")):
         run(file, ([T, T, T[:60]], weights), out, kernel="table")
+
+
+def test_a_small_float_gives_its_bits_to_the_struct_that_wraps_it(file, out):
+    run(file, out, ml_dtypes.bfloat16(1.5), kernel="brain")
+    assert out.tolist() == (0x3FC0 + T).tolist()
 
 
 def test_bit_fields_and_unions_come_as_bytes(file, out):

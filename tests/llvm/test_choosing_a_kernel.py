@@ -91,6 +91,12 @@ def test_a_file_past_the_limit_of_mlir_is_read(tmp_path):
     assert simulated(tmp_path, others + TEXT.replace("/*", ";").replace("*/", "}"), kernel="good é") == 37
 
 
+def test_a_large_file_that_changes_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("lanewise.program._SETTLING_NS", 0)
+    text = "; padding\n" * 200_000 + TEXT
+    assert [simulated(tmp_path, text.replace("37", n), kernel="good é") for n in ("41", "43")] == [41, 43]
+
+
 SYMBOLS = {
     "_Z4fillILi1EEvPi": "fill<1>(int*)",
     "_Z4fillILj2EEvPKf": "fill<2u>(float const*)",

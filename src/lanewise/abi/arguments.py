@@ -14,7 +14,7 @@ from lanewise.abi.memrefs import fit_memref
 from lanewise.abi.names import find_symbol, short_name
 from lanewise.abi.parameters import Kind, Parameter, Symbol
 from lanewise.abi.signature import KernelSignature, Slot
-from lanewise.abi.structs import fields_of, unwrapped
+from lanewise.abi.structs import as_coerced, fields_of
 from lanewise.abi.values import Mismatch, dtypes_for, value_bits
 from lanewise.ir.diagnostics import Error, counted, listed
 from lanewise.ir.limits import MAX_BUFFER_BYTES
@@ -59,6 +59,8 @@ def pack(
     slot = 0
     for position, (parameter, value) in enumerate(zip(_parameters_for(signature, args), args)):
         try:
+            if signature.foreign:
+                value = as_coerced(parameter, value)
             packer.argument(position, parameter, value, signature.slots[slot:], signature.size_bits)
         except Mismatch as mismatch:
             raise mismatch.error(
@@ -90,7 +92,7 @@ def _parameters_for(signature: KernelSignature, args: Sequence[object]) -> tuple
 class _Packer:
     def __init__(self, size: int, stream: int | None, takes_addresses: bool) -> None:
         self.data, self.buffers = bytearray(size), list[Buffer]()
-        self.stream, self.takes_addresses = stream, takes_addresses
+        self.stream, self.highest_address = stream, 2**64 - 1 if takes_addresses else 0
 
     def argument(
         self, position: int, parameter: Parameter, value: object, slots: Sequence[Slot], size_bits: int
@@ -98,10 +100,11 @@ class _Packer:
         """`slots` start with the parameter's own."""
         name = f"argument {position} ('{parameter.name}')"
         if parameter.kind == Kind.VALUE:
-            bits = value_bits(parameter, value if parameter.lanes else unwrapped(value))
-            self._put(slots[0].offset, slots[0].size, bits)
+            self._put(slots[0].offset, slots[0].size, value_bits(parameter, value))
         elif parameter.kind in (Kind.DESCRIPTOR, Kind.BARE):
             self._memref(name, parameter, _checked_array(value, self.stream), slots, size_bits)
+        elif parameter.kind == Kind.POINTER:
+            self._pointer(name, value, slots[0].offset)
         else:
             self.value(name, parameter, value, slots[0].offset)
 
@@ -128,9 +131,7 @@ class _Packer:
             array = _checked_array(value, self.stream)
             self._put(offset, 8, array.address)
             self.buffers.append(Buffer(name, (offset,), *array.bounds(), array))
-        elif isinstance(value, int | np.integer) and 0 <= int(value) < (
-            1 << 64 if self.takes_addresses else 1
-        ):
+        elif isinstance(value, int | np.integer) and 0 <= int(value) <= self.highest_address:
             self._put(offset, 8, int(value))
         elif value is not None:
             allowed = (

@@ -30,11 +30,11 @@ def short_name(symbol: str) -> str:
 
 def _without_last(name: str, brackets: str) -> str:
     """Without the pair of brackets that ends it, if one does."""
-    depth = 0
-    for position in reversed(range(len(name) if name.endswith(brackets[1]) else 0)):
-        depth += (name[position] == brackets[1]) - (name[position] == brackets[0])
-        if not depth:
-            return name[:position]
+    opener, closer = brackets
+    start = len(name) if name.endswith(closer) else 0
+    while (start := name.rfind(opener, 0, start)) >= 0:
+        if name.count(opener, start) == name.count(closer, start):
+            return name[:start]
     return name
 
 
@@ -50,8 +50,8 @@ def matches(name: str, symbols: Collection[str]) -> list[str]:
     if exact := [symbol for symbol in symbols if full[symbol] == name]:
         return exact
     wanted = _plain(name)
-    whole = {symbol: _plain(each) for symbol, each in full.items()}
-    called = {symbol: _without_last(each, "()") for symbol, each in whole.items()}
+    called = {symbol: _plain(_without_last(each, "()")) for symbol, each in full.items()}
+    whole = {symbol: _plain(each) for symbol, each in full.items()} if wanted.endswith(")") else {}
     templates = {symbol: _without_last(each, "<>") for symbol, each in called.items()}
     for scope in ("", ".*::"):
         fits = re.compile(scope + re.escape(wanted)).fullmatch

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def fields_of(parameter: Parameter, value: object, start: int = 0, path: str = "
         if parameter.kind == Kind.BYTES:
             yield from _filling(parameter.size, value, start)
         elif not parameter.members and parameter.kind != Kind.STRUCT:
-            yield Field(path, start, parameter, value if parameter.lanes else unwrapped(value))
+            yield Field(path, start, parameter, as_coerced(parameter, value))
         elif (data := _own_bytes(parameter, value)) is not None:
             yield Field(path, start, parameter, data)
         else:
@@ -43,17 +43,24 @@ def fields_of(parameter: Parameter, value: object, start: int = 0, path: str = "
         raise
 
 
-def unwrapped(value: object) -> object:
-    """Clang passes a struct of one member as that member."""
-    while isinstance(value, tuple) and len(value) == 1:
+def as_coerced(parameter: Parameter, value: object) -> object:
+    """Clang passes a struct of one member as that member, and HIP's bf16 and fp8 are structs of an integer."""
+    if parameter.kind not in (Kind.VALUE, Kind.POINTER):
+        return value
+    while isinstance(value, tuple) and len(value) == 1 and parameter.lanes != (1,):
         (value,) = value
+    if _is_small_float(value) and parameter.type == f"i{8 * value.itemsize}":
+        return int.from_bytes(value.tobytes(), "little")
     return value
 
 
+def _is_small_float(value: object) -> TypeGuard[np.generic]:
+    return isinstance(value, np.generic) and value.itemsize <= 2 and value.dtype.kind not in "biu"
+
+
 def _own_bytes(parameter: Parameter, value: object) -> bytes | None:
-    """For unions, bit fields, and the structs in which C++ wraps small floats."""
-    is_small_float = isinstance(value, np.generic) and value.itemsize <= 2 and value.dtype.kind not in "biu"
-    if isinstance(value, np.void | np.complexfloating) or is_small_float and parameter.kind == Kind.STRUCT:
+    """For unions, bit fields and padding."""
+    if isinstance(value, np.void | np.complexfloating):
         data = np.asarray(value).tobytes()
     elif isinstance(value, bytes | ctypes.Structure | ctypes.Union):
         data = bytes(value)
@@ -61,9 +68,9 @@ def _own_bytes(parameter: Parameter, value: object) -> bytes | None:
         return (
             bytes(parameter.size) if parameter.may_be_padding and type(value) is int and not value else None
         )
-    if len(data) != parameter.size and not is_small_float:
+    if len(data) != parameter.size:
         raise Mismatch(f"has {counted(len(data), 'byte')}, but the kernel takes {parameter.size}")
-    return data if len(data) == parameter.size else None
+    return data
 
 
 def _members(parameter: Parameter, padding: bool) -> Sequence[Parameter]:

@@ -98,7 +98,9 @@ def _read_register(r: BodyReader, type: Type) -> Value:
     cursor.expect(")")
     read_function_attributes(cursor)
     if register not in _EXEC_SHIFTS:
-        raise cursor.error(f"llvm.read_register can read only {listed(_EXEC_SHIFTS)} here, not {register!r}", at)
+        raise cursor.error(
+            f"llvm.read_register can read only {listed(_EXEC_SHIFTS)} here, not {register!r}", at
+        )
     lanes = r.b.rocdl.ballot(r.constants.value(TRUE, i1), type=i64)
     lanes = r.b.llvm.lshr(lanes, r.constants.value(integer(_EXEC_SHIFTS[register], i64), i64))
     return lanes if type is i64 else r.b.llvm.trunc(lanes, type=type)

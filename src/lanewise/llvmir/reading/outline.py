@@ -20,7 +20,10 @@ _START = rf"""[ \t]*+(?:
   | (?P<variable>@{_NAME})(?=[ \t]*+=)
   | (?P<header>target|source_filename|module)\s
 )"""
-_FIRST_START, _LATER_START = (re.compile(lead + _START, re.VERBOSE | re.ASCII) for lead in ("", r"\n"))
+_FIRST_START = re.compile(_START, re.VERBOSE | re.ASCII)
+_LATER_START = re.compile(
+    r"\n(?![ ][ ]%[0-9])" + _START, re.VERBOSE | re.ASCII
+)  # It gives up on most lines at once.
 _STRING_OR_COMMENT = re.compile(r'("[^"\n]*+"|;[^\n]*+)|/\*(?s:.*?)(?:\*/|\Z)')
 _IS_LOCAL = re.compile(r"\s*+=\s*+(private|internal|appending)\b")
 _LINE_COUNT_STEP = 1 << 14
@@ -30,7 +33,7 @@ class Outline:
     """The text is cut into numbered parts, each of which starts with one definition."""
 
     def __init__(self, text: str) -> None:
-        if "/*" in text:
+        if "*" in text and "/*" in text:  # The search for one character is fifty times as fast.
             text = _STRING_OR_COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
         self.bounds = [0]
         self.headers = [0]  # the parts that define no name, and so concern every kernel
