@@ -6,6 +6,7 @@ A program's fingerprint is cheap and imports no dialect, so that a cache hit doe
 from __future__ import annotations
 
 import os
+import re
 import time
 from functools import lru_cache, partial
 
@@ -13,6 +14,7 @@ from lanewise import cache
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.files import read_source
 from lanewise.ir.limits import MAX_FILE_BYTES, MAX_LLVM_FILE_BYTES
+from lanewise.target import Target, make_target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
 
     from lanewise.hardware.chips import Chip
     from lanewise.ir.core import Op
-    from lanewise.target import Target
 
     class Traceable(Protocol):
         def trace(self, chip: Chip, wave: int, /) -> Op: ...
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     Source: TypeAlias = "str | os.PathLike[str] | Op | Traceable | Program"
 
 _LLVM_SUFFIXES = (".ll", ".llir")
+_WAVE_MARKERS = "subgroup_size = ", r"\+wavefrontsize", r"lanewise\.wave = "  # IREE's, LLVM's and ours
 _LARGE_FILE_BYTES = 1 << 20
 _SETTLING_NS = 3 * 10**9  # A file system's clock may tick so slowly that a newer change has the same time.
 
@@ -58,6 +60,10 @@ class Program:
         lower(module, target, for_simulator=for_simulator, choose=self.choose)
         return module
 
+    def stated_waves(self) -> set[int]:
+        """The wave sizes that its kernels say they were made for."""
+        return set()
+
     def portable(self) -> Program:
         """The same program in a form that pickles, and needs none of this machine's files."""
         return self
@@ -82,6 +88,9 @@ class TextProgram(Program):
 
         return parse(self.text, self.name)
 
+    def stated_waves(self) -> set[int]:
+        return _waves_in(self.text)
+
 
 class ModuleProgram(Program):
     def __init__(self, original: Op, fingerprint: str, verified: bool) -> None:
@@ -95,10 +104,42 @@ class ModuleProgram(Program):
             verify(self.original)
         return self.original.clone()
 
+    def stated_waves(self) -> set[int]:
+        found, tables = set[int](), [self.original]
+        for table in tables:
+            members = [op for region in table.regions for block in region.blocks for op in block.ops]
+            tables += [op for op in members if op.symbol_table]
+            for op in (table, *members):
+                found |= _waves_in(" ".join(f"{key} = {value}" for key, value in op.attrs.items()))
+        return found
+
     def portable(self) -> Program:
         from lanewise.ir.printer import print_op
 
         return TextProgram(print_op(self.module(), locations=True), self.name, self.fingerprint)
+
+
+def _waves_in(text: str) -> set[int]:
+    matches = [found for marker in _WAVE_MARKERS for found in re.finditer(rf"{marker}(32|64)\b", text)]
+    lines = [
+        (text[text.rfind("\n", 0, found.start()) + 1 : found.start()], int(found[1])) for found in matches
+    ]
+    return {size for before, size in lines if "//" not in before and ";" not in before}
+
+
+def load_for(
+    source: Source,
+    chip: str,
+    wave: int | None = None,
+    saturate_fp8: bool = False,
+    bare_pointers: bool = False,
+) -> tuple[Program, Target]:
+    """Without `wave`, the target has the one size that the program states, or else the chip's default."""
+    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    program = load(source, target)
+    if wave is None and len(target.chip.waves) > 1 and len(stated := program.stated_waves()) == 1:
+        target = target._replace(wave=stated.pop())
+    return program, target
 
 
 def load(source: Source, target: Target) -> Program:

@@ -100,7 +100,7 @@ def test_a_lowered_module_is_good_only_for_its_own_target():
     with pytest.raises(lw.CompileError, match="lowered for chip=gfx1100"):
         lw.compile(module, chip="gfx942")
     with pytest.raises(lw.CompileError, match="lowered for wave=64"):
-        lw.compile(module, chip="gfx1100")
+        lw.compile(module, chip="gfx1100", wave=32)
 
 
 def test_a_kernel_that_mlir_imported_from_llvm_ir_is_good_only_for_the_chip_it_names():

@@ -13,8 +13,7 @@ from lanewise.cli.options import add_target_arguments, target_options
 from lanewise.cli.output import write_output
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
-from lanewise.program import load
-from lanewise.target import make_target
+from lanewise.program import load_for
 
 _BINARY_FIELDS = {"hsaco": "hsaco", "asm": "asm", "llvm": "llvm_ir"}
 
@@ -34,8 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     options, output = target_options(args), args.output
-    target = make_target(**options)
-    program = load(args.file, target)
+    program, target = load_for(args.file, **options)
     if output is None and args.emit == "hsaco":
         output = os.path.splitext(os.path.basename(args.file))[0] + ".hsaco"
     if output and os.path.isfile(output) and os.path.samefile(output, args.file):

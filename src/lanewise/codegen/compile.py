@@ -11,8 +11,8 @@ from lanewise.codegen.binary import Binary
 from lanewise.codegen.job import Job
 from lanewise.ir.diagnostics import CompileError
 from lanewise.ir.garbage import collector_paused
-from lanewise.program import Program, load
-from lanewise.target import Target, make_target
+from lanewise.program import Program, load_for
+from lanewise.target import Target
 
 
 def compile(
@@ -32,8 +32,8 @@ def compile(
     to fp8, `bare_pointers` passes each memref as one pointer, `line_tables` records the source line of each
     instruction, and `cache=False` neither reads nor writes the disk cache.
     """
-    target = make_target(chip, wave, saturate_fp8, bare_pointers)
-    program, folders = load(source, target), device_libraries.folders()
+    program, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
+    folders = device_libraries.folders()
     if kernel is not None:
         program = program.only(kernel)
     key = None

@@ -50,13 +50,17 @@ def _check_function_targets(module: Op, target: Target) -> None:
                 f"was made for {named}, not {target.chip}",
                 help=f"pass chip={named}, or make it again for {target.chip}",
             )
-        if isinstance(function, Func) and (wave := _stated_wave(function)) not in (None, target.wave):
+        if (wave := _stated_wave(function)) not in (None, target.wave):
             raise function.error(
                 f"was made for waves of {wave} lanes, not {target.wave}", help=f"pass wave={wave}"
             )
 
 
-def _stated_wave(function: Func) -> int | None:
+def _stated_wave(function: Op) -> int | None:
+    if _WAVE in function.attrs:
+        return function.attrs[_WAVE].value
+    if not isinstance(function, Func):
+        return None
     listed = function.target_features
     features = listed.features if listed else (passed_through(function, "target-features") or "").split(",")
     return next((wave for wave in (32, 64) if f"+wavefrontsize{wave}" in features), None)

@@ -12,12 +12,12 @@ from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
 from lanewise.codegen.binary import Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
-from lanewise.program import load
+from lanewise.program import load_for
 from lanewise.progress import Progress
 from lanewise.report.analysis_source import SourceFacts, source_facts
 from lanewise.report.listing import Line, Listing, kernel_listings, line_at, own_line
 from lanewise.report.occupancy import PADDING, Occupancy, occupancy
-from lanewise.target import Target, make_target
+from lanewise.target import Target
 
 if TYPE_CHECKING:
     from lanewise.simulator.launch.counting import Count
@@ -156,7 +156,7 @@ def analyze(
         raise Error(
             "there are arguments for a launch, but no grid", help="give the grid too, or leave them out"
         )
-    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    program, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
     options: dict[str, Any] = {
         "chip": chip,
         "wave": wave,
@@ -164,7 +164,6 @@ def analyze(
         "bare_pointers": bare_pointers,
         "cache": cache,
     }
-    program = load(source, target)
     if kernel is not None or grid is not None:
         program = program.only(kernel)
     binary, counts = compile(program, **options, line_tables=True), None

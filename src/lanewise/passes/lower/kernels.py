@@ -13,6 +13,7 @@ from lanewise.ir.core import Op, Value
 from lanewise.ir.effects import remove_dead_ops
 from lanewise.ir.rewrite import CAST, RuleSet
 from lanewise.ir.types import IntegerType, i32, spell_types, vector
+from lanewise.passes.lower import intrinsics_to_ocml
 from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.lower.gpu.to_rocdl import gather_rules
 from lanewise.passes.lower.memref import device_memory
@@ -63,6 +64,7 @@ _RULES = (
     | odd_lengths.rules
     | RuleSet.deferred(dict.fromkeys(("math", "arith.remf"), "passes.lower.native_math"))
     | RuleSet.deferred(_BEFORE_LLVM)
+    | intrinsics_to_ocml.rules
     | gather_rules("HIP")
 )
 

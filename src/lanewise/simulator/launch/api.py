@@ -11,7 +11,7 @@ from lanewise import worker
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.ir.diagnostics import Error
-from lanewise.program import Program, load
+from lanewise.program import Program, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.host import native
 from lanewise.simulator.host.recent import Recent
@@ -19,7 +19,7 @@ from lanewise.simulator.launch.running import Run
 from lanewise.simulator.launch.workspace import Workspace
 from lanewise.simulator.plan import Plan
 from lanewise.simulator.state import Mode
-from lanewise.target import Target, make_target
+from lanewise.target import Target
 
 if TYPE_CHECKING:
     from lanewise.simulator.launch.counting import Count
@@ -64,7 +64,7 @@ def simulate(
     `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
     `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
     """
-    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    source, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
     mode = Mode(target.wave, checks=not fast, exact=not fast)
     _launch(
         source,
@@ -97,7 +97,7 @@ def count(
     """Simulate, and count the memory accesses and matrix instructions at each place in the source."""
     from lanewise.simulator.launch.counting import counts_of
 
-    target = make_target(chip, wave, saturate_fp8, bare_pointers)
+    source, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
     run = _launch(
         source, args, target, Mode(target.wave, checks=not fast, exact=not fast, counting=True), **options
     )
