@@ -9,6 +9,7 @@ import os
 import re
 import time
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from lanewise import cache
 from lanewise.ir.diagnostics import CompileError, Location
@@ -35,7 +36,23 @@ _LARGE_FILE_BYTES = 1 << 20
 _SETTLING_NS = 3 * 10**9  # A file system's clock may tick so slowly that a newer change has the same time.
 
 
+class Promises(NamedTuple):
+    """What a kernel's producer does on purpose, which the simulator would otherwise report as bugs."""
+
+    copies_in_lds: bool = False
+    """Several waves may store one element by the same instruction, and any wave's copy will do."""
+    unused_lds_address: int | None = None
+    """Lanes that are to store nothing get this address, since LDS drops what is out of range."""
+    unbounded_buffer_bytes: int | None = None
+    """A buffer of this size stands for a pointer, and its lanes are switched off by an offset of 2^31."""
+
+
+# Triton's layouts repeat elements across waves, and a reduction may round each copy differently.
+TRITON_PROMISES = Promises(True, unused_lds_address=0x7FFFFFFF, unbounded_buffer_bytes=0x7FFFFFFE)
+
+
 class Program:
+    promises = Promises()  # whoever sets them keeps the fingerprint apart from that of a program without
     name: str
     fingerprint: str  # covers locations too, which faults and errors show
     choose: Callable[[list[str]], str] | None = None  # picks the one kernel that counts
@@ -184,7 +201,10 @@ def _read_large_file(path: str, identity: tuple[str, int, int, int]) -> Program:
 def _read_file(name: str) -> Program:
     is_llvm = name.lower().endswith(_LLVM_SUFFIXES)
     text = read_source(name, name, MAX_LLVM_FILE_BYTES if is_llvm else MAX_FILE_BYTES)
-    return TextProgram(text, name, cache.digest(f"{name}\0{cache.digest(text)}"), is_llvm)
+    program = TextProgram(text, name, cache.digest(f"{name}\0{cache.digest(text)}"), is_llvm)
+    if name.lower().endswith(".llir"):  # the documented way to pass a file of Triton's
+        program.promises = TRITON_PROMISES
+    return program
 
 
 @lru_cache(maxsize=64)

@@ -29,7 +29,7 @@ def accepts(module, target):
 def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
     if name in BY_NAME or name.startswith("cvt."):
         # Each of these runs, and has its values checked, in the tests of its family.
-        assert find_meaning(f"rocdl.{name}")
+        assert find_meaning("amdgcn." + name.replace("_", "."))
         return
     for module in (lw.parse(kernel(name, choice)) for choice in choices(name)):
         target = next((target for target in TARGETS if accepts(module, target)), None)

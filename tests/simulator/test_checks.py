@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.harness import fault_of, llvm, mlir, run
+from support.harness import as_tritons, fault_of, llvm, mlir, run
 
 import lanewise as lw
 
@@ -422,8 +422,8 @@ def test_only_in_tritons_lds_may_one_store_write_different_copies():
         store = f"store i32 %t, ptr addrspace(3) @{name}\n"
         return llvm("", store * stores, f"@{name} = external addrspace(3) global [0 x i8]")
 
-    run(kernel("global_smem", 1), block=192, lds_bytes=4)
-    for faulty in kernel("global_smem", 2), kernel("tile", 1):
+    run(as_tritons(kernel("tile", 1)), block=192, lds_bytes=4)
+    for faulty in as_tritons(kernel("global_smem", 2)), kernel("global_smem", 1), kernel("tile", 1):
         fault_of(faulty, block=192, lds_bytes=4, match="LDS race", at="store i32")
 
 

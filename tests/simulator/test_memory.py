@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.harness import fault_of, llvm, mlir, run
+from support.harness import as_tritons, fault_of, llvm, mlir, run
 
 import lanewise as lw
 
@@ -271,7 +271,13 @@ def test_a_negative_offset_is_a_fault_where_a_buffer_stands_for_a_pointer():
     huge, bounded = (
         llvm("ptr %data, i32 %at", body.format(size), RESOURCE + LOAD) for size in (2**31 - 2, 16)
     )
-    fault_of(huge, np.ones(4, np.int32), -16, match=r"index -4 \(byte -16\) of argument 0", at="buffer.load")
+    fault_of(
+        as_tritons(huge),
+        np.ones(4, np.int32),
+        -16,
+        match=r"index -4 \(byte -16\) of argument 0",
+        at="buffer.load",
+    )
     for kernel, offset in (huge, 2**31), (bounded, -16):
         run(kernel, data := np.ones(4, np.int32), offset)
         assert not data.any()
@@ -317,6 +323,6 @@ def test_triton_switches_lanes_off_by_an_lds_address_out_of_range():
         llvm("ptr %out", body.format(n), "@lds = addrspace(3) global [64 x i32] undef")
         for n in (2**31 - 1, 2**20)
     )
-    run(off, out := np.zeros(64, np.int32), chip="gfx1250")
+    run(as_tritons(off), out := np.zeros(64, np.int32), chip="gfx1250")
     assert out.tolist() == [t if t % 2 else -1 for t in range(64)]
     fault_of(wild, out, chip="gfx1250", match="into no array")

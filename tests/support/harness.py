@@ -11,6 +11,7 @@ import lanewise as lw
 from lanewise.ir.verifier import verify
 from lanewise.llvmir.reader import read_llvm
 from lanewise.passes.registry import parse_pipeline, schedule
+from lanewise.program import TRITON_PROMISES, load
 
 LDS = "#gpu.address_space<workgroup>"
 
@@ -52,6 +53,13 @@ def llvm(arguments, body, before=""):
         f"%g = call i32 @llvm.amdgcn.workgroup.id.x()\n{body}\nret void\n}}\n",
         "kernel.ll",
     )
+
+
+def as_tritons(module):
+    """The same kernel, with the promises that Triton makes."""
+    program = load(module, None)
+    program.promises, program.fingerprint = TRITON_PROMISES, f"{program.fingerprint} from Triton"
+    return program
 
 
 def run(kernel, /, *args, chip="gfx942", grid=1, block=64, timeout=60, **options):

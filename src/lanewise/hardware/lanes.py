@@ -144,6 +144,11 @@ class TransposedLoad(NamedTuple):
         """The bytes at each address."""
         return self.element_bits * self.items // 8
 
+    @property
+    def alignment(self) -> int:
+        """CDNA4's manual asks for the size (11.4), which for 12 bytes can only mean a word's."""
+        return self.size & -self.size if self.needs is Feature.DS_READ_TR else 1
+
 
 def _contiguous(items: int) -> Callable[[int, int], tuple[int, int]]:
     """Each 16 lanes load, in lane order, a matrix with 16 columns. Each of them then takes one column."""

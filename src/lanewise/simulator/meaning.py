@@ -7,15 +7,10 @@ is done by a helper, a function over whole slots that is compiled once and share
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.state import Fault, Place
-
-if TYPE_CHECKING:
-    from lanewise.ir.core import Op
-    from lanewise.ir.diagnostics import Error
-    from lanewise.target import Target
 
 _FLOAT_TYPES = {16: "half", 32: "float", 64: "double"}
 
@@ -95,61 +90,6 @@ class Helper(NamedTuple):
 
     def write(self, f: Function, registers: Registers) -> None:
         self.build(f, registers, *self.static)
-
-
-class Meaning(NamedTuple):
-    """What one use of an instruction does.
-
-    The helper fills all lanes of its results, which overlap no operand. Lanes that are off hold any bits, so
-    it must not trap or address memory by an operand that it has not masked.
-
-    A shadow has a bit set for each bit that came from uninitialised LDS. Unless `moves` or `shadow` says
-    otherwise, such a bit in an operand spreads to all of that lane's results.
-    """
-
-    helper: Helper
-    operands: tuple[int, ...] | None = None
-    """Which of the op's operands the helper gets; all by default."""
-    crosses_lanes: bool = False
-    """It reads other lanes or the exec mask, so it must run exactly where it stands."""
-    uniform: bool = False
-    """All lanes get the same scalar, and the helper need write only lane 0."""
-    matrix: str = ""
-    """The name of a matrix instruction: it is counted, and faults under a partial exec mask."""
-    moves: tuple[int, ...] = ()
-    """It only moves the bits of these of the helper's operands, so it can move their shadows too."""
-    shadow: Helper | None = None
-    in_place: int | None = None
-    """The helper's operand that may share its slot with the result."""
-    fault: str = ""
-    """What went wrong when the helper calls `Registers.fail`."""
-    weight: int = 8
-    """Roughly the nanoseconds that it takes, which bounds the time between two looks at the clock."""
-
-
-class Use(NamedTuple):
-    """An op in a kernel. `name` is the op's, or the callee's for llvm.call and llvm.call_intrinsic."""
-
-    op: Op
-    name: str
-    target: Target
-    fast: bool
-    operands: tuple[Shape, ...]
-    results: tuple[Shape, ...]
-    """A struct result is given as its members."""
-    constants: tuple[int | None, ...]
-    """The bits of each operand that is a constant, unsigned."""
-    saturates: bool
-    """Whether the kernel has set MODE.FP16_OVFL."""
-
-    def constant(self, index: int) -> int:
-        value = self.constants[index]
-        if value is None:
-            raise self.refusal(f"its operand {index} is not a constant")
-        return value
-
-    def refusal(self, reason: str, help: str | None = None) -> Error:
-        return self.op.error(f"the simulator cannot run {self.name}: {reason}", help=help)
 
 
 def widen(value: Val, shape: Shape) -> Val:

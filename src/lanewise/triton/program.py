@@ -6,13 +6,15 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from lanewise import cache
-from lanewise.program import TextProgram
+from lanewise.program import TRITON_PROMISES, TextProgram
 
 if TYPE_CHECKING:
     from lanewise.ir.core import Op
 
 
 class _KernelProgram(TextProgram):
+    promises = TRITON_PROMISES
+
     def __init__(self, name: str, text: str, argument_names: tuple[str, ...]) -> None:
         super().__init__(text, f"{name}.llir", cache.digest(f"{text}{argument_names}"), is_llvm=True)
         self.argument_names = argument_names

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from lanewise.dialects.rocdl.conversions import OPS
-from lanewise.hardware.chips import Feature
 from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.graph.nodes import Call, Node
+from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.formats import (
     absolute,
     as_bits,
@@ -22,17 +21,62 @@ from lanewise.simulator.instructions.formats import (
     shape_of,
     unpack,
 )
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
+from lanewise.simulator.instructions.helper_calls import call_helper
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    Refusal,
+)
+from lanewise.simulator.instructions.registry import meaning, meanings
+from lanewise.simulator.meaning import Helper, Registers, Slot, narrow
 
 _SMALL_TYPES = {"fp6": "f6E2M3FN", "bf6": "f6E3M2FN", "fp4": "f4E2M1FN"}
 _SCALE = FORMATS["f8E8M0FNU"]
 _VALUES_AT_ONCE = 64
-_NAME = re.compile(
-    r"cvt(\.scale|\.scalef32)?(?P<stochastic>\.sr)?(?P<packed>\.(?P<twice>2x)?pk(?P<count>\d*))?"
-    r"\.(?P<to>\w+)\.(?P<from>\w+)"
-)
-_ROLES = {"src": "x", "src0": "x", "srcA": "x", "src1": "y", "srcB": "y", "oldVdst": "old"}
+_WIDE_TYPES = ("f32", "f16", "bf16")
+
+
+class _Form(NamedTuple):
+    """`operands` names the role of each: those of `_Conversion.registers`, and then the immediates."""
+
+    small: str
+    wide: str
+    values: int
+    narrows: bool
+    operands: str
+
+
+def _forms(small: str, wide: str) -> Iterator[tuple[str, _Form]]:
+    def widening(name: str, values: int, operands: str) -> tuple[str, _Form]:
+        return f"amdgcn.cvt.{name}{wide}.{small}", _Form(small, wide, values, False, operands)
+
+    def narrowing(name: str, values: int, operands: str) -> tuple[str, _Form]:
+        return f"amdgcn.cvt.{name}{small}.{wide}", _Form(small, wide, values, True, operands)
+
+    many = 16 if small in ("fp6", "bf6") else 8
+    yield widening(f"scale.pk{many}.", many, "x scale scale_select")
+    for values in (16, 32) if many == 16 else (8,):
+        yield narrowing(f"scalef32.sr.pk{values}.", values, "x seed scale")
+        if (values, wide) == (32, "f32"):
+            yield narrowing("scalef32.2xpk16.", values, "x y scale")
+        else:
+            yield narrowing(f"scalef32.pk{values}.", values, "x scale")
+    if many == 16:
+        yield widening("scalef32.pk32.", 32, "x scale")
+        return
+    yield widening("scalef32.pk.", 2, "x scale source_part")
+    yield narrowing("scalef32.pk.", 2, f"old {'x y' if wide == 'f32' else 'x'} scale result_part")
+    if small == "fp4":
+        yield narrowing("scalef32.sr.pk.", 2, "old x seed scale result_part")
+        return
+    yield narrowing("scalef32.sr.", 1, "old x seed scale result_part")
+    if wide == "f16":
+        yield widening("scalef32.", 1, "old x scale source_part result_part")
+    if wide == "f32":
+        yield widening("scalef32.", 1, "x scale source_part")
+        yield widening("", 1, "x source_part")
+        yield widening("pk.", 2, "x source_part")
+        yield narrowing("pk.", 2, "x y old result_part")
+        yield narrowing("sr.", 1, "x seed old result_part")
 
 
 class _Conversion(NamedTuple):
@@ -56,42 +100,45 @@ class _Conversion(NamedTuple):
         return (wide, small) if self.narrows else (small, wide)
 
 
-def _describe(name: str, use: Use) -> Meaning:
-    """The name says what is converted, and the chip check has seen to the types and the selectors' ranges."""
-    words = _NAME.fullmatch(name)
-    assert words
-    types = _SMALL_TYPES | dict(zip(("fp8", "bf8"), use.target.chip.fp8))
-    narrows = words["to"] in types
-    small, wide = (words["to"], words["from"]) if narrows else (words["from"], words["to"])
-    values = int(words["count"] or 2) * (1 + bool(words["twice"])) if words["packed"] else 1
-    arguments = OPS[name].arguments
-    roles = _ROLES | {"srcB": "seed"} if words["stochastic"] else _ROLES
-    registers = tuple(roles.get(each.name, each.name) for each in arguments if not each.is_attribute)
-    conversion = _Conversion(FORMATS[types[small]], FORMATS[wide], values, narrows, registers)
-    if use.saturates:
-        infinity_is_nan = conversion.small.bits == 8 and OPS[name].needs is Feature.CVT_SCALE_PK8
-        conversion = conversion._replace(saturates=True, infinity_is_nan=infinity_is_nan)
-    for position, argument in enumerate(arguments[len(registers) :], len(registers)):
-        value = immediate(use, position, argument.name)
-        if argument.name == "scaleSel":
-            conversion = conversion._replace(scale_bytes=_scale_bytes(use, conversion.small, value))
-        elif narrows or argument.name.startswith("dst"):
-            conversion = conversion._replace(result_part=value)
-        else:
-            conversion = conversion._replace(source_part=value)
-    return Meaning(
+_IMMEDIATES = ("source_part", "result_part", "scale_select")
+
+
+@meanings(
+    dict(
+        row for small in ("fp8", "bf8", *_SMALL_TYPES) for wide in _WIDE_TYPES for row in _forms(small, wide)
+    )
+)
+def convert(b: Builder, i: Instruction, form: _Form) -> Node:
+    """The chip check has seen to the types and the selectors' ranges."""
+    chip, roles = b.target.chip, form.operands.split()
+    small = FORMATS[(_SMALL_TYPES | dict(zip(("fp8", "bf8"), chip.fp8)))[form.small]]
+    registers = tuple(role for role in roles if role not in _IMMEDIATES)
+    fields = {role: i.immediate(position) for position, role in enumerate(roles) if role in _IMMEDIATES}
+    conversion = _Conversion(
+        small,
+        FORMATS[form.wide],
+        form.values,
+        form.narrows,
+        registers,
+        b.saturates,
+        b.saturates and small.bits == form.values == 8,
+        fields.get("source_part", 0),
+        fields.get("result_part", 0),
+        _scale_bytes(small, fields["scale_select"]) if "scale_select" in fields else (),
+    )
+    call = Call(
         Helper(_convert, (conversion, False)),
-        operands=tuple(range(len(registers))),
-        crosses_lanes=bool(conversion.scale_bytes),
+        pinned=bool(conversion.scale_bytes),
         shadow=Helper(_convert, (conversion, True)),
     )
+    return call_helper(b, i, call, range(len(registers)))
 
 
-def _scale_bytes(use: Use, small: FloatFormat, select: int) -> tuple[int, ...]:
+def _scale_bytes(small: FloatFormat, select: int) -> tuple[int, ...]:
     """`scaleSel` as `amdgpu.scaled_ext_packed_matrix` writes it, where MLIR's account is consistent."""
     blocks_of_16, byte = select & 1, select >> 1 & 3
     if blocks_of_16 if small.bits == 8 else select >= 8:
-        raise use.refusal(f"the sources do not settle which scales scaleSel = {select} picks")
+        raise Refusal(f"the sources do not settle which scales scaleSel = {select} picks")
     if small.bits == 8:
         half, by_row = select >> 3, (byte, byte)
     else:
@@ -189,8 +236,11 @@ def _taint(source: Val, parts: dict[str, Slot], conversion: _Conversion) -> Val:
     return tainted.to(f"i{conversion.wide.bits}", signed=True)
 
 
-def _describe_toward_zero(use: Use) -> Meaning:
-    return Meaning(Helper(_pack_toward_zero, (False,)), shadow=Helper(_pack_toward_zero, (True,)))
+@meaning("amdgcn.cvt.pkrtz")
+def pair_toward_zero(b: Builder, i: Instruction) -> Node:
+    return call_helper(
+        b, i, Call(Helper(_pack_toward_zero, (False,)), shadow=Helper(_pack_toward_zero, (True,)))
+    )
 
 
 def _pack_toward_zero(f: Function, r: Registers, shadows: bool) -> None:
@@ -205,9 +255,10 @@ def _pack_toward_zero(f: Function, r: Registers, shadows: bool) -> None:
     r.results[0].write(low | high << 16)
 
 
-def _describe_integer_pair(signed: bool, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4], [4])
-    return Meaning(Helper(_pack_integers, (signed,)))
+@meanings({"amdgcn.cvt.pk.i16": True, "amdgcn.cvt.pk.u16": False})
+def integer_pair(b: Builder, i: Instruction, signed: bool) -> Node:
+    i.expect_sizes([4, 4], [4])
+    return call_helper(b, i, Call(Helper(_pack_integers, (signed,))))
 
 
 def _pack_integers(f: Function, r: Registers, signed: bool) -> None:
@@ -218,18 +269,13 @@ def _pack_integers(f: Function, r: Registers, signed: bool) -> None:
     r.results[0].write(low | high << 16)
 
 
-def _describe_stochastic_half(type: str, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4, 4, 1], [4])
-    return Meaning(Helper(_round_to_half, (FORMATS[type], use.constant(3), use.saturates)), (0, 1, 2))
+@meanings({f"amdgcn.cvt.sr.{type}.f32": FORMATS[type] for type in ("f16", "bf16")})
+def stochastic_half(b: Builder, i: Instruction, format: FloatFormat) -> Node:
+    i.expect_sizes([4, 4, 4, None], [4])
+    return call_helper(b, i, Call(Helper(_round_to_half, (format, i.immediate(3), b.saturates))), (0, 1, 2))
 
 
 def _round_to_half(f: Function, r: Registers, format: FloatFormat, part: int, saturates: bool) -> None:
     old, value, seed = (slot.read(type) for slot, type in zip(r.operands, ("i32", "float", "i32")))
     code = is_finite(value).select(encode(value, format, seed, saturates), encode(value, format))
     r.results[0].write(_replace_part(old, code.to("i16"), part))
-
-
-MEANINGS: dict[str, Describe] = {name: partial(_describe, name) for name in OPS}
-MEANINGS["cvt.pkrtz"] = _describe_toward_zero
-MEANINGS |= {f"cvt.pk.{sign}16": partial(_describe_integer_pair, sign == "i") for sign in "iu"}
-MEANINGS |= {f"cvt.sr.{type}.f32": partial(_describe_stochastic_half, type) for type in ("f16", "bf16")}

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
 from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.graph.moves import lanes_with_bits
+from lanewise.simulator.graph.nodes import Call, Node
+from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.elementwise import evaluate
-from lanewise.simulator.instructions.uses import Describe, expect_sizes, immediate, wrong_types
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use
+from lanewise.simulator.instructions.helper_calls import call_helper, each_result
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    Refusal,
+)
+from lanewise.simulator.instructions.registry import meaning, meanings
+from lanewise.simulator.meaning import Helper, Registers, Slot
 
 
 class _Rule(NamedTuple):
@@ -22,13 +29,9 @@ class _Rule(NamedTuple):
     zero: bool = False
 
 
-def _size(use: Use) -> int:
-    return use.results[0].size if use.results else 0
-
-
-def _moving(build: Callable[..., None], operands: tuple[int, ...], moved: int, *static: Any) -> Meaning:
+def _moving(b: Builder, i: Instruction, helper: Helper, operands: Sequence[int], moved: int) -> Node:
     """The helper gets `operands`, of which the first `moved` hold the data."""
-    return Meaning(Helper(build, static), operands, crosses_lanes=True, moves=tuple(range(moved)))
+    return call_helper(b, i, Call(helper, pinned=True, moves=tuple(range(moved))), operands)
 
 
 def _read(slot: Slot) -> Val:
@@ -74,45 +77,53 @@ def _permute(f: Function, r: Registers, sources: tuple[int | None, ...], rule: _
 
 
 def _fixed(
-    use: Use, data: int, source: Callable[[int], int | None], rule: _Rule, written: int = -1
-) -> Meaning:
-    expect_sizes(use, [_size(use)] * data, [_size(use)])
-    sources = tuple(map(source, range(use.target.wave)))
-    return _moving(_permute, tuple(range(data)), data, sources, rule, written)
+    b: Builder, i: Instruction, data: int, source: Callable[[int], int | None], rule: _Rule, written: int = -1
+) -> Node:
+    i.expect_sizes([i.result.size] * data, [i.result.size])
+    sources = tuple(map(source, range(b.target.wave)))
+    return _moving(b, i, Helper(_permute, (sources, rule, written)), range(data), data)
 
 
-def _dpp(data: int, use: Use) -> Meaning:
-    names = "dppCtrl", "rowMask", "bankMask", "boundCtrl"
-    code, rows, banks, zero = (immediate(use, data + i, name) for i, name in enumerate(names))
+@meanings({"amdgcn.update.dpp": 2, "amdgcn.mov.dpp": 1})
+def dpp(b: Builder, i: Instruction, data: int) -> Node:
+    """Machine code may add one more immediate, its fetch-inactive bit."""
+    code, rows, banks, zero = map(i.immediate, range(data, data + 4))
     control, argument = lanes.decode_dpp(code) or (None, 0)
-    if control is None or control.needs not in use.target.chip.has:
-        raise use.refusal(f"{use.target.chip} has no DPP control {code:#x}")
-    written = sum(lanes.dpp_writes(lane, rows, banks) << lane for lane in range(use.target.wave))
-    return _fixed(use, data, lambda lane: control.source(lane, argument), _Rule(zero=bool(zero)), written)
+    if control is None or control.needs not in b.target.chip.has:
+        raise Refusal(f"{b.target.chip} has no DPP control {code:#x}")
+    written = sum(lanes.dpp_writes(lane, rows, banks) << lane for lane in range(b.target.wave))
+    rule = _Rule(_optional_flag(i, data + 4), bool(zero))
+    return _fixed(b, i, data, lambda lane: control.source(lane, argument), rule, written)
 
 
-def _dpp8(use: Use) -> Meaning:
-    return _fixed(
-        use, 1, partial(lanes.dpp8_source, selectors=immediate(use, 1, "selectors")), _Rule(zero=True)
-    )
+def _optional_flag(i: Instruction, position: int) -> bool:
+    return position < len(i.operands) and bool(i.immediate(position))
 
 
-def _swizzle(use: Use) -> Meaning:
-    offset = immediate(use, 1, "offset") & 0xFFFF
-    return _fixed(use, 1, partial(lanes.swizzle_source, offset=offset), _Rule(zero=True))
+@meaning("amdgcn.mov.dpp8")
+def dpp8(b: Builder, i: Instruction) -> Node:
+    source = partial(lanes.dpp8_source, selectors=i.immediate(1))
+    return _fixed(b, i, 1, source, _Rule(_optional_flag(i, 2), zero=True))
 
 
-def _permlane64(use: Use) -> Meaning:
-    return _fixed(use, 1, partial(lanes.permlane64_source, wave=use.target.wave), _Rule(fetch_inactive=True))
+@meaning("amdgcn.ds.swizzle")
+def swizzle(b: Builder, i: Instruction) -> Node:
+    return _fixed(b, i, 1, partial(lanes.swizzle_source, offset=i.immediate(1) & 0xFFFF), _Rule(zero=True))
 
 
-def _rule(use: Use, first: int) -> _Rule:
-    return _Rule(bool(immediate(use, first, "fi")), bool(immediate(use, first + 1, "boundControl")))
+@meaning("amdgcn.permlane64")
+def permlane64(b: Builder, i: Instruction) -> Node:
+    return _fixed(b, i, 1, partial(lanes.permlane64_source, wave=b.target.wave), _Rule(fetch_inactive=True))
 
 
-def _swap(size: int, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4], [4, 4])
-    return _moving(_swap_groups, (0, 1), 2, size, _rule(use, 2))
+def _rule(i: Instruction, first: int) -> _Rule:
+    return _Rule(bool(i.immediate(first)), bool(i.immediate(first + 1)))
+
+
+@meanings({"amdgcn.permlane16.swap": 16, "amdgcn.permlane32.swap": 32})
+def swap(b: Builder, i: Instruction, size: int) -> tuple[Node, ...]:
+    i.expect_sizes([4, 4], [4, 4])
+    return each_result(b, _moving(b, i, Helper(_swap_groups, (size, _rule(i, 2))), (0, 1), 2))
 
 
 def _swap_groups(f: Function, r: Registers, size: int, rule: _Rule) -> None:
@@ -145,12 +156,6 @@ def _addressed_lanes(f: Function, r: Registers, span: int) -> Val:
     return r.operands[1].read("i32") >> 2 & span - 1 | _lane_numbers(f, r, "i32") & -span
 
 
-def _through_lds(build: Callable[..., None], use: Use) -> Meaning:
-    expect_sizes(use, [4, 4], [4])
-    span = use.target.wave if Feature.WAVE_WIDE_PERMUTE in use.target.chip.has else 32
-    return _moving(build, (1, 0), 1, span)
-
-
 def _pull(f: Function, r: Registers, span: int) -> None:
     _gather(f, r, _without_inactive(f, r, r.operands[0]), _addressed_lanes(f, r, span))
 
@@ -167,43 +172,55 @@ def _push(f: Function, r: Registers, span: int) -> None:
         r.results[0].at(targets[lane].to("i64")).store(r.operands[0].at(lane).load("i32"))
 
 
-def _wave_shuffle(use: Use) -> Meaning:
-    expect_sizes(use, [_size(use), 4], [_size(use)])
-    return _moving(_pull_by_lane, (0, 1), 1)
+@meanings(
+    {"amdgcn.ds.bpermute": _pull, "amdgcn.ds.bpermute.fi.b32": _pull_from_any, "amdgcn.ds.permute": _push}
+)
+def through_lds(b: Builder, i: Instruction, build: Callable[[Function, Registers, int], None]) -> Node:
+    i.expect_sizes([4, 4], [4])
+    span = b.target.wave if Feature.WAVE_WIDE_PERMUTE in b.target.chip.has else 32
+    return _moving(b, i, Helper(build, (span,)), (1, 0), 1)
+
+
+@meaning("amdgcn.wave.shuffle")
+def wave_shuffle(b: Builder, i: Instruction) -> Node:
+    i.expect_sizes([i.result.size, 4], [i.result.size])
+    return _moving(b, i, Helper(_pull_by_lane), (0, 1), 1)
 
 
 def _pull_by_lane(f: Function, r: Registers) -> None:
     _gather(f, r, _without_inactive(f, r, r.operands[0]), r.operands[1].read("i32"))
 
 
-def _permlane16(other_row: bool, use: Use) -> Meaning:
-    expect_sizes(use, [_size(use), _size(use), 4, 4], [_size(use)])
-    low, high = use.constants[2:4]
+@meanings({"amdgcn.permlane16": False, "amdgcn.permlanex16": True})
+def permlane16(b: Builder, i: Instruction, other_row: bool) -> Node:
+    i.expect_sizes([i.result.size, i.result.size, 4, 4], [i.result.size])
+    low, high = i.arg(2).constant, i.arg(3).constant
     if low is None or high is None:
-        return _moving(_select_in_row, (0, 1, 2, 3), 2, other_row, _rule(use, 4))
+        b.expect_uniform(i, 2, 3)
+        return _moving(b, i, Helper(_select_in_row, (other_row, _rule(i, 4))), range(4), 2)
     source = partial(lanes.permlane16_source, selectors=high << 32 | low, other_row=other_row)
-    return _fixed(use, 2, source, _rule(use, 4))
+    return _fixed(b, i, 2, source, _rule(i, 4))
 
 
 def _select_in_row(f: Function, r: Registers, other_row: bool, rule: _Rule) -> None:
     low, high = r.operands[2:]
     selectors = _uniform(f, r, high) << 32 | _uniform(f, r, low)
-    # The table's formula is plain bit arithmetic, so it runs on vectors as well as on numbers.
-    formula: Callable[..., Any] = lanes.permlane16_source
-    _fetch(f, r, formula(_lane_numbers(f, r, "i64"), selectors, other_row), rule)
+    _fetch_in_row(f, r, selectors >> (_lane_numbers(f, r, "i64") & 15) * 4, other_row, rule)
 
 
-def _permlane16_by_lane(other_row: bool, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4, 4], [4])
-    return _moving(_select_by_lane, (0, 1, 2), 2, other_row, _rule(use, 3))
+@meanings({"amdgcn.permlane16.var": False, "amdgcn.permlanex16.var": True})
+def permlane16_by_lane(b: Builder, i: Instruction, other_row: bool) -> Node:
+    i.expect_sizes([4, 4, 4], [4])
+    return _moving(b, i, Helper(_select_by_lane, (other_row, _rule(i, 3))), range(3), 2)
 
 
 def _select_by_lane(f: Function, r: Registers, other_row: bool, rule: _Rule) -> None:
-    rows = _lane_numbers(f, r, "i64") & ~15 ^ 16 * other_row
-    _fetch(f, r, rows | r.operands[2].read("i32").to("i64") & 15, rule)
+    _fetch_in_row(f, r, r.operands[2].read("i32").to("i64"), other_row, rule)
 
 
-def _fetch(f: Function, r: Registers, sources: Val, rule: _Rule) -> None:
+def _fetch_in_row(f: Function, r: Registers, positions: Val, other_row: bool, rule: _Rule) -> None:
+    row_starts = [lanes.permlane16_source(lane, 0, other_row) for lane in range(r.lanes)]
+    sources = f.const("i64", row_starts) | positions & 15
     old, data = r.operands[:2]
     _gather(f, r, data, sources)
     if not rule.fetch_inactive:
@@ -214,10 +231,13 @@ def _fetch(f: Function, r: Registers, sources: Val, rule: _Rule) -> None:
 # One lane for the whole wave.
 
 
-def _readlane(selected: bool, use: Use) -> Meaning:
-    expect_sizes(use, [_size(use), *[4] * selected], [_size(use)])
-    uniform = use.results[0].count == 1
-    return _moving(_broadcast, (0, 1)[: 1 + selected], 1, uniform)._replace(uniform=uniform)
+@meanings({"amdgcn.readfirstlane": (), "amdgcn.readlane": (1,)})
+def readlane(b: Builder, i: Instruction, selector: tuple[int, ...]) -> Node:
+    i.expect_sizes([i.result.size, *(4 for _ in selector)], [i.result.size])
+    b.expect_uniform(i, *selector)
+    uniform = i.result.count == 1
+    value = _moving(b, i, Helper(_broadcast, (uniform,)), (0, *selector), 1)
+    return b.first(value) if uniform else value
 
 
 def _broadcast(f: Function, r: Registers, uniform: bool) -> None:
@@ -227,9 +247,11 @@ def _broadcast(f: Function, r: Registers, uniform: bool) -> None:
         f.copy(r.results[0].at(target), data.at(lane), data.shape.size)
 
 
-def _writelane(use: Use) -> Meaning:
-    expect_sizes(use, [_size(use), 4, _size(use)], [_size(use)])
-    return _moving(_replace_lane, (2, 0, 1), 2)
+@meaning("amdgcn.writelane")
+def writelane(b: Builder, i: Instruction) -> Node:
+    i.expect_sizes([i.result.size, 4, i.result.size], [i.result.size])
+    b.expect_uniform(i, 1)
+    return _moving(b, i, Helper(_replace_lane), (2, 0, 1), 2)
 
 
 def _replace_lane(f: Function, r: Registers) -> None:
@@ -239,11 +261,11 @@ def _replace_lane(f: Function, r: Registers) -> None:
     f.copy(target, value.at(_first_active(f, r)), value.shape.size)
 
 
-def _ballot(use: Use) -> Meaning:
-    expect_sizes(use, [1], [8 if _size(use) == 8 else 4])
-    return Meaning(
-        Helper(_collect_bits, (False,)), None, True, uniform=True, shadow=Helper(_collect_bits, (True,))
-    )
+@meaning("amdgcn.ballot")
+def ballot(b: Builder, i: Instruction) -> Node:
+    i.expect_sizes([1], [8 if i.result.size == 8 else 4])
+    call = Call(Helper(_collect_bits, (False,)), pinned=True, shadow=Helper(_collect_bits, (True,)))
+    return b.first(call_helper(b, i, call))
 
 
 def _collect_bits(f: Function, r: Registers, shadows: bool) -> None:
@@ -251,13 +273,21 @@ def _collect_bits(f: Function, r: Registers, shadows: bool) -> None:
     r.results[0].write((bits.to("i64") & r.exec).to(r.results[0].shape.element))
 
 
-def _reduction(name: str, use: Use) -> Meaning:
-    expect_sizes(use, [_size(use), 4], [_size(use)])
-    if use.results[0].count > 1 or (use.results[0].kind == "int") == name.startswith("f"):
-        raise wrong_types(use, "one float" if name.startswith("f") else "one integer")
-    return Meaning(
-        Helper(_reduce, (_REDUCTIONS[name],)), (0,), True, uniform=True, shadow=Helper(_reduce_shadows)
-    )
+_INTEGER_REDUCTIONS = {name: name for name in ("add", "sub", "and", "or", "xor", "umin", "umax")}
+_INTEGER_REDUCTIONS |= {"min": "smin", "max": "smax"}
+_FLOAT_REDUCTIONS = {"fadd": "fadd", "fsub": "fsub", "fmin": "minnum", "fmax": "maxnum"}
+
+
+@meanings(
+    {f"amdgcn.wave.reduce.{name}": how for name, how in (_INTEGER_REDUCTIONS | _FLOAT_REDUCTIONS).items()}
+)
+def wave_reduction(b: Builder, i: Instruction, operation: str) -> Node:
+    i.expect_sizes([i.result.size, 4], [i.result.size])
+    on_floats = operation in _FLOAT_REDUCTIONS.values()
+    if i.result.count > 1 or (i.result.kind == "int") == on_floats:
+        raise i.wrong_types("one float" if on_floats else "one integer")
+    call = Call(Helper(_reduce, (operation,)), pinned=True, shadow=Helper(_reduce_shadows))
+    return b.first(call_helper(b, i, call, (0,)))
 
 
 def _reduce(f: Function, r: Registers, name: str) -> None:
@@ -277,50 +307,23 @@ def _reduce_shadows(f: Function, r: Registers) -> None:
     r.results[0].address.store(tainted.to(f"i{8 * r.results[0].shape.size}", signed=True))
 
 
-def _inverse_ballot(use: Use) -> Meaning:
-    expect_sizes(use, [use.target.wave // 8], [1])
-    return Meaning(Helper(_deal_bits), crosses_lanes=True)
+@meaning("amdgcn.inverse.ballot")
+def inverse_ballot(b: Builder, i: Instruction) -> Node:
+    i.expect_sizes([b.target.wave // 8], [1])
+    return call_helper(b, i, Call(Helper(_deal_bits), pinned=True))
 
 
 def _deal_bits(f: Function, r: Registers) -> None:
     r.results[0].write(r._replace(exec=_uniform(f, r, r.operands[0])).active().to("i8"))
 
 
-def _mbcnt(first: int, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4], [4])
-    return Meaning(Helper(_count_lower_lanes, (first,)))
+@meanings({"amdgcn.mbcnt.lo": 0, "amdgcn.mbcnt.hi": 32})
+def mbcnt(b: Builder, i: Instruction, first: int) -> Node:
+    i.expect_sizes([4, 4], [4])
+    return call_helper(b, i, Call(Helper(_count_lower_lanes, (first,))))
 
 
 def _count_lower_lanes(f: Function, r: Registers, first: int) -> None:
     mask, base = (slot.read("i32") for slot in r.operands)
     lower = f.const("i32", [(1 << lane) - 1 >> first for lane in range(r.lanes)])
     r.results[0].write(f.math("ctpop", mask & lower) + base)
-
-
-_REDUCTIONS = {name: name for name in ("add", "sub", "and", "or", "xor", "umin", "umax", "fadd", "fsub")}
-_REDUCTIONS |= {"min": "smin", "max": "smax", "fmin": "minnum", "fmax": "maxnum"}
-MEANINGS: dict[str, Describe] = {
-    "update.dpp": partial(_dpp, 2),
-    "mov.dpp": partial(_dpp, 1),
-    "mov.dpp8": _dpp8,
-    "ds.swizzle": _swizzle,
-    "ds.bpermute": partial(_through_lds, _pull),
-    "ds.permute": partial(_through_lds, _push),
-    "wave.shuffle": _wave_shuffle,
-    "permlane16": partial(_permlane16, False),
-    "permlanex16": partial(_permlane16, True),
-    "permlane16.var": partial(_permlane16_by_lane, False),
-    "permlanex16.var": partial(_permlane16_by_lane, True),
-    "ds.bpermute.fi.b32": partial(_through_lds, _pull_from_any),
-    **{f"wave.reduce.{name}": partial(_reduction, name) for name in _REDUCTIONS},
-    "permlane64": _permlane64,
-    "permlane16.swap": partial(_swap, 16),
-    "permlane32.swap": partial(_swap, 32),
-    "readfirstlane": partial(_readlane, False),
-    "readlane": partial(_readlane, True),
-    "writelane": _writelane,
-    "ballot": _ballot,
-    "inverse.ballot": _inverse_ballot,
-    "mbcnt.lo": partial(_mbcnt, 0),
-    "mbcnt.hi": partial(_mbcnt, 32),
-}

@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.graph.nodes import Call, Node
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.float_modes import expect_default_overflow
 from lanewise.simulator.instructions.formats import clamped_field, decode, field, shape_of
-from lanewise.simulator.instructions.summation import RECIPES, Product, Step, alignment_exponent
-from lanewise.simulator.instructions.uses import (
-    Describe,
-    expect_default_overflow,
-    expect_sizes,
-    immediate,
-    wrong_types,
+from lanewise.simulator.instructions.helper_calls import call_helper
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    Refusal,
 )
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Slot, Use, narrow
+from lanewise.simulator.instructions.registry import meanings
+from lanewise.simulator.instructions.summation import RECIPES, Product, Step, alignment_exponent
+from lanewise.simulator.meaning import Helper, Registers, Slot, narrow
 
 _LANES_AT_ONCE = 16
 
 
-def _describe_integer(terms: int, signed: bool, use: Use) -> Meaning:
-    expect_sizes(use, [4, 4, 4], [4])
-    clamp = bool(immediate(use, 3, "clamp"))
-    return Meaning(Helper(_integer_dot, (terms, (signed,) * 3, clamp)), operands=(0, 1, 2))
+@meanings({f"amdgcn.{sign}dot{terms}": (terms, sign == "s") for sign in "su" for terms in (2, 4, 8)})
+def integer_dot(b: Builder, i: Instruction, form: tuple[int, bool]) -> Node:
+    i.expect_sizes([4, 4, 4], [4])
+    terms, signed = form
+    return call_helper(
+        b, i, Call(Helper(_integer_dot, (terms, (signed,) * 3, bool(i.immediate(3))))), (0, 1, 2)
+    )
 
 
-def _describe_mixed_signs(terms: int, use: Use) -> Meaning:
-    expect_sizes(use, [1, 4, 1, 4, 4, 1], [4])
-    signs = bool(use.constant(0)), bool(use.constant(2)), True
-    return Meaning(Helper(_integer_dot, (terms, signs, bool(use.constant(5)))), operands=(1, 3, 4))
+@meanings({"amdgcn.sudot4": 4, "amdgcn.sudot8": 8})
+def dot_of_mixed_signs(b: Builder, i: Instruction, terms: int) -> Node:
+    i.expect_sizes([None, 4, None, 4, 4, None], [4])
+    signs = bool(i.immediate(0)), bool(i.immediate(2)), True
+    return call_helper(b, i, Call(Helper(_integer_dot, (terms, signs, bool(i.immediate(5))))), (1, 3, 4))
 
 
 def _integer_dot(f: Function, r: Registers, terms: int, signed: tuple[bool, ...], clamp: bool) -> None:
@@ -49,29 +53,30 @@ def _integer_dot(f: Function, r: Registers, terms: int, signed: tuple[bool, ...]
         r.results[0].part(first, _LANES_AT_ONCE).write(total.to("i32"))
 
 
-def _describe_float(a: str, b: str, result: str, use: Use) -> Meaning:
-    chip, size = use.target.chip, FORMATS[result].bits // 8
+@meanings(
+    {
+        "amdgcn.fdot2": ("f16", "f16", "f32"),
+        "amdgcn.fdot2.f16.f16": ("f16", "f16", "f16"),
+        "amdgcn.fdot2.bf16.bf16": ("bf16", "bf16", "bf16"),
+        "amdgcn.fdot2.f32.bf16 amdgcn.fdot2c.f32.bf16": ("bf16", "bf16", "f32"),
+        **{f"amdgcn.dot4.f32.{x}.{y}": (x, y, "f32") for x in ("fp8", "bf8") for y in ("fp8", "bf8")},
+    }
+)
+def float_dot(b: Builder, i: Instruction, names: tuple[str, str, str]) -> Node:
+    chip, size = b.target.chip, FORMATS[names[2]].bits // 8
     types = dict(zip(("fp8", "bf8"), chip.fp8))
-    if a not in types and a not in FORMATS:
-        raise use.refusal(f"{chip} has no 8-bit floats")
-    expect_sizes(use, [4, 4, size], [size])
-    expect_default_overflow(use)
-    if len(use.operands) > 4:
-        raise wrong_types(use, "three operands and perhaps a clamp flag")
-    if len(use.operands) == 4 and use.constant(3):
-        raise use.refusal(
-            "the sources do not settle what its clamp flag does", help="clamp the result instead"
-        )
+    if names[0] not in types and names[0] not in FORMATS:
+        raise Refusal(f"{chip} has no 8-bit floats")
+    i.expect_sizes([4, 4, size], [size])
+    expect_default_overflow(b, i)
+    if len(i.operands) > 4:
+        raise i.wrong_types("three operands and perhaps a clamp flag")
+    if len(i.operands) == 4 and i.immediate(3):
+        raise Refusal("the sources do not settle what its clamp flag does", "clamp the result instead")
     # On RDNA3 and RDNA4, one of these is one step of a WMMA.
-    recipe = (
-        "rdna3"
-        if Feature.WMMA_REPEATED in chip.has
-        else "rdna4"
-        if Feature.WMMA_SPREAD in chip.has
-        else "unknown"
-    )
-    formats = tuple(FORMATS[types.get(name, name)] for name in (a, b, result))
-    return Meaning(Helper(_float_dot, (recipe, *formats)), operands=(0, 1, 2))
+    recipe = chip.summation if Feature.WMMA in chip.has else "unknown"
+    formats = tuple(FORMATS[types.get(name, name)] for name in names)
+    return call_helper(b, i, Call(Helper(_float_dot, (recipe, *formats))), (0, 1, 2))
 
 
 def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFormat, d: FloatFormat) -> None:
@@ -95,19 +100,3 @@ def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFor
             products, recipe.take(decode(c.read(f"i{d.bits}"), d), d).to(recipe.element), a, d, careful=True
         )
         r.results[0].part(first, _LANES_AT_ONCE).write(narrow(recipe.add(step), shape_of(d)))
-
-
-MEANINGS: dict[str, Describe] = {
-    **{f"{sign}dot{n}": partial(_describe_integer, n, sign == "s") for sign in "su" for n in (2, 4, 8)},
-    **{f"sudot{n}": partial(_describe_mixed_signs, n) for n in (4, 8)},
-    "fdot2": partial(_describe_float, "f16", "f16", "f32"),
-    "fdot2.f16.f16": partial(_describe_float, "f16", "f16", "f16"),
-    "fdot2.bf16.bf16": partial(_describe_float, "bf16", "bf16", "bf16"),
-    "fdot2.f32.bf16": partial(_describe_float, "bf16", "bf16", "f32"),
-    "fdot2c.f32.bf16": partial(_describe_float, "bf16", "bf16", "f32"),
-    **{
-        f"dot4.f32.{a}.{b}": partial(_describe_float, a, b, "f32")
-        for a in ("fp8", "bf8")
-        for b in ("fp8", "bf8")
-    },
-}

@@ -6,8 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val
-from lanewise.simulator.instructions.uses import wrong_types
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen
+from lanewise.simulator.graph.nodes import Call, Node
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.helper_calls import call_helper
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    plain_shape,
+)
+from lanewise.simulator.meaning import Helper, Registers, narrow, widen
 
 _ELEMENTS_AT_ONCE = 32
 
@@ -21,26 +27,29 @@ class Formula(NamedTuple):
 
     signature: str
     compute: Callable[..., Val | tuple[Val, ...]]
+    weight: int = 8
 
-    def check(self, use: Use) -> None:
+    def _check(self, i: Instruction) -> None:
         operands, results = self.signature.split(">")
-        shapes = list(zip(operands + results, use.operands + use.results))
+        given = [plain_shape(shape) for shape in (*i.shapes, *i.results)]
+        shapes = list(zip(operands + results, given))
         floats = {shape for letter, shape in shapes if letter in "fb"}
         integers = [(letter, shape) for letter, shape in shapes if letter in "wi"]
         if not (
-            (len(operands), len(results)) == (len(use.operands), len(use.results))
+            (len(operands), len(results)) == (len(i.operands), len(i.results))
             and len(floats) <= 1
             and all(shape.kind != "int" for shape in floats)
             and all(shape.kind == "int" and (letter == "i" or shape.bits == 32) for letter, shape in integers)
-            and all(shape.count in (1, use.results[0].count) for shape in use.operands)
+            and all(shape.count in (1, i.result.count) for shape in given)
         ):
             words = {"f": "float", "b": "float", "w": "i32", "i": "integer"}
             takes, gives = (", ".join(words[letter] for letter in side) for side in (operands, results))
-            raise wrong_types(use, f"the type ({takes}) -> ({gives})")
+            raise i.wrong_types(f"the type ({takes}) -> ({gives})")
 
-    def meaning(self, helper: Helper, use: Use) -> Meaning:
-        self.check(use)
-        return Meaning(helper, shadow=Helper(_spread_by_element))
+    def run(self, b: Builder, i: Instruction, helper: Helper, shadow: Helper | None = None) -> Node:
+        self._check(i)
+        weight = self.weight * i.result.count
+        return call_helper(b, i, Call(helper, shadow=shadow or Helper(_spread_by_element), weight=weight))
 
     def write(self, f: Function, r: Registers, *before: object) -> None:
         """`compute` gets `before`, and then the operands."""

@@ -10,8 +10,11 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.graph.nodes import Node
 from lanewise.simulator.instructions import elementwise
 from lanewise.simulator.instructions import special_functions as special
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.float_modes import expect_default_overflow, flushed
 from lanewise.simulator.instructions.formats import (
     F64,
     absolute,
@@ -21,9 +24,13 @@ from lanewise.simulator.instructions.formats import (
     power_of_two,
 )
 from lanewise.simulator.instructions.formulas import Formula
+from lanewise.simulator.instructions.helper_calls import each_result
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+)
+from lanewise.simulator.instructions.registry import meanings
 from lanewise.simulator.instructions.special_functions import host_function, polynomial
-from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Use
+from lanewise.simulator.meaning import Helper, Registers
 
 _LN2 = math.log(2)
 _BEYOND_F32 = 400  # 2 to this power, or to its negative, takes any f32 out of range
@@ -173,18 +180,26 @@ FORMULAS: dict[str, Formula] = {
     "i1": _in_f64(partial(special.modified_bessel, 1)),
 }
 _ITERATIVE = ("erfinv", "erfcinv", "ncdfinv", "i0", "i1")
+FORMULAS |= {name: FORMULAS[name]._replace(weight=5000) for name in _ITERATIVE}
 _NATIVE = "cos exp exp2 exp10 log log2 log10 rsqrt sin sqrt"
 FORMULAS |= {f"native_{name}": FORMULAS[name] for name in _NATIVE.split()}
 
 
-def _describe(name: str, use: Use) -> Meaning:
-    expect_default_overflow(use)
-    meaning = FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
-    return meaning._replace(weight=5000 * use.results[0].count) if name in _ITERATIVE else meaning
+_INTRINSICS = """acos asin atan atan2 cos cosh exp exp10 exp2 frexp ldexp log log10 log2 modf pow powi sin sincos sinh
+tan tanh"""
+
+
+@meanings(
+    {name: name for name in _INTRINSICS.split()}
+    | {f"@__ocml_{name}_f{bits}": name for name in FORMULAS for bits in (16, 32, 64)}
+)
+def function(b: Builder, i: Instruction, name: str) -> Node | tuple[Node, ...]:
+    """Unlike the chip's own instructions, these follow the kernel's mode for subnormals."""
+    expect_default_overflow(b, i)
+    operands = [flushed(b, value, i.shape(position)) for position, value in enumerate(i.args)]
+    value = FORMULAS[name].run(b, i._replace(operands=operands), Helper(_evaluate, (name,)))
+    return flushed(b, value, i.result) if len(i.results) == 1 else each_result(b, value)
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:
     FORMULAS[name].write(f, r)
-
-
-MEANINGS: dict[str, Describe] = {name: partial(_describe, name) for name in FORMULAS}

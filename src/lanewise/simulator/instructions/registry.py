@@ -1,38 +1,77 @@
-"""Finds the meaning of an op, an intrinsic or a device-library function by its name."""
+"""The meaning of each instruction, by its name. A meaning adds to the graph what the instruction does."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable, Mapping
 from importlib import import_module
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
-from lanewise.dialects.llvm.intrinsic_call import stems
-from lanewise.simulator.instructions.uses import Describe
+if TYPE_CHECKING:
+    from lanewise.simulator.instructions.builder import Builder
+    from lanewise.simulator.instructions.instruction import Instruction, Outcome
 
-# Each module has a table MEANINGS, and is imported when a name first points to it.
-_AMDGCN_FAMILIES = (
-    (re.compile(r"mfma|smfmac|wmma|swmmac"), "matrix"),
-    (re.compile(r"cvt\."), "conversions"),
-    (re.compile(r"[a-z]*dot"), "dots"),
-    (
-        re.compile(r"ds\.|permlane|read|writelane|(inverse\.)?ballot|mbcnt|(update|mov)\.dpp|wave\."),
-        "cross_lane",
-    ),
-    (re.compile(""), "scalar"),
-)
-_AMDGCN = re.compile(r"(?:rocdl|llvm\.amdgcn)\.(.+)")
-_LIBRARY = re.compile(r"llvm\.intr\.(\w+)|__ocml_(\w+)_f(?:16|32|64)")
+Meaning: TypeAlias = "Callable[[Builder, Instruction], Outcome]"
+M = TypeVar("M", bound=Meaning)
+T = TypeVar("T")
+Varied: TypeAlias = "Callable[[Builder, Instruction, T], Outcome]"
+
+# The modules that hold meanings, the most used first. Each is imported when those before it lack a name.
+_FAMILIES = [
+    "arithmetic",
+    "vectors",
+    "memory",
+    "ids",
+    "barriers",
+    "buffers",
+    "system",
+    "cross_lane",
+    "matrix",
+    "transposes",
+    "math_functions",
+    "float_modes",
+    "scalar",
+    "conversions",
+    "dots",
+    "messages",
+]
+_MEANINGS: dict[str, Meaning] = {}
 
 
-def find_meaning(name: str) -> Describe | None:
-    """rocdl ops and amdgcn intrinsics share their meanings, and so do LLVM's math intrinsics and OCML."""
-    if library := _LIBRARY.fullmatch(name):
-        return _table("math_functions").get(library[1] or library[2])
-    if not (amdgcn := _AMDGCN.fullmatch(name)):
-        return None
-    key = amdgcn[1].replace("_", ".")
-    table = _table(next(module for pattern, module in _AMDGCN_FAMILIES if pattern.match(key)))
-    return next((table[stem] for stem in stems(key) if stem in table), None)
+def meaning(*names: str) -> Callable[[M], M]:
+    """Each name may also be several, with spaces between."""
+
+    def register(run: M) -> M:
+        for name in " ".join(names).split():
+            assert name not in _MEANINGS, f"{name} has two meanings"
+            _MEANINGS[name] = run
+        return run
+
+    return register
 
 
-def _table(module: str) -> dict[str, Describe]:
-    return import_module(f"{__package__}.{module}").MEANINGS
+def meanings(variants: Mapping[str, T]) -> Callable[[Varied[T]], Varied[T]]:
+    """For a function that serves several names, and is told what sets each apart."""
+
+    def bound(run: Varied[T], variant: T) -> Meaning:
+        return lambda b, i: run(b, i, variant)
+
+    def register(run: Varied[T]) -> Varied[T]:
+        for name, variant in variants.items():
+            meaning(name)(bound(run, variant))
+        return run
+
+    return register
+
+
+def first_known(*names: str) -> str | None:
+    """The first of these names that has a meaning."""
+    for family in ("", *_FAMILIES):
+        if family:
+            import_module(f"{__package__}.{family}")
+        if known := next((name for name in names if name in _MEANINGS), None):
+            return known
+    return None
+
+
+def find_meaning(name: str) -> Meaning | None:
+    return _MEANINGS[name] if name in _MEANINGS or first_known(name) else None

@@ -8,8 +8,11 @@ from functools import partial, reduce
 
 from lanewise.hardware.floats import FloatFormat
 from lanewise.simulator.emitter import Function, Val
+from lanewise.simulator.graph.nodes import Node
 from lanewise.simulator.instructions import math_functions as functions
+from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.conversions import next_random
+from lanewise.simulator.instructions.float_modes import expect_default_overflow
 from lanewise.simulator.instructions.formats import (
     F64,
     clamped_field,
@@ -20,9 +23,12 @@ from lanewise.simulator.instructions.formats import (
     shape_of,
 )
 from lanewise.simulator.instructions.formulas import Formula
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+)
+from lanewise.simulator.instructions.registry import meanings
 from lanewise.simulator.instructions.special_functions import host_function
-from lanewise.simulator.instructions.uses import Describe, expect_default_overflow
-from lanewise.simulator.meaning import Helper, Meaning, Registers, Use, narrow, widen
+from lanewise.simulator.meaning import Helper, Registers, narrow, widen
 
 # Every formula here is given the format of the op's first operand, and then the operands.
 
@@ -208,11 +214,12 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
-def _describe(name: str, use: Use) -> Meaning:
-    meaning = FORMULAS[name].meaning(Helper(_evaluate, (name,)), use)
+@meanings({f"amdgcn.{name}": name for name in FORMULAS})
+def by_formula(b: Builder, i: Instruction, name: str) -> Node:
     if name in ("rcp", "exp2"):  # The others cannot overflow.
-        expect_default_overflow(use)
-    return meaning._replace(shadow=Helper(_permute_shadows)) if name == "perm" else meaning
+        expect_default_overflow(b, i)
+    shadow = Helper(_permute_shadows) if name == "perm" else None
+    return FORMULAS[name].run(b, i, Helper(_evaluate, (name,)), shadow)
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:
@@ -226,6 +233,3 @@ def _permute_shadows(f: Function, r: Registers) -> None:
     constant = selectors.cmp("uge", 12).select(12, selectors)
     picked = _permute_bytes(high.view("i32"), low.view("i32"), constant.view("i32"))
     r.results[0].write(picked.view("i8") | unknown.cmp("ne", 0).to("i8", signed=True))
-
-
-MEANINGS: dict[str, Describe] = {name: partial(_describe, name) for name in FORMULAS}

@@ -32,13 +32,13 @@ def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode,
         compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
         module = program.only(kernel).lowered(target, for_simulator=True)
         function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
-        return _plan(function, target, mode, compilation)
+        return _plan(function, Reader(target, mode, program.promises), compilation)
 
 
-def _plan(function: Func, target: Target, mode: Mode, compilation: native.Compilation) -> Plan:
+def _plan(function: Func, reader: Reader, compilation: native.Compilation) -> Plan:
     signature = read_signature(function)
     compilation.location = signature.location
-    reader = Reader(target, mode)
+    target, mode = reader.target, reader.mode
     reader.read_kernel(function, signature)
     graph = Graph(reader.prologue)
     attach = partial(

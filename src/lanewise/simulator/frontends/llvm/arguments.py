@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
-
 from lanewise.abi.lowered import referenced_type
 from lanewise.abi.signature import KernelSignature, Slot
 from lanewise.dialects.llvm.symbols import Func
-from lanewise.dialects.llvm.types import ArrayType, StructType
 from lanewise.ir.types import Type
-from lanewise.simulator.frontends.llvm.builder import Builder, Tree, members, packed_size, shape_of, shapes_of
-from lanewise.simulator.graph.nodes import Node, Opcode, raw
+from lanewise.simulator.frontends.llvm.values import (
+    Tree,
+    is_aggregate,
+    members,
+    shape_of,
+)
+from lanewise.simulator.graph.nodes import Node
+from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.plan import Allocation
-from lanewise.simulator.state import Space, Worker
+from lanewise.simulator.state import Space
 
 
 def read_arguments(b: Builder, kernel: Func, signature: KernelSignature) -> list[Tree]:
@@ -32,11 +35,6 @@ def _reference(b: Builder, position: int, slot: Slot) -> Node:
 
 
 def _value(b: Builder, type: Type, offset: int) -> Tree:
-    if isinstance(type, ArrayType | StructType):
-        shapes_of(type)  # It refuses one that is too large.
+    if is_aggregate(type):
         return tuple(_value(b, member, offset + start) for member, start in members(type))
-    shape = shape_of(type)
-    start, words = ctypes.sizeof(Worker) + offset, raw(packed_size(shape))
-    step = words.element_size
-    parts = [b.prologue.add(Node(Opcode.STATE, (), step, start + at)) for at in range(0, words.size, step)]
-    return b.from_bytes(b.join(parts), shape)
+    return b.argument(offset, shape_of(type))

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from lanewise.dialects.llvm.branches import Switch
+from lanewise.ir import core
 from lanewise.ir.cfg import reverse_postorder
 from lanewise.ir.core import Op, Region, Value
 from lanewise.ir.diagnostics import Error, unexpected
-from lanewise.simulator.frontends.llvm.builder import Refusal, Tree, shape_of, shapes_of
+from lanewise.simulator.frontends.llvm.translation import spelling
+from lanewise.simulator.frontends.llvm.values import (
+    Tree,
+    as_node,
+    shape_of,
+)
 from lanewise.simulator.graph.nodes import Block
+from lanewise.simulator.instructions.instruction import Refusal
 
 if TYPE_CHECKING:
     from lanewise.simulator.frontends.llvm.functions import Reader
@@ -21,7 +29,7 @@ class Body:
     def __init__(self, reader: Reader, region: Region, arguments: list[Tree], entry: Block) -> None:
         self.b, self.order = reader, reverse_postorder(region)
         self.values: dict[Value, Tree] = dict(zip(region.entry.args, arguments))
-        self.blocks: dict[Any, Block] = {region.entry: entry}
+        self.blocks: dict[core.Block, Block] = {region.entry: entry}
         self.entries = Counter(successor for block in self.order for successor in block.successors)
         self.returns: list[tuple[Block, Tree]] = []
 
@@ -39,7 +47,7 @@ class Body:
             for argument in block.args:
                 self.define(argument, self.values[argument])
             for op in block.ops:
-                b.op = op
+                b.location = op.location
                 try:
                     args = list(map(self.use, op.operands))
                     if op.terminator:
@@ -47,8 +55,7 @@ class Body:
                     else:
                         value = b.read_op(op, args)
                 except Refusal as refusal:
-                    callee = op.attrs.get("callee") or op.attrs.get("intrin")
-                    raise b.refused(callee.value if callee else op.name, refusal) from None
+                    raise b.refused(spelling(op), refusal) from None
                 except Error:
                     raise
                 except Exception as failure:
@@ -67,18 +74,20 @@ class Body:
         elif op.name == "llvm.unreachable":
             b.fail("the kernel reached code that is marked unreachable")
         elif op.name == "llvm.cond_br":
-            b.block.condition, b.block.site = args[0], b.site()
+            b.block.condition, b.block.site = as_node(args[0]), b.site()
             for successor, values in zip(op.successors, passed):
                 self.jump(successor, values)
         else:
-            numbers = op.numbers if op.name == "llvm.switch" else ()
+            numbers = op.numbers if isinstance(op, Switch) else ()
             for number, successor, values in zip(numbers, op.successors[1:], passed[1:]):
-                b.block, otherwise = b.branch(b.compare("eq", shape_of(op.operands[0].type), args[0], number))
+                b.block, otherwise = b.branch(
+                    b.compare("eq", shape_of(op.operands[0].type), as_node(args[0]), number)
+                )
                 self.jump(successor, values)
                 b.block = otherwise
             self.jump(op.successors[0], passed[0])
 
-    def jump(self, successor: Any, values: list[Tree]) -> None:
+    def jump(self, successor: core.Block, values: list[Tree]) -> None:
         b = self.b
         if self.entries[successor] == 1:
             self.values.update(zip(successor.args, values))
@@ -87,6 +96,6 @@ class Body:
                 b.jump(self.blocks[successor])
             return
         if successor not in self.blocks:
-            self.blocks[successor], phis = b.block_taking([shapes_of(arg.type) for arg in successor.args])
+            self.blocks[successor], phis = b.block_with([arg.type for arg in successor.args])
             self.values.update(zip(successor.args, phis))
-        b.jump(self.blocks[successor], values)
+        b.jump_with(self.blocks[successor], values)

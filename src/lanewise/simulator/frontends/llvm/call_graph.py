@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from lanewise.dialects.llvm.calls import Call
+from lanewise.dialects.llvm.symbols import AddressOf, Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.ir.core import Op
 from lanewise.ir.symbols import Symbols, enclosing_table
-from lanewise.simulator.frontends.llvm.builder import Refusal
+from lanewise.simulator.instructions.instruction import Refusal
 
 MAX_CALL_DEPTH = 100
 TOO_DEEP = f"calls are nested more than {MAX_CALL_DEPTH} deep"
 
 
 class CallGraph:
-    def __init__(self, kernel: Op, symbols: Symbols) -> None:
+    def __init__(self, kernel: Func, symbols: Symbols) -> None:
         self.kernel, self.symbols = kernel, symbols
-        self.callees: dict[Op, list[Op]] = {}
+        self.callees: dict[Func, list[Func]] = {}
         self._sizes: dict[Op, int] = {}
         self._has_cycle = False
         self.size = self._measure(kernel, ())
@@ -25,25 +27,32 @@ class CallGraph:
         }
 
     @cached_property
-    def addressed(self) -> list[Op]:
-        """The functions that a pointer can name. Each one's address is its position here, counted from 1."""
-        ops = (op for op in enclosing_table(self.kernel).walk() if op.name == "llvm.mlir.addressof")
-        named = dict.fromkeys(self.symbols.lookup(op, op.global_name) for op in ops)
-        return [each for each in named if each.name == "llvm.func" and each.regions[0].blocks]
+    def addressed(self) -> list[Func]:
+        """The functions that a pointer can name."""
+        table = enclosing_table(self.kernel) or self.kernel
+        named = dict.fromkeys(
+            self.symbols.lookup(op, op.global_name) for op in table.walk() if isinstance(op, AddressOf)
+        )
+        return [each for each in named if isinstance(each, Func) and each.regions[0].blocks]
 
-    def targets(self, call: Op) -> list[Op]:
+    def address_of(self, function: Op | None) -> int:
+        """A function without a body, such as the one in a pure virtual method's place, cannot be called."""
+        numbers = (number for number, each in enumerate(self.addressed, 1) if each is function)
+        return next(numbers, len(self.addressed) + 1)
+
+    def targets(self, call: Op) -> list[Func]:
         """The functions with a body that an op may call."""
-        if call.name != "llvm.call":
+        if not isinstance(call, Call):
             return []
         if call.callee is not None:
             callee = self.symbols.lookup(call, call.callee)
-            return [callee] if callee.regions[0].blocks else []
+            return [callee] if isinstance(callee, Func) and callee.regions[0].blocks else []
         type = FuncType(
             *(tuple([value.type for value in side]) for side in (call.operands[1:], call.results))
         )
         return [each for each in self.addressed if each.function_type is type]
 
-    def _measure(self, function: Op, callers: tuple[Op, ...]) -> int:
+    def _measure(self, function: Func, callers: tuple[Func, ...]) -> int:
         if function in callers:
             self._has_cycle = True
             return 0
@@ -56,7 +65,7 @@ class CallGraph:
             self._sizes[function] = len(ops) + sum(inner)
         return self._sizes[function]
 
-    def _reached_from(self, function: Op) -> set[Op]:
+    def _reached_from(self, function: Func) -> set[Func]:
         found = set(work := list(self.callees[function]))
         while work:
             work += (fresh := set(self.callees[work.pop()]) - found)

@@ -8,13 +8,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from lanewise.dialects.llvm.layout import PRIVATE
-from lanewise.ir.core import Op, Value
+from lanewise.dialects.llvm.symbols import Func
+from lanewise.ir.core import Value
+from lanewise.ir.types import i32
 from lanewise.simulator.frontends.llvm.body import Body
-from lanewise.simulator.frontends.llvm.builder import Tree, grow, leaves, shapes_of
-from lanewise.simulator.frontends.llvm.memory import Pointer
 from lanewise.simulator.frontends.llvm.stack import Stack
+from lanewise.simulator.frontends.llvm.values import (
+    Tree,
+    as_node,
+    grow,
+    leaves,
+)
 from lanewise.simulator.graph.nodes import I32, Block, Opcode, const
+from lanewise.simulator.instructions.instruction import PRIVATE
+from lanewise.simulator.instructions.pointers import Pointer
 from lanewise.simulator.state import Intent
 
 if TYPE_CHECKING:
@@ -28,17 +35,17 @@ class Recursion:
 
     def __init__(self, b: Reader, stack: Stack) -> None:
         self.b, self.stack = b, stack
-        self.copies: dict[Op, _Copy] = {}
+        self.copies: dict[Func, _Copy] = {}
 
-    def call(self, function: Op, arguments: list[Tree]) -> Tree:
+    def call(self, function: Func, arguments: list[Tree]) -> Tree:
         b, is_new = self.b, function not in self.copies
         copy = self.copies[function] = _Copy(b, self.stack, function) if is_new else self.copies[function]
-        b.jump(copy.entry, (const(len(copy.continuations), 4), *arguments))
+        b.jump_with(copy.entry, (const(len(copy.continuations), 4), *arguments))
         copy.continuations.append(after := Block())
         if is_new:
-            call = b.op
+            call = b.location
             copy.read_function()
-            b.op = call
+            b.location = call
         b.block = after
         return copy.result
 
@@ -55,11 +62,12 @@ class Recursion:
 
 
 class _Copy(Body):
-    def __init__(self, b: Reader, stack: Stack, function: Op) -> None:
+    def __init__(self, b: Reader, stack: Stack, function: Func) -> None:
         type = function.function_type
-        self.entry, (self.called_by, *arguments) = b.block_taking([I32, *map(shapes_of, type.inputs)])
-        result = shapes_of(type.results[0]) if type.results else []
-        self.exit, (self.returning_to, self.result) = b.block_taking([I32, result])
+        self.entry, (called_by, *arguments) = b.block_with([i32, *type.inputs])
+        self.exit, (returning_to, *results) = b.block_with([i32, *type.results])
+        self.called_by, self.returning_to = as_node(called_by), as_node(returning_to)
+        self.result = results[0] if results else ()
         super().__init__(b, function.regions[0], arguments, self.entry)
         self.stack = stack
         self.continuations: list[Block] = []
@@ -67,7 +75,9 @@ class _Copy(Body):
         self.size = _LINK_BYTES
         for value in self._lasting_values():
             self.offsets[value] = self.size
-            self.size += sum(shape.size for shape in leaves(shapes_of(value.type)))
+            self.size += sum(
+                node.size for node in leaves(grow(value.type, lambda shape: const(0, shape.size)))
+            )
 
     def _lasting_values(self) -> dict[Value, None]:
         lasting: dict[Value, None] = {}
@@ -91,7 +101,7 @@ class _Copy(Body):
             link = Pointer(b, frame := stack.frame.get(), PRIVATE).access(_LINK_BYTES, Intent.READ)
             stack.top.set(frame)
             stack.frame.set(b.slice(link, 4, 4))
-            b.jump(self.exit, (b.slice(link, 0, 4), value))
+            b.jump_with(self.exit, (b.slice(link, 0, 4), value))
 
     def _is_kept(self, value: Value) -> bool:
         return value in self.offsets and any(
@@ -114,4 +124,4 @@ class _Copy(Body):
         if not self._is_kept(value):
             return self.values[value]
         places = self._places(value)
-        return grow(shapes_of(value.type), lambda shape: next(places).access(shape.size, Intent.READ))
+        return grow(value.type, lambda shape: next(places).access(shape.size, Intent.READ))

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from lanewise.dialects.llvm.layout import PRIVATE, size_of
+from lanewise.dialects.llvm.layout import size_of
+from lanewise.dialects.llvm.memory import Alloca
 from lanewise.ir.core import Op, Value
-from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, rule
-from lanewise.simulator.frontends.llvm.memory import Pointer, moved_to_space
+from lanewise.simulator.frontends.llvm.values import (
+    shape_of,
+)
 from lanewise.simulator.graph.nodes import I32, I64, Node, const
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.instruction import PRIVATE, Instruction, Refusal
+from lanewise.simulator.instructions.pointers import Pointer, moved_to_space
 from lanewise.simulator.plan import Allocation
 from lanewise.simulator.state import Intent, Space
 
@@ -86,32 +91,33 @@ class Stack:
         return start
 
 
-def _as_result(b: Builder, i: Instruction, address: Node) -> Node:
-    return moved_to_space(b, address, I32, i.result)
-
-
-@rule("alloca")
-def read_private_array(b: Reader, i: Instruction) -> Node:
-    item = size_of(i.op.elem_type)
-    if b.stack and i.op in b.stacked:
-        given = b.compute("umin", I64, b.resize(i.args[0], i.shape(), 64), STACK_BYTES + 1)
-        return _as_result(b, i, b.stack.push(b.compute("mul", I64, given, min(item, STACK_BYTES + 1))))
-    size = i.constant(0) * item
+def private_array(b: Reader, op: Alloca, count: Node) -> Node:
+    item, result = size_of(op.elem_type), shape_of(op.results[0].type)
+    if b.stack and op in b.stacked:
+        given = b.compute("umin", I64, b.resize(count, shape_of(op.operands[0].type), 64), STACK_BYTES + 1)
+        start = b.stack.push(b.compute("mul", I64, given, min(item, STACK_BYTES + 1)))
+        return moved_to_space(b, start, I32, result)
+    size = count.bits * item
     others = (each.size for each in b.allocations if each.space == Space.PRIVATE)
-    if i.op not in b.regions and size + sum(others) > MAX_PRIVATE_BYTES + STACK_BYTES * bool(b.stack):
+    if op not in b.regions and size + sum(others) > MAX_PRIVATE_BYTES + STACK_BYTES * bool(b.stack):
         raise Refusal(
             f"a lane has at most {MAX_PRIVATE_BYTES} bytes of private memory, and this takes {size}"
         )
-    name = f"the private array at {i.op.location}"
-    return b.allocate(i.op, i.result.bits, lambda: Allocation(name, Space.PRIVATE, size))
+    name = f"the private array at {op.location}"
+    return b.allocate(op, result.bits, lambda: Allocation(name, Space.PRIVATE, size))
 
 
-@rule("stacksave")
-def read_stack_top(b: Reader, i: Instruction) -> Node:
-    return _as_result(b, i, b.stack.top.get()) if b.stack else const(0, i.result.size)
+def _top(b: Reader, i: Instruction) -> Node:
+    return moved_to_space(b, b.stack.top.get(), I32, i.result) if b.stack else const(0, i.result.size)
 
 
-@rule("stackrestore")
-def read_stack_release(b: Reader, i: Instruction) -> None:
+def _release(b: Reader, i: Instruction) -> None:
     if b.stack:
-        b.stack.top.set(moved_to_space(b, i.args[0], i.shape(), I32))
+        b.stack.top.set(moved_to_space(b, i.arg(0), i.shape(), I32))
+
+
+# The stack is this front end's own, since machine code manages its scratch memory itself.
+STACK_INTRINSICS: dict[str, Callable[[Reader, Instruction], Node | None]] = {
+    "stacksave": _top,
+    "stackrestore": _release,
+}

@@ -1,13 +1,17 @@
-"""Rules for the elements of vectors and the members of aggregates."""
+"""The elements of vectors."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 
-from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, Tree, rule, splat
 from lanewise.simulator.graph import moves
 from lanewise.simulator.graph.nodes import I64, Call, Node, assemble, const
+from lanewise.simulator.instructions.builder import Builder, splat
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    Refusal,
+)
+from lanewise.simulator.instructions.registry import meaning, meanings
 from lanewise.simulator.meaning import Helper
 
 _REDUCTIONS = {
@@ -16,24 +20,8 @@ _REDUCTIONS = {
 _REDUCTIONS |= {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 
 
-@rule("extractvalue")
-def read_member(b: Builder, i: Instruction) -> Tree:
-    return reduce(lambda tree, position: tree[position], i.op.position, i.args[0])
-
-
-def _with_member(tree: Tree, path: Sequence[int], member: Tree) -> Tree:
-    if not path:
-        return member
-    return (*tree[: path[0]], _with_member(tree[path[0]], path[1:], member), *tree[path[0] + 1 :])
-
-
-@rule("insertvalue")
-def read_new_member(b: Builder, i: Instruction) -> Tree:
-    return _with_member(i.args[0], i.op.position, i.args[1])
-
-
-@rule("extractelement")
-def read_element(b: Builder, i: Instruction) -> Node:
+@meaning("extractelement")
+def element(b: Builder, i: Instruction) -> Node:
     (vector, index), shape = i.args, i.shape()
     if index.constant is not None or shape.count == 1:
         return b.slice(
@@ -48,8 +36,8 @@ def _replaced(b: Builder, vector: Node, part: Node, start: int) -> Node:
     return b.add(assemble([(vector, 0, start), (part, 0, part.size), (vector, end, vector.size - end)]))
 
 
-@rule("insertelement")
-def read_new_element(b: Builder, i: Instruction) -> Node:
+@meaning("insertelement")
+def new_element(b: Builder, i: Instruction) -> Node:
     (vector, value, index), shape = i.args, i.shape()
     if index.constant is not None or shape.count == 1:
         return _replaced(b, vector, value, min(index.constant or 0, shape.count - 1) * value.size)
@@ -57,56 +45,47 @@ def read_new_element(b: Builder, i: Instruction) -> Node:
     return b.call(call, vector, value, b.resize(index, i.shape(2), 64))
 
 
-@rule("shufflevector")
-def read_shuffle(b: Builder, i: Instruction) -> Node:
-    count, size = i.shape().count, i.shape().element_size
-    anything = const(0, size), 0, size
-    return b.add(
-        assemble([(i.args[n // count], n % count * size, size) if n >= 0 else anything for n in i.op.mask])
-    )
-
-
-@rule("vector.extract")
-def read_subvector(b: Builder, i: Instruction) -> Node:
+@meaning("vector.extract")
+def subvector(b: Builder, i: Instruction) -> Node:
     return b.slice(i.args[0], _start_of_part(i, 1, i.result.size), i.result.size)
 
 
-@rule("vector.insert")
-def read_new_subvector(b: Builder, i: Instruction) -> Node:
+@meaning("vector.insert")
+def new_subvector(b: Builder, i: Instruction) -> Node:
     return _replaced(b, i.args[0], i.args[1], _start_of_part(i, 2, i.args[1].size))
 
 
 def _start_of_part(i: Instruction, position: int, size: int) -> int:
-    if (start := i.constant(position) * i.result.element_size) + size > i.args[0].size:
+    if (start := i.immediate(position) * i.result.element_size) + size > i.args[0].size:
         raise Refusal("the part reaches past the end of the vector")
     return start
 
 
-@rule("vector.reverse")
-def read_reversal(b: Builder, i: Instruction) -> Node:
+@meaning("vector.reverse")
+def reversal(b: Builder, i: Instruction) -> Node:
     return b.join(b.elements(i.args[0], i.shape())[::-1])
 
 
-@rule(*(f"vector.interleave{ways}" for ways in range(2, 9)))
-def read_interleaving(b: Builder, i: Instruction) -> Node:
+@meaning(*(f"vector.interleave{ways}" for ways in range(2, 9)))
+def interleaving(b: Builder, i: Instruction) -> Node:
     return b.join([each for group in zip(*(b.elements(arg, i.shape()) for arg in i.args)) for each in group])
 
 
-@rule(*(f"vector.deinterleave{ways}" for ways in range(2, 9)))
-def read_deinterleaving(b: Builder, i: Instruction) -> Tree:
-    elements, ways = b.elements(i.args[0], i.shape()), int(i.name[-1])
+@meanings({f"vector.deinterleave{ways}": ways for ways in range(2, 9)})
+def deinterleaving(b: Builder, i: Instruction, ways: int) -> tuple[Node, ...]:
+    elements = b.elements(i.args[0], i.shape())
     return tuple([b.join(elements[way::ways]) for way in range(ways)])
 
 
-@rule("stepvector")
-def read_steps(b: Builder, i: Instruction) -> Node:
+@meaning("stepvector")
+def steps(b: Builder, i: Instruction) -> Node:
     return b.join(
         [const(step % (1 << i.result.bits), i.result.element_size) for step in range(i.result.count)]
     )
 
 
-@rule("experimental.cttz.elts")
-def read_first_nonzero(b: Builder, i: Instruction) -> Node:
+@meaning("experimental.cttz.elts")
+def first_nonzero(b: Builder, i: Instruction) -> Node:
     """LLVM asks this when it has vectorised a loop that exits early."""
     shape, element = i.shape(), i.shape()._replace(count=1)
     first = splat(shape.count, i.result)
@@ -115,8 +94,8 @@ def read_first_nonzero(b: Builder, i: Instruction) -> Node:
     return first
 
 
-@rule("experimental.vector.extract.last.active")
-def read_last_flagged(b: Builder, i: Instruction) -> Node:
+@meaning("experimental.vector.extract.last.active")
+def last_flagged(b: Builder, i: Instruction) -> Node:
     """And this, when it has vectorised a loop that assigns under a condition."""
     values, flags, last = i.args
     for value, flag in zip(b.elements(values, i.shape()), b.elements(flags, i.shape(1))):
@@ -124,8 +103,7 @@ def read_last_flagged(b: Builder, i: Instruction) -> Node:
     return last
 
 
-@rule(*(f"vector.reduce.{name}" for name in _REDUCTIONS))
-def read_reduction(b: Builder, i: Instruction) -> Node:
-    operation = _REDUCTIONS[i.name.removeprefix("vector.reduce.")]
+@meanings({f"vector.reduce.{name}": operation for name, operation in _REDUCTIONS.items()})
+def reduction(b: Builder, i: Instruction, operation: str) -> Node:
     terms = [*i.args[:-1], *b.elements(i.args[-1], i.shape(-1))]
     return reduce(lambda total, term: b.compute(operation, i.result, total, term), terms)

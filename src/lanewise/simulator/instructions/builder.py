@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+import ctypes
+from collections.abc import Callable, Hashable, Sequence
 
-from lanewise.dialects.llvm.layout import (
-    BUFFER,
-    CONSTANT,
-    FAT_POINTER,
-    GENERIC,
-    GLOBAL,
-    PRIVATE,
-    WORKGROUP,
-    field_offsets,
-    pointer_bits,
-    size_of,
-)
-from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
-from lanewise.ir.core import Op
-from lanewise.ir.diagnostics import CompileError, Location
-from lanewise.ir.limits import MAX_SIMULATED_INTEGER_BITS, MAX_VALUE_BYTES
-from lanewise.ir.types import FloatType, IntegerType, Type
+from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
+from lanewise.program import Promises
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.effects import Event, Moment
+from lanewise.simulator.graph.effects import Event, Moment, Ordering
 from lanewise.simulator.graph.folding import fold
 from lanewise.simulator.graph.nodes import (
     I8,
     I32,
-    I64,
     SCALAR_SIZES,
     Block,
     Call,
@@ -41,109 +24,15 @@ from lanewise.simulator.graph.nodes import (
     const,
     raw,
 )
+from lanewise.simulator.instructions.instruction import Instruction, Outcome, Refusal, Value, ValueShape
+from lanewise.simulator.instructions.registry import find_meaning
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.plan import Allocation, Site
 from lanewise.simulator.state import MAX_REGIONS, Mode, Space, Worker, region_address, split_address
 from lanewise.target import Target
 
-# A struct, an array or a buffer pointer is a tuple of its members.
-Tree: TypeAlias = Any
-SPACES = dict.fromkeys((GENERIC, GLOBAL, CONSTANT), Space.GLOBAL)
-SPACES |= {WORKGROUP: Space.LDS, PRIVATE: Space.PRIVATE}
-_DESCRIPTOR = (I64, I64, I32)  # base, number of records, flags
-_MAX_MEMBERS = 1 << 14
-
-
-class Refusal(Exception):
-    """The op being read has no meaning here. Its arguments are the reason, and perhaps what would work."""
-
-
-class Instruction(NamedTuple):
-    """An op, an intrinsic or a library call, by one name for all its spellings. `args` include immediates."""
-
-    name: str
-    op: Op
-    args: list[Tree]
-
-    def shape(self, operand: int = 0) -> Shape:
-        return shape_of(self.op.operands[operand].type)
-
-    @property
-    def result(self) -> Shape:
-        return shape_of(self.op.results[0].type)
-
-    def constant(self, position: int) -> int:
-        if (value := self.args[position].constant) is None:
-            raise Refusal(f"its operand {position} is not a constant")
-        return value
-
-
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-RULES: dict[str, Callable[[Any, Instruction], Tree]] = {}
-
-
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    """Each name may also be several, with spaces between."""
-
-    def register(read: Rule) -> Rule:
-        RULES.update(dict.fromkeys(" ".join(names).split(), read))
-        return read
-
-    return register
-
-
-@cache
-def shape_of(type: Type) -> Shape:
-    element = type.element
-    if isinstance(element, PointerType) and element.space in SPACES:
-        shape = Shape("int", pointer_bits(element.space), type.count)
-    elif isinstance(element, IntegerType) and 0 < element.bits <= MAX_SIMULATED_INTEGER_BITS:
-        shape = Shape("int", element.bits, type.count)
-    elif isinstance(element, FloatType) and element.text in ("f16", "bf16", "f32", "f64"):
-        shape = Shape("bfloat" if element.text == "bf16" else "float", element.bits, type.count)
-    else:
-        raise Refusal(f"it has no use for a value of type {type} here")
-    if not 0 < shape.size <= MAX_VALUE_BYTES:
-        raise Refusal(f"a lane's value takes at most {MAX_VALUE_BYTES} bytes, and {type} takes {shape.size}")
-    return shape
-
-
-@cache
-def shapes_of(type: Type) -> Tree:
-    """Like a value of this type, with lists in place of tuples and shapes in place of nodes."""
-    if isinstance(type, PointerType) and type.space in (BUFFER, FAT_POINTER):
-        return [*_DESCRIPTOR, *[I32] * (type.space == FAT_POINTER)]
-    if not isinstance(type, ArrayType | StructType):
-        return shape_of(type)
-    if _member_count(type) > _MAX_MEMBERS:
-        raise Refusal(f"a value holds at most {_MAX_MEMBERS} members", "keep large arrays in memory")
-    return [shapes_of(member) for member, _ in members(type)]
-
-
-@cache
-def _member_count(type: Type) -> int:
-    if isinstance(type, ArrayType):
-        return type.length * max(1, _member_count(type.item))
-    return sum(map(_member_count, type.members)) if isinstance(type, StructType) else 1
-
-
-def members(type: Any) -> list[tuple[Type, int]]:
-    """The types and byte offsets of an aggregate's members."""
-    if isinstance(type, ArrayType):
-        return [(type.item, position * size_of(type.item)) for position in range(type.length)]
-    return list(zip(type.members, field_offsets(type)))
-
-
-def grow(shapes: Tree, make: Callable[[Shape], Node]) -> Tree:
-    return tuple([grow(member, make) for member in shapes]) if type(shapes) is list else make(shapes)
-
-
-def leaves(tree: Tree) -> Iterator[Any]:
-    if type(tree) in (tuple, list):
-        for member in tree:
-            yield from leaves(member)
-    else:
-        yield tree
+Operand = tuple[Value, ValueShape] | Node | int  # with its shape, as raw bytes, or an immediate
+_NO_PROMISES = Promises()
 
 
 def splat(value: int, shape: Shape) -> Node:
@@ -156,45 +45,85 @@ def packed_size(shape: Shape) -> int:
 
 
 class Builder:
-    def __init__(self, target: Target, mode: Mode) -> None:
-        self.target, self.mode = target, mode
+    def __init__(self, target: Target, mode: Mode, promises: Promises = _NO_PROMISES) -> None:
+        self.target, self.mode, self.promises = target, mode, promises
         self.prologue, self.entry = Block(), Block()
         Edge(self.prologue, self.entry)
         self.block = self.entry
-        self.op: Any = None
-        self.callers: list[Op] = []
+        self.location = UNKNOWN
+        self.callers: list[Location] = []
         self.sites: list[Site] = []
-        self._site_numbers: dict[tuple[Any, ...], int] = {}
+        self._site_numbers: dict[Hashable, int] = {}
         self.allocations: list[Allocation] = []
-        self.regions: dict[object, int] = {}
+        self.regions: dict[Hashable, int] = {}
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
         self.counts_issues = False  # The front end states an ISSUE for each memory instruction.
-        self.is_imported = False  # The kernel came as LLVM IR.
-        self.has_triton_lds = False
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 
+    # Instructions.
+
+    def run(self, instruction: Instruction) -> Outcome:
+        if not (meaning := find_meaning(instruction.name)):
+            raise Refusal("it has no model of it")
+        self.location = instruction.location
+        return meaning(self, instruction)
+
+    def emit(
+        self,
+        name: str,
+        *operands: Operand,
+        result: ValueShape | list[ValueShape] | None = None,
+        ordering: Ordering | None = None,
+        alignment: int = 1,
+    ) -> Outcome:
+        """Run an instruction at the current location."""
+        values: list[Value] = []
+        shapes: list[ValueShape] = []
+        for operand in operands:
+            given = const(operand, 4) if isinstance(operand, int) else operand
+            value, shape = (given, raw(given.size)) if isinstance(given, Node) else given
+            values.append(value)
+            shapes.append(shape)
+        results = result if isinstance(result, list) else [result] if result else []
+        return self.run(Instruction(name, values, shapes, results, self.location, ordering, alignment))
+
+    def value(
+        self, name: str, *operands: Operand, result: ValueShape, ordering: Ordering | None = None
+    ) -> Node:
+        outcome = self.emit(name, *operands, result=result, ordering=ordering)
+        assert isinstance(outcome, Node), name
+        return outcome
+
+    def expect_uniform(self, instruction: Instruction, *positions: int) -> None:
+        """The chip takes these operands from one lane, for all."""
+        for value in map(instruction.arg, positions):
+            if value.constant is None:
+                self.event(Event(Moment.UNIFORM), value, site=self.site(instruction.name))
+
+    # Sites and memory.
+
     def site(self, label: str = "", words: int = 0, kind: str = "trap") -> int:
-        place = self.op.location
+        place = self.location
         key = (place.file, place.line, place.column, place.caller, label, words, kind, *self.callers)
         if key not in self._site_numbers:
             self._site_numbers[key] = len(self.sites)
-            self.sites.append(Site(self.location(), label, words, kind))
+            self.sites.append(Site(self.full_location(), label, words, kind))
         return self._site_numbers[key]
 
-    def location(self) -> Location:
-        place = self.op.location
+    def full_location(self) -> Location:
+        place = self.location
         for caller in reversed(self.callers):
-            place = place.called_from(caller.location)
+            place = place.called_from(caller)
         return place
 
-    def allocate(self, key: object, bits: int, describe: Callable[[], Allocation]) -> Node:
+    def allocate(self, key: Hashable, bits: int, describe: Callable[[], Allocation]) -> Node:
         """The address of a region, which is made when its key is first seen. Region 0 holds null."""
         if key not in self.regions:
             if len(self.regions) >= MAX_REGIONS // 2:
                 raise CompileError(
-                    f"the simulator takes at most {MAX_REGIONS // 2} variables", self.location()
+                    f"the simulator takes at most {MAX_REGIONS // 2} variables", self.full_location()
                 )
             position = len(self.allocations)
             self.regions[key] = position + 1
@@ -214,6 +143,13 @@ class Builder:
     def state(self, field: str, size: int = 8) -> Node:
         block = self.entry if field.startswith("group_") else self.prologue
         return block.add(Node(Opcode.STATE, (), size, getattr(Worker, field).offset))
+
+    def argument(self, offset: int, shape: Shape) -> Node:
+        """The value at this offset in the packed arguments."""
+        start, words = ctypes.sizeof(Worker) + offset, raw(packed_size(shape))
+        step = words.element_size
+        parts = [Node(Opcode.STATE, (), step, start + at) for at in range(0, words.size, step)]
+        return self.from_bytes(self.join([self.prologue.add(part) for part in parts]), shape)
 
     def compute(self, op: str, shape: Shape, *args: Node | int, result: Shape | None = None) -> Node:
         nodes = [splat(arg, shape) if isinstance(arg, int) else arg for arg in args]
@@ -248,9 +184,7 @@ class Builder:
         call = Call(Helper(moves.first_active), (I32,), (I32,), scalars=(0,), pinned=True, moves=(0,))
         return word if word.op is Opcode.CONST else self.first(self.call(call, word))
 
-    def select(self, condition: Node, chosen: Tree, otherwise: Tree) -> Tree:
-        if type(chosen) is tuple:
-            return tuple([self.select(condition, *pair) for pair in zip(chosen, otherwise)])
+    def select(self, condition: Node, chosen: Node, otherwise: Node) -> Node:
         shape = raw(chosen.size)
         if chosen is otherwise:
             return chosen
@@ -307,15 +241,15 @@ class Builder:
         if condition.constant != 0 and self.mode.has(kind):
             self.event(Event(Moment.FAILURE), condition, site=self.site(message, kind=kind))
 
-    def jump(self, target: Block, values: Tree = ()) -> None:
+    def jump(self, target: Block, values: Sequence[Node] = ()) -> None:
         Edge(self.block, target)
         target.site = target.site or self.site()
-        for phi, value in zip(target.phis, leaves(values)):
+        for phi, value in zip(target.phis, values):
             phi.args.append(value)
 
-    def block_taking(self, shapes: Tree) -> tuple[Block, Tree]:
+    def block_taking(self, shapes: Sequence[Shape]) -> tuple[Block, list[Node]]:
         block = Block()
-        return block, grow(shapes, lambda shape: block.add(Node(Opcode.PHI, (), shape.size)))
+        return block, [block.add(Node(Opcode.PHI, (), shape.size)) for shape in shapes]
 
 
 def _unpacking(shape: Shape) -> Call:

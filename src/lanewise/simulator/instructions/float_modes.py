@@ -7,26 +7,18 @@ With MODE.FP16_OVFL, which Triton sets, results too large for f16 or fp8 become 
 from __future__ import annotations
 
 from lanewise.hardware.floats import FORMATS
-from lanewise.ir.core import Op
-from lanewise.passes.transform.isolate_device_code import passed_through
-from lanewise.simulator.frontends.llvm.builder import Builder, Instruction, Refusal, rule
 from lanewise.simulator.graph.nodes import Node
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.instruction import (
+    Instruction,
+    Refusal,
+    plain_shape,
+)
+from lanewise.simulator.instructions.registry import meaning
 from lanewise.simulator.meaning import Shape
 
 _FP16_OVFL = 1 | 23 << 6  # register 1 (MODE), from bit 23, one bit wide
-_CAN_OVERFLOW = ("fadd", "fsub", "fmul", "fdiv", "fma", "fmuladd", "fptrunc", "sitofp", "uitofp")
-
-
-def flushed_widths(kernel: Op) -> set[int]:
-    def mode(name: str) -> str | None:
-        return getattr(kernel.attrs.get(name.replace("-", "_")), "value", None) or passed_through(
-            kernel, name
-        )
-
-    others = mode("denormal-fp-math") or "ieee"
-    single = mode("denormal-fp-math-f32") or others
-    modes = {16: others, 32: single, 64: others}
-    return {bits for bits, words in modes.items() if set(words.split(",")) == {"preserve-sign"}}
+_CAN_OVERFLOW = ("fadd", "fsub", "fmul", "fdiv", "fma", "fptrunc", "sitofp", "uitofp")
 
 
 def flushed(b: Builder, value: Node, shape: Shape) -> Node:
@@ -42,20 +34,25 @@ def flushed(b: Builder, value: Node, shape: Shape) -> Node:
 def in_modes(b: Builder, i: Instruction, name: str, args: list[Node]) -> Node:
     """An elementwise operation, as the kernel's modes have it."""
     value = b.compute(name, i.shape(), *(flushed(b, arg, i.shape()) for arg in args), result=i.result)
-    return flushed(b, _saturated(b, i, value), i.result)
+    return flushed(b, _saturated(b, i, name, value), i.result)
 
 
-@rule("amdgcn.s.setreg")
-def read_mode_change(b: Builder, i: Instruction) -> None:
+@meaning("amdgcn.s.setreg")
+def mode_change(b: Builder, i: Instruction) -> None:
     """Before the first branch, the setting holds for exactly the ops that are read after it."""
-    if i.constant(0) != _FP16_OVFL or b.block is not b.entry:
+    if i.immediate(0) != _FP16_OVFL or b.block is not b.entry:
         raise Refusal("it models only MODE.FP16_OVFL, set before the kernel's first branch")
-    b.saturates = bool(i.constant(1) & 1)
+    b.saturates = bool(i.immediate(1) & 1)
 
 
-def _saturated(b: Builder, i: Instruction, value: Node) -> Node:
+def expect_default_overflow(b: Builder, i: Instruction) -> None:
+    if b.saturates and any(plain_shape(shape).element == "half" for shape in i.results):
+        raise Refusal("it has no model of its f16 result once the kernel has set MODE.FP16_OVFL")
+
+
+def _saturated(b: Builder, i: Instruction, name: str, value: Node) -> Node:
     """An f16 infinity that comes of overflow steps back to the largest number. A true one stays."""
-    if not b.saturates or i.name not in _CAN_OVERFLOW or i.result.element != "half":
+    if not b.saturates or name not in _CAN_OVERFLOW or i.result.element != "half":
         return value
     flags, bits = Shape("int", 1, i.result.count), i.result._replace(kind="int")
 
@@ -65,7 +62,7 @@ def _saturated(b: Builder, i: Instruction, value: Node) -> Node:
         return b.compare(predicate, integer, size, format.max_code + 1 if code is None else code)
 
     tests = [size_is("ult", i.shape(), operand) for operand in i.args if i.shape().kind != "int"]
-    if i.name == "fdiv":
+    if name == "fdiv":
         tests.append(size_is("ne", i.shape(), i.args[1], 0))
     overflowed = size_is("eq", i.result, value)
     for test in tests:

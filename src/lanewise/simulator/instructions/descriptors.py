@@ -1,23 +1,16 @@
-"""Buffer descriptors as bits. Elsewhere one is its base, number of records and flags, and then any offset.
-
-Except on gfx1250, the base holds the stride in its top 16 bits.
-"""
+"""Buffer descriptors as bits."""
 
 from __future__ import annotations
 
-from lanewise.dialects.llvm.layout import BUFFER, FAT_POINTER
-from lanewise.dialects.llvm.types import PointerType
 from lanewise.hardware.chips import Feature
-from lanewise.ir.types import Type
-from lanewise.simulator.frontends.llvm.builder import Builder, Tree
-from lanewise.simulator.graph.nodes import I32, I64, Node
+from lanewise.simulator.graph.nodes import I32, I64, Node, const
+from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.instruction import (
+    Descriptor,
+)
 
 BASE_BITS = 48
 _SIZE = 16
-
-
-def is_descriptor(type: Type) -> bool:
-    return isinstance(type, PointerType) and type.space in (BUFFER, FAT_POINTER)
 
 
 def _layout(b: Builder) -> tuple[int, int]:
@@ -25,7 +18,7 @@ def _layout(b: Builder) -> tuple[int, int]:
     return (57, 57) if Feature.BUFFER_45_BIT_SIZE in b.target.chip.has else (64, 64)
 
 
-def unpack_descriptor(b: Builder, data: Node) -> Tree:
+def unpack_descriptor(b: Builder, data: Node) -> Descriptor:
     """A fat pointer's offset comes before its descriptor."""
     start, (base_bits, records_at) = data.size - _SIZE, _layout(b)
     words = [b.slice(data, at, 4) for at in range(start, data.size, 4)]
@@ -38,11 +31,12 @@ def unpack_descriptor(b: Builder, data: Node) -> Tree:
         records = b.compute("or", I64, records, b.compute("lshr", I64, low, records_at))
     base = b.compute("and", I64, low, (1 << base_bits) - 1)
     records = b.compute("and", I64, records, b.target.chip.max_buffer_bytes)
-    return (base, records, words[3], *[b.slice(data, 0, 4)] * bool(start))
+    return Descriptor(base, records, words[3], b.slice(data, 0, 4) if start else const(0, 4))
 
 
-def pack_descriptor(b: Builder, descriptor: Tree) -> Node:
-    (base, records, flags, *offset), (base_bits, records_at) = descriptor, _layout(b)
+def pack_descriptor(b: Builder, descriptor: Descriptor, with_offset: bool) -> Node:
+    (base, records, flags, _), (base_bits, records_at) = descriptor, _layout(b)
+    offset = [descriptor.offset] if with_offset else []
     low = b.compute("and", I64, base, (1 << base_bits) - 1)
     if records_at == 64:
         return b.join([*offset, low, b.resize(records, I64, 32), flags])
