@@ -103,7 +103,14 @@ class TextProgram(Program):
             return read_llvm(self.text, self.name, choose=self.choose)
         from lanewise.ir.parser import parse
 
-        return parse(self.text, self.name)
+        try:
+            return parse(self.text, self.name)
+        except CompileError as error:
+            if any(sign in f"\n{self.text}" for sign in ("\ndefine ", "\ntarget triple = ")):
+                error.help = (
+                    "this looks like LLVM IR, which is read from files whose names end in .ll or .llir"
+                )
+            raise
 
     def stated_waves(self) -> set[int]:
         return _waves_in(self.text)

@@ -30,7 +30,7 @@ def short_name(symbol: str) -> str:
 
 def _without_last(name: str, brackets: str) -> str:
     """Without the pair of brackets that ends it, if one does."""
-    opener, closer = brackets
+    opener, closer = brackets[0], brackets[1]
     start = len(name) if name.endswith(closer) else 0
     while (start := name.rfind(opener, 0, start)) >= 0:
         if name.count(opener, start) == name.count(closer, start):

@@ -10,9 +10,8 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from lanewise.cli.options import add_target_arguments, target_options
-from lanewise.cli.output import write_output
+from lanewise.cli.output import refuse_overwriting, write_output
 from lanewise.codegen.compile import compile
-from lanewise.ir.diagnostics import Error, Location
 from lanewise.program import load_for
 
 _BINARY_FIELDS = {"hsaco": "hsaco", "asm": "asm", "llvm": "llvm_ir"}
@@ -21,6 +20,7 @@ _BINARY_FIELDS = {"hsaco": "hsaco", "asm": "asm", "llvm": "llvm_ir"}
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     add_target_arguments(parser)
+    parser.add_argument("--kernel", metavar="NAME", help="the only one to compile; all by default")
     parser.add_argument("-o", "--output", metavar="OUT", help="the file to write, or - for standard output")
     parser.add_argument(
         "--emit",
@@ -34,10 +34,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     options, output = target_options(args), args.output
     program, target = load_for(args.file, **options)
+    if args.kernel is not None:
+        program = program.only(args.kernel)
     if output is None and args.emit == "hsaco":
         output = os.path.splitext(os.path.basename(args.file))[0] + ".hsaco"
-    if output and os.path.isfile(output) and os.path.samefile(output, args.file):
-        raise Error("the output would overwrite the input", Location(output), help="give -o another name")
+    refuse_overwriting(output, [args.file])
     if args.emit == "mlir":
         content = str(program.lowered(target)).rstrip("\n") + "\n"
     else:

@@ -17,7 +17,10 @@ COMMANDS = ("compile", "run", "report", "layout", "chips", "demo", "doctor")
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         as_whole_process()
-    words = sys.argv[1:] if arguments is None else list(arguments)
+    return exit_status(lambda: _run(sys.argv[1:] if arguments is None else list(arguments)))
+
+
+def _run(words: list[str]) -> int | None:
     if words == ["--version"]:
         print(version_text())
         return 0
@@ -32,8 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog=f"lanewise {words[0]}", description=command.__doc__, formatter_class=RawDescriptionHelpFormatter
     )
     command.add_arguments(parser)
-    args = parser.parse_intermixed_args(words[1:])
-    return exit_status(lambda: command.run(args))
+    return command.run(parser.parse_intermixed_args(words[1:]))
 
 
 def _command(name: str) -> ModuleType:

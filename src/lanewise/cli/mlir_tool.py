@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
-from lanewise.cli.output import write_output
+from lanewise.cli.output import refuse_overwriting, write_output
 from lanewise.cli.status import as_whole_process, exit_status, version_text
 from lanewise.ir.diagnostics import Error, Location, QuotedLocation, suggestion
 from lanewise.ir.files import read_source
@@ -97,7 +97,11 @@ def _help(summary: str, command: Command) -> str:
 def _process_input(command: Command, process: Process) -> int:
     file = "<stdin>" if command.input == "-" else command.input
     limit = MAX_LLVM_FILE_BYTES if command.has("import-llvm") else MAX_FILE_BYTES
-    text = read_source(sys.stdin.fileno() if command.input == "-" else file, file, limit)
+    source, destination = sys.stdin.fileno() if command.input == "-" else file, command.values.get("o", "-")
+    # A pass's options may name more inputs, such as libraries to link.
+    named = [word for flag, value in command.flags if flag != "o" for word in re.split("[=,{}() ]", value)]
+    refuse_overwriting(destination, [source, *named])
+    text = read_source(source, file, limit)
     marker = command.values.get("split-input-file") or SPLIT_MARKER
     outputs, problems, first_line = [], [], 1
     for part in re.split(f"{re.escape(marker)}(?!-)", text) if command.has("split-input-file") else [text]:
@@ -111,7 +115,6 @@ def _process_input(command: Command, process: Process) -> int:
         first_line += part.count("\n")
     for problem in problems:
         print(problem, file=sys.stderr)
-    destination = command.values.get("o", "-")
     if not problems or destination == "-":
         write_output(destination, f"{SPLIT_MARKER}\n".join(outputs))
     return 1 if problems else 0

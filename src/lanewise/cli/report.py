@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from lanewise.cli.launching import add_launch_arguments, launch_options, progress_bar, read_arguments
+from lanewise.cli.launching import add_launch_arguments, launch_options, progress_bar, read_values
 from lanewise.cli.options import add_target_arguments, target_options
-from lanewise.cli.output import write_output
+from lanewise.cli.output import refuse_overwriting, write_output
 from lanewise.report.analysis import analyze
 
 
@@ -24,11 +24,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    values, _ = read_arguments(args.arguments)
-    options = target_options(args) | launch_options(args)
+    values = read_values(args) if args.arguments or args.symbol else None
+    refuse_overwriting(args.html, [args.file, *(values.files.paths if values else ())])
+    options = target_options(args) | launch_options(args) | (values.options if values else {})
+    arguments = values.arguments if values else ()
     with progress_bar() as progress:
-        report = analyze(args.file, *values, **options, cache=not args.no_cache, progress=progress)
+        report = analyze(args.file, *arguments, **options, cache=not args.no_cache, progress=progress)
     if args.html:
+        refuse_overwriting(
+            args.html, {file for kernel in report.kernels.values() for file, _ in kernel.lines}
+        )
         write_output(args.html, report.html())
     if args.json or not args.html:
         write_output(None, f"{report.json() if args.json else report}\n")

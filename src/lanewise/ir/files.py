@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from itertools import islice
 
 from lanewise.ir.diagnostics import CompileError, Location, QuotedLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 
+_CHUNK = 1 << 20
 # What a file is, by its first bytes, and how to get the text.
 _NOT_TEXT = {
     "ML\udcefR": ("MLIR bytecode", "mlir-opt prints it as text"),
@@ -22,7 +24,8 @@ def read_source(file: str | os.PathLike[str] | int, name: str, limit: int = MAX_
         with open(
             file, encoding="utf-8-sig", errors="surrogateescape", closefd=not isinstance(file, int)
         ) as stream:
-            text = stream.read(limit + 1)
+            # One read up to the limit would ask for that much memory, however short the file is.
+            text = "".join(islice(iter(lambda: stream.read(_CHUNK), ""), limit // _CHUNK + 1))
     except (OSError, ValueError) as error:
         raise CompileError(
             f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
