@@ -28,8 +28,12 @@ if TYPE_CHECKING:
     class Traceable(Protocol):
         def trace(self, chip: Chip, wave: int, /) -> Op: ...
 
+    class Compiled(Protocol):
+        hsaco: bytes
+
     Source: TypeAlias = "str | os.PathLike[str] | Op | Traceable | Program"
 
+_CODE_OBJECT_SUFFIXES = (".hsaco", ".co")
 _LLVM_SUFFIXES = (".ll", ".llir")
 _WAVE_MARKERS = "subgroup_size = ", r"\+wavefrontsize", r"lanewise\.wave = "  # IREE's, LLVM's and ours
 _LARGE_FILE_BYTES = 1 << 20
@@ -164,6 +168,12 @@ def load_for(
     if wave is None and len(target.chip.waves) > 1 and len(stated := program.stated_waves()) == 1:
         target = target._replace(wave=stated.pop())
     return program, target
+
+
+def is_machine_code(source: object) -> bool:
+    if isinstance(source, (str, os.PathLike)):
+        return os.fsdecode(source).lower().endswith(_CODE_OBJECT_SUFFIXES)
+    return hasattr(source, "hsaco")
 
 
 def load(source: Source, target: Target) -> Program:

@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def add_target_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--chip", required=True, help="such as gfx942; `lanewise chips` lists them")
+def add_target_arguments(parser: ArgumentParser, takes_code_objects: bool = False) -> None:
+    """A code object says itself which chip it is for."""
+    parser.add_argument(
+        "--chip", required=not takes_code_objects, help="such as gfx942; `lanewise chips` lists them"
+    )
     parser.add_argument(
         "--wave", type=int, metavar="LANES", help="lanes per wave: RDNA takes 64 as well as 32"
     )

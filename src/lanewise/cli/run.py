@@ -23,7 +23,7 @@ from lanewise.simulator.launch.api import simulate
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    add_target_arguments(parser)
+    add_target_arguments(parser, takes_code_objects=True)
     add_launch_arguments(parser)
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the disk cache")
 

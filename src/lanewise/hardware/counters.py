@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from lanewise.hardware.chips import Chip, Feature
 
 # The bits of the immediate that hold each counter, lowest first. The first row that a chip has applies.
+_GFX11 = {"vm": (*range(10, 16),), "exp": (0, 1, 2), "lgkm": (*range(4, 10),)}
 _LAYOUTS = {
-    Feature.WAITCNT_GFX11: {"vm": (*range(10, 16),), "exp": (0, 1, 2), "lgkm": (*range(4, 10),)},
+    Feature.WAITCNT_GFX11: _GFX11,
+    Feature.SPLIT_COUNTERS: _GFX11,
     Feature.WAITCNT_GFX10: {"vm": (0, 1, 2, 3, 14, 15), "exp": (4, 5, 6), "lgkm": (*range(8, 14),)},
     Feature.WAITCNT_GFX9: {"vm": (0, 1, 2, 3, 14, 15), "exp": (4, 5, 6), "lgkm": (8, 9, 10, 11)},
     Feature.NONE: {"vm": (0, 1, 2, 3), "exp": (4, 5, 6), "lgkm": (8, 9, 10, 11)},
@@ -20,6 +22,16 @@ BARRIER_FIELDS = {"pending_count": (0, 29), "phase": (29, 3), "phase_parity": (2
 
 def waitcnt_layout(chip: Chip) -> Mapping[str, tuple[int, ...]]:
     return next(layout for needs, layout in _LAYOUTS.items() if needs in chip.has)
+
+
+def decode_waitcnt(chip: Chip, immediate: int) -> dict[str, int]:
+    """The counters that it waits for. All ones never waits."""
+    layout = waitcnt_layout(chip)
+    counts = {
+        name: sum((immediate >> bit & 1) << at for at, bit in enumerate(bits))
+        for name, bits in layout.items()
+    }
+    return {name: count for name, count in counts.items() if count.bit_count() < len(layout[name])}
 
 
 def encode_waitcnt(chip: Chip, counts: Mapping[str, int]) -> int:

@@ -30,14 +30,9 @@ _MAX_ARGUMENT_BYTES = 1 << 20
 
 
 class Argument(NamedTuple):
-    name: str
+    kind: str  # the metadata's `.value_kind`
     offset: int
     size: int
-    kind: str  # the metadata's `.value_kind`
-
-    @property
-    def is_hidden(self) -> bool:
-        return self.kind.startswith("hidden_")
 
 
 class KernelEntry(NamedTuple):
@@ -47,6 +42,7 @@ class KernelEntry(NamedTuple):
     argument_bytes: int
     block: tuple[int, int, int] | None
     max_threads: int
+    metadata: Mapping[str, Any]
 
 
 class Variable(NamedTuple):
@@ -189,10 +185,9 @@ class CodeObject:
             raise self.error(f"the code object is damaged: '{printable(name)}' starts outside its code")
         arguments = tuple(
             Argument(
-                _of_type(row.get(".name", ""), str),
+                _of_type(row[".value_kind"], str),
                 _within(row[".offset"], _MAX_ARGUMENT_BYTES),
                 _within(row[".size"], _MAX_ARGUMENT_BYTES),
-                _of_type(row[".value_kind"], str),
             )
             for row in map(dict, entry.get(".args", ()))
         )
@@ -205,7 +200,18 @@ class CodeObject:
             max([stated, *(argument.offset + argument.size for argument in arguments)]),
             (x, y, z) if x * y * z else None,
             _within(entry[".max_flat_workgroup_size"], MAX_WORKGROUP_SIZE),
+            entry,
         )
+
+
+def read_file(name: str) -> bytes:
+    try:
+        with open(name, "rb") as stream:
+            return stream.read(_MAX_IMAGE_BYTES)
+    except (OSError, ValueError) as error:
+        raise CompileError(
+            f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
+        ) from None
 
 
 def _name(symbol: elf.Symbol) -> str:

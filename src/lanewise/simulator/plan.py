@@ -35,6 +35,8 @@ class Allocation(NamedTuple):
     """How many bytes of that data come before it."""
     symbol: str | None = None
     """Its name, under which `symbols=` may put an array in its place."""
+    members: tuple[tuple[str, int], ...] = ()
+    """The symbols within it, with their offsets. Their arrays are copied in before the launch and out after it."""
 
 
 class Plan(NamedTuple):
@@ -47,6 +49,8 @@ class Plan(NamedTuple):
     has_transfers: bool
     polls: bool
     prints: bool
+    hidden_arguments: tuple[tuple[str, int, int], ...] | None = None
+    """Only for machine code, whose waves keep all their lanes: the kind, offset and size of each."""
 
     def site(self, number: int) -> Site:
         place, *rest = self.sites[number]

@@ -17,7 +17,7 @@ from lanewise.simulator.meaning import Shape
 from lanewise.simulator.state import NAMED_BARRIERS, Counter, Status
 
 _WORKGROUP_BARRIER = -1
-_BARRIER_SPACING = 16  # A named barrier's address is this times its number.
+BARRIER_SPACING = 16  # A named barrier's address is this times its number.
 PACKED_COUNTERS = {"vm": Counter.MEMORY, "lgkm": Counter.LDS}  # the fields of s_waitcnt
 
 
@@ -73,7 +73,7 @@ def signal(b: Builder, i: Instruction) -> Node | None:
         return b.first(node) if results else None
     if not number:  # Barrier 0 stands for none.
         return const(0, 1)
-    return _signal_named(b, const(number * _BARRIER_SPACING, 4), const(0, 4), *results)
+    return _signal_named(b, const(number * BARRIER_SPACING, 4), const(0, 4), *results)
 
 
 @meaning("amdgcn.s.barrier.signal.var")
@@ -90,7 +90,7 @@ def _signal_named(b: Builder, address: Node, members: Node, result: Shape | None
 def state_by_number(b: Builder, i: Instruction) -> Node | None:
     if (number := _barrier_number(i)) == _WORKGROUP_BARRIER:
         return b.first(b.call(effect(split_barriers.barrier_state)._replace(results=(I32,))))
-    return _named(b, named_barriers.state, const(number * _BARRIER_SPACING, 4), result=I32)
+    return _named(b, named_barriers.state, const(number * BARRIER_SPACING, 4), result=I32)
 
 
 @meaning("amdgcn.s.barrier.wait")

@@ -52,7 +52,7 @@ def make_descriptor(b: Builder, i: Instruction) -> Descriptor:
     return Descriptor(base, records, flags, const(0, 4))
 
 
-def _place(
+def buffer_pointer(
     b: Builder, resource: Value, position: Sequence[Node], ordering: Ordering | None = None
 ) -> Pointer:
     """`position` is the index, if the access is a structured one, then the offset and the scalar offset."""
@@ -68,7 +68,7 @@ def _buffer(b: Builder, i: Instruction, first: int, is_atomic: bool = False) -> 
     policy = i.arg(-1).constant or 0
     is_atomic |= bool(policy & _VOLATILE) or is_device_coherent(b.target.chip, policy, writes=first > 0)
     position = [i.arg(each) for each in range(first + 1, len(i.operands) - 1)]
-    return _place(b, i.operands[first], position, i.ordering or (Ordering() if is_atomic else None))
+    return buffer_pointer(b, i.operands[first], position, i.ordering or (Ordering() if is_atomic else None))
 
 
 def _record(b: Builder, buffer: Descriptor, index: Node, scalar_offset: Node) -> Descriptor:
@@ -100,7 +100,7 @@ def buffer_load(b: Builder, i: Instruction, is_atomic: bool) -> Value:
 
 @meaning("amdgcn.s.buffer.load amdgcn.ptr.s.buffer.load")
 def scalar_buffer_load(b: Builder, i: Instruction) -> Value:
-    return _place(b, i.operands[0], [i.arg(1), const(0, 4)]).load(i.results[0])
+    return buffer_pointer(b, i.operands[0], [i.arg(1), const(0, 4)]).load(i.results[0])
 
 
 @meaning(_of_each_kind("buffer.store"))
@@ -143,7 +143,7 @@ def load_to_lds(b: Builder, i: Instruction, counter: Counter) -> None:
     {_of_each_kind("buffer.load.lds"): Counter.FENCE, _of_each_kind("buffer.load.async.lds"): Counter.MARKS}
 )
 def buffer_load_to_lds(b: Builder, i: Instruction, counter: Counter) -> None:
-    source = _place(b, i.operands[0], [i.arg(each) for each in range(3, len(i.operands) - 2)])
+    source = buffer_pointer(b, i.operands[0], [i.arg(each) for each in range(3, len(i.operands) - 2)])
     _load_to_lds(b, i, source, i.arg(-2), counter)
 
 

@@ -33,6 +33,7 @@ _FAMILIES = [
     "conversions",
     "dots",
     "messages",
+    "division",
 ]
 _MEANINGS: dict[str, Meaning] = {}
 

@@ -11,7 +11,7 @@ from lanewise import worker
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
 from lanewise.ir.diagnostics import Error
-from lanewise.program import Program, load, load_for
+from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.host import native
 from lanewise.simulator.host.recent import Recent
@@ -37,7 +37,7 @@ _loaded: Recent[_Loaded] = Recent(64)
 def simulate(
     source: Any,
     *args: Any,
-    chip: str,
+    chip: str | None = None,
     grid: Any,
     block: Any = None,
     kernel: str | None = None,
@@ -55,7 +55,8 @@ def simulate(
 ) -> None:
     """Run a kernel on the CPU as `chip` would, reading and writing the arrays in `args` in place.
 
-    `source` is a file name, a parsed module or a Python kernel; `kernel` picks one of several by name. `grid`
+    `source` is a file name, a parsed module or a Python kernel; `kernel` picks one of several by name. A `Binary`,
+    or a .hsaco or .co file, runs as machine code and needs no `chip`. `grid`
     counts workgroups and `block` their threads, each as one to three integers. `block` defaults to the
     kernel's own, and `threads` to all of the host's cores. `lds_bytes` is the size of dynamic LDS.
     `pointees` are arrays whose host addresses the kernel finds in memory, and `symbols` are its globals, by name.
@@ -64,7 +65,7 @@ def simulate(
     `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
     `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
     """
-    source, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
+    source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, kernel, grid, block)
     mode = Mode(target.wave, checks=not fast, exact=not fast)
     _launch(
         source,
@@ -87,7 +88,7 @@ def simulate(
 def count(
     source: Any,
     *args: Any,
-    chip: str,
+    chip: str | None = None,
     fast: bool = False,
     wave: int | None = None,
     saturate_fp8: bool = False,
@@ -97,11 +98,34 @@ def count(
     """Simulate, and count the memory accesses and matrix instructions at each place in the source."""
     from lanewise.simulator.launch.counting import counts_of
 
-    source, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
+    launch = [options.get(name) for name in ("kernel", "grid", "block")]
+    source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, *launch)
     run = _launch(
         source, args, target, Mode(target.wave, checks=not fast, exact=not fast, counting=True), **options
     )
     return counts_of(run.space.plan, run.seats)
+
+
+def _with_target(
+    source: Any,
+    chip: str | None,
+    wave: int | None,
+    saturate_fp8: bool,
+    bare_pointers: bool,
+    kernel: str | None,
+    grid: Any,
+    block: Any,
+) -> tuple[Any, Target]:
+    """Machine code says itself what it is for."""
+    if is_machine_code(source):
+        from lanewise.simulator.frontends.isa.machine_program import MachineProgram
+
+        program = MachineProgram(source, chip, wave, kernel)
+        program.fit(grid, block)
+        return program, program.target
+    if chip is None:
+        raise Error("only a code object says which chip it is for", help='pass one, such as chip="gfx942"')
+    return load_for(source, chip, wave, saturate_fp8, bare_pointers)
 
 
 def _launch(
@@ -134,7 +158,7 @@ def _launch(
     if run.groups > _MOST_WORKGROUPS:
         raise Error(f"the grid has {run.groups:,} workgroups, and the simulator takes {_MOST_WORKGROUPS:,}")
     if run.groups:
-        with reporter(progress or False, "Workgroups") as report:
+        with reporter(progress or False, "Workgroups") as report, space.shared_symbols():
             run.complete(timeout, report)
     return run
 

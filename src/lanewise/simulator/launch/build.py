@@ -6,17 +6,18 @@ from contextlib import closing
 from functools import partial
 
 from lanewise.abi.lowered import kernel_functions, read_signature
-from lanewise.abi.signature import pick_kernel
-from lanewise.dialects.llvm.symbols import Func
+from lanewise.abi.signature import KernelSignature, pick_kernel
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program
 from lanewise.simulator.checks.bookkeeping import attach_checks
+from lanewise.simulator.frontends.isa.machine_program import MachineProgram
 from lanewise.simulator.frontends.llvm.functions import Reader
 from lanewise.simulator.graph.nodes import Graph
 from lanewise.simulator.graph.passes import passes
 from lanewise.simulator.host import native
 from lanewise.simulator.host.kernel_writer import KernelWriter, weight_of
+from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.launch.scheduler import write_atomic_service, write_runtime
 from lanewise.simulator.plan import Plan, plain_location
 from lanewise.simulator.state import Mode
@@ -30,16 +31,26 @@ _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, an
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
     with closing(native.Compilation(cached)) as compilation:
         compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
+        if isinstance(program, MachineProgram):
+            return _lifted_plan(program, Builder(target, mode), compilation)
         module = program.only(kernel).lowered(target, for_simulator=True)
         function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
-        return _plan(function, Reader(target, mode, program.promises), compilation)
+        reader, signature = Reader(target, mode, program.promises), read_signature(function)
+        reader.read_kernel(function, signature)
+        return _plan(reader, signature, compilation)
 
 
-def _plan(function: Func, reader: Reader, compilation: native.Compilation) -> Plan:
-    signature = read_signature(function)
+def _lifted_plan(program: MachineProgram, b: Builder, compilation: native.Compilation) -> Plan:
+    from lanewise.simulator.frontends.isa.kernel_lifter import KernelLifter
+
+    KernelLifter(b, program.code, program.kernel, program.has_whole_waves).lift()
+    hidden = tuple((kind, at, size) for kind, at, size in program.kernel.arguments if "hidden_" in kind)
+    return _plan(b, program.signature, compilation)._replace(hidden_arguments=hidden)
+
+
+def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compilation) -> Plan:
     compilation.location = signature.location
     target, mode = reader.target, reader.mode
-    reader.read_kernel(function, signature)
     graph = Graph(reader.prologue)
     attach = partial(
         attach_checks,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import prod
 from typing import NamedTuple
 
@@ -98,13 +100,13 @@ class Workspace:
         check_set(plan.signature, packed.symbols)
         pointees, symbols = _merged(packed.pointees), {key.name: each for key, each in packed.symbols.items()}
         self._owners_at = self._owners_of_arrays([*packed.buffers, *symbols.values(), *pointees])
-        self.arguments = self._in_regions(first=1 + len(plan.allocations))
+        self.arguments = self._with_hidden(self._in_regions(first=1 + len(plan.allocations)), lds_bytes)
         for allocation in plan.allocations:
             if allocation.symbol in symbols:
                 self._adopt(symbols[allocation.symbol], allocation.writable)
             else:
                 self._declare(
-                    allocation._replace(size=lds_bytes) if allocation.filled == "dynamic" else allocation
+                    allocation._replace(size=allocation.size + lds_bytes * (allocation.filled == "dynamic"))
                 )
         for buffer in (*packed.buffers, *pointees):
             self._adopt(buffer)
@@ -168,10 +170,43 @@ class Workspace:
         if kind == "arguments":
             return self.arguments
         threads = [groups * size for groups, size in zip(self.grid, self.block)]
-        dimensions = 3 if threads[2] > 1 else 2 if threads[1] > 1 else 1
+        dimensions = self._dimensions()
         if kind == "dispatch":
             return struct.pack("<2xH3H2x3I", dimensions, *self.block, *threads)
         return struct.pack("<3I3H46xH", *self.grid, *self.block, dimensions)
+
+    def _with_hidden(self, arguments: bytes, lds_bytes: int) -> bytes:
+        """A code object's metadata says where it wants each. Those that are not named here are 0."""
+        size = max([each.size for each in self.plan.allocations if each.filled == "arguments"], default=0)
+        data = bytearray(arguments.ljust(size, b"\0"))
+        values = {"hidden_grid_dims": self._dimensions(), "hidden_dynamic_lds_size": lds_bytes}
+        for axis, groups, threads in zip("xyz", self.grid, self.block):
+            values |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
+        for kind, offset, size in self.plan.hidden_arguments or ():
+            data[offset : offset + size] = (values.get(kind, 0) % 256**size).to_bytes(size, "little")
+        return bytes(data)
+
+    def _dimensions(self) -> int:
+        return max([1, *(axis + 1 for axis in range(3) if self.grid[axis] * self.block[axis] > 1)])
+
+    @contextmanager
+    def shared_symbols(self) -> Iterator[None]:
+        """While it lasts, the variables within a code object hold what their arrays do."""
+        given = {symbol.name: buffer for symbol, buffer in self.packed.symbols.items()}
+        copies = [
+            (area.start + offset, given[name])
+            for area, allocation in zip(self.areas[1:], self.plan.allocations)
+            for name, offset in allocation.members
+            if name in given
+        ]
+        for inside, buffer in copies:
+            ctypes.memmove(inside, buffer.start, buffer.end - buffer.start)
+        try:
+            yield
+        finally:
+            for inside, buffer in copies:
+                if buffer.array.writable:
+                    ctypes.memmove(buffer.start, inside, buffer.end - buffer.start)
 
     def _in_regions(self, first: int) -> bytes:
         """The arguments, with each array's host address replaced by that of its region."""
@@ -231,7 +266,8 @@ class Seat:
         for index in range(waves):
             wave = self.wave(index)
             wave.worker, wave.index, wave.private = starts[0], index, index * mode.lanes * private_size
-            wave.lanes = (1 << min(mode.lanes, threads - index * mode.lanes)) - 1
+            present = mode.lanes if plan.hidden_arguments is not None else threads - index * mode.lanes
+            wave.lanes = (1 << min(mode.lanes, present)) - 1
             wave.transfers = transfers + index * _TRANSFERS_SIZE
 
     def _describe_regions(self, areas: list[Area]) -> None:
