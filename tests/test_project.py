@@ -24,7 +24,7 @@ MAY_IMPORT = {
     "cache": {"ir"},
     "abi": {"ir", "dialects"},
     "worker": {"ir"},
-    "runtime": {"ir", "abi"},
+    "runtime": {"ir", "abi", "cache"},
     "program": FRONT | {"passes", "llvmir", "cache", "abi"},
     "codegen": LOWERING | {"runtime"},
     "simulator": LOWERING,

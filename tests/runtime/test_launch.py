@@ -1,53 +1,24 @@
-"""Launches against a stand-in for hip-python that records each call, and has the real functions' parameters."""
+"""Launches against a stand-in for libamdhip64.so."""
 
 import ctypes
-import enum
+import os
+import shutil
 import struct
+import subprocess
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.harness import kernel_text
+from support import ROOT
+from support.harness import kernel_text, llvm
+from support.hip_stand_in import HANDLES, StandIn, build
 
 import lanewise as lw
-from lanewise.runtime.hip import connect
+from lanewise.runtime import hip as runtime
 
-Status = enum.IntEnum("Status", {"hipSuccess": 0, "hipErrorNoDevice": 100, "hipErrorLaunchFailure": 719})
 ROCM = 10
-
-
-class RecordingHip:
-    hipError_t = Status
-    HIP_LAUNCH_PARAM_BUFFER_POINTER, HIP_LAUNCH_PARAM_BUFFER_SIZE, HIP_LAUNCH_PARAM_END = 1, 2, 3
-
-    def __init__(self):
-        self.chips, self.device = ["gfx942:sramecc+:xnack-", "gfx942", "gfx1100"], 0
-        self.images, self.launches, self.launch_status = [], [], Status.hipSuccess
-
-    def hipGetDeviceCount(self):
-        return Status.hipSuccess if self.chips else Status.hipErrorNoDevice, len(self.chips)
-
-    def hipGetDevice(self):
-        return Status.hipSuccess, self.device
-
-    def hipGetDeviceProperties(self, deviceId):
-        return Status.hipSuccess, SimpleNamespace(gcnArchName=self.chips[deviceId])
-
-    def hipModuleLoadData(self, image):
-        self.images.append(image)
-        return Status.hipSuccess, len(self.images)
-
-    def hipModuleGetFunction(self, module, kname):
-        return Status.hipSuccess, (module, kname)
-
-    def hipModuleLaunchKernel(self, f, gx, gy, gz, bx, by, bz, sharedMemBytes, stream, kernelParams, extra):
-        first, buffer, second, size, last = (ctypes.c_void_p * 5).from_address(extra)
-        assert (kernelParams, first, second, last) == (None, 1, 2, 3)
-        arguments = ctypes.string_at(buffer, ctypes.c_size_t.from_address(size).value)
-        self.launches.append((f, (gx, gy, gz), (bx, by, bz), sharedMemBytes, stream, arguments))
-        return (self.launch_status,)
 
 
 class DeviceTensor:
@@ -68,19 +39,24 @@ class DeviceTensor:
         return capsule
 
 
-def device_array(*shape, typestr="<f4"):
+def device_array(*shape, typestr="<f4", **more):
     return SimpleNamespace(
-        __cuda_array_interface__={"shape": shape, "typestr": typestr, "data": (0x7000, False)}
+        __cuda_array_interface__={"shape": shape, "typestr": typestr, "data": (0x7000, False), **more}
     )
 
 
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("hip") / "stand_in.so")
+
+
 @pytest.fixture
-def hip(monkeypatch):
-    stand_in = RecordingHip()
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=stand_in))
-    connect.cache_clear()
-    yield stand_in
-    connect.cache_clear()
+def hip(library, monkeypatch):
+    monkeypatch.setattr(runtime, "open_library", lambda: (library, ctypes.CDLL(library)))
+    monkeypatch.setattr(runtime, "_opened", {})
+    runtime._connect.cache_clear()
+    yield StandIn(library)
+    runtime._connect.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +76,13 @@ def test_hip_gets_the_code_the_sizes_and_the_packed_arguments(hip, binary):
 
 @pytest.mark.parametrize(
     "stream",
-    [0x500, SimpleNamespace(cuda_stream=0x500), SimpleNamespace(as_c_void_p=lambda: ctypes.c_void_p(0x500))],
+    [
+        0x500,
+        SimpleNamespace(ptr=0x500),
+        SimpleNamespace(__cuda_stream__=lambda: (0, 0x500)),
+        SimpleNamespace(cuda_stream=0x500),
+        SimpleNamespace(as_c_void_p=lambda: ctypes.c_void_p(0x500)),
+    ],
 )
 def test_a_dlpack_tensor_is_told_of_the_stream(hip, binary, stream):
     tensor = DeviceTensor(np.zeros((4, 8), np.float32)[1:, 2:])
@@ -169,21 +151,110 @@ def test_a_wrong_launch_never_reaches_the_gpu(hip, binary, array, options, cause
 
 
 def test_hips_own_errors_are_passed_on(hip, binary):
-    hip.launch_status = Status.hipErrorLaunchFailure
+    hip.launch_status = 719
     with pytest.raises(lw.Error, match="hipModuleLaunchKernel failed with hipErrorLaunchFailure"):
         binary.launch(0, device_array(1, 1), None, grid=1)
 
 
-def test_each_missing_piece_has_its_own_error(hip, binary, monkeypatch):
-    def no_runtime():
-        raise RuntimeError("failed to dlopen libamdhip64.so")
-
+def test_a_missing_gpu_has_its_own_error(hip, binary):
     hip.chips = []
-    with pytest.raises(lw.Error, match="(?s)found no AMD GPU.*lw.simulate"):
+    with pytest.raises(lw.Error, match=r"(?s)found no AMD GPU \(hipErrorNoDevice\).*lw.simulate"):
         binary.launch(grid=1)
-    hip.hipGetDeviceCount = no_runtime
-    with pytest.raises(lw.Error, match="install ROCm"):
-        binary.launch(grid=1)
-    monkeypatch.setitem(sys.modules, "hip", None)
-    with pytest.raises(lw.Error, match="pip install .hip-python"):
-        binary.launch(grid=1)
+
+
+@pytest.mark.parametrize(
+    ("producer", "stream", "awaited"),
+    [
+        (HANDLES + 9, 0x500, HANDLES + 9),
+        (1, 0x500, 0),
+        (2, None, 2),
+        (1, None, None),
+        (0x500, 0x500, None),
+        (None, 0x500, None),
+    ],
+)
+def test_the_kernel_waits_for_the_stream_that_an_array_names(hip, binary, producer, stream, awaited):
+    array = device_array(2, 2, stream=producer)
+    binary.launch(0, array, array, grid=1, stream=stream)
+    order = [
+        call for call in hip.calls if call[0] in ("hipEventRecord", "hipStreamWaitEvent", "hipEventDestroy")
+    ]
+    waits = [
+        ("hipEventRecord", HANDLES, awaited),
+        ("hipStreamWaitEvent", stream or 0, HANDLES, 0),
+        ("hipEventDestroy", HANDLES),
+    ]
+    assert order == ([] if awaited is None else waits)
+    assert hip.calls[-1][0] == "hipModuleLaunchKernel"
+
+
+def test_structs_pointees_and_symbols_reach_the_gpu(hip):
+    module = llvm(
+        "i8 %tag, ptr addrspace(4) byref({i16, ptr}) align 16 %struct",
+        "%s = load i32, ptr addrspace(4) @_ZN2ns5scaleE\natomicrmw add ptr addrspace(1) @total, i32 %s monotonic",
+        """@_ZN2ns5scaleE = addrspace(4) externally_initialized constant [2 x i32] zeroinitializer
+        @total = addrspace(1) externally_initialized global i32 0""",
+    )
+    binary, row = lw.compile(module, chip="gfx942"), DeviceTensor(np.zeros(3))
+    hip.globals = {"_ZN2ns5scaleE": (scale := np.zeros(2, "i4")), "total": (total := np.zeros(1, "i4"))}
+    hip.kernel = lambda: np.add(total, scale[0], out=total)
+    options = {"grid": 1, "block": 1, "stream": 0x500}
+    with pytest.raises(lw.Error, match="uses 'ns::scale', which only the host can give a value"):
+        binary.launch(1, (2, None), **options)
+    symbols = {"scale": DeviceTensor(np.array([5, 6], "i4")), "total": np.array([100], "i4")}
+    binary.launch(1, (-2, device_array(4)), **options, pointees=[row], symbols=symbols)
+    assert hip.launches[0][-1] == struct.pack("@b15xhP", 1, -2, 0x7000)
+    assert (scale.tolist(), symbols["total"][0], row.streams) == ([5, 6], 105, [0x500])
+    assert hip.calls[-1] == ("hipStreamSynchronize", 0x500)
+    binary.launch(1, (2, None), **options)  # The constant keeps its value.
+    assert total[0] == 110
+
+
+FINDING = """
+import os, sys
+from support.hip_stand_in import StandIn
+from lanewise.runtime import library
+from lanewise.runtime.hip import connect
+library.SYSTEM_ROCM, library._NAMES = "none", ()
+loaded = [StandIn(path) for path in sys.argv[1:]]
+print(os.path.relpath((connect().path if loaded else library.open_library()[0])), len(set(library._loaded())))
+"""
+WHEEL, SYSTEM, RENAMED = (
+    "torch/lib/libamdhip64.so",
+    "rocm/lib/libamdhip64.so.6",
+    "a wheel.libs/libamdhip64-1f2e.so.7",
+)
+
+
+@pytest.mark.parametrize(
+    ("installed", "loaded", "printed"),
+    [
+        ([WHEEL, SYSTEM], [WHEEL], f"{WHEEL} 1"),
+        ([WHEEL, SYSTEM, RENAMED], [RENAMED], f"{RENAMED} 1"),
+        ([WHEEL, SYSTEM], [WHEEL, SYSTEM], f"{WHEEL} 2"),
+        ([WHEEL, SYSTEM], [], f"{WHEEL} 1"),
+        ([SYSTEM], [], f"{SYSTEM} 1"),
+        ([], [], "install ROCm"),
+    ],
+)
+def test_the_runtime_is_the_one_that_the_process_has_or_would_load(
+    library, tmp_path, installed, loaded, printed
+):
+    for path in (tmp_path / name for name in ["torch/__init__.py", *installed]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, path)
+    environment = os.environ | {
+        "PYTHONPATH": f"{tmp_path}:{ROOT}/tests",
+        "ROCM_PATH": f"{tmp_path}/rocm",
+        "CONDA_PREFIX": "",
+    }
+    command = [sys.executable, "-c", FINDING, *(tmp_path / name for name in loaded)]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert printed in (done.stderr if done.returncode else done.stdout)
+
+
+@pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])
+def test_the_code_object_has_the_version_that_rocm_6_0_loads(chip):
+    binary = lw.compile(lw.parse(kernel_text("")), chip=chip)
+    assert binary.hsaco[8] == 3  # ELFABIVERSION_AMDGPU_HSA_V5
+    assert ".amdhsa_code_object_version 5" in binary.asm

@@ -248,9 +248,9 @@ def _contents(
     return array
 
 
-def check_set(signature: KernelSignature, given: Collection[Symbol]) -> None:
+def check_set(signature: KernelSignature, given: Collection[str]) -> None:
     for symbol in signature.symbols:
-        if symbol.must_be_set and symbol not in given:
+        if symbol.must_be_set and symbol.name not in given:
             name = short_name(symbol.name)
             raise Error(
                 f"{signature} uses '{name}', which only the host can give a value",

@@ -60,7 +60,12 @@ def _show_compiler() -> bool:
 def _show_hip() -> None:
     try:
         gpus = connect()
-        _show("HIP", True, listed(f"GPU {device} is a {gpus.chip(device)}" for device in range(gpus.count)))
+        _show(
+            "HIP",
+            True,
+            listed(f"GPU {device} is a {gpus.chip(device)}" for device in range(gpus.count)),
+            gpus.path,
+        )
     except Error as error:
         _show("HIP", False, error.message, error.help)
 

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from lanewise.codegen import device_libraries, launch_sizes
 from lanewise.codegen.guards.apply import after_optimising, before_optimising, guards_for
-from lanewise.codegen.job import CODE_OBJECT_VERSION, Job
+from lanewise.codegen.job import Job
 from lanewise.codegen.linker import UndefinedSymbols, link
 
 _VERSION_FLAG = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 %d}'
@@ -30,8 +30,7 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None |
         context = stack.enter_context(closing(llvm.create_context()))
         module = stack.enter_context(_parse(before_optimising(job.llvm_ir, guards), context))
         _retarget(module, machine)
-        if job.code_object_version != CODE_OBJECT_VERSION:
-            module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
+        module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
         libraries_report = _link_libraries(module, context, machine, job)
         module.verify()
         _optimise(module, machine, job.opt_level)

@@ -10,6 +10,9 @@ from lanewise.codegen.job import Job
 from lanewise.hardware.chips import CHIPS
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from lanewise.abi.geometry import Sizes
     from lanewise.abi.signature import KernelSignature
 
 
@@ -83,12 +86,14 @@ class Binary:
 
     def launch(
         self,
-        *args: Any,
-        grid: Any,
-        block: Any = None,
+        *args: object,
+        grid: Sizes,
+        block: Sizes | None = None,
         kernel: str | None = None,
         lds_bytes: int = 0,
-        stream: Any = None,
+        stream: object = None,
+        pointees: Sequence[object] = (),
+        symbols: Mapping[str, object] | None = None,
     ) -> None:
         """Queue a kernel on the current AMD GPU, and return without waiting for it."""
         from lanewise.abi.signature import pick_kernel
@@ -96,7 +101,19 @@ class Binary:
 
         signature = pick_kernel(self.signatures, kernel)
         free_lds = CHIPS[self.chip].lds_bytes - self.kernels[signature.name].lds_bytes
-        launch(self.hsaco, self.chip, signature, args, grid, block, lds_bytes, free_lds, stream)
+        launch(
+            self.hsaco,
+            self.chip,
+            signature,
+            args,
+            grid=grid,
+            block=block,
+            lds_bytes=lds_bytes,
+            free_lds=free_lds,
+            stream=stream,
+            pointees=pointees,
+            symbols=symbols,
+        )
 
     def _emit(self, format: str) -> str:
         if format not in self._known:

@@ -8,7 +8,7 @@ from lanewise import worker
 from lanewise.codegen import BACKEND
 from lanewise.ir.diagnostics import Location
 
-CODE_OBJECT_VERSION = 600  # LLVM's default
+CODE_OBJECT_VERSION = 500  # LLVM's default, 600, adds nothing that we use, and needs ROCm 6.3
 TRIPLE = "amdgcn-amd-amdhsa"
 
 

@@ -97,7 +97,7 @@ class Workspace:
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
         self._kept: list[np.ndarray] = []
-        check_set(plan.signature, packed.symbols)
+        check_set(plan.signature, {symbol.name for symbol in packed.symbols})
         pointees, symbols = _merged(packed.pointees), {key.name: each for key, each in packed.symbols.items()}
         self._owners_at = self._owners_of_arrays([*packed.buffers, *symbols.values(), *pointees])
         self.arguments = self._with_hidden(self._in_regions(first=1 + len(plan.allocations)), lds_bytes)
