@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "runtime": {"ir", "abi", "cache"},
     "program": FRONT | {"passes", "llvmir", "cache", "abi"},
     "codegen": LOWERING | {"runtime"},
-    "simulator": LOWERING,
+    "simulator": LOWERING | {"codegen"},
     "kernels": ENGINES,
     "report": ENGINES,
     "triton": ENGINES,

@@ -48,6 +48,18 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None |
             return None, undefined.args, *libraries_report
 
 
+def library_text(fields: tuple[Any, ...], symbol: str) -> str | None:
+    """A library's function and what it uses as LLVM IR, with the job's settings folded in. None without the file."""
+    job = Job(*fields)
+    machine = _machine(job.triple, job.chip, job.features, job.opt_level)
+    bitcode, _, missing, _ = _pruned_library(
+        machine, frozenset([symbol]), job, device_libraries.identities(job.folders)
+    )
+    with closing(llvm.create_context()) as context, llvm.parse_bitcode(bitcode, context) as module:
+        _optimise(module, machine, 1)
+        return None if missing else str(module)
+
+
 def describe(folders: tuple[str, ...]) -> tuple[str, dict[str, str | None], list[str]]:
     """LLVM's version, the copy of each device library that would be used, and why others would not."""
     skipped: list[str] = []

@@ -38,19 +38,19 @@ def identity(b: Builder, i: Instruction) -> Value:
 _ON_ONE_OPERAND = ("abs", "ctlz", "cttz")  # The second only says what is poison.
 _OPERATIONS = (*elementwise.RULES, *elementwise.CONVERSIONS, "disjoint")
 _COMPARISONS = [name for name in _OPERATIONS if name.startswith(("icmp.", "fcmp."))]
-_FLOAT_BITS = (16, 32, 64)
+_FLOATS = ("f16", "f32", "f64")
 
 
 @meanings(
     {name: name for name in _OPERATIONS if name not in _COMPARISONS}
     | {"fmuladd": "fma", "fptosi.sat": "fptosi", "fptoui.sat": "fptoui"}
-    | {f"@__ocml_{name}_f{bits}": "fma" for name in ("fma", "fmuladd", "mad") for bits in _FLOAT_BITS}
+    | {f"@__ocml_{name}_{type}": "fma" for name in ("fma", "fmuladd", "mad") for type in (*_FLOATS, "2f16")}
 )
 def on_each_element(b: Builder, i: Instruction, name: str) -> Node:
     return in_modes(b, i, name, i.args[:1] if name in _ON_ONE_OPERAND else i.args)
 
 
-@meaning(*(f"@__ocml_nextafter_f{bits}" for bits in _FLOAT_BITS))
+@meaning(*(f"@__ocml_nextafter_{type}" for type in _FLOATS))
 def next_float(b: Builder, i: Instruction) -> Node:
     """Floats of one sign are in the order of their bits."""
     (x, goal), shape, bits = i.args, i.result, as_integer(i.result)

@@ -268,6 +268,24 @@ def ballot(b: Builder, i: Instruction) -> Node:
     return b.first(call_helper(b, i, call))
 
 
+# LLVM's numbers for its predicates.
+_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une true"
+_INTEGER_PREDICATES = "eq ne ugt uge ult ule sgt sge slt sle"
+
+
+@meanings(
+    {
+        "amdgcn.fcmp": dict(enumerate(_FLOAT_PREDICATES.split())),
+        "amdgcn.icmp": dict(enumerate(_INTEGER_PREDICATES.split(), 32)),
+    }
+)
+def lanes_comparing(b: Builder, i: Instruction, predicates: dict[int, str]) -> Node:
+    if i.immediate(2) not in predicates:
+        raise Refusal(f"{i.immediate(2)} is no predicate")
+    flag = b.compare(predicates[i.immediate(2)], i.shape(), i.arg(0), i.arg(1))
+    return b.value("amdgcn.ballot", flag, result=i.result)
+
+
 def _collect_bits(f: Function, r: Registers, shadows: bool) -> None:
     bits = (r.shadows if shadows else r.operands)[0].read().cmp("ne", 0).bitcast(f"i{r.lanes}")
     r.results[0].write((bits.to("i64") & r.exec).to(r.results[0].shape.element))

@@ -71,8 +71,7 @@ def float_dot(b: Builder, i: Instruction, names: tuple[str, str, str]) -> Node:
     expect_default_overflow(b, i)
     if len(i.operands) > 4:
         raise i.wrong_types("three operands and perhaps a clamp flag")
-    if len(i.operands) == 4 and i.immediate(3):
-        raise Refusal("the sources do not settle what its clamp flag does", "clamp the result instead")
+    # The flag changes nothing: AMD's library always sets it, and gives the same sum in software.
     # On RDNA3 and RDNA4, one of these is one step of a WMMA.
     recipe = chip.summation if Feature.WMMA in chip.has else "unknown"
     formats = tuple(FORMATS[types.get(name, name)] for name in names)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise.simulator.emitter import Function, Val
-from lanewise.simulator.graph.nodes import Node
+from lanewise.simulator.graph.nodes import I32, Node
 from lanewise.simulator.instructions import elementwise
 from lanewise.simulator.instructions import special_functions as special
 from lanewise.simulator.instructions.builder import Builder
@@ -28,6 +28,7 @@ from lanewise.simulator.instructions.helper_calls import each_result
 from lanewise.simulator.instructions.instruction import (
     Instruction,
 )
+from lanewise.simulator.instructions.pointers import pointer
 from lanewise.simulator.instructions.registry import meanings
 from lanewise.simulator.instructions.special_functions import host_function, polynomial
 from lanewise.simulator.meaning import Helper, Registers
@@ -150,6 +151,7 @@ FORMULAS: dict[str, Formula] = {
     "tanh": Formula("f>f", tanh),
     "rsqrt": Formula("f>f", rsqrt),
     "sincos": Formula("f>ff", lambda x: (host_function("sin", x), host_function("cos", x))),
+    "sincospi": Formula("f>ff", lambda x: (special.sinpi(x.to("double")), special.cospi(x.to("double")))),
     "powi": Formula("fi>f", _integer_power),
     "pown": Formula("fi>f", _integer_power),
     "ldexp": Formula("fi>f", ldexp),
@@ -185,13 +187,53 @@ _NATIVE = "cos exp exp2 exp10 log log2 log10 rsqrt sin sqrt"
 FORMULAS |= {f"native_{name}": FORMULAS[name] for name in _NATIVE.split()}
 
 
+_ROUNDINGS = {"rtz": 0, "rte": 1, "rtp": 2, "rtn": 3}  # as llvm.set.rounding takes them
+
+
+def _rounded(mode: int, operation: str, *operands: Val) -> Val:
+    """In the host's own rounding mode. Volatile accesses keep the operation between the two changes."""
+    f = operands[0].f
+
+    def pinned(value: Val) -> Val:
+        f.line(f"store volatile {value}, {(place := f.scratch(8 * value.count))}, align 1")
+        return f.emit(value.type, f"load volatile {value.type}, {place}, align 1")
+
+    f.call("llvm.set.rounding", "void", f.const("i32", mode))
+    result = pinned(elementwise.RULES[operation](*map(pinned, operands)))
+    f.call("llvm.set.rounding", "void", f.const("i32", _ROUNDINGS["rte"]))
+    return result
+
+
+_BASIC = {
+    "add": ("fadd", 2),
+    "sub": ("fsub", 2),
+    "mul": ("fmul", 2),
+    "div": ("fdiv", 2),
+    "fma": ("fma", 3),
+    "sqrt": ("sqrt", 1),
+}
+_DIRECTED = {
+    f"{name}_{rounding}": Formula("f" * count + ">f", partial(_rounded, mode, operation))
+    for name, (operation, count) in _BASIC.items()
+    for rounding, mode in _ROUNDINGS.items()
+}
+FORMULAS |= _DIRECTED
+
 _INTRINSICS = """acos asin atan atan2 cos cosh exp exp10 exp2 frexp ldexp log log10 log2 modf pow powi sin sincos sinh
 tan tanh"""
+_PAIRS = {name for name, row in FORMULAS.items() if row.signature[-2] != ">"}
+_ON_HALVES = FORMULAS.keys() - _PAIRS - _DIRECTED.keys()
 
 
 @meanings(
     {name: name for name in _INTRINSICS.split()}
-    | {f"@__ocml_{name}_f{bits}": name for name in FORMULAS for bits in (16, 32, 64)}
+    | {f"@__ocml_{name}_{type}": name for name in FORMULAS.keys() - _PAIRS for type in ("f32", "f64")}
+    | {
+        f"@__ocml_{name}_{type}": name
+        for name in _ON_HALVES
+        for type in ("f16", "2f16")
+        if type == "f16" or "w" not in FORMULAS[name].signature
+    }
 )
 def function(b: Builder, i: Instruction, name: str) -> Node | tuple[Node, ...]:
     """Unlike the chip's own instructions, these follow the kernel's mode for subnormals."""
@@ -199,6 +241,16 @@ def function(b: Builder, i: Instruction, name: str) -> Node | tuple[Node, ...]:
     operands = [flushed(b, value, i.shape(position)) for position, value in enumerate(i.args)]
     value = FORMULAS[name].run(b, i._replace(operands=operands), Helper(_evaluate, (name,)))
     return flushed(b, value, i.result) if len(i.results) == 1 else each_result(b, value)
+
+
+@meanings({f"@__ocml_{name}_f{bits}": name for name in _PAIRS for bits in (16, 32, 64)})
+def function_with_pointer(b: Builder, i: Instruction, name: str) -> Node:
+    """OCML stores a second result through a pointer."""
+    shapes = [i.result, I32 if name == "frexp" else i.result]
+    pair = i._replace(operands=[flushed(b, i.arg(0), i.result)], shapes=i.shapes[:1], results=shapes)
+    first, second = each_result(b, FORMULAS[name].run(b, pair, Helper(_evaluate, (name,))))
+    pointer(b, i, 1).store(second, shapes[1])
+    return first
 
 
 def _evaluate(f: Function, r: Registers, name: str) -> None:

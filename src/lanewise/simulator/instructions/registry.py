@@ -34,6 +34,7 @@ _FAMILIES = [
     "dots",
     "messages",
     "division",
+    "device_library",
 ]
 _MEANINGS: dict[str, Meaning] = {}
 

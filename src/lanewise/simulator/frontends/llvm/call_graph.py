@@ -10,14 +10,17 @@ from lanewise.dialects.llvm.types import FuncType
 from lanewise.ir.core import Op
 from lanewise.ir.symbols import Symbols, enclosing_table
 from lanewise.simulator.instructions.instruction import Refusal
+from lanewise.simulator.instructions.registry import find_meaning
+from lanewise.target import Target
 
 MAX_CALL_DEPTH = 100
 TOO_DEEP = f"calls are nested more than {MAX_CALL_DEPTH} deep"
 
 
 class CallGraph:
-    def __init__(self, kernel: Func, symbols: Symbols) -> None:
-        self.kernel, self.symbols = kernel, symbols
+    def __init__(self, kernel: Func, symbols: Symbols, target: Target) -> None:
+        self.kernel, self.symbols, self.target = kernel, symbols, target
+        self._definitions: dict[Func, Func | Refusal | None] = {}
         self.callees: dict[Func, list[Func]] = {}
         self._sizes: dict[Op, int] = {}
         self._has_cycle = False
@@ -40,13 +43,32 @@ class CallGraph:
         numbers = (number for number, each in enumerate(self.addressed, 1) if each is function)
         return next(numbers, len(self.addressed) + 1)
 
+    def definition(self, function: Func) -> Func | Refusal | None:
+        """Its own body, or for want of a model that of AMD's bitcode, or why that cannot be had."""
+        if function.regions[0].blocks:
+            return function
+        if function not in self._definitions:
+            self._definitions[function] = self._from_library(function)
+        return self._definitions[function]
+
+    def _from_library(self, function: Func) -> Func | Refusal | None:
+        if not function.sym_name.startswith("__oc") or find_meaning(f"@{function.sym_name}"):
+            return None
+        from lanewise.simulator.frontends.llvm.bitcode import library_function
+
+        try:
+            return library_function(function, self.target)
+        except Refusal as refusal:
+            return refusal
+
     def targets(self, call: Op) -> list[Func]:
         """The functions with a body that an op may call."""
         if not isinstance(call, Call):
             return []
         if call.callee is not None:
             callee = self.symbols.lookup(call, call.callee)
-            return [callee] if isinstance(callee, Func) and callee.regions[0].blocks else []
+            defined = self.definition(callee) if isinstance(callee, Func) else None
+            return [defined] if isinstance(defined, Func) else []
         type = FuncType(
             *(tuple([value.type for value in side]) for side in (call.operands[1:], call.results))
         )

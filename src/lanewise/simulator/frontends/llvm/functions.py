@@ -53,7 +53,7 @@ class Reader(Builder):
         self.location = kernel.location
         self.site()
         try:
-            self.calls = calls = CallGraph(kernel, self.symbols)
+            self.calls = calls = CallGraph(kernel, self.symbols, self.target)
             if calls.size > _MAX_OPS:
                 raise Refusal(f"with its calls inlined, it has more than {_MAX_OPS:,} ops")
             arguments = read_arguments(self, kernel, signature)
@@ -142,8 +142,11 @@ class Reader(Builder):
                 Event(Moment.INDICES), *map(as_node, args), site=self.site(array.value, len(args) // 2)
             )
             return ()
-        callees = self.calls.targets(call)
-        return self._call_function(call, callees[0], args) if callees else None
+        callee = self.symbols.lookup(call, call.callee)
+        defined = self.calls.definition(callee) if isinstance(callee, Func) else None
+        if isinstance(defined, Refusal):
+            raise defined
+        return self._call_function(call, defined, args) if defined else None
 
     def _call_function(self, call: Call, callee: Func, arguments: list[Tree]) -> Tree:
         if len(self.callers) > MAX_CALL_DEPTH:
