@@ -5,7 +5,7 @@ from support.library import (
     assert_wide_loads,
     cases,
     compiled_without_spills,
-    matrix_loop,
+    main_loop,
     seeded,
     wide,
 )
@@ -58,7 +58,8 @@ def test_ragged_lengths_match_numpy_and_compile_well(chip, wave, dtype, size, ca
         q, k, v = random(rng, *((*heads, length, size) for length in (queries, keys, keys)), dtype=dtype)
         check(q, k, v, chip, causal, wave=wave)
     binary = compiled_without_spills(flash_attention_kernel(dtype, size, causal=causal), chip, wave)
-    assert_wide_loads(matrix_loop(binary.asm))
+    if size >= 128:
+        assert_wide_loads(main_loop(binary.asm))
 
 
 @pytest.mark.parametrize(

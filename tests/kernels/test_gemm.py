@@ -7,7 +7,7 @@ from support.library import (
     assert_wide_loads,
     cases,
     compiled_without_spills,
-    matrix_loop,
+    main_loop,
     seeded,
     wide,
 )
@@ -53,7 +53,7 @@ def test_ragged_products_match_numpy_and_compile_well(chip, wave, dtype):
     for low, high in [(129, 280), (1, 70)]:
         m, n, k = rng.integers(low, high, 3)
         check(random(rng, dtype, m, k), random(rng, dtype, k, n), chip, wave=wave)
-    assert_wide_loads(matrix_loop(compiled_without_spills(matmul_kernel(dtype), chip, wave).asm))
+    assert_wide_loads(main_loop(compiled_without_spills(matmul_kernel(dtype), chip, wave).asm))
 
 
 @pytest.mark.parametrize("chip, dtype", [("gfx942", lw.f8e4m3fnuz), ("gfx1100", lw.f16)])
@@ -61,7 +61,7 @@ def test_transposed_inputs(chip, dtype):
     rng = seeded(chip)
     check(random(rng, dtype, 141, 133).T, random(rng, dtype, 150, 141).T, chip)
     kernel = matmul_kernel(dtype, transposed_a=True, transposed_b=True)
-    assert_wide_loads(matrix_loop(compiled_without_spills(kernel, chip, None).asm))
+    assert_wide_loads(main_loop(compiled_without_spills(kernel, chip, None).asm))
 
 
 @pytest.mark.parametrize(

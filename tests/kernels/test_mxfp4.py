@@ -6,7 +6,7 @@ from support.library import (
     cases,
     compiled_without_spills,
     in_turn,
-    matrix_loop,
+    main_loop,
     seeded,
     wide,
 )
@@ -82,7 +82,7 @@ def test_products_match_numpy_and_compile_well(chip):
         a, b = (expected_quantized(random(rng, rows, k, 2)) for rows in (m, n))
         expected = expected_values(*a) @ expected_values(*b).T
         np.testing.assert_allclose(matmul_mxfp4(*a, *b, chip=chip), expected, rtol=1e-5, atol=1e-3)
-    loop = matrix_loop(compiled_without_spills(kernels.matmul_mxfp4_kernel(), chip, None).asm)
+    loop = main_loop(compiled_without_spills(kernels.matmul_mxfp4_kernel(), chip, None).asm)
     assert_wide_loads(loop)
     assert any("mma_scale" in name or "mfma_scale" in name for name in loop)
 
@@ -96,7 +96,7 @@ PACKED, SCALES = np.zeros((2, 20), np.uint8), np.zeros((2, 2), np.uint8)
         (lambda: quantize_mxfp4(PACKED, chip="gfx950"), "float32, float16 or bfloat16, not uint8"),
         (lambda: dequantize_mxfp4(PACKED, SCALES[:, :1], chip="gfx950"), r"must have shape \(2, 2\)"),
         (lambda: dequantize_mxfp4(PACKED, SCALES, chip="gfx950", columns=38), "40 columns or one less"),
-        (lambda: matmul_mxfp4(PACKED, SCALES, PACKED, SCALES, chip="gfx942"), "gfx950 or gfx1250"),
+        (lambda: matmul_mxfp4(PACKED, SCALES, PACKED, SCALES, chip="gfx942"), "gfx950, gfx1250"),
         (lambda: matmul_mxfp4(PACKED, SCALES, PACKED[:, 1:], SCALES, chip="gfx950"), "cannot multiply"),
     ],
 )

@@ -191,7 +191,7 @@ def leaves_out_operands(x, n):
         (picks_by_a_mask, "lw.where"),
         (uses_a_numpy_type, "such as lw.f32"),
         (changes_a_list_under_another_name, "copy it"),
-        (shares_an_iterator_between_paths, "only once"),
+        (shares_an_iterator_between_paths, "keep its items as a tuple"),
         (chooses_an_array, "parts of one array"),
         (starts_inside_a_group, "multiple of 32"),
         (leaves_out_operands, "needs source_b"),

@@ -7,7 +7,7 @@ import pytest
 from support import tool
 
 import lanewise as lw
-from lanewise.ir.dialect import find_dialect
+from lanewise.ir.dialect import find_dialect, op_class
 
 ops = lw.amdgpu
 
@@ -81,4 +81,5 @@ def test_ops_become_their_instructions(kernel, chip, instructions):
 
 def test_no_op_is_left_out():
     text = "".join(kernel.mlir(chip) for kernel, chip, _ in CASES)
-    assert set(find_dialect("amdgpu").op_makers) - set(re.findall(r"amdgpu\.(\w+)", text)) == set()
+    in_mlir_22 = {name for name in find_dialect("amdgpu").op_makers if not op_class(f"amdgpu.{name}").newer}
+    assert in_mlir_22 - set(re.findall(r"amdgpu\.(\w+)", text)) == set()

@@ -43,8 +43,8 @@ def compiled_without_spills(kernel, chip, wave):
     return binary
 
 
-def matrix_loop(asm):
-    """The instructions of the loop that holds the matrix instructions, found by LLVM's comments on blocks."""
+def main_loop(asm):
+    """The leanest loop that holds matrix instructions, found by LLVM's comments on blocks."""
     loops = {}
     for block in re.split(r"(?m)^(?=\.LBB|; %bb)", asm):
         found = re.search(
@@ -52,10 +52,10 @@ def matrix_loop(asm):
         )
         if header := found and found[found.lastindex]:
             loops.setdefault(header, []).extend(re.findall(r"(?m)^\t(\w+)", block))
-    (loop,) = [names for names in loops.values() if any(re.match("v_(mfma|wmma)", name) for name in names)]
-    return loop
+    work = [(names, sum(name.startswith(("v_mfma", "v_wmma")) for name in names)) for names in loops.values()]
+    return min(((len(names) / count, names) for names, count in work if count))[1]
 
 
 def assert_wide_loads(loop):
-    assert {"global_load_dwordx4", "global_load_b128"} & set(loop)
-    assert {"ds_read_b128", "ds_load_b128"} & set(loop)
+    assert {"buffer_load_dwordx4", "buffer_load_b128"} & set(loop)
+    assert any(re.match("ds_(read|load).*(b128|_tr)", name) for name in loop)

@@ -104,6 +104,7 @@ def _original_parameters(function: Func, flat: list[Parameter]) -> list[Paramete
         return None
     memref_kind = Kind.BARE if "lanewise.bare_pointers" in function.attrs else Kind.DESCRIPTOR
     parameters, slot, buffers = [], 0, _value(function, "lanewise.buffers")
+    signs = str(_value(function, "lanewise.signs") or "")
     for position, type in enumerate(signature.inputs):
         if slot >= len(flat):
             return None
@@ -117,6 +118,9 @@ def _original_parameters(function: Func, flat: list[Parameter]) -> list[Paramete
             is_referenced = referenced_type(function, slot) is not None
             parameter = flat[slot] if is_referenced else parameter_for(type)
             count = 2 if isinstance(type, UnrankedMemRefType) else 1
+        # IR's integers have no sign. A Python kernel's have, so that a launch need not change a value.
+        if signs[position : position + 1] in ("s", "u"):
+            parameter = parameter._replace(element=signs[position] + parameter.element)
         parameters.append(
             parameter._replace(name=position < len(names) and names[position] or f"arg{position}")
         )

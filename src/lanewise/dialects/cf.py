@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 cf = Dialect("cf")
+ONLY_SIMULATED = "lanewise.only_simulated"  # marks an assert that `compile` leaves out
 
 
 @cf.op("assert")

@@ -1,91 +1,129 @@
 """Flash attention, forward: softmax(Q @ K.T * scale) @ V, without ever storing the scores."""
 
+from collections.abc import Iterable
 from functools import cache
 from math import e, inf, log2, prod
-from numbers import Integral
-from typing import Any
+from typing import NamedTuple, TypeAlias, Unpack
+
+from numpy.typing import ArrayLike
 
 import lanewise as lw
+from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
-from lanewise.kernels.tiles import fetch, has_large_fragments, multiply_tiles, stash
+from lanewise.kernels.host import NDArray, TypeLike
+from lanewise.kernels.tiles import Step, has_large_fragments, pipeline, two_waves
 
-WAVES, WAVE_QUERIES = 4, 16
-QUERIES = WAVES * WAVE_QUERIES  # for one workgroup
-WIDEST = 128  # columns of a tile; a wider head takes several
+QUERIES = 128  # for one workgroup
+WIDEST = 128  # columns of the result for one workgroup
 INPUTS = (lw.f16, lw.bf16)
 
 
-def flash_attention_kernel(dtype: Any, head_size: int, *, causal: bool = False) -> lw.Kernel:
+class Softmax(NamedTuple):
+    """Each row's sums of weights and of weighted values, relative to its highest score so far."""
+
+    highest: lw.Fragment
+    total: lw.Fragment
+    sums: tuple[lw.Fragment, ...]  # side by side
+
+    @staticmethod
+    def start(pv: lw.Matrix, width: int) -> "Softmax":
+        """The highest score starts finite, as -inf - -inf is NaN."""
+        return Softmax(pv.per_row(lw.f32.min), pv.per_row(0), (pv.zeros(),) * (width // pv.n))
+
+    def add(
+        self, qk: lw.Matrix, scores: lw.Fragment, pv: lw.Matrix, values: Iterable[lw.Fragment]
+    ) -> "Softmax":
+        """The weights are 2 ** scores, and `values` has an operand for each of the sums."""
+        highest = lw.maximum(self.highest, qk.row_max(scores))
+        weights, shrink = lw.fast_exp2(scores + -highest), lw.fast_exp2(self.highest - highest)
+        total, rounded, sums = self.total * shrink + qk.row_sum(weights), pv.a(weights), list(self.sums)
+        for number, fragment in enumerate(values):
+            sums[number] = pv(rounded, fragment, sums[number] * shrink)
+            lw.schedule_barrier()  # LLVM would load all fragments first, and run out of registers.
+        return Softmax(highest, total, tuple(sums))
+
+
+def flash_attention_kernel(dtype: TypeLike, head_size: int, *, causal: bool = False) -> lw.Kernel:
     """For arrays of [batch, head, position, size], with sizes up to `head_size`; K and V may have fewer heads.
 
-    The grid is (queries / 64, batches * heads, V's size / 128), rounded up.
+    The grid is (queries / 128, batches * heads, V's size / 128), rounded up.
     """
-    if not isinstance(head_size, Integral) or head_size < 0:
-        raise Error(f"head_size must be an integer of at least 0, not {head_size!r}")
-    width = next((size for size in (32, 64) if head_size <= size), WIDEST)
-    return _kernel(
-        host.element_type(dtype, INPUTS, "the inputs' type"), width, head_size > WIDEST, bool(causal)
-    )
+    dtype = host.element_type(dtype, INPUTS, "the inputs' type")
+    return _kernel(dtype, host.count(head_size, "head_size"), bool(causal))
+
+
+def _waves(chip: Chip) -> int:
+    """Each takes as many queries as the chip's largest instruction has rows."""
+    return QUERIES // (32 if Feature.MFMA in chip.has else 16)
+
+
+def _width(head_size: int) -> int:
+    return next((size for size in (32, 64, 128) if head_size <= size), 256)
 
 
 @cache
-def _kernel(dtype: lw.DType, width: int, wide: bool, causal: bool) -> lw.Kernel:
-    Heads = lw.Array[dtype, 4]
+def _kernel(dtype: lw.DType, head_size: int, causal: bool) -> lw.Kernel:
+    Heads: TypeAlias = lw.Array[dtype, 4]
+    width = min(_width(head_size), WIDEST)
 
-    @lw.kernel(waves=WAVES)
+    @lw.kernel(waves=_waves, waves_per_eu=two_waves)
     def flash_attention(Q: Heads, K: Heads, V: Heads, Out: Heads, scale: lw.f32) -> None:
-        batch, head = divmod(lw.block_id.y, Q.shape[1])
+        widest = max(Q.shape[3], min(V.shape[3], WIDEST))
+        assert widest <= head_size, f"this kernel was made for heads of up to {head_size}"
+        batch, head = lw.block_id.y // Q.shape[1], lw.block_id.y % Q.shape[1]
         shared = head // (Q.shape[1] // K.shape[1])
         q, k, v = Q[batch, head], K[batch, shared], V[batch, shared].T
         first_query, first_column = lw.block_id.x * QUERIES, lw.block_id.z * WIDEST
-        wave_row = lw.wave_id() * WAVE_QUERIES
+        if first_query >= q.shape[0]:
+            return
+        rows, depth, piece = QUERIES // _waves(lw.chip()), _width(head_size), min(width, 64)
+        keys = 64 if depth <= WIDEST else 32
+        if has_large_fragments():
+            depth, piece, keys = min(depth, WIDEST), 16, 32
+        if head_size > depth:  # Only a head's first piece stays in registers, and goes through LDS.
+            depth = piece = 32
+        qk, pv = lw.matrix(rows, keys, piece, a=dtype), lw.matrix(rows, piece, keys, a=dtype)
+        row = first_query + lw.wave_id() * rows
+        queries = [qk.load_a(q, row, column) for column in range(0, depth, piece)]
 
-        keys, depth = lw.wave_size(), 16 if has_large_fragments() else 32  # in one step, and in one product
-        qk, pv = (lw.matrix(WAVE_QUERIES, columns, depth, a=dtype) for columns in (keys, width))
-        # Swizzling four tiles would take too many registers for addresses.
-        shapes = (QUERIES, width), (keys, width), (width, keys), (QUERIES, keys)
-        tile_q, tile_k, tile_v, tile_p = (lw.lds(shape, dtype, pad=8) for shape in shapes)
-        if not wide:
-            stash(fetch(tile_q, q, first_query, 0))
+        def attend(state: Softmax, step: Step) -> Softmax:
+            first_key, (tile_k, tile_v), scores = step.number * keys, step.tiles, qk.zeros()
+            for number, fragment in enumerate(queries):
+                scores = qk(fragment, qk.load_b(tile_k, 0, number * piece), scores)
+                lw.schedule_barrier()
+            for column in lw.no_unroll(depth, q.shape[1], piece) if head_size > depth else ():
+                scores = qk(qk.load_a(q, row, column), qk.load_b(k, first_key, column), scores)
+            scores *= scale * log2(e)
+            if step.at_edge:
+                last_key = lw.minimum(qk.row_index(row), k.shape[0] - 1) if causal else k.shape[0] - 1
+                scores = lw.where(qk.column_index(first_key) <= last_key, scores, -inf)
+            return state.add(qk, scores, pv, (pv.load_b(tile_v, first) for first in range(0, width, piece)))
 
-        def scores_of(first_key: Any) -> Any:
-            scores = qk.zeros()
-            for column in range(0, q.shape[1], width) if wide else [0]:
-                if wide:
-                    stash(fetch(tile_q, q, first_query, column))
-                stash(fetch(tile_k, k, first_key, column))
-                lw.lds_barrier()
-                scores = multiply_tiles(qk, tile_q, wave_row, tile_k, 0, scores)
-                if wide:
-                    lw.lds_barrier()
-            last_key = k.shape[0] - 1
-            if causal:
-                last_key = lw.minimum(qk.rows(first_query + wave_row), last_key)
-            return lw.where(qk.columns(first_key) <= last_key, scores * (scale * log2(e)), -inf)
-
-        # Sums are kept relative to each row's highest score so far. That starts finite, as -inf - -inf is NaN.
-        highest, total, acc = qk.per_row(lw.f32.min), qk.zeros(), pv.zeros()
-        for first_key in range(0, min(k.shape[0], first_query + QUERIES) if causal else k.shape[0], keys):
-            # The values are in flight until the weights are ready, if there are registers for them.
-            values = None if wide else fetch(tile_v, v, first_column, first_key)
-            scores = scores_of(first_key)
-            higher = lw.maximum(highest, qk.row_max(scores))
-            weights, shrink = lw.fast_exp2(scores - higher), lw.fast_exp2(highest - higher)
-            highest, total = higher, total * shrink + weights
-            qk.store(tile_p, wave_row, 0, dtype(weights))
-            stash(values or fetch(tile_v, v, first_column, first_key))
-            lw.lds_barrier()
-            acc = multiply_tiles(pv, tile_p, wave_row, tile_v, 0, acc * shrink)
-        inverse = 1.0 / qk.row_sum(total) if k.shape[0] else qk.per_row(0)
-        pv.store(Out[batch, head], first_query + wave_row, first_column, dtype(acc * inverse))
+        # Up to CDNA3, a lane has its weights in runs of four, and so reads its values 8 bytes at a time.
+        short_runs = Feature.MFMA in lw.chip().has and Feature.DS_READ_TR not in lw.chip().has
+        stream_k = lw.stream(k, (keys, depth), along=0)
+        stream_v = lw.stream(v[first_column:], (width, keys), swizzle=8 if short_runs else 16)
+        steps = min(stream_k.steps, (first_query + QUERIES) // keys) if causal else stream_k.steps
+        plain_steps = first_query // keys if causal else steps
+        state = pipeline((stream_k, stream_v), Softmax.start(pv, width), attend, steps, plain_steps)
+        inverse = 1.0 / state.total if k.shape[0] else qk.per_row(0)
+        for number, acc in enumerate(state.sums):
+            pv.store(Out[batch, head], row, first_column + number * piece, dtype(acc * inverse))
 
     return flash_attention
 
 
 def flash_attention(
-    q: Any, k: Any, v: Any, *, chip: str, causal: bool = False, scale: float | None = None, **options: Any
-) -> Any:
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    *,
+    chip: str,
+    causal: bool = False,
+    scale: float | None = None,
+    **options: Unpack[host.Options],
+) -> NDArray:
     """Simulated, for arrays of [..., position, size]. With `causal`, query i sees keys 0 to i."""
     q, dtype = host.operand(q, "q", INPUTS, rank=2)
     k, v = (host.operand(each, f"{name}, like q,", [dtype], rank=2)[0] for name, each in (("k", k), ("v", v)))
@@ -105,11 +143,13 @@ def flash_attention(
         )
     if scale is None:
         scale = max(q.shape[-1], 1) ** -0.5
-    kernel = flash_attention_kernel(dtype, max(q.shape[-1], min(v.shape[-1], WIDEST)), causal=causal)
+    kernel = flash_attention_kernel(
+        dtype, max(q.shape[-1], _width(max(q.shape[-1], min(v.shape[-1], WIDEST)))), causal=causal
+    )
     grid = host.ceil_div(Q.shape[2], QUERIES), prod(Q.shape[:2]), host.ceil_div(V.shape[3], WIDEST)
     host.launch(kernel, *arrays, scale, chip=chip, grid=grid, options=options)
     return out
 
 
-def _as_heads(array: Any) -> Any:
+def _as_heads(array: NDArray) -> NDArray:
     return host.unit_stride(array.reshape(prod(array.shape[:-3]), *(1, *array.shape)[-3:]))

@@ -1,27 +1,52 @@
 """The host's side of the ready kernels: checking types, and shaping arrays."""
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
+from numbers import Integral
 from types import SimpleNamespace
-from typing import Any
+from typing import TypedDict, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.language.dtypes import DType, bf16, f16, f32
+from lanewise.progress import Progress
 
+IntegerT = TypeVar("IntegerT", int, lw.LaneValue, lw.Integer)
+TypeLike = DType | DTypeLike
+NDArray = np.ndarray
 FLOATS = (f32, f16, bf16)
 
 
-def ceil_div(count: Any, size: int) -> Any:
+class Options(TypedDict, total=False):
+    """Those of `lw.simulate` that are passed on."""
+
+    wave: int | None
+    fast: bool
+    threads: int | None
+    timeout: float | None
+    cache: bool
+    progress: bool | Progress
+
+
+def count(given: object, name: str, most: float = inf) -> int:
+    if not isinstance(given, Integral) or not 0 <= int(given) <= most:
+        raise Error(
+            f"{name} must be an integer {'of at least 0' if most == inf else f'from 0 to {most}'}, not {given!r}"
+        )
+    return int(given)
+
+
+def ceil_div(count: IntegerT, size: int) -> IntegerT:
     return -(-count // size)
 
 
-def element_type(given: Any, allowed: Sequence[DType], what: str) -> DType:
+def element_type(given: TypeLike, allowed: Sequence[DType], what: str) -> DType:
     """The Lanewise type that `given` names, as a Lanewise, NumPy or torch type."""
     name = given
     if not isinstance(given, DType):
-        import numpy as np
-
         try:
             name = given = str(np.dtype(given))
         except (TypeError, ValueError):
@@ -35,7 +60,7 @@ def element_type(given: Any, allowed: Sequence[DType], what: str) -> DType:
     )
 
 
-def operand(value: Any, name: str, allowed: Sequence[DType], rank: int = 1) -> tuple[Any, DType]:
+def operand(value: ArrayLike, name: str, allowed: Sequence[DType], rank: int = 1) -> tuple[NDArray, DType]:
     """An argument as a NumPy array of at least this rank, and its type."""
     array = _as_numpy(value, name)
     dtype = element_type(array.dtype, allowed, name)
@@ -44,9 +69,8 @@ def operand(value: Any, name: str, allowed: Sequence[DType], rank: int = 1) -> t
     return array, dtype
 
 
-def _as_numpy(value: Any, name: str) -> Any:
+def _as_numpy(value: ArrayLike, name: str) -> NDArray:
     import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
-    import numpy as np
 
     from lanewise.abi.arrays import describe_array, is_array
 
@@ -63,25 +87,21 @@ def _as_numpy(value: Any, name: str) -> Any:
     return np.asarray(holder).view(found.dtype)
 
 
-def empty(shape: Sequence[int], dtype: DType) -> Any:
-    import numpy as np
-
+def empty(shape: Sequence[int], dtype: DType) -> NDArray:
     return np.empty(shape, dtype.numpy)
 
 
-def unit_stride(array: Any) -> Any:
+def unit_stride(array: NDArray) -> NDArray:
     """The array itself if `lw.Array` takes it, else a copy."""
     return array if array.flags.aligned and array.strides[-1] == array.itemsize else array.copy()
 
 
-def as_rows(array: Any) -> Any:
+def as_rows(array: NDArray) -> NDArray:
     return unit_stride(array.reshape(prod(array.shape[:-1]), array.shape[-1]))
 
 
-def broadcast(arrays: dict[str, Any], kept: int) -> list[Any]:
+def broadcast(arrays: dict[str, NDArray], kept: int) -> list[NDArray]:
     """The arrays with the same leading dimensions, by NumPy's rules. The last `kept` stay as they are."""
-    import numpy as np
-
     try:
         leading = np.broadcast_shapes(*(array.shape[:-kept] for array in arrays.values()))
     except ValueError:
@@ -91,12 +111,14 @@ def broadcast(arrays: dict[str, Any], kept: int) -> list[Any]:
     return [np.broadcast_to(array, leading + array.shape[-kept:]) for array in arrays.values()]
 
 
-def shapes(**arrays: Any) -> str:
+def shapes(**arrays: NDArray) -> str:
     return listed([f"{name} has shape {array.shape}" for name, array in arrays.items()])
 
 
-def launch(kernel: Any, *arguments: Any, chip: str, grid: Any, options: dict[str, Any]) -> None:
-    passed_on = ("wave", "fast", "threads", "timeout", "cache", "progress")
+def launch(
+    kernel: lw.Kernel, *arguments: NDArray | float, chip: str, grid: int | tuple[int, ...], options: Options
+) -> None:
+    passed_on = Options.__annotations__.keys()
     if unknown := sorted(options.keys() - passed_on):
         raise Error(f"there is no option {unknown[0]}=", help=f"the simulator's are {listed(passed_on)}")
     lw.simulate(kernel, *arguments, chip=chip, grid=grid, **options)

@@ -2,12 +2,16 @@
 
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import Unpack
+
+from numpy.typing import ArrayLike
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
 from lanewise.kernels.gemm import STEP_BYTES, THREADS, TILE
+from lanewise.kernels.host import NDArray, TypeLike
+from lanewise.kernels.tiles import Step, pipeline, two_waves
 
 GROUP = 32  # values that share a scale
 PER_LANE = 8  # one word of packed values
@@ -18,12 +22,12 @@ _TOP_EXPONENT = 2  # of fp4's largest value, 6
 Bytes = lw.Array[lw.u8, 2]
 
 
-def _place() -> Any:
+def _place() -> tuple[lw.Integer, lw.Integer]:
     return lw.block_id.x, lw.block_id.y * PER_WORKGROUP + lw.thread_id.x * PER_LANE
 
 
 @cache
-def quantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+def quantize_mxfp4_kernel(dtype: TypeLike = lw.f32) -> lw.Kernel:
     """From [M, K] to [M, K / 2] bytes and [M, K / 32] scales, on a grid of (M, K / 2048); all rounded up."""
     dtype = host.element_type(dtype, host.FLOATS, "the input's type")
 
@@ -35,7 +39,7 @@ def quantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
         largest = max(lw.bitcast(abs(values), lw.u32))
         exponent = lw.wave_max(largest, GROUP // PER_LANE, all_active=True) >> 23
         finite = exponent < _NAN_SCALE
-        scale = max(exponent, _TOP_EXPONENT) - _TOP_EXPONENT
+        scale = lw.maximum(exponent, _TOP_EXPONENT) - _TOP_EXPONENT
         inverse = lw.bitcast((254 - scale) << 23, lw.f32)
         scaled = lw.minimum(lw.maximum(values * inverse, lw.f4e2m1fn.min), lw.f4e2m1fn.max)
         packed.store(row, column // 2, lw.bitcast(lw.f4e2m1fn(lw.where(finite, scaled, 0.0)), lw.u8))
@@ -46,7 +50,7 @@ def quantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
 
 
 @cache
-def dequantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+def dequantize_mxfp4_kernel(dtype: TypeLike = lw.f32) -> lw.Kernel:
     """The way back, on the same grid."""
     dtype = host.element_type(dtype, host.FLOATS, "the result's type")
 
@@ -60,18 +64,17 @@ def dequantize_mxfp4_kernel(dtype: Any = lw.f32) -> lw.Kernel:
 
 
 @cache
-def matmul_mxfp4_kernel(out: Any = None) -> lw.Kernel:
+def matmul_mxfp4_kernel(out: TypeLike | None = None) -> lw.Kernel:
     """`C = A @ B.T` for A of [M, K] and B of [N, K] values, on a grid of (N / 128, M / 128), rounded up."""
     out, depth = gemm.result_type(lw.f4e2m1fn, out), STEP_BYTES * 2
 
-    @lw.kernel(block=THREADS)
+    @lw.kernel(block=THREADS, waves_per_eu=two_waves)
     def matmul_mxfp4(A: Bytes, A_scales: Bytes, B: Bytes, B_scales: Bytes, C: lw.Array[out, 2]) -> None:
         rows, columns, wave_m, wave_n = gemm.wave_tile()
         mma = lw.matrix(rows, columns, depth // 2, a=lw.f4e2m1fn, scaled=True)
-        tile_a, tile_b = [lw.lds((TILE, STEP_BYTES), lw.u8, swizzle=True) for _ in "ab"]
-        scales_a, scales_b = [lw.lds((TILE, depth // GROUP), lw.u8) for _ in "ab"]
 
-        def multiply(acc: Any) -> Any:
+        def multiply(acc: lw.Fragment, step: Step) -> lw.Fragment:
+            tile_a, scales_a, tile_b, scales_b = step.tiles
             for k in lw.unroll(0, depth, mma.k):
                 a, b = mma.load_a(tile_a, wave_m, k), mma.load_b(tile_b, wave_n, k)
                 acc = mma(
@@ -80,14 +83,15 @@ def matmul_mxfp4_kernel(out: Any = None) -> lw.Kernel:
             return acc
 
         m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
-        tiles, sources = (tile_a, scales_a, tile_b, scales_b), (A, A_scales, B, B_scales)
-        acc = gemm.pipeline(tiles, sources, (m, m, n, n), mma.zeros(), multiply)
+        sources, widths = (A[m:], A_scales[m:], B[n:], B_scales[n:]), (STEP_BYTES, depth // GROUP) * 2
+        streams = [lw.stream(source, (TILE, width)) for source, width in zip(sources, widths)]
+        acc = pipeline(streams, mma.zeros(), multiply, streams[0].steps, streams[0].steps)
         mma.store(C, m + wave_m, n + wave_n, out(acc))
 
     return matmul_mxfp4
 
 
-def quantize_mxfp4(x: Any, *, chip: str, **options: Any) -> tuple[Any, Any]:
+def quantize_mxfp4(x: ArrayLike, *, chip: str, **options: Unpack[host.Options]) -> tuple[NDArray, NDArray]:
     """The packed values and the scales of `x`, along its last axis, as two uint8 arrays."""
     x, dtype = host.operand(x, "x", host.FLOATS)
     packed, scales = (
@@ -99,8 +103,14 @@ def quantize_mxfp4(x: Any, *, chip: str, **options: Any) -> tuple[Any, Any]:
 
 
 def dequantize_mxfp4(
-    packed: Any, scales: Any, *, chip: str, columns: int | None = None, dtype: Any = lw.f32, **options: Any
-) -> Any:
+    packed: ArrayLike,
+    scales: ArrayLike,
+    *,
+    chip: str,
+    columns: int | None = None,
+    dtype: TypeLike = lw.f32,
+    **options: Unpack[host.Options],
+) -> NDArray:
     """The values again. `columns` is the length of the last axis, which is needed if it was odd."""
     packed, scales = _quantized(packed, scales, "packed", "scales")
     most = 2 * packed.shape[-1]
@@ -114,8 +124,15 @@ def dequantize_mxfp4(
 
 
 def matmul_mxfp4(
-    a: Any, a_scales: Any, b: Any, b_scales: Any, *, chip: str, dtype: Any = None, **options: Any
-) -> Any:
+    a: ArrayLike,
+    a_scales: ArrayLike,
+    b: ArrayLike,
+    b_scales: ArrayLike,
+    *,
+    chip: str,
+    dtype: TypeLike | None = None,
+    **options: Unpack[host.Options],
+) -> NDArray:
     """`a @ b.T`, simulated, for a and b as `quantize_mxfp4` gives them: both are packed along K."""
     a, a_scales = _quantized(a, a_scales, "a", "a_scales")
     b, b_scales = _quantized(b, b_scales, "b", "b_scales")
@@ -131,11 +148,11 @@ def matmul_mxfp4(
     return c
 
 
-def _grid(rows: Any) -> tuple[int, int]:
+def _grid(rows: NDArray) -> tuple[int, int]:
     return len(rows), host.ceil_div(rows.shape[1], PER_WORKGROUP)
 
 
-def _quantized(packed: Any, scales: Any, name: str, scales_name: str) -> tuple[Any, Any]:
+def _quantized(packed: ArrayLike, scales: ArrayLike, name: str, scales_name: str) -> tuple[NDArray, NDArray]:
     packed, _ = host.operand(packed, name, [lw.u8])
     scales, _ = host.operand(scales, scales_name, [lw.u8, lw.f8e8m0fnu])
     needed = (*packed.shape[:-1], host.ceil_div(2 * packed.shape[-1], GROUP))

@@ -2,17 +2,21 @@
 
 from functools import cache
 from numbers import Integral
-from typing import Any
+from typing import Unpack
+
+from numpy.typing import ArrayLike
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import host
+from lanewise.kernels.host import NDArray, TypeLike
+from lanewise.language.lanes import Reduction
 
 THREADS = 256
 INFINITY = float("inf")
 
 
-def _over_workgroup(value: Any, reduce: Any) -> Any:
+def _over_workgroup(value: lw.Number, reduce: Reduction) -> lw.LaneValue:
     """Reduces within each wave on DPP, and then the waves' results in the same way."""
     waves = THREADS // lw.wave_size()
     partial = lw.lds(waves, lw.f32)
@@ -21,12 +25,12 @@ def _over_workgroup(value: Any, reduce: Any) -> Any:
     return reduce(partial[lw.lane_id() % waves], waves, all_active=True)
 
 
-def _pieces(row: Any, width: int) -> Any:
+def _pieces(row: lw.Array, width: int) -> range:
     return range(lw.thread_id.x * width, row.shape[0], THREADS * width)
 
 
 @cache
-def softmax_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+def softmax_kernel(dtype: TypeLike = lw.f32) -> lw.Kernel:
     """The softmax of each row of X, on a grid of one workgroup for each row."""
     dtype = host.element_type(dtype, host.FLOATS, "the input's type")
     width = 128 // dtype.bits
@@ -35,7 +39,7 @@ def softmax_kernel(dtype: Any = lw.f32) -> lw.Kernel:
     def softmax(X: lw.Array[dtype, 2], Y: lw.Array[dtype, 2]) -> None:
         x, y = X[lw.block_id.x], Y[lw.block_id.x]
         # The sum is kept relative to the highest so far. That starts finite, as -inf - -inf is NaN.
-        highest, total = lw.f32.min, 0.0
+        highest, total = lw.f32(lw.f32.min), lw.f32(0)
         for column in _pieces(x, width):
             values = lw.f32(x.load(column, count=width, fill=-INFINITY))
             higher = lw.maximum(highest, max(values))
@@ -49,7 +53,7 @@ def softmax_kernel(dtype: Any = lw.f32) -> lw.Kernel:
 
 
 @cache
-def rms_norm_kernel(dtype: Any = lw.f32) -> lw.Kernel:
+def rms_norm_kernel(dtype: TypeLike = lw.f32) -> lw.Kernel:
     """Each row of X over its root mean square, times an f32 weight, on a grid of one workgroup for each row."""
     dtype = host.element_type(dtype, host.FLOATS, "the input's type")
     width = 128 // dtype.bits
@@ -57,7 +61,7 @@ def rms_norm_kernel(dtype: Any = lw.f32) -> lw.Kernel:
     @lw.kernel(block=THREADS)
     def rms_norm(X: lw.Array[dtype, 2], weight: lw.Array[lw.f32], Y: lw.Array[dtype, 2], eps: lw.f32) -> None:
         x, y = X[lw.block_id.x], Y[lw.block_id.x]
-        squares = 0.0
+        squares = lw.f32(0)
         for column in _pieces(x, width):
             squares += sum(lw.f32(x.load(column, count=width)) ** 2)
         scale = 1.0 / lw.sqrt(_over_workgroup(squares, lw.wave_sum) / x.shape[0] + eps)
@@ -67,7 +71,7 @@ def rms_norm_kernel(dtype: Any = lw.f32) -> lw.Kernel:
     return rms_norm
 
 
-def softmax(x: Any, *, chip: str, axis: int = -1, **options: Any) -> Any:
+def softmax(x: ArrayLike, *, chip: str, axis: int = -1, **options: Unpack[host.Options]) -> NDArray:
     """`exp(x - max) / sum(exp(x - max))` along an axis, simulated."""
     x, dtype = host.operand(x, "x", host.FLOATS)
     if not isinstance(axis, Integral) or not -x.ndim <= axis < x.ndim:
@@ -78,16 +82,21 @@ def softmax(x: Any, *, chip: str, axis: int = -1, **options: Any) -> Any:
     return y.swapaxes(axis, -1)
 
 
-def rms_norm(x: Any, weight: Any = None, *, chip: str, eps: float = 1e-6, **options: Any) -> Any:
+def rms_norm(
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    chip: str,
+    eps: float = 1e-6,
+    **options: Unpack[host.Options],
+) -> NDArray:
     """`x / sqrt(mean(x ** 2) + eps) * weight` along the last axis, simulated."""
     x, dtype = host.operand(x, "x", host.FLOATS)
     weights = host.empty(x.shape[-1:], lw.f32)
-    if (
-        weight is not None
-        and (weight := host.operand(weight, "weight", host.FLOATS)[0]).shape != weights.shape
-    ):
-        raise Error(f"weight must have shape {weights.shape}, but {host.shapes(x=x, weight=weight)}")
-    weights[:] = 1 if weight is None else weight
+    given = None if weight is None else host.operand(weight, "weight", host.FLOATS)[0]
+    if given is not None and given.shape != weights.shape:
+        raise Error(f"weight must have shape {weights.shape}, but {host.shapes(x=x, weight=given)}")
+    weights[:] = 1 if given is None else given
     rows, y = host.as_rows(x), host.empty(x.shape, dtype)
     arguments = rows, weights, host.as_rows(y), eps
     host.launch(rms_norm_kernel(dtype), *arguments, chip=chip, grid=len(rows), options=options)

@@ -1,56 +1,56 @@
-"""Tiles in LDS: the whole workgroup copies one from global memory, and each wave multiplies its part.
+"""The main loop that the tiled kernels share: each step multiplies tiles in LDS while the next ones load."""
 
-The copy goes through registers and has two halves, so that a kernel can compute while the loads are in flight.
-"""
-
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import lanewise as lw
-from lanewise.hardware.chips import Feature
+from lanewise.hardware.chips import Chip, Feature
 
-_LINE = 8  # lanes whose 16-byte loads make up one cache line
-
-
-class Share(NamedTuple):
-    """A thread's part of a tile: `width` elements from one column on, in a few rows."""
-
-    rows: Any
-    column: Any
-    width: int
+State = TypeVar("State")
 
 
-def fetch(tile: Any, source: Any, top: Any, left: Any) -> Any:
-    """Starts to load the tile at `source[top, left]`. Outside the source is zero."""
-    turned = not source.is_contiguous
-    if turned:
-        tile, source, top, left = tile.T, source.T, left, top
-    rows, column, width = share = _share(tile, turned)
-    pieces = [
-        source[top + row, left + column : left + column + width]
-        if source.contains(top + row, left + column, extent=(width,))
-        else lw.zeros(width, tile.dtype)
-        for row in rows
-    ]
-    return tile, source, top, left, share, pieces
+class Step(NamedTuple):
+    number: lw.Integer
+    tiles: tuple[lw.Array, ...]  # one of each stream
+    at_edge: bool  # known while compiling, so that the main loop needs no masks
 
 
-def stash(fetched: Any) -> None:
-    """Writes what `fetch` loaded to LDS."""
-    tile, source, top, left, (rows, column, width), pieces = fetched
-    if tile.is_contiguous:
-        for row, piece in zip(rows, pieces):
-            tile[row, column : column + width] = piece
-    else:  # The thread's rows are neighbours, so it can turn its block in registers.
-        for step in lw.unroll(width):
-            tile.T[column + step, rows[0] : rows[0] + len(rows)] = lw.vector(
-                [piece[step] for piece in pieces]
-            )
-    # Pieces that the end of a row cuts short were loaded as zeros.
-    last_row, remaining = source.shape[0] - 1, source.shape[1] - (left + column)
-    for step in lw.no_unroll(lw.where((remaining < width) & (last_row >= 0), remaining, 0)):
-        values = [source[min(top + row, last_row), left + column + step] for row in rows]
-        for row, value in zip(rows, values):
-            tile[row, column + step] = lw.where(top + row <= last_row, value, 0)
+def pipeline(
+    streams: Sequence[lw.Stream],
+    state: State,
+    compute: Callable[[State, Step], State],
+    steps: lw.Integer,
+    plain_steps: lw.Integer,
+) -> State:
+    """Repeats `state = compute(state, step)`. Steps from `plain_steps` on, and ragged ones, are peeled off."""
+    sides = len(streams[0].tiles)  # two, where loads go straight to LDS
+    quick = min(plain_steps, *[each.quick_steps for each in streams]) // sides * sides
+    if quick > 0:
+        for each, fetch in zip(streams, [each.fetch(0) for each in streams]):
+            each.land(fetch)
+        for first in lw.no_unroll(0, quick, sides):
+            for side in lw.unroll(sides):
+                lw.lds_barrier()
+                fetches = [each.fetch(first + side + 1, (side + 1) % sides) for each in streams]
+                state = compute(
+                    state, Step(first + side, tuple([each.tiles[side] for each in streams]), False)
+                )
+                if sides == 1:
+                    lw.lds_barrier()
+                for each, fetch in zip(streams, fetches):
+                    each.land(fetch)
+    for number in lw.no_unroll(quick, steps):
+        lw.lds_barrier()
+        for each in streams:
+            each.copy(number)
+        lw.lds_barrier()
+        state = compute(state, Step(number, tuple([each.tiles[0] for each in streams]), True))
+    return state
+
+
+def two_waves(chip: Chip) -> int:
+    """As `waves_per_eu`: within 256 registers, LLVM keeps sums out of AGPRs. On gfx908 they are always there."""
+    return 1 if chip.registers.accumulators == "separate" else 2
 
 
 def has_large_fragments() -> bool:
@@ -58,24 +58,13 @@ def has_large_fragments() -> bool:
     return Feature.WMMA_REPEATED in lw.chip().has
 
 
-def multiply_tiles(mma: Any, tile_a: Any, row: Any, tile_b: Any, column: Any, acc: Any) -> Any:
+def multiply_tiles(
+    mma: lw.Matrix, tile_a: lw.Array, row: lw.Integer, tile_b: lw.Array, column: lw.Integer, acc: lw.Fragment
+) -> lw.Fragment:
     """Adds the product of some rows of each tile, along their whole length."""
-    for k in lw.unroll(0, tile_a.shape[1], mma.k):
+    depth, widens = int(tile_a.shape[1]), tile_a.dtype is not mma.a
+    for k in lw.no_unroll(0, depth, mma.k) if widens else lw.unroll(0, depth, mma.k):
         acc = mma(mma.load_a(tile_a, row, k), mma.load_b(tile_b, column, k), acc)
         if has_large_fragments():
-            lw.rocdl.sched_barrier(mask=0)  # LLVM would load all fragments first, and run out of registers.
+            lw.schedule_barrier()  # LLVM would load all fragments first, and run out of registers.
     return acc
-
-
-def _share(tile: Any, turned: bool) -> Share:
-    """Loads are 16 bytes, unless the tile is too small. Neighbouring lanes load neighbouring pieces."""
-    thread, threads = lw.thread_id.x, lw.block_dim.x
-    width = min(128 // tile.dtype.bits, tile.size // threads)
-    count, across = tile.size // threads // width, tile.shape[1] // width
-    if not turned:
-        rows = [thread // across + step * (threads // across) for step in range(count)]
-        return Share(rows, thread % across * width, width)
-    lanes, blocks = min(_LINE, across), tile.shape[0] // count
-    line, lane = divmod(thread, lanes)
-    rows = [line % blocks * count + step for step in range(count)]
-    return Share(rows, (line // blocks * lanes + lane) * width, width)

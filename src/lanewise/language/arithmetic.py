@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import reduce
 
+from lanewise.dialects.cf import ONLY_SIMULATED
+from lanewise.ir.attributes import UNIT, Attribute
+from lanewise.ir.types import Type
 from lanewise.language.context import builder, current, refuse
 from lanewise.language.conversion import (
     as_floats,
@@ -17,15 +20,37 @@ from lanewise.language.conversion import (
     to_type,
 )
 from lanewise.language.dtypes import ValueType, boolean, unsigned
-from lanewise.language.values import LaneValue, Numeric, Span, describe, elementwise, span_of
+from lanewise.language.values import (
+    Elementwise,
+    LaneValue,
+    Number,
+    Numeric,
+    Span,
+    Truth,
+    describe,
+    elementwise,
+    span_of,
+)
 
+Binary = Callable[[Number, Number], LaneValue]
 _LONGEST_PRODUCT = 64  # a constant power up to this is multiplied out
 
 
-def emit(name: str, *operands: LaneValue, span: Span | None = None, **fields: Any) -> Any:
+def emit(
+    name: str, *operands: LaneValue, span: Span | None = None, **fields: Attribute | Type | int | str | None
+) -> LaneValue:
     """An op whose result has the type of its first operand, or is a boolean."""
     ir = builder().op(name, *(operand.ir for operand in operands), **fields)
     return LaneValue(ir, boolean if ir.type.element is boolean.ir else operands[0].dtype, span)
+
+
+def require(condition: Truth, message: str, only_simulated: bool = False) -> None:
+    """Stops the kernel unless the condition holds, in every element. A compiled kernel can leave out the test."""
+    if condition is False:
+        raise refuse(message)
+    if isinstance(condition, LaneValue):
+        holds = reduce(operator.and_, condition) if condition.length else condition
+        builder().cf.assert_(holds.ir, msg=message, attrs={ONLY_SIMULATED: UNIT} if only_simulated else None)
 
 
 def by_sign(stem: str, *operands: LaneValue) -> str:
@@ -40,8 +65,8 @@ def _corners(function: Callable[[int, int], int], left: LaneValue, right: LaneVa
     return (low, high) if left.dtype.min <= low and high <= left.dtype.max else None
 
 
-def _ring(stem: str) -> Callable[[Any, Any], Any]:
-    def apply(left: Any, right: Any) -> Any:
+def _ring(stem: str) -> Binary:
+    def apply(left: Number, right: Number) -> LaneValue:
         left, right = promoted(left, right)
         if left.dtype.is_float:
             return emit(f"arith.{stem}f", left, right)
@@ -54,7 +79,7 @@ def _ring(stem: str) -> Callable[[Any, Any], Any]:
     return apply
 
 
-def _divisor(value: Any) -> Any:
+def _divisor(value: Number) -> Number:
     if not isinstance(value := number(value), LaneValue) and value == 0:
         raise refuse("division by zero")
     return value
@@ -66,13 +91,13 @@ def _harmless(left: LaneValue, right: LaneValue) -> LaneValue:
     if low == 0:
         return maximum(right, 1)
     if low < 0 <= high:
-        right = where(right == 0, 1, right)
+        right = select(right == 0, 1, right)
     if low <= -1 <= high and span_of(left)[0] == left.dtype.min:
-        right = where((left == left.dtype.min) & (right == -1), 1, right)
+        right = select((left == left.dtype.min) & (right == -1), 1, right)
     return right
 
 
-def _true_divide(left: Any, right: Any) -> Any:
+def _true_divide(left: Number, right: Number) -> LaneValue:
     return emit("arith.divf", *as_floats(left, right))
 
 
@@ -81,14 +106,14 @@ def _power_of_two(value: LaneValue) -> int | None:
     return low if low == high and low > 0 and low.bit_count() == 1 else None
 
 
-def _floor_divide(left: Any, right: Any) -> Any:
+def _floor_divide(left: Number, right: Number) -> LaneValue:
     left, right = promoted(left, _divisor(right))
     if left.dtype.is_float:
         # As Python does: rounding left / right first would sometimes cross a whole number.
         rest = emit("arith.remf", left, right)
         whole = emit("math.round", (left - rest) / right) - convert(_opposed(rest, right), left.dtype)
-        return where(
-            right == 0, left / right, where(whole == 0, emit("math.copysign", whole, left / right), whole)
+        return select(
+            right == 0, left / right, select(whole == 0, emit("math.copysign", whole, left / right), whole)
         )
     if power := _power_of_two(right):
         return _shift_right(left, power.bit_length() - 1)
@@ -98,26 +123,26 @@ def _floor_divide(left: Any, right: Any) -> Any:
     return emit("arith.floordivsi" if name == "arith.divsi" else name, left, right, span=span)
 
 
-def _opposed(rest: Any, divisor: Any) -> Any:
+def _opposed(rest: LaneValue, divisor: LaneValue) -> LaneValue:
     """Where C's remainder differs from Python's, which has the divisor's sign."""
     return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
-def _modulo(left: Any, right: Any) -> Any:
+def _modulo(left: Number, right: Number) -> LaneValue:
     left, right = promoted(left, _divisor(right))
     if left.dtype.is_float:
         rest = emit("arith.remf", left, right)
-        return emit("math.copysign", where(_opposed(rest, right), rest + right, rest), right)
+        return emit("math.copysign", select(_opposed(rest, right), rest + right, rest), right)
     if power := _power_of_two(right):
         return _bitwise("and")(left, power - 1)
     right = _harmless(left, right)
     name, (low, high) = by_sign("rem", left, right), span_of(right)
     rest = emit(name, left, right)
-    result = where(_opposed(rest, right), rest + right, rest) if name == "arith.remsi" else rest
+    result = select(_opposed(rest, right), rest + right, rest) if name == "arith.remsi" else rest
     return LaneValue(result.ir, result.dtype, (0, high - 1) if low >= 0 else None)
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: Number, exponent: Number) -> LaneValue:
     exponent = number(exponent)
     if isinstance(exponent, int) and exponent < 0:
         return 1.0 / _power(as_floats(base)[0], -exponent)
@@ -128,10 +153,12 @@ def _power(base: Any, exponent: Any) -> Any:
         half = _power(base, exponent // 2)
         return half * half * base if exponent % 2 else half * half
     base, exponent = promoted(base, exponent)
+    if not base.dtype.is_float and span_of(exponent)[0] < 0:
+        require(exponent >= 0, "an integer to a negative power is no integer; write lw.f32(base) ** exponent")
     return emit("math.powf" if base.dtype.is_float else "math.ipowi", base, exponent)
 
 
-def _integers(symbol: str, *values: Any, arithmetic: bool = True) -> list[LaneValue]:
+def _integers(symbol: str, *values: Number, arithmetic: bool = True) -> list[LaneValue]:
     found = promoted(*values, arithmetic=arithmetic)
     if found[0].dtype.is_float:
         raise refuse(
@@ -141,8 +168,8 @@ def _integers(symbol: str, *values: Any, arithmetic: bool = True) -> list[LaneVa
     return found
 
 
-def _bitwise(stem: str) -> Callable[[Any, Any], Any]:
-    def apply(left: Any, right: Any) -> Any:
+def _bitwise(stem: str) -> Binary:
+    def apply(left: Number, right: Number) -> LaneValue:
         left, right = _integers({"and": "&", "or": "|", "xor": "^"}[stem], left, right, arithmetic=False)
         if stem != "and" and span_of(right) == (0, 0):
             return left
@@ -156,7 +183,7 @@ def _bitwise(stem: str) -> Callable[[Any, Any], Any]:
     return apply
 
 
-def _shift(left: Any, right: Any, symbol: str) -> Any:
+def _shift(left: Number, right: Number, symbol: str) -> LaneValue:
     """The result has the type of the left side. The chip would use only the count's low bits."""
     if not isinstance(right, LaneValue) and right < 0:
         raise refuse("a shift count cannot be negative")
@@ -169,16 +196,16 @@ def _shift(left: Any, right: Any, symbol: str) -> Any:
         span = _corners(operator.lshift if symbol == "<<" else operator.rshift, value, count)
         return emit(name, value, count, span=span) if high else value
     within = convert(count, unsigned(count.dtype)) < value.dtype.bits
-    shifted = emit(name, to_type(value, type), to_type(where(within, count, value.dtype.bits - 1), type))
-    return shifted if name == "arith.shrsi" else where(within, shifted, 0)
+    shifted = emit(name, to_type(value, type), to_type(select(within, count, value.dtype.bits - 1), type))
+    return shifted if name == "arith.shrsi" else select(within, shifted, 0)
 
 
-def _shift_right(left: Any, right: Any) -> Any:
+def _shift_right(left: Number, right: Number) -> LaneValue:
     return _shift(left, right, ">>")
 
 
-def _comparison(relation: str) -> Callable[[Any, Any], Any]:
-    def apply(left: Any, right: Any) -> Any:
+def _comparison(relation: str) -> Binary:
+    def apply(left: Number, right: Number) -> LaneValue:
         left, right = promoted(left, right)
         if left.dtype.is_float:
             return emit("arith.cmpf", left, right, predicate="une" if relation == "ne" else f"o{relation}")
@@ -188,30 +215,35 @@ def _comparison(relation: str) -> Callable[[Any, Any], Any]:
     return apply
 
 
-def _negate(value: Any) -> Any:
+def _negate(value: Number) -> LaneValue:
     (value,) = promoted(value)
     return emit("arith.negf", value) if value.dtype.is_float else 0 - value
 
 
-def _absolute(value: Any) -> Any:
+def _absolute(value: Number) -> LaneValue:
     (value,) = promoted(value)
     if value.dtype.is_float:
         return emit("math.absf", value)
     return emit("math.absi", value) if span_of(value)[0] < 0 else value
 
 
-def _invert(value: Any) -> Any:
+def _invert(value: Number) -> LaneValue:
     """On booleans it is `not`, as in NumPy."""
     (value,) = _integers("~", value, arithmetic=False)
     return value ^ to_type(-1, value.type)
 
 
 @elementwise
-def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+def where(condition: Number, chosen: Number, otherwise: Number) -> Number:
     """For each element, `chosen` if the condition holds, else `otherwise`. Both are always computed."""
     condition, chosen, otherwise = number(condition), number(chosen), number(otherwise)
     if not any(isinstance(each, LaneValue) for each in (condition, chosen, otherwise)):
         return chosen if condition else otherwise
+    return select(condition, chosen, otherwise)
+
+
+def select(condition: Number, chosen: Number, otherwise: Number) -> LaneValue:
+    """`where`, as a run-time value."""
     if not isinstance(condition, LaneValue):
         return to_type(chosen if condition else otherwise, common_type([chosen, otherwise]))
     condition = convert(condition, boolean)
@@ -222,9 +254,9 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return LaneValue(ir, type.dtype, (min(ends), max(ends)) if ends else None)
 
 
-def _extreme(stem: str, choose: Callable[[int, int], int]) -> Callable[[Any, Any], Any]:
+def _extreme(stem: str, choose: Callable[[int, int], int]) -> Elementwise[[Number, Number], LaneValue]:
     @elementwise
-    def apply(left: Any, right: Any) -> Any:
+    def apply(left: Number, right: Number) -> LaneValue:
         left, right = promoted(left, right)
         if left.dtype.is_float:
             return emit(f"arith.{stem}numf", left, right)
@@ -237,17 +269,17 @@ def _extreme(stem: str, choose: Callable[[int, int], int]) -> Callable[[Any, Any
 maximum, minimum = _extreme("max", max), _extreme("min", min)
 
 
-def _shared(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _shared(function: Binary) -> Binary:
     """Gives the same result again for the same operands, whose own repeats are then found too."""
 
-    def apply(left: Any, right: Any) -> Any:
+    def apply(left: Number, right: Number) -> LaneValue:
         key = function, *(_identity(number(each)) for each in (left, right))
         return current().once_here(key, lambda: function(left, right))
 
     return apply
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Number) -> Hashable:
     return (value.ir, value.dtype, value.span) if isinstance(value, LaneValue) else repr(value)
 
 
@@ -261,7 +293,7 @@ _BINARY = {
     "lshift": lambda left, right: _shift(left, right, "<<"),
     "rshift": _shift_right,
 }
-_OTHERS: dict[str, Callable[..., Any]] = {
+_OTHERS: dict[str, Callable[..., LaneValue]] = {
     **{relation: _comparison(relation) for relation in ("eq", "ne", "lt", "le", "gt", "ge")},
     "neg": _negate,
     "pos": lambda value: promoted(value)[0],
@@ -270,7 +302,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _reflected(function: Binary) -> Binary:
     return lambda right, left: function(left, right)
 
 

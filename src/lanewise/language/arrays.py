@@ -3,24 +3,49 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
-from numbers import Integral
-from typing import Any, NamedTuple
+from math import prod
+from types import EllipsisType
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar, overload
 
+from lanewise.dialects.amdgpu.common import FAT_RAW_BUFFER
 from lanewise.ir.attributes import StridedLayout
 from lanewise.ir.core import Argument, Value
 from lanewise.ir.diagnostics import counted
-from lanewise.ir.types import MemRefType
-from lanewise.language.arithmetic import maximum, where
-from lanewise.language.bitcasts import bitcast
-from lanewise.language.context import builder, inlined, refuse
-from lanewise.language.conversion import common_length, convert, fitted, integer, number, to_type
-from lanewise.language.dtypes import DType, ValueType, boolean, i32, u32, unsigned
-from lanewise.language.ranges import no_unroll
-from lanewise.language.slices import distance
-from lanewise.language.values import Composite, FixedList, Fragment, LaneValue, describe, elementwise, span_of
-from lanewise.language.vectors import arange, as_index, checked_length, vector
+from lanewise.ir.types import MemRefType, ranked
+from lanewise.language.arithmetic import maximum, minimum, require
+from lanewise.language.context import builder, refuse
+from lanewise.language.conversion import (
+    common_length,
+    convert,
+    element_type,
+    fitted,
+    integer,
+    number,
+    to_type,
+)
+from lanewise.language.dtypes import DType, ValueType, boolean, i32, i64, unsigned
+from lanewise.language.edges import load_at_edge, store_at_edge
+from lanewise.language.slices import clipped, distance
+from lanewise.language.values import (
+    Composite,
+    Fragment,
+    Index,
+    Integer,
+    LaneValue,
+    Number,
+    Numeric,
+    Operand,
+    Truth,
+    describe,
+    elementwise,
+    is_runtime,
+    span_of,
+)
+from lanewise.language.vectors import as_index, checked_length, vector
+
+T = TypeVar("T")
 
 
 class ArrayType(NamedTuple):
@@ -36,32 +61,32 @@ class ArrayType(NamedTuple):
         )
 
 
-def _annotation(parameters: Any, strided: bool) -> Any:
-    dtype, rank = parameters if isinstance(parameters, tuple) and len(parameters) == 2 else (parameters, 1)
+def _annotation(parameters: DType | tuple[DType, int], strided: bool) -> ArrayType:
     # What is wrong with it is reported later, at the line of the kernel that uses it.
-    return ArrayType(dtype, rank, strided)
+    if isinstance(parameters, tuple) and len(parameters) == 2:
+        return ArrayType(*parameters, strided)
+    return ArrayType(parameters, 1, strided)
 
 
-class Strided:
-    """`lw.Strided[lw.f16, 2]` is an array argument with any strides, such as a transposed view."""
-
-    def __class_getitem__(cls, parameters: Any) -> Any:
-        return _annotation(parameters, strided=True)
+Subscript = Integer | Fragment | slice | EllipsisType
 
 
-class Array(Composite):
+class Array(Composite[Integer | None]):
     """`lw.Array[lw.f16, 2]` is a 2-D array argument whose last stride is 1.
 
-    In a kernel an array is a memref, with the indices (`parts`) of the dimensions that a view has fixed.
+    In a kernel an array is a view of a memref. For each of the memref's dimensions, `parts` holds where the view
+    starts, and then its size if only a run shows that. None stands for no change.
     """
 
-    def __class_getitem__(cls, parameters: Any) -> Any:
+    def __class_getitem__(cls, parameters: DType | tuple[DType, int]) -> ArrayType:
         return _annotation(parameters, strided=False)
 
-    def __init__(self, memref: Value, dtype: DType, name: str, sizes: Sequence[Any]) -> None:
-        self.memref, self.dtype, self.name, self._sizes = memref, dtype, name, tuple(sizes)
-        self.axes, self.parts = tuple(range(len(sizes))), ()  # the memref's dimensions, fixed ones first
-        self.is_buffer = False
+    def __init__(self, memref: Value, dtype: DType, name: str, sizes: Index) -> None:
+        self.memref, self.dtype, self.name, self.whole_shape = memref, dtype, name, tuple(sizes)
+        self.axes = tuple(range(len(sizes)))  # the memref's dimension behind each of the view's
+        self.parts = (None,) * (2 * len(sizes))
+        self._known_sizes: tuple[int | None, ...] = (None,) * len(sizes)
+        self.nontemporal = False
         self.unnamed: Argument | None = None  # new memory, until a variable holds it
 
     def christen(self, name: str) -> None:
@@ -71,8 +96,8 @@ class Array(Composite):
             self.unnamed = None
 
     @property
-    def frame(self) -> Any:
-        return self.memref, self.axes, len(self.parts)
+    def frame(self) -> Hashable:
+        return self.memref, self.axes, self._known_sizes, self.nontemporal
 
     def __repr__(self) -> str:
         return f"the {self.ndim}-D array {self.name}"
@@ -82,158 +107,268 @@ class Array(Composite):
         return f"index it, as in x[{', '.join('ijklmn'[: self.ndim])}]"
 
     @property
-    def shape(self) -> tuple[Any, ...]:
-        return tuple(self._sizes[axis] for axis in self.axes[len(self.parts) :])
+    def type(self) -> MemRefType:
+        return ranked(self.memref.type)
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.type.space is FAT_RAW_BUFFER
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is all of its memref, in the same order."""
+        return all(part is None for part in self.parts) and self.axes == tuple(sorted(self.axes))
+
+    @property
+    def starts(self) -> list[Integer]:
+        """The memref's index of the first element."""
+        return [0 if start is None else start for start in self.parts[: len(self.whole_shape)]]
+
+    def _narrowed_size(self, axis: int) -> Integer | None:
+        size = self.parts[len(self.whole_shape) + axis]
+        return self._known_sizes[axis] if size is None else size
+
+    @property
+    def shape(self) -> tuple[Integer, ...]:
+        sizes = map(self._narrowed_size, self.axes)
+        return tuple(self.whole_shape[axis] if size is None else size for axis, size in zip(self.axes, sizes))
 
     @property
     def ndim(self) -> int:
-        return len(self.axes) - len(self.parts)
+        return len(self.axes)
 
     @property
-    def size(self) -> Any:
+    def size(self) -> Integer:
+        most, limit = prod(span_of(size)[1] for size in self.shape), i32.span[1]
+        if most > limit and is_runtime(self.shape):
+            capped = reduce(lambda count, size: minimum(i64(count) * size, limit + 1), self.shape)
+            require(
+                capped <= limit, f"the size of {self.name} is 2**31 or more; multiply its shape as lw.i64"
+            )
         return reduce(operator.mul, self.shape)
 
+    def __iter__(self) -> NoReturn:
+        raise refuse(f"cannot loop over {self} itself", help="write `for i in range(len(x))`")
+
+    # Views.
+
     @property
-    def T(self) -> Array:
+    def T(self) -> Self:
         """The view with the dimensions in reverse order."""
-        view, fixed = self.with_parts(self.parts), len(self.parts)
-        view.axes = self.axes[:fixed] + self.axes[fixed:][::-1]
+        view = self.with_parts(self.parts)
+        view.axes = self.axes[::-1]
         return view
 
-    def __iter__(self) -> Iterator[Any]:
-        raise refuse(f"cannot loop over {self} itself", help="write `for i in range(len(x))`")
+    def window(self, dimension: int, start: Integer, size: Integer | None = None) -> Self:
+        """The view of `size` indices from `start` on, which must be inside. Without a size, the dimension goes."""
+        axis, rank = self.axes[dimension], len(self.whole_shape)
+        parts, known = list(self.parts), list(self._known_sizes)
+        parts[axis] = start if parts[axis] is None else self.starts[axis] + start
+        parts[rank + axis], known[axis] = (None, size) if isinstance(size, int) else (size, None)
+        view = self.with_parts(parts)
+        view._known_sizes = tuple(known)
+        view.axes = tuple(each for each in self.axes if each != axis or size is not None)
+        return view
+
+    def _view(self, key: Sequence[Subscript]) -> Self:
+        view = self
+        for dimension, each in reversed(list(enumerate(key))):
+            size = self.shape[dimension]
+            if not isinstance(each, slice):
+                position = integer(self._from_end(each, size), "an index")
+                self._check_within_view(dimension, position)
+                view = view.window(dimension, position)
+            elif any(part is not None for part in (each.start, each.stop, each.step)):
+                view = view.window(dimension, *clipped(each, size))
+        return view
+
+    def reshape(self, *shape: Integer | Sequence[Integer]) -> Array:
+        """The same elements in row-major order, which must have no gaps between them. One size may be -1."""
+        from lanewise.language.views import reshaped
+
+        return reshaped(self, as_subscripts(shape[0]) if len(shape) == 1 else shape)
+
+    def view(self, dtype: DType) -> Array:
+        """The same bytes as another type. The last dimension changes to suit."""
+        from lanewise.language.views import retyped
+
+        return retyped(self, element_type(dtype))
 
     # Plain access. Outside the array it is a bug, which the simulator reports.
 
-    def __getitem__(self, key: Any) -> Any:
-        index, count = self._parse(key)
-        if len(index) < self.ndim and count is None:
-            return self.with_parts((*self.parts, *(integer(each, "an index") for each in index)))
-        return for_each(lambda *at: self.read(at, count), *index)
+    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Any:
+        """A view, an element, a vector or a fragment, as the key and the rank decide."""
+        subscripts, is_view = self._subscripts_in(key)
+        if is_view:
+            return self._view(subscripts)
+        index, count = self._parse(subscripts)
+        return for_each(lambda *at: self.read(self.checked(at, count), count), *index)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        index, count = self._parse(key)
+    def __setitem__(self, key: Subscript | tuple[Subscript, ...], value: Operand) -> None:
+        subscripts, is_view = self._subscripts_in(key)
+        if is_view:
+            raise refuse(
+                f"a store to {self} takes {counted(self.ndim, 'subscript')}, and only the last can be a slice",
+                help="lw.copy fills a whole tile",
+            )
+        index, count = self._parse(subscripts)
         if count is None and any(map(is_several, index)):
-            for_each(lambda item, *at: self.write(at, self.storable(item, None)), value, *index)
+            for_each(lambda item, *at: self.write(self.checked(at), self.storable(item, None)), value, *index)
         else:
-            self.write(index, self.storable(value, count))
+            self.write(self.checked(index, count), self.storable(value, count))
 
-    def _parse(self, key: Any) -> tuple[list[Any], int | None]:
+    def _subscripts_in(self, key: Subscript | tuple[Subscript, ...]) -> tuple[list[Subscript], bool]:
+        """The subscripts, and whether they ask for a view."""
+        given = list(key) if isinstance(key, tuple) else [key]
+        dots = [position for position, each in enumerate(given) if each is ...][:1]
+        for position in dots:
+            given[position : position + 1] = [slice(None)] * (self.ndim - len(given) + 1)
+        if len(given) > self.ndim:
+            raise refuse(f"{self} takes {counted(self.ndim, 'subscript')}, but has {len(given)}")
+        slices = [position for position, each in enumerate(given) if isinstance(each, slice)]
+        return given, len(given) < self.ndim or bool(slices and (dots or slices[0] < self.ndim - 1))
+
+    def _parse(self, key: list[Subscript]) -> tuple[list[Operand], int | None]:
         """The index of the first element, and how many follow along the last dimension."""
-        index, count = list(key) if isinstance(key, tuple) else [key], None
-        if len(index) > self.ndim or any(isinstance(each, slice) for each in index[: self.ndim - 1]):
-            raise refuse(f"{self} takes {counted(self.ndim, 'subscript')}, and only the last can be a slice")
-        if any(is_several(each) and each.dtype is boolean for each in index):
+        count = None
+        if any(isinstance(each, Numeric) and is_several(each) and each.dtype is boolean for each in key):
             raise refuse("a mask cannot pick elements, as their number would vary", help="use lw.where")
-        if index and isinstance(last := index[-1], slice):
-            start, stop = (self._from_end(end, self.shape[-1]) for end in (last.start, last.stop))
-            index[-1] = start = 0 if start is None else integer(start, "an index")
-            count = distance(start, self.shape[-1] if stop is None else integer(stop, "an index"))
-            if count is None or last.step is not None:
+        if isinstance(last := key[-1], slice):
+            size = self.shape[-1]
+            start = 0 if last.start is None else integer(self._from_end(last.start, size), "an index")
+            stop = size if last.stop is None else integer(self._from_end(last.stop, size), "an index")
+            if (length := distance(start, stop)) is None or last.step is not None:
                 raise refuse(
                     "a slice gives a vector, so its length must be known at compile time",
-                    help="write x[i : i + 4]",
+                    help="write x[i : i + 4], or x[..., i:j] for a view",
                 )
-            count = checked_length(count)
-        return [self._from_end(each, size) for each, size in zip(index, self.shape)], count
+            key, count = [*key[:-1], start], checked_length(length)
+        return [self._from_end(each, size) for each, size in zip(key, self.shape)], count
 
-    def _from_end(self, position: Any, size: Any) -> Any:
-        from_end = isinstance(position, Integral) and int(position) < 0 and not self.is_buffer
-        return position + size if from_end else position
+    def _from_end(self, position: Subscript, size: Integer) -> Operand:
+        found = position if isinstance(position, Fragment) else number(position)
+        return found + size if isinstance(found, int) and found < 0 and not self.is_buffer else found
 
-    def subscripts(self, index: Sequence[Any]) -> list[Value]:
-        """The memref's own indices for an index into this view."""
+    def checked(self, index: Sequence[object], count: int | None = None) -> Index:
+        """An index that the user wrote, for a run of `count` elements."""
+        found = self._whole_numbers(index)
+        for dimension, position in enumerate(found):
+            self._check_within_view(dimension, position, count if count and dimension == self.ndim - 1 else 1)
+        return found
+
+    def _check_within_view(self, dimension: int, start: Integer, count: int = 1) -> None:
+        """The simulator itself knows only the memref's sizes."""
+        size = self._narrowed_size(self.axes[dimension])
+        if size is not None and not self.is_buffer:
+            message = f"the index is outside dimension {dimension} of this view of {self.name}"
+            require(_within(start, count, size), message, only_simulated=True)
+
+    def _whole_numbers(self, index: Sequence[object]) -> Index:
         if len(index) != self.ndim:
             raise refuse(f"{self} takes {counted(self.ndim, 'subscript')}, but has {len(index)}")
-        placed = dict(zip(self.axes, (*self.parts, *(integer(each, "an index") for each in index))))
-        for axis, size in enumerate(self._sizes):
-            if isinstance(placed[axis], int) and isinstance(size, int) and not 0 <= placed[axis] < size:
-                raise refuse(
-                    f"index {placed[axis]} is outside dimension {axis} of {self}, whose size is {size}"
-                )
-        return [as_index(each) for each in self._in_memory([placed[axis] for axis in range(len(placed))])]
+        return [integer(each, "an index") for each in index]
 
-    def _in_memory(self, index: list[Any]) -> list[Any]:
-        return index
+    def place(self, index: Index) -> list[Integer]:
+        """The memref's own index for an index into this view."""
+        placed = self.starts
+        for axis, position in zip(self.axes, self._whole_numbers(index)):
+            placed[axis] = position if self.parts[axis] is None else placed[axis] + position
+        for axis, (position, size) in enumerate(zip(placed, self.whole_shape)):
+            if isinstance(position, int) and isinstance(size, int) and not 0 <= position < size:
+                raise refuse(f"index {position} is outside dimension {axis} of {self}, whose size is {size}")
+        return placed
 
-    def _longest_access(self, start: Any, count: int) -> int:
+    def locate(self, index: Index) -> tuple[Value, list[Value]]:
+        """The memref and the subscripts for an op that accesses an element."""
+        return self.memref, list(map(as_index, self.place(index)))
+
+    def longest_access(self, start: Integer, count: int) -> int:
         """How many elements one access can take of a run along the last dimension."""
         return count if self.is_contiguous else 1
 
     @property
     def is_contiguous(self) -> bool:
         """Whether a run along the last dimension is one access. Types below a byte take a byte each."""
-        innermost = self.axes[-1] == len(self.axes) - 1
-        return innermost and self.dtype.bits >= 8 and self.memref.type.has_contiguous_rows
+        innermost = self.axes[-1] == len(self.whole_shape) - 1
+        return innermost and self.dtype.bits >= 8 and self.type.has_contiguous_rows
 
-    def read(self, index: Sequence[Any], count: int | None = None) -> Any:
-        if count is None:
-            return LaneValue(builder().memref.load(self.memref, self.subscripts(index)), self.dtype)
-        if (width := self._longest_access(index[-1], count)) < count or not self.is_contiguous:
+    def read(self, index: Index, count: int | None = None) -> LaneValue:
+        if count and ((width := self.longest_access(index[-1], count)) < count or not self.is_contiguous):
             starts = [(*index[:-1], index[-1] + step) for step in range(0, count, width)]
             return vector([self.read(start, width if width > 1 else None) for start in starts])
-        return LaneValue(
-            builder().vector.load(self.memref, self.subscripts(index), type=self.dtype[count].ir), self.dtype
-        )
+        b, place, hint = builder(), self.locate(index), self.nontemporal
+        if count is None:
+            return LaneValue(b.memref.load(*place, nontemporal=hint), self.dtype)
+        return LaneValue(b.vector.load(*place, nontemporal=hint, type=self.dtype[count].ir), self.dtype)
 
-    def write(self, index: Sequence[Any], value: LaneValue) -> None:
+    def write(self, index: Index, value: LaneValue) -> None:
         count = value.length or 0
-        width = count and self._longest_access(index[-1], count)
+        width = count and self.longest_access(index[-1], count)
         if not count or (width == count and self.is_contiguous):
-            builder().op(
-                "vector.store" if value.length else "memref.store",
-                value.ir,
-                self.memref,
-                self.subscripts(index),
-            )
+            name = "vector.store" if count else "memref.store"
+            builder().op(name, value.ir, *self.locate(index), nontemporal=self.nontemporal)
         else:
             for step in range(0, count, width):
                 self.write(
                     (*index[:-1], index[-1] + step), value[step : step + width] if width > 1 else value[step]
                 )
 
-    def storable(self, value: Any, count: int | None) -> LaneValue:
-        value = fitted(value, self.dtype, self.name)
+    def storable(self, given: Operand, count: int | None) -> LaneValue:
+        value = fitted(given, self.dtype, self.name)
         if value.length not in (None, count):
             place = "one element" if count is None else f"a slice of {count}"
             raise refuse(
                 f"cannot store {describe(value)} in {place}",
-                help=f"write {self.name}[..., i : i + {value.length}] = value",
+                help=f"write {self.name}[{'j, ' * (self.ndim - 1)}i : i + {value.length}] = value",
             )
         return to_type(value, ValueType(self.dtype, count))
 
     # Access at ragged edges.
 
-    def contains(self, *index: Any, extent: Sequence[int] = ()) -> Any:
+    def contains(self, *index: Integer, extent: Sequence[int] = ()) -> Truth:
         """Whether an element lies inside; with `extent`, a block of these sizes in the last dimensions."""
-        if len(index) != self.ndim:
-            raise refuse(f"{self} takes {counted(self.ndim, 'subscript')}, but has {len(index)}")
-        tests = []
-        for start, size, count in zip(index, self.shape, (*[1] * self.ndim, *extent)[-self.ndim :]):
-            low, high = span_of(start := integer(start, "an index"))
-            fits = high + count <= span_of(size)[0]
-            if isinstance(start, LaneValue) and low < 0 and not fits and start.dtype.bits >= 32:
-                # Without its sign a negative start is huge, so one comparison tests both ends.
-                starts = size if count == 1 else maximum(size - (count - 1), 0)
-                tests.append(convert(start, unsigned(start.dtype)) < convert(starts, unsigned(start.dtype)))
-            else:
-                tests += [low >= 0 or start >= 0, fits or start <= size - count]
-        if any(test is False for test in tests):
-            return False
-        return reduce(operator.and_, [test for test in tests if test is not True] or [True])
+        counts = (*[1] * self.ndim, *extent)[-self.ndim :]
+        return all_of(map(_within, self._whole_numbers(index), counts, self.shape))
 
-    def load(self, *index: Any, count: int | None = None, fill: Any = 0) -> Any:
+    @overload
+    def load(self, *index: Integer, count: int | None = None, fill: Number = 0) -> LaneValue: ...
+    @overload
+    def load(self, *index: Integer | Fragment, fill: Number = 0) -> LaneValue | Fragment: ...
+    def load(self, *index: Integer | Fragment, count: int | None = None, fill: Number = 0) -> Operand:
         """An element, or a vector of `count` along the last dimension. What lies outside the array is `fill`."""
         filling = self.storable(fill, None if count is None else checked_length(count))
-        return for_each(lambda *at: _load_at_edge(self, at, filling), *index)
+        return for_each(lambda *at: load_at_edge(self, at, filling), *index)
 
-    def store(self, *index_and_value: Any) -> None:
+    def store(self, *index_and_value: Operand) -> None:
         """`x.store(i, j, value)` writes an element or a vector, and leaves out what lies outside the array."""
         *index, value = index_and_value
         if any(map(is_several, index)):
             for_each(lambda item, *at: self.store(*at, item), value, *index)
         else:
-            _store_at_edge(self, tuple(index), fitted(value, self.dtype, self.name))
+            store_at_edge(self, self._whole_numbers(index), fitted(value, self.dtype, self.name))
+
+
+class Strided(Array):
+    """`lw.Strided[lw.f16, 2]` is an array argument with any strides, such as a transposed view."""
+
+    def __class_getitem__(cls, parameters: DType | tuple[DType, int]) -> ArrayType:
+        return _annotation(parameters, strided=True)
+
+
+def all_of(tests: Iterable[Truth]) -> Truth:
+    """A Python bool where the compile-time tests decide."""
+    open_tests: list[Truth] = [test for test in tests if test is not True]
+    return False if any(test is False for test in open_tests) else reduce(operator.and_, open_tests or [True])
+
+
+def _within(start: Integer, count: int, size: Integer) -> Truth:
+    low, high = span_of(start)
+    fits = high + count <= span_of(size)[0]
+    if isinstance(start, LaneValue) and low < 0 and not fits and start.dtype.bits >= 32:
+        # Without its sign a negative start is huge, so one comparison tests both ends.
+        starts = size if count == 1 else maximum(size - (count - 1), 0)
+        return convert(start, unsigned(start.dtype)) < convert(starts, unsigned(start.dtype))
+    return all_of([low >= 0 or start >= 0, fits or start <= size - count])
 
 
 def as_array(value: object) -> Array:
@@ -245,74 +380,31 @@ def as_array(value: object) -> Array:
     return value
 
 
-def as_subscripts(index: Any) -> tuple[Any, ...]:
-    return tuple(index) if isinstance(index, (tuple, FixedList)) else (index,)
+def two_dimensional(value: object, what: str) -> Array:
+    if not isinstance(value, Array) or value.ndim != 2:
+        raise refuse(
+            f"{what} needs a 2-D array, not {describe(value)}", help="fix the leading indices, as in x[batch]"
+        )
+    return value
 
 
-def is_several(value: Any) -> bool:
+def as_subscripts(index: T | Sequence[T]) -> tuple[T, ...]:
+    return tuple(index) if isinstance(index, Sequence) else (index,)
+
+
+def is_several(value: object) -> bool:
     return isinstance(value, Fragment) or (isinstance(value, LaneValue) and value.length is not None)
 
 
 @elementwise
-def for_each(function: Any, *values: Any) -> Any:
+def for_each(function: Callable[..., LaneValue | None], *given: object) -> Any:
     """Applies a function of scalars to each element, where an index is a vector or a fragment."""
-    values = tuple(map(number, values))
+    values = tuple(map(number, given))
     length = common_length([value for value in values if isinstance(value, LaneValue)])
     if length is None:
         return function(*values)
-    results = [
-        function(*(value[n] if is_several(value) else value for value in values)) for n in range(length)
+    columns = [
+        value if isinstance(value, LaneValue) and value.length else [value] * length for value in values
     ]
-    return None if results[0] is None else vector(results)
-
-
-@inlined
-def _load_at_edge(array: Array, index: tuple[Any, ...], values: Any) -> Any:
-    count, words = values.length, _as_words(values)
-    if array.contains(*index, extent=(count or 1,)):
-        words = _as_words(array.read(index, count))
-    elif count:
-        for step in _steps_inside(array, index, count):
-            words = _with_element(words, step, array.read((*index[:-1], index[-1] + step)))
-    return words if words.dtype is array.dtype else bitcast(words, array.dtype)
-
-
-def _as_words(values: LaneValue) -> Any:
-    """Where paths meet, LLVM would give each narrow element a register of its own."""
-    narrow = values.dtype.bits in (8, 16) and values.ir.type.bits % 32 == 0
-    return vector(bitcast(values, u32)) if narrow else values
-
-
-def _with_element(words: Any, position: Any, element: LaneValue) -> Any:
-    if words.dtype is element.dtype:
-        return where(arange(len(words)) == position, element, words)
-    narrow, per_word = unsigned(element.dtype), 32 // element.dtype.bits
-    shift, repeated = (
-        position % per_word * narrow.bits,
-        u32(bitcast(element, narrow)) * (u32.max // narrow.max),
-    )
-    masks = where(arange(len(words)) == position // per_word, u32(narrow.max) << shift, 0)
-    return words & ~masks | repeated & masks
-
-
-@inlined
-def _store_at_edge(array: Array, index: tuple[Any, ...], values: Any) -> None:
-    count = values.length
-    if count and not array.is_contiguous:
-        for step, value in enumerate(values):
-            _store_at_edge(array, (*index[:-1], index[-1] + step), value)
-    elif array.contains(*index, extent=(count or 1,)):
-        array.write(index, values)
-    elif count:
-        for step in _steps_inside(array, index, count):
-            array.write((*index[:-1], index[-1] + step), values[step])
-
-
-@inlined
-def _steps_inside(array: Array, index: tuple[Any, ...], count: int) -> Any:
-    """Which elements of a run lie inside. A loop over them keeps this rare path short."""
-    start, size = index[-1], array.shape[-1]
-    first = 0 if span_of(start)[0] >= 0 else max(0, -start)
-    return no_unroll(
-        i32(first), i32(where(array.contains(*index[:-1], start + first), min(count, size - start), 0))
-    )
+    results = [result for result in map(function, *columns) if result is not None]
+    return vector(results) if results else None

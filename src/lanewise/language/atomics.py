@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Protocol
 
 from lanewise.dialects.memref.access import ORDERING, SYNCSCOPE
 from lanewise.ir.attributes import Attribute, StringAttr
@@ -12,7 +13,7 @@ from lanewise.language.arrays import Array, as_array, as_subscripts, for_each, i
 from lanewise.language.bitcasts import bitcast
 from lanewise.language.context import builder, refuse
 from lanewise.language.dtypes import unsigned
-from lanewise.language.values import LaneValue, describe
+from lanewise.language.values import Fragment, Index, Integer, LaneValue, Number, Operand, describe
 
 # Each with LLVM's name for it.
 _ORDERS = {"relaxed": "monotonic", **{name: name for name in ("acquire", "release", "acq_rel", "seq_cst")}}
@@ -28,8 +29,27 @@ def _synchronisation(order: str, scope: str) -> dict[str, Attribute]:
     return {ORDERING: StringAttr(_ORDERS[order]), SYNCSCOPE: StringAttr(_SCOPES[scope])}
 
 
-def _atomic(doc: str, **kinds: str) -> Any:
-    def update(array: Array, index: Any, value: Any, *, order: str = "acq_rel", scope: str = "agent") -> Any:
+class Update(Protocol):
+    def __call__(
+        self,
+        array: Array,
+        index: Operand | Sequence[Operand],
+        value: Operand,
+        *,
+        order: str = ...,
+        scope: str = ...,
+    ) -> LaneValue | Fragment: ...
+
+
+def _atomic(doc: str, **kinds: str) -> Update:
+    def update(
+        array: Array,
+        index: Operand | Sequence[Operand],
+        value: Operand,
+        *,
+        order: str = "acq_rel",
+        scope: str = "agent",
+    ) -> LaneValue | Fragment:
         dtype, attrs = as_array(array).dtype, _synchronisation(order, scope)
         if dtype.kind not in kinds or dtype.bits < (16 if dtype.is_float else 8):
             raise refuse(f"this atomic operation does not take {dtype.name}")
@@ -39,8 +59,8 @@ def _atomic(doc: str, **kinds: str) -> Any:
                 help="give an index for each, as in i + lw.arange(4), or (mma.rows(m), mma.columns(n))",
             )
 
-        def update_one(item: Any, *at: Any) -> LaneValue:
-            operands = array.storable(item, None).ir, array.memref, array.subscripts(at)
+        def update_one(item: Number, *at: Integer) -> LaneValue:
+            operands = array.storable(item, None).ir, *array.locate(array.checked(at))
             return LaneValue(
                 builder().memref.atomic_rmw(*operands, kind=kinds[dtype.kind], attrs=attrs), dtype
             )
@@ -61,14 +81,20 @@ atomic_exchange = _atomic("Replaces", int="assign", uint="assign", float="assign
 
 
 def atomic_cas(
-    array: Array, index: Any, expected: Any, value: Any, *, order: str = "acq_rel", scope: str = "agent"
-) -> Any:
+    array: Array,
+    index: Integer | Index,
+    expected: Number,
+    value: Number,
+    *,
+    order: str = "acq_rel",
+    scope: str = "agent",
+) -> LaneValue:
     """Stores `value` if `array[index]` has the bits of `expected`, in one step; gives what was there before."""
-    place, dtype, b = as_array(array).subscripts(as_subscripts(index)), array.dtype, builder()
+    place, dtype, b = as_array(array).locate(array.checked(as_subscripts(index))), array.dtype, builder()
     wanted, new = bitcast(array.storable(expected, None), unsigned(dtype)), array.storable(value, None)
     with b.inside(Block([dtype.ir])) as body:
         old = LaneValue(body.args[0], dtype)
         matches = b.arith.cmpi(bitcast(old, unsigned(dtype)).ir, wanted.ir, predicate="eq")
         b.memref.atomic_yield([b.arith.select(matches, new.ir, old.ir)])
     attrs = _synchronisation(order, scope)
-    return LaneValue(b.memref.generic_atomic_rmw(array.memref, place, body=body, attrs=attrs), dtype)
+    return LaneValue(b.memref.generic_atomic_rmw(*place, body=body, attrs=attrs), dtype)

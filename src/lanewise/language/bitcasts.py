@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.ir.core import Value
 from lanewise.ir.types import IntegerType, Type
 from lanewise.language.context import builder, refuse
 from lanewise.language.conversion import element_type, promoted, to_type
 from lanewise.language.dtypes import DType, u32
-from lanewise.language.values import LaneValue, describe, elementwise
+from lanewise.language.values import (
+    LaneValue,
+    Number,
+    describe,
+    elementwise,
+)
 
 
 @elementwise
-def bitcast(value: Any, dtype: DType) -> Any:
+def bitcast(value: Number, dtype: DType) -> LaneValue:
     """The same bits as another type. The length changes to suit, lowest bits first; one element is a scalar."""
     (value,) = promoted(value, arithmetic=False)
     bits, dtype = value.ir.type.bits, element_type(dtype)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import isfinite
 from types import FunctionType
-from typing import Any
 
 from lanewise.dialects.arith import ROUNDING
 from lanewise.ir.diagnostics import listed
@@ -22,12 +21,21 @@ from lanewise.language.dtypes import (
     holds,
     takes_literal,
 )
-from lanewise.language.values import FixedList, LaneValue, Runtime, describe, elementwise, span_of
+from lanewise.language.values import (
+    FixedList,
+    Integer,
+    LaneValue,
+    Number,
+    Runtime,
+    describe,
+    elementwise,
+    span_of,
+)
 
 
-def number(value: Any) -> Any:
+def number(value: object) -> Number:
     """A scalar or vector, or a Python number. A NumPy number counts as Python's."""
-    if type(value) in (LaneValue, int, float, bool):
+    if isinstance(value, LaneValue) or type(value) is int or type(value) is float or type(value) is bool:
         return value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
         return value.item()
@@ -36,7 +44,7 @@ def number(value: Any) -> Any:
     raise not_a_number(value)
 
 
-def not_a_number(value: Any) -> Exception:
+def not_a_number(value: object) -> Exception:
     advice = value.advice if isinstance(value, Runtime) else None
     if isinstance(value, FunctionType):
         advice = "call it, with ()"
@@ -45,7 +53,7 @@ def not_a_number(value: Any) -> Exception:
     return refuse(f"expected a number, but got {describe(value)}", help=advice)
 
 
-def element_type(dtype: Any) -> DType:
+def element_type(dtype: object) -> DType:
     if not isinstance(dtype, DType):
         raise refuse(
             f"expected an element type, but got {describe(dtype)}", help="write one such as lw.f32 or lw.i32"
@@ -58,13 +66,17 @@ def literal(value: Literal, type: ValueType) -> LaneValue:
     if not dtype.is_float:
         if not isfinite(value):
             raise refuse(f"{value} is no integer")
-        value = bool(value) if dtype is boolean else (int(value) - dtype.min) % (1 << dtype.bits) + dtype.min
+        value = (
+            bool(value)
+            if dtype is boolean
+            else (int(value) - dtype.span[0]) % (1 << dtype.bits) + dtype.span[0]
+        )
     span = None if dtype.is_float else (int(value), int(value))
     return LaneValue(current().constant(value, type.ir), dtype, span)
 
 
 @elementwise
-def convert(value: Any, dtype: DType, rounding: str | None = None) -> Any:
+def convert(value: Number, dtype: DType, rounding: str | None = None) -> LaneValue:
     value, dtype = number(value), element_type(dtype)
     if rounding is not None and rounding not in ROUNDING.cases:
         raise refuse(f"{rounding!r} is no rounding mode", help=f"use {listed(ROUNDING.cases, 'or')}")
@@ -84,7 +96,7 @@ def convert(value: Any, dtype: DType, rounding: str | None = None) -> Any:
     return _between_floats(value, dtype, rounding) if floats else _cast(value, dtype)
 
 
-def _emit(name: str, value: LaneValue, dtype: DType, **fields: Any) -> LaneValue:
+def _emit(name: str, value: LaneValue, dtype: DType, **fields: str | None) -> LaneValue:
     return LaneValue(
         builder().op(f"arith.{name}", value.ir, type=value.ir.type.with_element(dtype.ir), **fields), dtype
     )
@@ -110,7 +122,7 @@ def _cast(value: LaneValue, dtype: DType) -> LaneValue:
     return LaneValue(ir, dtype, (low, high) if dtype.min <= low and high <= dtype.max else None)
 
 
-def to_type(value: Any, type: ValueType) -> LaneValue:
+def to_type(value: Number, type: ValueType) -> LaneValue:
     """Converts, and repeats a scalar to fill a vector."""
     if not isinstance(value, LaneValue):
         return literal(value, type)
@@ -127,7 +139,7 @@ def common_length(values: Sequence[LaneValue]) -> int | None:
     return next(iter(lengths), None)
 
 
-def common_type(values: Sequence[Any], arithmetic: bool = False) -> ValueType:
+def common_type(values: Sequence[Number], arithmetic: bool = False) -> ValueType:
     typed = [value for value in values if isinstance(value, LaneValue)]
     dtypes = [
         computing(value.dtype) if arithmetic and value.dtype is not boolean else value.dtype
@@ -139,14 +151,14 @@ def common_type(values: Sequence[Any], arithmetic: bool = False) -> ValueType:
     return ValueType(computing(dtype) if arithmetic else dtype, common_length(typed))
 
 
-def promoted(*values: Any, arithmetic: bool = True) -> list[LaneValue]:
+def promoted(*values: Number, arithmetic: bool = True) -> list[LaneValue]:
     """The values in the one type that they have in common."""
     values = tuple(map(number, values))
     type = common_type(values, arithmetic)
     return [to_type(value, type) for value in values]
 
 
-def as_floats(*values: Any) -> list[LaneValue]:
+def as_floats(*values: Number) -> list[LaneValue]:
     """As `promoted`, but integers become f32, or f64 if they have 64 bits."""
     values = tuple(map(number, values))
     dtype, length = common_type(values, arithmetic=True)
@@ -154,7 +166,7 @@ def as_floats(*values: Any) -> list[LaneValue]:
     return [to_type(value, ValueType(floating, length)) for value in values]
 
 
-def fitted(value: Any, dtype: DType, place: str) -> LaneValue:
+def fitted(value: object, dtype: DType, place: str) -> LaneValue:
     """The value as `dtype`, where that needs no thought: a literal that fits, a widening, an integer as a float."""
     value = number(value)
     if isinstance(value, LaneValue):
@@ -171,11 +183,10 @@ def fitted(value: Any, dtype: DType, place: str) -> LaneValue:
     return convert(value, dtype)
 
 
-def integer(value: Any, what: str) -> Any:
+def integer(value: object, what: str) -> Integer:
     """A Python int, or an integer scalar."""
     value = number(value)
-    is_scalar = isinstance(value, LaneValue) and value.length is None and not value.dtype.is_float
-    if not is_scalar and not isinstance(value, int):
+    if isinstance(value, float) or (isinstance(value, LaneValue) and (value.length or value.dtype.is_float)):
         raise refuse(
             f"{what} is an integer, not {describe(value)}", help="divide with //, or write lw.i32(x)"
         )

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple, overload
 
 from lanewise.dialects.builtin import FLOATS
-from lanewise.ir.types import IntegerType, Type, vector
+from lanewise.ir.types import FloatType, IntegerType, Type, vector
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from lanewise.hardware.floats import FloatFormat
+    from lanewise.language.values import Fragment, LaneValue, Number, Operand
 
 Literal = bool | int | float
 
@@ -14,34 +20,45 @@ Literal = bool | int | float
 class DType:
     """An element type. In a kernel, `lw.f16(x)` converts, and `lw.f16[4]` names a vector type."""
 
-    def __init__(self, name: str, ir: Any, kind: str) -> None:
+    def __init__(self, name: str, ir: IntegerType | FloatType, kind: str) -> None:
         self.name, self.ir, self.kind = name, ir, kind  # kind is "bool", "int", "uint" or "float"
         self.bits: int = ir.bits
         self.is_float, self.is_signed = kind == "float", kind == "int"
+        # The least and the greatest of an integer type.
+        self.span = -(self.is_signed << self.bits - 1), (1 << self.bits - self.is_signed) - 1
 
     @property
-    def max(self) -> Any:
+    def format(self) -> FloatFormat:
+        assert isinstance(self.ir, FloatType)
+        return self.ir.format
+
+    @property
+    def max(self) -> float:
         """The largest finite value."""
-        return self.ir.format.max_value if self.is_float else (1 << self.bits - self.is_signed) - 1
+        return self.format.max_value if self.is_float else self.span[1]
 
     @property
-    def min(self) -> Any:
+    def min(self) -> float:
         """The smallest finite value."""
         if self.is_float:
-            return -self.max if self.ir.format.signed else self.ir.format.decode(0)
-        return -self.max - 1 if self.is_signed else 0
+            return -self.max if self.format.signed else self.format.decode(0)
+        return self.span[0]
 
     @property
-    def numpy(self) -> Any:
+    def numpy(self) -> np.dtype[np.generic]:
         """The dtype of the arrays that hold it."""
         import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
         import numpy
 
         return numpy.dtype(
-            self.ir.format.dtype if self.is_float else self.kind + str(self.bits) * (self.bits > 1)
+            self.format.dtype if self.is_float else self.kind + str(self.bits) * (self.bits > 1)
         )
 
-    def __call__(self, value: Any, rounding: str | None = None) -> Any:
+    @overload
+    def __call__(self, value: Number, rounding: str | None = None) -> LaneValue: ...
+    @overload
+    def __call__(self, value: Fragment, rounding: str | None = None) -> Fragment: ...
+    def __call__(self, value: Operand, rounding: str | None = None) -> LaneValue | Fragment:
         from lanewise.language.conversion import convert
 
         return convert(value, self, rounding)
@@ -52,7 +69,7 @@ class DType:
     def __repr__(self) -> str:
         return f"lw.{self.name}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], DType], tuple[str]]:
         return _named, (self.name,)
 
 
@@ -120,7 +137,7 @@ def holds(wide: DType, narrow: DType) -> bool:
     """Whether every value of `narrow` is one of `wide`, for two integer types or two float types."""
     if not wide.is_float:
         return wide.min <= narrow.min and narrow.max <= wide.max
-    outer, inner = wide.ir.format, narrow.ir.format
+    outer, inner = wide.format, narrow.format
     return wide is narrow or (
         wide.bits > narrow.bits
         and wide.bits >= 16

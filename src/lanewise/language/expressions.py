@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from types import FunctionType
 from typing import Any
 
 from lanewise.ir.diagnostics import Error, suggestion
+from lanewise.language.builtins import first_with, truth
 from lanewise.language.captures import Captures
 from lanewise.language.context import Trace, is_ours, refuse
-from lanewise.language.conversion import convert, not_a_number
-from lanewise.language.dtypes import boolean
+from lanewise.language.conversion import not_a_number
 from lanewise.language.flow import Join, Variable, branch
+from lanewise.language.iterators import Cursor
 from lanewise.language.printing import Formatted
 from lanewise.language.ranges import Range
 from lanewise.language.scopes import Closure, Scope, positional_defaults
-from lanewise.language.values import FixedList, LaneValue, Numeric, Runtime, defined, describe, is_runtime
+from lanewise.language.values import FixedList, Numeric, Runtime, defined, describe, is_runtime
 
-MOST_STEPS = 100_000  # statements traced and items unrolled, in one kernel
-
-OPERATORS: dict[type, Callable[..., Any]] = {
+OPERATORS: dict[type, Callable[..., object]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow, ast.MatMult: operator.matmul,
     ast.LShift: operator.lshift, ast.RShift: operator.rshift,
@@ -31,7 +30,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Not: lambda value: negation(truth(value)),
     ast.Eq: lambda left, right: _equal(left, right), ast.NotEq: lambda left, right: negation(_equal(left, right)),
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
-    ast.Is: operator.is_, ast.IsNot: operator.is_not,
+    ast.Is: lambda left, right: _identical(left, right), ast.IsNot: lambda left, right: not _identical(left, right),
     ast.In: lambda item, items: _contains(items, item),
     ast.NotIn: lambda item, items: negation(_contains(items, item)),
 }  # fmt: skip
@@ -50,25 +49,31 @@ _INSTEAD = {
 }
 
 
-def truth(value: Any) -> Any:
-    """A Python bool, or a boolean scalar."""
-    return convert(value, boolean) if isinstance(value, LaneValue) and value.length is None else bool(value)
+def negation(value: object) -> object:
+    return ~value if isinstance(value, Numeric) else not value
 
 
-def negation(value: Any) -> Any:
-    return operator.invert(value) if is_runtime(value) else not value
-
-
-def _equal(left: Any, right: Any) -> Any:
-    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, (list, FixedList))):
-        return len(left) == len(right) and reduce(operator.and_, map(_equal, left, right), True)
+def _equal(left: object, right: object) -> object:
+    for kind in tuple, list | FixedList:
+        if isinstance(left, kind) and isinstance(right, kind):
+            assert isinstance(left, Sequence) and isinstance(right, Sequence)
+            return len(left) == len(right) and reduce(operator.and_, map(_equal, left, right), True)
     if (left is None) != (right is None):
         return False
     _check_operands(left, right)
     return left == right
 
 
-def _check_operands(left: Any, right: Any) -> None:
+def _identical(left: object, right: object) -> bool:
+    """A run-time value has no identity, and may stand for either of two objects."""
+    if left is right or left is None or right is None:
+        return left is right
+    if is_runtime((left, right)) or (isinstance(left, FixedList) and left.twins):
+        raise refuse("'is' cannot compare values that are known only when the kernel runs", help="write ==")
+    return False
+
+
+def _check_operands(left: object, right: object) -> None:
     """Python would find `lw.thread_id == 0` or `lw.lane_id == 0` simply false."""
     for operand, other in ((left, right), (right, left)):
         uncalled = (
@@ -80,21 +85,23 @@ def _check_operands(left: Any, right: Any) -> None:
             raise not_a_number(operand)
 
 
-def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare(op: ast.cmpop, left: object, right: object) -> object:
     if isinstance(op, (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
         _check_operands(left, right)
     return OPERATORS[type(op)](left, right)
 
 
-def _contains(items: Any, item: Any) -> Any:
+def _contains(items: Any, item: Any) -> object:
     if isinstance(items, Range) or (isinstance(items, range) and is_runtime(item)):
         return Range(items.start, items.stop, items.step).holds(item)
+    if isinstance(items, Cursor):
+        return first_with(True, (_equal(item, each) for each in items))
     if is_runtime(item) or is_runtime(items) or isinstance(item, FixedList):
         return reduce(operator.or_, [_equal(item, each) for each in items], False)
     return item in items
 
 
-def _public(owner: Any) -> list[str]:
+def _public(owner: object) -> list[str]:
     return [name for name in dir(owner) if not name.startswith("_")]
 
 
@@ -103,17 +110,19 @@ class Evaluator:
 
     def __init__(self, trace: Trace, captures: Captures) -> None:
         self.trace, self.captures = trace, captures
-        self.steps = 0
-        self._used_up: set[Iterator[Any]] = set()
 
-    def visit(self, node: Any) -> Any:
-        """Evaluate an expression or run a statement, with its line as the location of all that it builds."""
+    def visit(self, node: ast.expr | ast.stmt, used: bool = True) -> object:
+        """Evaluate an expression or run a statement, with its line as the location of all that it builds.
+
+        An object is not yet `used` while only an attribute or an item is taken from it.
+        """
         b, scope = self.trace.b, self.scope
         outer = b.location
         if not scope.hidden:
             b.location = scope.source.location(node, scope.caller)
         try:
-            return getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
+            value = getattr(self, f"_{type(node).__name__}", self._unsupported)(node)
+            return self.captures.use(value) if used and not scope.hidden else value
         except Error:
             raise
         except Exception as failure:
@@ -128,22 +137,15 @@ class Evaluator:
         what, instead = _INSTEAD.get(type(node).__name__, ("syntax of this kind", "leave it out"))
         raise refuse(f"a kernel has no {what}", help=instead)
 
-    def count_step(self) -> None:
-        self.steps += 1
-        if self.steps > MOST_STEPS:
-            raise refuse(
-                f"this kernel unrolls to more than {MOST_STEPS} steps", help="use a loop over range()"
-            )
-
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: object) -> None:
         raise NotImplementedError
 
     # Names and containers.
 
-    def _Constant(self, node: ast.Constant) -> Any:
+    def _Constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def _Name(self, node: ast.Name) -> Any:
+    def _Name(self, node: ast.Name) -> object:
         variable = self.scope.variable(node.id)
         if variable is None:
             return self.captures.name(self.scope.function, node.id)
@@ -154,18 +156,24 @@ class Evaluator:
             )
         return defined(self.trace.variables[variable])
 
-    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+    def _NamedExpr(self, node: ast.NamedExpr) -> object:
         self.assign(node.target, value := self.visit(node.value))
         return value
 
-    def _Attribute(self, node: ast.Attribute) -> Any:
-        owner = self.visit(node.value)
+    def _Attribute(self, node: ast.Attribute) -> object:
+        owner = self.visit(node.value, used=False)
         if isinstance(owner, (FixedList, list, set, dict)) and node.attr not in _READING_METHODS:
             raise refuse(
                 f"a kernel cannot use .{node.attr}() on {describe(owner)}: nothing grows or shrinks on a GPU",
                 help="build the list at once, as in [f(i) for i in range(4)], or use lw.zeros(n) or an lw.lds array",
             )
-        if is_ours(owner) or isinstance(owner, tuple):
+        if (
+            is_runtime(owner)
+            and isinstance(member := getattr(type(owner), node.attr, None), property)
+            and not is_ours(owner)
+        ):
+            return self.trace.call(member.fget, (owner,), {})
+        if is_ours(owner) or (isinstance(owner, tuple) and node.attr in getattr(owner, "_fields", ())):
             if not hasattr(type(owner), node.attr) and not hasattr(owner, node.attr):
                 raise refuse(
                     f"{describe(owner)} has no .{node.attr}",
@@ -174,73 +182,82 @@ class Evaluator:
             return getattr(owner, node.attr)
         return self.captures.attribute(owner, node.attr)
 
-    def _Subscript(self, node: ast.Subscript) -> Any:
-        return self.item(self.visit(node.value), self.visit(node.slice))
+    def _Subscript(self, node: ast.Subscript) -> object:
+        return self.item(self.visit(node.value, used=False), self.visit(node.slice))
 
-    def item(self, whole: Any, key: Any) -> Any:
+    def item(self, whole: object, key: object) -> object:
         if is_runtime(key) and not isinstance(whole, Runtime):
             raise refuse(
                 f"{describe(whole)} takes only compile-time indices, but this one is known only when the kernel runs",
                 help="count with `for i in lw.unroll(n)`, make it an lw.vector, or pass an array as an argument",
             )
-        return whole[key]
+        return self.captures.item(whole, key)
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
 
-    def items(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
-        found: list[Any] = []
+    def items(self, nodes: Sequence[ast.expr]) -> tuple[object, ...]:
+        found: list[object] = []
         for node in nodes:
             found += (
                 self.unrolled(self.visit(node.value)) if isinstance(node, ast.Starred) else [self.visit(node)]
             )
         return tuple(found)
 
-    def unrolled(self, iterable: Any) -> Iterator[Any]:
-        if isinstance(iterable, Iterator):  # One path would use it up for the others.
-            if iterable in self._used_up:
-                raise refuse(
-                    f"{describe(iterable)} can be looped over only once", help="keep it as list(...)"
-                )
-            self._used_up.add(iterable)
+    def mapping(self, node: ast.expr) -> Mapping[str, object]:
+        if not isinstance(found := self.visit(node), Mapping):
+            raise refuse(f"** takes a dict, not {describe(found)}")
+        return found
+
+    def unrolled(self, iterable: Any) -> Iterator[object]:
         for item in iterable:
-            self.count_step()
+            self.trace.count_step()
             yield item
 
-    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+    def _Tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return self.items(node.elts)
 
     def _List(self, node: ast.List) -> FixedList:
         return FixedList(self.items(node.elts))
 
-    def _Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        found: dict[Any, Any] = {}
+    def _Dict(self, node: ast.Dict) -> dict[object, object]:
+        found: dict[object, object] = self.captures.own({})
         for key, value in zip(node.keys, node.values):
-            found |= {self.visit(key): self.visit(value)} if key else self.visit(value)
+            found.update([(self.visit(key), self.visit(value))] if key else self.mapping(value).items())
         if is_runtime(tuple(found)):
             raise refuse("the keys of a dict must be known at compile time", help="use an array, or lw.where")
         return found
 
     def _ListComp(self, node: ast.ListComp) -> FixedList:
-        return FixedList(self._GeneratorExp(node))
+        return FixedList(self._comprehension(node))
 
-    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp) -> tuple[Any, ...]:
-        outer, found = self.scope, list[Any]()
-        first = self.visit(node.generators[0].iter)
+    def _GeneratorExp(self, node: ast.GeneratorExp) -> Cursor:
+        self.scope.keep()
+        return Cursor(self._comprehension(node))
 
-        def expand(clauses: list[ast.comprehension], iterable: Any) -> None:
+    def _comprehension(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[object]:
+        """As in Python, only the first iterable is evaluated at once, and each item when it is asked for."""
+        outer, first = self.scope, self.visit(node.generators[0].iter)
+        scope = Scope(node, outer.function, outer.source, outer, outer.caller)
+
+        def expand(clauses: list[ast.comprehension], iterable: object) -> Iterator[object]:
             clause, *inner = clauses
             for item in self.unrolled(iterable):
                 self.assign(clause.target, item)
                 if all(self._known(self.visit(test)) for test in clause.ifs):
-                    expand(inner, self.visit(inner[0].iter)) if inner else found.append(self.visit(node.elt))
+                    yield from expand(inner, self.visit(inner[0].iter)) if inner else [self.visit(node.elt)]
 
-        self.scope = Scope(node, outer.function, outer.source, outer, outer.caller)
-        expand(node.generators, first)
-        self.leave(outer)
-        return tuple(found)
+        def in_its_scope(items: Iterator[object]) -> Iterator[object]:
+            asking, self.scope = self.scope, scope
+            for item in items:
+                self.scope = asking
+                yield item
+                asking, self.scope = self.scope, scope
+            self.leave(asking)
 
-    def _known(self, condition: Any) -> bool:
+        return in_its_scope(expand(node.generators, first))
+
+    def _known(self, condition: object) -> bool:
         if isinstance(condition, Runtime):
             raise refuse(
                 "the length of a list cannot depend on data", help="keep every item, and choose with lw.where"
@@ -262,11 +279,11 @@ class Evaluator:
         }
         return Closure(node, scope.function, scope.source, scope, defaults)
 
-    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+    def _JoinedStr(self, node: ast.JoinedStr) -> str | Formatted:
         return Formatted.joined(self.items(node.values))
 
-    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
-        value, spec = self.visit(node.value), self.visit(node.format_spec) if node.format_spec else ""
+    def _FormattedValue(self, node: ast.FormattedValue) -> str | Formatted:
+        value, spec = self.visit(node.value), str(self.visit(node.format_spec)) if node.format_spec else ""
         if is_runtime(value):
             return Formatted.of(value, spec)
         return format(
@@ -276,15 +293,15 @@ class Evaluator:
 
     # Operators.
 
-    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def _UnaryOp(self, node: ast.UnaryOp) -> object:
         operand = self.visit(node.operand)
         _check_operands(operand, None)
         return OPERATORS[type(node.op)](operand)
 
-    def _BinOp(self, node: ast.BinOp) -> Any:
+    def _BinOp(self, node: ast.BinOp) -> object:
         return self.binary(node.op, self.visit(node.left), self.visit(node.right))
 
-    def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
+    def binary(self, op: ast.operator, left: object, right: object) -> object:
         if isinstance(left, (str, Formatted)) and is_runtime((left, right)):
             raise refuse("operators cannot put run-time values in text", help='write print(f"x is {x}")')
         _check_operands(left, right)
@@ -294,15 +311,15 @@ class Evaluator:
             )
         return OPERATORS[type(op)](left, right)
 
-    def _Compare(self, node: ast.Compare) -> Any:
+    def _Compare(self, node: ast.Compare) -> object:
         if len(node.ops) > 1:
             return self._either(node, lambda: True, lambda: False)
         return _compare(node.ops[0], self.visit(node.left), self.visit(node.comparators[0]))
 
-    def _IfExp(self, node: ast.IfExp) -> Any:
+    def _IfExp(self, node: ast.IfExp) -> object:
         return self._either(node.test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
 
-    def _either(self, test: ast.expr, *arms: Callable[[], Any]) -> Any:
+    def _either(self, test: ast.expr, *arms: Callable[[], object]) -> object:
         result, done = Variable(object(), "the result"), Join(self.trace)
         for join, arm in zip(self.decide(test), arms):
             if join.enter():
@@ -312,7 +329,7 @@ class Evaluator:
         done.enter()
         return defined(self.trace.variables.pop(result))
 
-    def _BoolOp(self, node: ast.BoolOp) -> Any:
+    def _BoolOp(self, node: ast.BoolOp) -> object:
         """As in Python, the value is the operand that decided."""
         result, done = Variable(object(), "the result"), Join(self.trace)
         for operand in node.values:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable
+from typing import NamedTuple
 
 from lanewise.dialects.llvm.attributes import Record
 from lanewise.ir.attributes import TRUE
 from lanewise.ir.core import Block, Value
 from lanewise.ir.diagnostics import listed
-from lanewise.language.context import Trace, refuse
-from lanewise.language.conversion import to_type
+from lanewise.language.context import Trace, Variables, refuse
+from lanewise.language.conversion import number, to_type
 from lanewise.language.dtypes import Literal, ValueType, common_dtype
-from lanewise.language.values import Composite, FixedList, Fragment, LaneValue, Unset, describe, span_of
+from lanewise.language.iterators import Cursor
+from lanewise.language.values import (
+    Composite,
+    FixedList,
+    Fragment,
+    LaneValue,
+    Number,
+    Unset,
+    describe,
+    span_of,
+)
 
-Variables = dict[Any, Any]
-Sample = tuple[Any, Variables]  # what a variable holds on one path, with that path's other variables
+_Passed = dict[Value, tuple[object, ValueType]]  # for each argument of a block
+Sample = tuple[object, Variables]  # what a variable holds on one path, with that path's other variables
 _MOST_ATTEMPTS = 8
 _NO_UNROLLING = Record("loop_annotation", (("unroll", Record("loop_unroll", (("disable", TRUE),))),))
 
@@ -80,7 +90,7 @@ def branch(trace: Trace, condition: LaneValue | bool, yes: Join, no: Join) -> No
 
 
 def loop(
-    trace: Trace, iterate: Callable[[Join], None], assigned: Collection[Any], stays_a_loop: bool = False
+    trace: Trace, iterate: Callable[[Join], None], assigned: Collection[Hashable], stays_a_loop: bool = False
 ) -> None:
     """Trace a loop whose body jumps to the join it is given in order to go round again.
 
@@ -88,6 +98,7 @@ def loop(
     carries just what it assigns, and traced again if that was wrong.
     """
     start = _Path(trace.b.block, trace.variables)
+    trace.loops += 1
     samples = {key: [(start.variables[key], start.variables)] for key in assigned if key in start.variables}
     location = trace.b.location
     for _ in range(_MOST_ATTEMPTS):
@@ -121,25 +132,31 @@ def loop(
 _MISSING = object()
 
 
-def _name(key: Any) -> str:
-    return "an item of this list" if isinstance(key, FixedList) else key.name
+def _name(key: Hashable) -> str:
+    assert isinstance(key, (Variable, FixedList, Cursor))
+    return key.name
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: object) -> bool:
     plain = type(first) is type(second) and isinstance(first, (int, float, str, range))
     return first is second or (plain and repr(first) == repr(second))
 
 
-def _frame_and_parts(value: Any, variables: Variables) -> tuple[Any, Any]:
+def _numbers(values: list[object]) -> list[Number]:
+    return [value for value in values if isinstance(value, Number)]
+
+
+def _frame_and_parts(value: object, variables: Variables) -> tuple[Hashable, tuple[object, ...]]:
     if isinstance(value, Composite):
         return value.frame, value.parts
     parts = variables.get(value) if isinstance(value, FixedList) else value
-    return ((type(value), len(parts)), parts) if isinstance(parts, tuple) else (None, ())
+    kind: type = type(value)
+    return ((kind, len(parts)), parts) if isinstance(parts, tuple) else (None, ())
 
 
-def _joint_type(values: list[Any]) -> ValueType | None:
+def _joint_type(given: list[object]) -> ValueType | None:
     """Python numbers adapt, and integers widen. Floats of two types have none: that would change results."""
-    if not all(isinstance(value, (LaneValue, Literal)) for value in values):
+    if len(values := _numbers(given)) < len(given):
         return None
     types = {value.type for value in values if isinstance(value, LaneValue)}
     lengths = {type.length for type in types} or {None}
@@ -150,7 +167,7 @@ def _joint_type(values: list[Any]) -> ValueType | None:
     return ValueType(dtype, lengths.pop()) if dtype else None
 
 
-def _how_to_agree(values: list[Any]) -> str:
+def _how_to_agree(values: list[object]) -> str:
     if any(value is None for value in values):
         return "give a number on every path; a function that ends without `return` gives None"
     if all(isinstance(value, Composite) and not isinstance(value, Fragment) for value in values):
@@ -166,10 +183,10 @@ class _Meeting:
     def __init__(self, trace: Trace, variables: Variables, in_loop: bool = False) -> None:
         self.trace, self.variables, self.in_loop = trace, variables, in_loop
         self.block = trace.region.append(Block())
-        self._merged_keys: set[Any] = set()
+        self._merged_keys: set[Hashable] = set()
         self._new_lists: dict[FixedList, list[FixedList]] = {}  # with what each stands for on each path
 
-    def add(self, key: Any, samples: list[Sample], always: bool = False) -> None:
+    def add(self, key: Hashable, samples: list[Sample], always: bool = False) -> None:
         """With `always`, a number gets a block argument even if it is the same on the paths seen so far."""
         first = samples[0][0]
         if not always and all(value is first for value, _ in samples):
@@ -178,7 +195,7 @@ class _Meeting:
             self.variables[key] = self._merge(_name(key), samples, always)
             self._merged_keys.add(key)
 
-    def _merge(self, name: str, samples: list[Sample], always: bool) -> Any:
+    def _merge(self, name: str, samples: list[Sample], always: bool) -> object:
         values = [value for value, _ in samples]
         first = values[0]
         if all(_same(first, value) for value in values) and (not always or isinstance(first, FixedList)):
@@ -194,7 +211,7 @@ class _Meeting:
             ends = (
                 []
                 if self.in_loop or type.dtype.is_float
-                else [end for value in values for end in span_of(value)]
+                else [end for value in _numbers(values) for end in span_of(value)]
             )
             return LaneValue(
                 self.block.add_argument(type.ir), type.dtype, (min(ends), max(ends)) if ends else None
@@ -209,7 +226,7 @@ class _Meeting:
         kinds = listed(dict.fromkeys(map(describe, values)))
         return Unset(f"{name} differs {where}: it is {kinds}", _how_to_agree(values))
 
-    def _merged_list(self, sources: list[FixedList], items: list[Any]) -> FixedList:
+    def _merged_list(self, sources: list[FixedList], items: list[object]) -> FixedList:
         merged = FixedList(items, self.variables)
         merged.twins = {twin for each in sources for twin in (each, *each.twins)} - self._new_lists.keys()
         for other, theirs in self._new_lists.items():
@@ -220,23 +237,22 @@ class _Meeting:
         self._new_lists[merged] = sources
         return merged
 
-    def _rebuild(self, values: list[Any], parts: list[Any]) -> Any:
+    def _rebuild(self, values: list[object], parts: list[object]) -> object:
         if isinstance(first := values[0], FixedList):
-            return self._merged_list(values, parts)
+            return self._merged_list([each for each in values if isinstance(each, FixedList)], parts)
         if isinstance(first, Composite):
             return next((part for part in parts if isinstance(part, Unset)), None) or first.with_parts(parts)
+        assert isinstance(first, tuple)
         return tuple.__new__(type(first), parts)
 
-    def takes(self, key: Any, path: _Path, passed: dict[Value, tuple[Any, ValueType]] | None = None) -> bool:
+    def takes(self, key: Hashable, path: _Path, passed: _Passed | None = None) -> bool:
         """Whether what a path holds fits what was settled for here. `passed` gains the block's arguments."""
         expected, actual = self.variables[key], path.variables.get(key, _MISSING)
         if key not in self._merged_keys:
             return expected is actual or self._fits(expected, actual, path, {})
         return self._fits(expected, actual, path, {} if passed is None else passed)
 
-    def _fits(
-        self, expected: Any, actual: Any, path: _Path, passed: dict[Value, tuple[Any, ValueType]]
-    ) -> bool:
+    def _fits(self, expected: object, actual: object, path: _Path, passed: _Passed) -> bool:
         if isinstance(expected, LaneValue) and expected.ir.owner is self.block:
             passed[expected.ir] = actual, expected.type
             return _joint_type([expected, actual]) == expected.type
@@ -249,10 +265,11 @@ class _Meeting:
         )
 
     def connect(self, path: _Path) -> None:
-        passed: dict[Value, tuple[Any, ValueType]] = {}
+        passed: _Passed = {}
         for key in self._merged_keys:
             self.takes(key, path, passed)
         _resume(self.trace, *path)
         # An argument that nothing is passed to belongs to a value that turned out unusable.
         self.block.args = [argument for argument in self.block.args if argument in passed]
-        self.trace.b.cf.br([to_type(*passed[argument]).ir for argument in self.block.args], dest=self.block)
+        given = [passed[argument] for argument in self.block.args]
+        self.trace.b.cf.br([to_type(number(value), type).ir for value, type in given], dest=self.block)

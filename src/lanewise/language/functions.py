@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from lanewise.ir.diagnostics import counted
 from lanewise.ir.dialect import op_class
 from lanewise.language.arithmetic import emit
@@ -21,14 +18,20 @@ from lanewise.language.conversion import (
     to_type,
 )
 from lanewise.language.dtypes import DType, ValueType, f8e8m0fnu, f32, i32, u8
-from lanewise.language.values import LaneValue, describe, elementwise
+from lanewise.language.values import (
+    Elementwise,
+    LaneValue,
+    Number,
+    describe,
+    elementwise,
+)
 from lanewise.language.vectors import vector
 
 
-def _math(name: str, integers: bool = False) -> Callable[..., Any]:
+def _math(name: str, integers: bool = False) -> Elementwise[[Number], LaneValue]:
     op = op_class(f"math.{name}")
 
-    def apply(*values: Any) -> Any:
+    def apply(*values: Number) -> LaneValue:
         if len(values) != len(op.declaration.operands):
             raise refuse(
                 f"this function takes {counted(len(op.declaration.operands), 'value')}, but has {len(values)}"
@@ -53,7 +56,7 @@ popcount, leading_zeros, trailing_zeros = (_math(name, integers=True) for name i
 
 
 @elementwise
-def fast_exp2(value: Any) -> Any:
+def fast_exp2(value: Number) -> LaneValue:
     """`2 ** value` in one instruction, for f32 and f16. An f32 result below 2 ** -126 is zero."""
     (value,) = as_floats(value)
     return (
@@ -63,7 +66,7 @@ def fast_exp2(value: Any) -> Any:
     )
 
 
-def _scaled(name: str, value: Any, scale: Any, dtype: DType, **fields: Any) -> Any:
+def _scaled(name: str, value: LaneValue, scale: Number, dtype: DType, **fields: str | None) -> LaneValue:
     scale = number(scale)
     (scale,) = promoted(scale if isinstance(scale, LaneValue) else float(scale), arithmetic=False)
     if scale.dtype is u8:
@@ -81,19 +84,19 @@ def _scaled(name: str, value: Any, scale: Any, dtype: DType, **fields: Any) -> A
 
 
 @elementwise
-def quantize(value: Any, scale: Any, dtype: DType, rounding: str | None = None) -> Any:
+def quantize(value: Number, scale: Number, dtype: DType, rounding: str | None = None) -> LaneValue:
     """`value / scale`, rounded once to a small float type. Only the scale's exponent counts."""
     return _scaled("arith.scaling_truncf", as_floats(value)[0], scale, dtype, roundingmode=rounding)
 
 
 @elementwise
-def dequantize(value: Any, scale: Any, dtype: DType = f32) -> Any:
+def dequantize(value: Number, scale: Number, dtype: DType = f32) -> LaneValue:
     """A small float times a scale, of which only the exponent counts."""
     return _scaled("arith.scaling_extf", promoted(value, arithmetic=False)[0], scale, dtype)
 
 
 @elementwise
-def round_stochastic(value: Any, random: Any, dtype: DType) -> Any:
+def round_stochastic(value: Number, random: Number, dtype: DType) -> LaneValue:
     """Rounds to the chip's fp8 or bf8, upward with a chance set by the top bits of a 32-bit random number."""
     value, (random,) = fitted(value, f32, "stochastic rounding"), promoted(random)
     if random.dtype.is_float:

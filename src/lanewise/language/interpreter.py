@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any
 
 from lanewise.ir.diagnostics import Location, counted
 from lanewise.language.arrays import Array
-from lanewise.language.builtins import PASS_THROUGH, kernel_version
-from lanewise.language.context import is_ours, refuse
+from lanewise.language.builtins import HIGHER_ORDER, PASS_THROUGH, Function, is_pure, kernel_version, truth
+from lanewise.language.context import is_ours, refuse, tracing
 from lanewise.language.dtypes import boolean
-from lanewise.language.expressions import Evaluator, truth
+from lanewise.language.expressions import OPERATORS, Evaluator
 from lanewise.language.flow import Join, Variable, branch, loop
+from lanewise.language.iterators import Cursor
+from lanewise.language.native import NativeCall
 from lanewise.language.ranges import Range
 from lanewise.language.scopes import Closure, Scope, positional_defaults
 from lanewise.language.source import bound_names, definition_of, source_of
@@ -31,20 +33,13 @@ def closure_of(function: FunctionType, caller: Location | None = None) -> Closur
     return Closure(node, function, source, None, defaults)
 
 
-def _own_lists(result: Any, again: Any) -> Any:
-    """Lists that a function makes anew in each call are the kernel's, to change as it likes."""
-    if result is again or type(result) not in (list, tuple):
-        return result
-    owned = {id(item): _own_lists(item, other) for item, other in zip(result, again, strict=True)}
-    return (FixedList if isinstance(result, list) else tuple)(owned[id(item)] for item in result)
-
-
 class Interpreter(Evaluator):
     depth = 0
 
-    def run_kernel(self, kernel: Closure, arguments: Sequence[Any]) -> None:
+    def run_kernel(self, kernel: Closure, arguments: Sequence[LaneValue | Array]) -> None:
         self.trace.call = self.inline
         self._closures = {kernel.function: kernel}
+        self.captures.definition(kernel.function)
         self._enter(
             kernel, Scope(kernel.node, kernel.function, kernel.source, None, None), tuple(arguments), {}
         )
@@ -53,21 +48,25 @@ class Interpreter(Evaluator):
     def run(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
             if self.trace.reachable:
-                self.count_step()
+                self.trace.count_step()
                 self.visit(statement)
 
     # Calls.
 
-    def _Call(self, node: ast.Call, for_effect: bool = False) -> Any:
+    def _Call(self, node: ast.Call, for_effect: bool = False) -> object:
         function, arguments = self.visit(node.func), self.items(node.args)
-        named: dict[str, Any] = {}
+        named: dict[str, object] = {}
         for keyword in node.keywords:
-            named |= {keyword.arg: self.visit(keyword.value)} if keyword.arg else self.visit(keyword.value)
+            named |= {keyword.arg: self.visit(keyword.value)} if keyword.arg else self.mapping(keyword.value)
         return self.call(function, arguments, named, for_effect)
 
     def call(
-        self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any], for_effect: bool = False
-    ) -> Any:
+        self,
+        function: object,
+        arguments: tuple[object, ...],
+        named: dict[str, object],
+        for_effect: bool = False,
+    ) -> object:
         if isinstance(function, Closure):
             return self.inline(function, arguments, named)
         if isinstance(function, partial):
@@ -78,51 +77,86 @@ class Interpreter(Evaluator):
         if (
             is_ours(function)
             or is_ours(owner)
-            or (isinstance(owner, tuple) and function.__name__ == "_replace")
+            or (isinstance(owner, tuple) and function == getattr(owner, "_replace", None))
         ):
             return function(*arguments, **named)
-        given = (*arguments, *named.values())
-        if replacement := kernel_version(function, given):
-            return replacement(*arguments, **named)
         if isinstance(method := type(function).__call__, FunctionType) and not isinstance(function, type):
             function = MethodType(method, function)
         if isinstance(function, MethodType) and isinstance(function.__func__, FunctionType):
             return self.call(function.__func__, (function.__self__, *arguments), named, for_effect)
         if isinstance(function, FunctionType):
             return self._call_helper(function, arguments, named, for_effect)
-        holds_only = isinstance(function, type) and issubclass(function, tuple)
-        if is_runtime(given) and function not in PASS_THROUGH and not holds_only:
-            name = getattr(function, "__name__", describe(function))
+        return self._call_builtin(function, arguments, named)
+
+    def _call_builtin(
+        self, function: Function, arguments: tuple[object, ...], named: dict[str, object]
+    ) -> object:
+        if is_pure(function) and function in PASS_THROUGH:
+            return self._pass_through(function, arguments, named)
+        if function is not any and function is not all:
+            arguments = tuple(tuple(each) if isinstance(each, Cursor) else each for each in arguments)
+        given = (*arguments, *named.values())
+        if replacement := kernel_version(function, given):
+            return replacement(*arguments, **named)
+        name = getattr(function, "__name__", describe(function))
+        if isinstance(function, type) and tuple in function.__mro__:
+            return function(*arguments, **named)
+        if is_runtime(given):
             advice = "use the functions of lw, or a helper written with def"
             if isinstance(function, type) and isinstance(function.__init__, FunctionType):  # type: ignore[misc]
                 advice = "hold run-time values in a NamedTuple"
             raise refuse(f"{name} cannot run on the GPU", help=advice)
-        return function(*arguments, **named)
+        if is_pure(function) and not any(map(callable, given)):
+            return function(*arguments, **named)
+        self.captures.reusable = False
+        mutable = self._mutable((getattr(function, "__self__", None), *given))
+        return NativeCall(partial(function, *arguments, **named), mutable).result(name, may_memoise=False)
+
+    def _pass_through(
+        self, function: Function, arguments: tuple[object, ...], named: dict[str, object]
+    ) -> object:
+        def traced(given: object) -> object:
+            is_called = (function in HIGHER_ORDER or function is iter) and callable(given)
+            return (lambda *items: self.call(given, items, {})) if is_called else given
+
+        result = function(*map(traced, arguments), **{name: traced(each) for name, each in named.items()})
+        if isinstance(result, Iterator) and not isinstance(result, Cursor):
+            return Cursor(result)
+        return self.captures.own(result) if function is partial or function is dict else result
+
+    def _mutable(self, values: tuple[object, ...]) -> list[object]:
+        return [value for value in values if not self.captures.is_fixed(value) or isinstance(value, dict)]
 
     def _call_helper(
-        self, function: FunctionType, arguments: tuple[Any, ...], named: dict[str, Any], for_effect: bool
-    ) -> Any:
+        self,
+        function: FunctionType,
+        arguments: tuple[object, ...],
+        named: dict[str, object],
+        for_effect: bool,
+    ) -> object:
         given = (*arguments, *named.values())
         if (
-            not for_effect
-            and not is_runtime(given)
-            and not any(isinstance(each, (FixedList, Closure)) for each in given)
+            for_effect
+            or is_runtime(given)
+            or any(isinstance(each, (FixedList, Closure, Cursor)) for each in given)
         ):
-            try:
-                result = self.captures.result(function, arguments, named)
-            except Exception:  # It uses the GPU after all, or has a fault that tracing will locate.
-                pass
-            else:
-                if isinstance(result, (list, tuple)):
-                    return _own_lists(result, self.captures.result(function, arguments, named))
-                return result
-        return self.inline(function, arguments, named)
+            return self.inline(function, arguments, named)
+        # It may read anything, so the check for a change is to run it again.
+        run = partial(self.captures.watch, object(), partial(function, *arguments, **named))
+        try:
+            with tracing(None):
+                call = NativeCall(run, self._mutable(given))
+        except Exception:  # It uses the GPU after all, or has a fault that tracing will locate.
+            return self.inline(function, arguments, named)
+        return call.result(function.__name__, may_memoise=True)
 
-    def inline(self, function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if not isinstance(function, Closure):
+    def inline(self, function: object, arguments: tuple[object, ...], named: dict[str, object]) -> object:
+        if isinstance(function, FunctionType):
             if function not in self._closures:
                 self._closures[function] = closure_of(function, caller=self.trace.b.location)
+                self.captures.definition(function)
             function = self._closures[function]
+        assert isinstance(function, Closure)
         outer, trace = self.scope, self.trace
         scope = Scope(function.node, function.function, function.source, function.outer, trace.b.location)
         self.depth += not scope.hidden
@@ -142,7 +176,7 @@ class Interpreter(Evaluator):
         return result
 
     def _enter(
-        self, function: Closure, scope: Scope, arguments: tuple[Any, ...], named: dict[str, Any]
+        self, function: Closure, scope: Scope, arguments: tuple[object, ...], named: dict[str, object]
     ) -> None:
         self.trace.variables |= {
             Variable(scope, name): value for name, value in function.bind(arguments, named).items()
@@ -156,7 +190,7 @@ class Interpreter(Evaluator):
     def _Return(self, node: ast.Return) -> None:
         self._return(node.value and self.visit(node.value))
 
-    def _return(self, value: Any) -> None:
+    def _return(self, value: object) -> None:
         trace, scope = self.trace, self.scope
         if scope.returns and trace.reachable:
             trace.variables[Variable(scope, "the result")] = value
@@ -214,9 +248,14 @@ class Interpreter(Evaluator):
             raise refuse(
                 "a list keeps its length in a kernel", help="build it at once, as in [f(i) for i in range(4)]"
             )
+        if hasattr(type(old), f"__i{OPERATORS[type(node.op)].__name__.rstrip('_')}__"):
+            raise refuse(
+                f"this would change {describe(old)} in place, which exists only at compile time",
+                help="make a new one, as in x = x + 1",
+            )
         write(self.binary(node.op, old, self.visit(node.value)))
 
-    def assign(self, target: ast.expr, value: Any) -> None:
+    def assign(self, target: ast.expr, value: object) -> None:
         if not isinstance(target, (ast.Tuple, ast.List)):
             return self._place(target)[1](value)
         items, targets = list(self.unrolled(value)), target.elts
@@ -229,7 +268,7 @@ class Interpreter(Evaluator):
         for each, item in zip(targets, items):
             self.assign(each.value if isinstance(each, ast.Starred) else each, item)
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set(self, name: str, value: object) -> None:
         if (variable := self.scope.variable(name)) is None:
             raise refuse(
                 f"{name} belongs to the Python outside the kernel", help="copy it to a new name first"
@@ -238,7 +277,7 @@ class Interpreter(Evaluator):
             value.christen(name)
         self.trace.variables[variable] = value
 
-    def _place(self, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+    def _place(self, target: ast.expr) -> tuple[Callable[[], object], Callable[[object], None]]:
         """How to read and write a target, with its subscripts evaluated once."""
         if isinstance(target, ast.Name):
             return lambda: self.visit(target), partial(self._set, target.id)
@@ -247,13 +286,14 @@ class Interpreter(Evaluator):
         read_whole, write_whole = self._place(target.value)
         whole, key = read_whole(), self.visit(target.slice)
 
-        def write(value: Any) -> None:
+        def write(value: object) -> None:
             if isinstance(whole, LaneValue):  # A vector is a value, so its holder gets a new one.
                 write_whole(with_part(whole, key, value))
             elif isinstance(whole, (Array, FixedList)):
+                assign_item: Function = operator.setitem
                 if isinstance(whole, FixedList):
                     self.item(whole.items, key)
-                whole[key] = value
+                assign_item(whole, key, value)
             else:
                 raise refuse(
                     f"a kernel cannot change {describe(whole)}",
@@ -262,7 +302,7 @@ class Interpreter(Evaluator):
 
         return lambda: self.item(whole, key), write
 
-    def _refuse_target(self, value: Any) -> None:
+    def _refuse_target(self, value: object) -> None:
         raise refuse("a kernel cannot assign to an attribute", help="use a variable, or write to an array")
 
     # Control flow.
@@ -293,7 +333,7 @@ class Interpreter(Evaluator):
             self.run(node.orelse)
         broken.enter()
 
-    def _assigned_in(self, node: ast.stmt) -> list[Any]:
+    def _assigned_in(self, node: ast.stmt) -> list[Variable | None]:
         return [self.scope.variable(name) for name in bound_names(node)]
 
     def _While(self, node: ast.While) -> None:
@@ -324,7 +364,9 @@ class Interpreter(Evaluator):
         trace, counter = self.trace, Variable(object(), "the counter")
 
         def iterate(again: Join) -> None:
-            self.assign(node.target, now := numbers.member(trace.variables.pop(counter)))
+            reached = trace.variables.pop(counter)
+            assert isinstance(reached, LaneValue)
+            self.assign(node.target, now := numbers.member(reached))
             if self._step(node.body, broken):
                 branch(trace, numbers.continues_after(now), onward := Join(trace), exhausted)
                 onward.enter()

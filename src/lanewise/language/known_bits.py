@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.ir.core import Op, Value
 from lanewise.language.context import current
-from lanewise.language.values import LaneValue
+from lanewise.language.values import Integer, LaneValue
 
 _DEEPEST = 10
 _MOST_ALIGNED = 256
@@ -55,7 +55,7 @@ _RULES: dict[str, Callable[..., Bits]] = {
 }
 
 
-def known_bits(number: Any) -> Bits:
+def known_bits(number: Integer) -> Bits:
     return _of(number.ir, _DEEPEST) if isinstance(number, LaneValue) else Bits(number, 0)
 
 
@@ -74,6 +74,6 @@ def _of(value: Value, depth: int) -> Bits:
     return Bits(found.ones & ~unknown, unknown)
 
 
-def alignment(number: Any) -> int:
+def alignment(number: Integer) -> int:
     """A power of two that an integer is sure to be a multiple of."""
     return known_bits(number).alignment

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from lanewise.language.context import builder, refuse
 from lanewise.language.conversion import convert
@@ -24,7 +23,7 @@ class Formatted(Runtime):
         return "text with run-time values in it, which only print takes"
 
     @staticmethod
-    def of(value: Any, spec: str = "") -> Formatted:
+    def of(value: object, spec: str = "") -> Formatted:
         if isinstance(value, Formatted):
             return value
         if not is_runtime(value):
@@ -37,14 +36,14 @@ class Formatted(Runtime):
             raise refuse(f"cannot print {describe(value)}", help="print its elements")
         opening, closing = "()" if isinstance(value, tuple) else "[]"
         items = [Formatted.of(item, spec) for item in (value.parts if isinstance(value, Fragment) else value)]
-        return Formatted.joined([opening, Formatted.joined(items, ", "), closing])
+        return Formatted.of(Formatted.joined([opening, Formatted.joined(items, ", "), closing]))
 
     @staticmethod
-    def joined(pieces: Iterable[Any], separator: str = "") -> Any:
+    def joined(pieces: Iterable[object], separator: str = "") -> str | Formatted:
         """A str if all the pieces are."""
         pieces = list(pieces)
         if all(isinstance(piece, str) for piece in pieces):
-            return separator.join(pieces)
+            return separator.join(map(str, pieces))
         parts = list(map(Formatted.of, pieces))
         template = separator.replace("%", "%%").join(part.template for part in parts)
         return Formatted(template, [value for part in parts for value in part.values])
@@ -64,6 +63,6 @@ def _scalar(value: LaneValue, spec: str) -> Formatted:
     return Formatted(f"%{flags}ll{decimal if letter in ('', 'd') else letter}", [wide])
 
 
-def kernel_print(*items: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
+def kernel_print(*items: object, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     line = Formatted.of(Formatted.joined([Formatted.joined(items, sep), end]))
     builder().gpu.printf([value.ir for value in line.values], format=line.template)

@@ -105,17 +105,18 @@ from lanewise.language.lanes import (
 from lanewise.language.matrices import Matrix, matrix
 from lanewise.language.memory import (
     barrier,
-    buffer,
     dynamic_lds,
     lds,
     lds_barrier,
     load_to_lds,
     private,
+    schedule_barrier,
     wait,
     wave_barrier,
 )
 from lanewise.language.ranges import no_unroll, unroll
 from lanewise.language.raw_ops import amdgpu, rocdl
+from lanewise.language.streams import Stream, copy, stream
 from lanewise.language.threads import (
     block_dim,
     block_id,
@@ -126,7 +127,9 @@ from lanewise.language.threads import (
     wave_id,
     wave_size,
 )
+from lanewise.language.values import Fragment, Integer, LaneValue, Number
 from lanewise.language.vectors import arange, full, vector, zeros
+from lanewise.language.views import buffer, nontemporal
 
 # Many are made from tables. Python's own messages, and help(), should call them what users do.
 for _name, _value in list(globals().items()):

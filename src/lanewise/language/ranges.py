@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn, TypeVar, overload
 
-from lanewise.language.arithmetic import emit, where
+from lanewise.language.arithmetic import emit, select
 from lanewise.language.context import current, refuse
 from lanewise.language.conversion import common_type, convert, integer, to_type
 from lanewise.language.dtypes import ValueType, i32, promote, unsigned
 from lanewise.language.known_bits import alignment
-from lanewise.language.values import LaneValue, Runtime, is_runtime, span_of
+from lanewise.language.values import (
+    Integer,
+    LaneValue,
+    Number,
+    Runtime,
+    Truth,
+    is_runtime,
+    span_of,
+)
+
+T = TypeVar("T", bound=Number)
 
 
 class Range(Runtime):
-    def __init__(self, *bounds: Any, stays_a_loop: bool = False) -> None:
+    def __init__(self, *bounds: Integer, stays_a_loop: bool = False) -> None:
         self.stays_a_loop = stays_a_loop
         if not 1 <= len(bounds) <= 3:
             raise refuse("range takes a stop, or a start, a stop and perhaps a step")
@@ -28,19 +39,19 @@ class Range(Runtime):
     def __repr__(self) -> str:
         return "a range whose bounds are known only when the kernel runs"
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[LaneValue]:
         raise refuse(f"{self} cannot be unrolled", help="use it directly in a for statement")
 
-    def _by_direction(self, rising: Any, falling: Any) -> Any:
+    def _by_direction(self, rising: Callable[[], T], falling: Callable[[], T]) -> T | LaneValue:
         low, high = span_of(self.step)
-        return rising() if low > 0 else falling() if high < 0 else where(self.step > 0, rising(), falling())
+        return rising() if low > 0 else falling() if high < 0 else select(self.step > 0, rising(), falling())
 
-    def has_any(self) -> Any:
+    def has_any(self) -> Truth:
         ordered = self._by_direction(lambda: self.start < self.stop, lambda: self.start > self.stop)
         low, high = span_of(self.step)
         return ordered & (self.step != 0) if low <= 0 <= high else ordered
 
-    def holds(self, number: Any) -> Any:
+    def holds(self, number: Number) -> Truth:
         """`number in self`."""
         start, stop = self.start, self.stop
         between = self._by_direction(
@@ -48,7 +59,7 @@ class Range(Runtime):
         )
         return between & (number % self.step == start % self.step)
 
-    def __reversed__(self) -> Any:
+    def __reversed__(self) -> NoReturn:
         raise refuse(f"{self} cannot be reversed", help="count down, as in range(n - 1, -1, -1)")
 
     def first(self) -> LaneValue:
@@ -62,20 +73,21 @@ class Range(Runtime):
             first_low if low >= 0 else min(first_low, stop_low + 1),
             first_high if high <= 0 else max(first_low, stop_high - 1),
         )
-        if all(isinstance(bound, int) for bound in (self.start, self.stop, self.step)):
+        if not is_runtime((self.start, self.stop, self.step)):
             last = range(self.start, self.stop, self.step)[-1]
-            span = min(self.start, last), max(self.start, last)
+            span = min(first_low, last), max(first_low, last)
         elif low < 0 < high:
             span = min(first_low, stop_low), max(first_high, stop_high)
         current().alignments[counter.ir] = min(alignment(self.start), alignment(self.step))
         return LaneValue(counter.ir, counter.dtype, span)
 
-    def continues_after(self, counter: Any) -> Any:
+    def continues_after(self, counter: LaneValue) -> LaneValue:
         """Compares the distance left with the step, if the next number could wrap around."""
         if span_of(self.step)[0] > 0 and span_of(counter)[1] + span_of(self.step)[1] <= counter.dtype.max:
             return counter + self.step < self.stop
         distance = self._by_direction(lambda: self.stop - counter, lambda: counter - self.stop)
-        return convert(distance, unsigned(counter.dtype)) > convert(abs(self.step), unsigned(counter.dtype))
+        stride, wide = self._by_direction(lambda: self.step, lambda: -self.step), unsigned(counter.dtype)
+        return convert(distance, wide) > convert(stride, wide)
 
     def after(self, counter: LaneValue) -> LaneValue:
         flags = "nsw" if counter.dtype.is_signed else "nuw"
@@ -91,19 +103,23 @@ class Unrolled(Sequence[int]):
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: int) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> Unrolled: ...
+    def __getitem__(self, key: int | slice) -> int | Unrolled:
         return Unrolled(self.numbers[key]) if isinstance(key, slice) else self.numbers[key]
 
 
-def no_unroll(*bounds: Any) -> Range:
+def no_unroll(*bounds: Integer) -> Range:
     """As `range`, but LLVM leaves it a loop, however short. That keeps rare paths small."""
     return Range(*bounds, stays_a_loop=True)
 
 
-def unroll(*bounds: Any) -> Any:
+def unroll(*given: int | range | Range) -> Unrolled:
     """As `range`, but the loop is written out at compile time, so that its counter is a Python int."""
-    if len(bounds) == 1 and isinstance(bounds[0], (range, Range)):
-        bounds = bounds[0].start, bounds[0].stop, bounds[0].step
+    is_range = len(given) == 1 and isinstance(given[0], (range, Range))
+    bounds = operator.attrgetter("start", "stop", "step")(given[0]) if is_range else given
     if is_runtime(bounds):
         raise refuse(
             "lw.unroll needs bounds that are known at compile time", help="use range() for this loop"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
 
 from lanewise.ir.diagnostics import Location
 from lanewise.language.context import current, is_ours
@@ -39,20 +39,30 @@ class Scope:
         return self.outer.variable(name) if self.outer else None
 
 
-class Closure(NamedTuple):
+class Closure:
     """A function ready to be traced. `function` is the real Python function around it, or itself."""
 
-    node: Definition
-    function: Any
-    source: Source
-    outer: Scope | None
-    defaults: dict[str, Any]
+    def __init__(
+        self,
+        node: Definition,
+        function: FunctionType,
+        source: Source,
+        outer: Scope | None,
+        defaults: dict[str, object],
+    ) -> None:
+        self.node, self.function, self.source, self.outer, self.defaults = (
+            node,
+            function,
+            source,
+            outer,
+            defaults,
+        )
 
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
+    def __call__(self, *arguments: object, **named: object) -> object:
         """For builtins that take a function, such as `map`."""
         return current().call(self, arguments, named)
 
-    def bind(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+    def bind(self, arguments: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
         """Each parameter's value. Raises TypeError as Python would."""
         spec, title = self.node.args, getattr(self.node, "name", "this lambda")
         positional = [each.arg for each in spec.posonlyargs + spec.args]
@@ -70,7 +80,7 @@ class Closure(NamedTuple):
         return bound | {parameter.arg: value for parameter, value in rests if parameter}
 
 
-def positional_defaults(node: Definition, values: Any) -> dict[str, Any]:
+def positional_defaults(node: Definition, values: Sequence[object]) -> dict[str, object]:
     return dict(
         zip([each.arg for each in reversed(node.args.posonlyargs + node.args.args)], reversed(values))
     )

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lanewise.ir.diagnostics import CompileError, Location, QuotedLocation
 
@@ -21,7 +21,7 @@ class Source(NamedTuple):
     file: str
     lines: list[str]
 
-    def location(self, node: Any, caller: Location | None = None) -> Location:
+    def location(self, node: ast.stmt | ast.expr | ast.arg, caller: Location | None = None) -> Location:
         line = self.lines[node.lineno - 1].rstrip()
         column = node.col_offset if line.isascii() else len(line.encode()[: node.col_offset].decode())
         return QuotedLocation(self.file, node.lineno, column + 1, line, caller)
@@ -62,7 +62,11 @@ def definition_of(code: CodeType, source: Source, caller: Location | None) -> De
     found = _definitions("".join(source.lines)).get((code.co_name, code.co_firstlineno), [])
     if len(found) > 1:  # Lambdas on one line: the innermost that holds all of this code.
         spots = [(line, start) for line, _, start, end in code.co_positions() if end]
-        found = [node for node in found if all(_covers(node.body, *spot) for spot in spots)][-1:]
+        found = [
+            node
+            for node in found
+            if all(isinstance(node, ast.Lambda) and _covers(node.body, *spot) for spot in spots)
+        ][-1:]
     if not found:
         raise CompileError(
             f"the source of {code.co_name} cannot be found, and a kernel is compiled from its source",
@@ -73,7 +77,7 @@ def definition_of(code: CodeType, source: Source, caller: Location | None) -> De
     return found[0]
 
 
-def _covers(node: Any, line: Any, column: Any) -> bool:
+def _covers(node: ast.expr, line: int | None, column: int | None) -> bool:
     return (node.lineno, node.col_offset) <= (line, column) <= (node.end_lineno, node.end_col_offset)
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Chip
+from lanewise.ir.builder import Builder
 from lanewise.language.context import current
 from lanewise.language.dtypes import i32
-from lanewise.language.values import LaneValue, Runtime, Span
+from lanewise.language.values import Integer, LaneValue, Runtime, Span
 
 
-def _read(name: str, span: Span, **fields: Any) -> Any:
-    def build(b: Any) -> LaneValue:
+def _read(name: str, span: Span, **fields: str) -> LaneValue:
+    def build(b: Builder) -> LaneValue:
         return LaneValue(b.arith.index_castui(b.op(f"gpu.{name}", **fields), type=i32.ir), i32, span)
 
     return current().once((name, *fields.values()), build)
@@ -28,32 +28,42 @@ class _Axes(Runtime):
     def __repr__(self) -> str:
         return f"lw.{self._name}"
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Integer]:
         return map(self._along, range(3))
 
-    def __getitem__(self, axis: int) -> Any:
+    def __getitem__(self, axis: int) -> Integer:
         return tuple(self)[axis]
 
-    x, y, z = (property(lambda self, axis=axis: self._along(axis)) for axis in range(3))  # type: ignore[misc]
+    @property
+    def x(self) -> Integer:
+        return self._along(0)
 
-    def _along(self, axis: int) -> Any:
+    @property
+    def y(self) -> Integer:
+        return self._along(1)
+
+    @property
+    def z(self) -> Integer:
+        return self._along(2)
+
+    def _along(self, axis: int) -> Integer:
         block = current().block_size
         if self._name == "block_dim" and block:
             return block[axis]
         threads = block[axis] if block else MAX_WORKGROUP_SIZE
-        spans = {"thread_id": (0, threads - 1), "block_dim": (1, threads), "grid_dim": (1, i32.max)}
-        return _read(self._name, spans.get(self._name, (0, i32.max)), dimension="xyz"[axis])
+        spans = {"thread_id": (0, threads - 1), "block_dim": (1, threads), "grid_dim": (1, i32.span[1])}
+        return _read(self._name, spans.get(self._name, (0, i32.span[1])), dimension="xyz"[axis])
 
 
 thread_id, block_id, block_dim, grid_dim = map(_Axes, ("thread_id", "block_id", "block_dim", "grid_dim"))
 
 
-def lane_id() -> Any:
+def lane_id() -> LaneValue:
     """The thread's place in its wave."""
     return _read("lane_id", (0, wave_size() - 1))
 
 
-def wave_id() -> Any:
+def wave_id() -> LaneValue:
     """The wave's place in its workgroup."""
     threads = prod(current().block_size or [MAX_WORKGROUP_SIZE])
     return _read("subgroup_id", (0, (threads - 1) // wave_size()))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
 from lanewise.hardware.chips import CHIPS, Chip
+from lanewise.hardware.lanes import TRANSPOSED_LOADS, TransposedLoad
 from lanewise.hardware.matrix_forms import MatrixForm, forms_taking
 from lanewise.hardware.matrix_layout import ITEM, Layout
 from lanewise.ir.diagnostics import listed
@@ -25,6 +27,7 @@ class Product(NamedTuple):
     b: DType
     acc: DType
     scaled: bool
+    shape: tuple[int, ...] = ()  # the instruction's m, n and perhaps k, if the user chose
 
     def __str__(self) -> str:
         inputs = self.a.name if self.a is self.b else f"{self.a.name} and {self.b.name}"
@@ -40,17 +43,13 @@ class Tiling(NamedTuple):
 
     def origins(self) -> list[tuple[int, int]]:
         _, height, width = self.layout.shape
-        return [(row, col) for row in range(0, self.rows, height) for col in range(0, self.cols, width)]
+        return list(itertools.product(range(0, self.rows or 1, height), range(0, self.cols or 1, width)))
 
     @property
     def run(self) -> int:
         """How many items in a row of a lane are neighbours along the columns."""
         low = [bit == ("item", position) for position, bit in enumerate(self.layout.col)]
         return 1 << [*low, False].index(False)
-
-    def runs(self) -> range:
-        """The first item of each run."""
-        return range(0, self.layout.items, self.run)
 
 
 def without_gaps(layout: Layout) -> Layout:
@@ -72,11 +71,18 @@ def in_long_runs(layout: Layout, k: int) -> Layout:
     return layout._replace(col=items[:low] + lanes + items[low:])
 
 
+def transposed_read(chip: Chip, bits: int) -> TransposedLoad | None:
+    """The chip's transposing read of LDS for elements of this width."""
+    in_lds = (load for name, load in TRANSPOSED_LOADS.items() if name.startswith("ds."))
+    return next((load for load in in_lds if load.needs in chip.has and load.element_bits == bits >= 8), None)
+
+
 def _candidates(product: Product, chip: Chip, wave: int) -> list[MatrixForm]:
+    """An instruction makes `B @ A.T`, the transposed result. A lane then holds runs of a row, as an operand does."""
     unsigned = "uint" in (product.a.kind, product.b.kind)
     return [
         form
-        for form in forms_taking(chip, wave, product.a.ir.text, product.b.ir.text)
+        for form in forms_taking(chip, wave, product.b.ir.text, product.a.ir.text)
         if (row := form.row).blocks == 1
         and form.settled
         and not row.sparse
@@ -93,7 +99,8 @@ def find_instruction(product: Product, chip: Chip, wave: int) -> MatrixForm | No
     fitting = [
         form
         for form in _candidates(product, chip, wave)
-        if not any(size % part for size, part in zip(sizes, (form.row.m, form.row.n, form.row.k)))
+        if not any(size % part for size, part in zip(sizes, (form.row.n, form.row.m, form.row.k)))
+        and product.shape == (form.row.n, form.row.m, form.row.k)[: len(product.shape)]
     ]
     return max(
         fitting, key=lambda form: (form.row.m * form.row.n, form.row.k, -form.row.scale_block), default=None
@@ -104,9 +111,10 @@ def instruction_for(product: Product, chip: Chip, wave: int) -> MatrixForm:
     if form := find_instruction(product, chip, wave):
         return form
     if shapes := sorted({form.row.shape for form in _candidates(product, chip, wave)}):
+        chosen = f"{'x'.join(map(str, product.shape))} " if product.shape else ""
         raise refuse(
-            f"{chip} has no matrix instruction for {product} that divides {product.m}x{product.n}x{product.k}",
-            help=f"use a multiple of {listed(shapes, 'or')}",
+            f"{chip} has no {chosen}matrix instruction for {product} that divides {product.m}x{product.n}x{product.k}",
+            help=f"use {'' if chosen else 'a multiple of '}{listed(shapes, 'or')}",
         )
     others = [other for other in CHIPS.values() if _candidates(product, other, other.wave)]
     fp8 = [f"lw.{name.lower()}" for name in chip.fp8 if product.a.is_float and product.a.bits == 8]

@@ -76,6 +76,13 @@ def _mark_accesses(module: Op, target: Target) -> None:
     mark_accesses(module)
 
 
+def _drop_simulated_asserts(module: Op, target: Target) -> None:
+    from lanewise.dialects.cf import ONLY_SIMULATED
+
+    for block in {op.parent for op in module.walk() if ONLY_SIMULATED in op.attrs and op.parent}:
+        block.ops = [op for op in block.ops if ONLY_SIMULATED not in op.attrs]
+
+
 _FIRST_STEPS = (
     Step("checking the recorded chip", _check_record),
     Step("finding the device code", lambda module, _: isolate_device_code(module)),
@@ -88,6 +95,7 @@ STEPS = (
     Step("spelling out accesses", spell_out_accesses),
     # Indices are marked while the accesses are still those that the user wrote.
     Step("marking memory accesses", _mark_accesses, for_compiler=False),
+    Step("dropping the simulator's asserts", _drop_simulated_asserts, for_simulator=False),
     Step("rewriting what the chip lacks", rewrite_exactly),
     Step("lowering", lower_kernels),
     Step(

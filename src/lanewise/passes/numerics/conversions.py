@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Protocol, get_args
 
 from lanewise.dialects.arith import Cast, ConvertFloat, ExtendFloat, ScalingTruncate, TruncateFloat
-from lanewise.dialects.builtin import bf16, f32, f64
+from lanewise.dialects.builtin import bf16, f16, f32, f64
 from lanewise.hardware.chips import Chip
 from lanewise.hardware.floats import Rounding
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet
 from lanewise.ir.types import Type, float_format
 from lanewise.passes.lower.conversion.types import is_small_float
-from lanewise.passes.numerics import blocks, software
+from lanewise.passes.numerics import blocks, halves, software
 from lanewise.passes.numerics.formula import Term
 from lanewise.passes.numerics.packed_floats import (
     as_float,
@@ -84,6 +84,10 @@ def convert_float(op: ExtendFloat | TruncateFloat | ConvertFloat, b: Rewriter[Op
     rounding = rounding_of(op)
     if rounding == NEAREST and not is_small_float(op.input.type) and not is_small_float(op.result.type):
         return None
+    if op.result.type.element in (f16, bf16) and (
+        half := halves.widened(b, b.context.chip, op.input, op.result.type.element)
+    ):
+        return half
     return narrowed(b, widened(b, op.input), op.result.type.element, rounding)
 
 
