@@ -27,8 +27,7 @@ nearest one below.
 - a matrix fragment of the wrong size for the chip and the wave size;
 - a field that is out of range or not constant, such as `cbsz` on an instruction with one block;
 - more LDS than a workgroup has, more than 1,024 threads in a workgroup, or a buffer of a constant size that
-  its descriptor cannot hold (4 GiB, and 32 TiB on gfx1250);
-- inline assembly, in `compile` only.
+  its descriptor cannot hold (4 GiB, and 32 TiB on gfx1250).
 
 A `rocdl` op is accepted exactly where LLVM 22 selects it and its assembler knows the result. LLVM selects
 some `cvt.scalef32` conversions for gfx908 to gfx942, which lack them, and on gfx1250 a buffer over LDS,

@@ -124,12 +124,6 @@ def test_an_intrinsic_called_as_a_function():
     assert "available on gfx125x" in refusal(text, "gfx942", "llvm.call")
 
 
-def test_inline_assembly_is_left_to_the_simulator():
-    text = function('llvm.inline_asm has_side_effects "v_mov_b32 v0, 0", "" : () -> ()')
-    check(text, "gfx908", for_simulator=True)
-    assert "no assembler" in refusal(text, "gfx908", "inline_asm")
-
-
 def test_a_buffer_must_fit_its_descriptor():
     def buffer(size):
         return function(f"""%size = llvm.mlir.constant({size} : i64) : i64

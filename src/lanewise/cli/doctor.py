@@ -1,4 +1,4 @@
-"""Show what was found (LLVM, AMD's device libraries, HIP, the cache), and how to get what was not.
+"""Show what was found (LLVM, AMD's device libraries, an assembler, HIP, the cache), and how to get what was not.
 
 The status is 1 only when LLVM does not work: the rest is optional.
 """
@@ -14,6 +14,7 @@ from lanewise import cache, worker
 from lanewise.cli.status import version_text
 from lanewise.codegen import BACKEND, device_libraries
 from lanewise.ir.diagnostics import Error, counted, listed
+from lanewise.machine_code.assembler import INSTALL_HELP, assemblers
 from lanewise.runtime.hip import connect
 
 _USES = {"ocml.bc": "math functions such as tanh and pow", "ockl.bc": "printf"}
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     print(version_text())
     works = _show_compiler()
+    _show_assembler()
     _show_hip()
     _show_cache()
     return 0 if works else 1
@@ -55,6 +57,18 @@ def _show_compiler() -> bool:
             install = f"install it with: {device_libraries.INSTALL_COMMAND}"
             _show(topic, False, f"only compiling {_USES[file]} needs {file}", *passed_over, install)
     return True
+
+
+def _show_assembler() -> None:
+    if programs := assemblers():
+        _show("Asm", True, programs[0])
+    else:
+        _show(
+            "Asm",
+            False,
+            "only inline assembly other than waits, barriers and nops needs llvm-mc",
+            INSTALL_HELP,
+        )
 
 
 def _show_hip() -> None:

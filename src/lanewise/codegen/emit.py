@@ -6,7 +6,7 @@ import re
 
 from lanewise.codegen.device_libraries import INSTALL_COMMAND, library_of
 from lanewise.codegen.job import Job, Outcome
-from lanewise.dialects.llvm.calls import CallIntrinsic
+from lanewise.dialects.llvm.calls import CallIntrinsic, InlineAsm
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.ir.attributes import SymbolRefAttr
 from lanewise.ir.core import Op
@@ -17,15 +17,25 @@ from lanewise.passes.lower.math_to_rocdl import OCML_FUNCTIONS
 
 def emit(module: Op, job: Job, format: str) -> str | bytes:
     definitions = [op for op in module.regions[0].entry.ops if isinstance(op, Func) and op.body.blocks]
+    statements = _inline_assembly(module) if format in ("hsaco", "object") and " asm " in job.llvm_ir else []
+    from_llvm = "asm" if statements else format
     try:
-        outcome = job.run(format, (definitions[0] if len(definitions) == 1 else module).location)
+        outcome = job.run(from_llvm, (definitions[0] if len(definitions) == 1 else module).location)
     except CompileError as error:
         if unknown := re.search(r"unknown intrinsic '(.*)'", error.message):
             raise _unknown_intrinsic(*_first_use(module, unknown.groups())) from None
-        raise _at_its_cause(module, job, format, error) from None
+        raise _at_its_cause(module, job, from_llvm, error) from None
+    if statements:
+        from lanewise.codegen.inline_assembly import assembled
+
+        outcome = assembled(outcome, statements, job, format)
     if outcome.output is None:
         raise _undefined_symbol(module, outcome)
     return outcome.output
+
+
+def _inline_assembly(module: Op) -> list[InlineAsm]:
+    return [op for op in module.walk() if isinstance(op, InlineAsm) and op.asm_string]
 
 
 def _at_its_cause(module: Op, job: Job, format: str, failure: CompileError) -> CompileError:

@@ -50,7 +50,7 @@ def run(
                 raise module.error("has no target", help="run rocdl-attach-target first")
             objects = []
             for target in module.attrs["targets"].value:
-                output = emit(module, _job(module, target, toolkit, l), request)
+                output = emit(own := module.clone(), _job(own, target, toolkit, l), request)
                 contents = StringAttr(output) if isinstance(output, str) else StringAttr.of_bytes(output)
                 objects.append(ObjectAttr(target, kind, contents, properties, None))
             kept = {name: value for name, value in module.attrs.items() if name == "offloadingHandler"}
@@ -79,7 +79,7 @@ def _job(module: Op, target: Attribute, toolkit: str, files: tuple[str, ...]) ->
     )
     folders = (os.path.abspath(f"{toolkit}/amdgcn/bitcode"),) * bool(toolkit) + device_libraries.folders()
     linked = [*files, *(file.value for file in (target.link.value if target.link else ()))]
-    replace_simple_assembly(module := module.clone(), chip)
+    replace_simple_assembly(module, chip)
     job = Job(write_llvm(module), target.chip, target.features, constants, folders)
     return job._replace(
         opt_level=target.level,

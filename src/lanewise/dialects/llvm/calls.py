@@ -162,7 +162,7 @@ class CallIntrinsic(CallLike):
 
 @llvm.op("inline_asm", convergent=True)
 class InlineAsm(Op):
-    """Assembly text. If it is empty, or only waits, barriers and nops, `compile` needs no assembler for it."""
+    """Assembly text. If it is empty, or only waits, barriers and nops, `compile` needs no `llvm-mc` for it."""
 
     arguments = Operands(LLVMValue)
     asm_string, constraints = Attr(STRING), Attr(STRING)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from math import prod
 
 from lanewise.dialects.llvm.calls import Call as LlvmCall
-from lanewise.dialects.llvm.calls import CallIntrinsic, InlineAsm
+from lanewise.dialects.llvm.calls import CallIntrinsic
 from lanewise.dialects.llvm.intrinsic_call import stems
 from lanewise.dialects.llvm.layout import WORKGROUP, size_of
 from lanewise.dialects.llvm.symbols import AddressOf, Func, Global
@@ -23,11 +23,11 @@ from lanewise.passes.check.instruction_rules import Call, Refusal, check_call, c
 from lanewise.target import Target
 
 _AMDGCN = "llvm.amdgcn."
-_NAMING = CallIntrinsic, LlvmCall, AddressOf, Func, Global, InlineAsm
+_NAMING = CallIntrinsic, LlvmCall, AddressOf, Func, Global
 
 
 def check_instructions(module: Op, target: Target, *, for_simulator: bool = False) -> None:
-    """Inline assembly is left to the simulator, which knows the little that other compilers emit."""
+    """Inline assembly is left to the assembler."""
     accepted: dict[Call, Op] = {}  # with the first op that made each
     symbols: dict[str, Func | Global] = {}
     mentions: dict[str, list[str]] = {}  # the symbols that each function or global refers to
@@ -48,9 +48,6 @@ def check_instructions(module: Op, target: Target, *, for_simulator: bool = Fals
             elif isinstance(op, Func | Global):
                 symbols[op.sym_name] = op
                 current = mentions[op.sym_name] = []
-            elif op.asm_string and not for_simulator:
-                help = "only waits, barriers and nops need none; use the rocdl op or the intrinsic for others"
-                raise Refusal("cannot be compiled, since llvmlite has no assembler for AMD GPUs", None, help)
         except Refusal as refusal:
             refused.setdefault(next(reversed(mentions), ""), op.error(*refusal.args))
     _raise_outside_libraries(refused, mentions)

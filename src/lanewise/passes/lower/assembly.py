@@ -99,17 +99,20 @@ _ONLY_COMPILED: dict[str, Instruction] = {
 
 
 def replace_simple_assembly(module: Op, chip: Chip, for_simulator: bool = False) -> None:
-    """Any other assembly is left as it is."""
+    """Any other assembly is left as it is. Then an assembler gets all of it, as LLVM cannot see what it awaits."""
     known = _INSTRUCTIONS if for_simulator else _INSTRUCTIONS | _ONLY_COMPILED
-    blocks = {op.parent for op in module.walk() if isinstance(op, InlineAsm) and op.asm_string}
-    for block in filter(None, blocks):
-        ops, block.ops = block.ops, []
+    statements = [op for op in module.walk() if isinstance(op, InlineAsm) and op.asm_string]
+    replacements = {op: block.ops for op in statements if (block := _instructions(op, chip, known))}
+    if len(replacements) < len(statements) and not for_simulator:
+        return
+    for parent in filter(None, {op.parent for op in replacements}):
+        ops, parent.ops = parent.ops, []
         for op in ops:
-            if isinstance(op, InlineAsm) and (replacement := _instructions(op, chip, known)):
+            if isinstance(op, InlineAsm) and op in replacements:
                 op.asm_string = ""
-                for new in replacement.ops:
-                    block.append(new)
-            block.append(op)
+                for new in replacements[op]:
+                    parent.append(new)
+            parent.append(op)
 
 
 def _instructions(op: InlineAsm, chip: Chip, known: dict[str, Instruction]) -> Block | None:
