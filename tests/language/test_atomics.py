@@ -44,8 +44,9 @@ def test_an_atomic_is_one_instruction(chip, name, dtype, instruction):
 )
 def test_order_and_scope(options, expected):
     kernel, x, out = histogram("add", lw.i32, **options), np.arange(64, dtype=np.int32), np.zeros(5, np.int32)
-    lw.simulate(kernel, x, out, chip="gfx942", grid=2)
-    assert out.tolist() == [2 * x[start::5].sum() for start in range(5)]
+    grid = 1 if "workgroup" in expected else 2
+    lw.simulate(kernel, x, out, chip="gfx942", grid=grid)
+    assert out.tolist() == [grid * x[start::5].sum() for start in range(5)]
     (line,) = re.findall("atomicrmw.*", lw.compile(kernel, chip="gfx942").llvm_ir)
     assert expected in line and ("amdgpu.no.fine.grained.memory" in line) == ("syncscope" in expected)
 

@@ -10,6 +10,7 @@ OUT, TILE = "%out: memref<?xi32>", "%tile: memref<128xi32, LDS>"
 OWN = "%own = arith.index_cast %t : index to i32\n"
 WAVE = "%wave = arith.divui %t, %c64 : index\n%first = arith.cmpi eq, %wave, %c0 : index\n"
 FILL = OWN + "memref.store %own, %tile[%t] : memref<128xi32, LDS>\n"
+WAIT = "amdgpu.memory_counter_wait ds(0)\n"
 THREADS = np.arange(128)
 
 
@@ -104,8 +105,11 @@ def test_overwriting_what_another_wave_reads_needs_a_barrier():
     assert (output(body.format("gpu.barrier")) == THREADS ^ 64).all()
 
 
-def test_exchange_within_a_wave_needs_no_barrier():
-    assert (output(FILL + read_partner(33)) == THREADS ^ 33).all()
+def test_exchange_within_a_wave_needs_a_wave_barrier_where_the_compiler_may_reorder_it():
+    found = fault(FILL + read_partner(33), match="race between lanes", at="memref.load")
+    assert found.kind == "lane-exchange" and "lw.wave_barrier()" in found.help
+    fence = 'llvm.fence syncscope("wavefront") acq_rel\n'
+    assert (output(FILL + fence + read_partner(33)) == THREADS ^ 33).all()
 
 
 def test_two_waves_may_store_the_same_bytes_but_not_different_ones():
@@ -202,7 +206,7 @@ def test_a_barrier_does_not_wait_for_waves_that_have_ended():
 
 
 def test_a_split_barrier_is_signalled_before_it_is_awaited():
-    body = FILL + "{}\nrocdl.s.barrier.wait id = -1\n" + read_partner(64)
+    body = FILL + WAIT + "{}\nrocdl.s.barrier.wait id = -1\n" + read_partner(64)
     fault(body.format(""), chip="gfx1201", match="deadlock")
     assert (output(body.format("rocdl.s.barrier.signal id = -1"), chip="gfx1201") == THREADS ^ 64).all()
 
@@ -210,6 +214,7 @@ def test_a_split_barrier_is_signalled_before_it_is_awaited():
 def spin(before, after):
     """Wave 0 polls a flag, and then reads what wave 1 has written before setting it."""
     body = f"""store i32 0, ptr addrspace(3) @flag
+      fence syncscope("workgroup") release
       call void @llvm.amdgcn.s.barrier()
       %first = icmp ult i32 %t, 64
       br i1 %first, label %poll, label %set
@@ -405,13 +410,16 @@ def test_a_matrix_instruction_needs_every_lane():
 
 
 def test_a_store_still_races_after_an_identical_one():
-    body = f"""{WAVE}{OWN}%zero = arith.constant 0 : i32
+    body = f"""{WAVE}%zero = arith.constant 0 : i32
       memref.store %zero, %tile[%c0] : memref<128xi32, LDS>
       BARRIER
       scf.if %first {{}} else {{
+        %own = arith.index_cast %wave : index to i32
         memref.store %own, %tile[%c0] : memref<128xi32, LDS>
       }}"""
-    found = fault_of(mlir("", body.replace("BARRIER", ""), TILE), block=128, match="LDS race", at="%own")
+    found = fault_of(
+        mlir("", body.replace("BARRIER", ""), TILE), block=128, match="LDS race", at="store %own"
+    )
     assert "store %zero" in found.related[0][0].source_line()
     run(mlir("", body.replace("BARRIER", "gpu.barrier"), TILE), block=128)
     run(mlir("", body.replace("BARRIER", "").replace("store %own", "store %zero"), TILE), block=192)
@@ -477,7 +485,7 @@ def test_a_vector_may_not_run_over_the_edge_of_a_view(flip):
 @pytest.mark.parametrize("order", ["{signal}{store}{wait}{load}", "{store}{signal}{load}{wait}"])
 def test_an_access_between_signal_and_wait_is_ordered_by_neither(order):
     parts = {"signal": "rocdl.s.barrier.signal id = -1\n", "wait": "rocdl.s.barrier.wait id = -1\n"}
-    parts |= {"store": FILL, "load": read_partner(64)}
+    parts |= {"store": FILL + WAIT, "load": read_partner(64)}
     out, racy = np.zeros(128, np.int32), mlir(OUT, order.format(**parts), TILE)
     fault_of(racy, out, chip="gfx1201", block=128, match="LDS race")
     mended = "{store}{signal}{wait}{load}{signal}".format(**parts) + read_partner(1).replace("%partner", "%p")

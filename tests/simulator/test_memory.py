@@ -106,6 +106,7 @@ def test_each_lane_has_its_own_private_memory(space):
 def test_dynamic_lds_has_the_size_that_the_launch_gives_it():
     body = """%own = getelementptr i32, ptr addrspace(3) @lds, i32 %t
       store i32 %t, ptr addrspace(3) %own
+      fence syncscope("wavefront") acq_rel
       %flat = addrspacecast ptr addrspace(3) @lds to ptr
       %mirror = sub i32 63, %t
       %other = getelementptr i32, ptr %flat, i32 %mirror

@@ -45,8 +45,10 @@ def test_one_lane_may_poll_for_its_whole_workgroup():
       poll: %seen = atomicrmw add ptr %counter, i32 0 acquire
       store i32 %seen, ptr addrspace(3) @told
       br label %share
-      share: call void @llvm.amdgcn.s.barrier()
+      share: fence syncscope("workgroup") release
+      call void @llvm.amdgcn.s.barrier()
       %count = load i32, ptr addrspace(3) @told
+      fence syncscope("workgroup") release
       call void @llvm.amdgcn.s.barrier()
       %all = icmp uge i32 %count, 1280
       br i1 %all, label %done, label %loop
@@ -72,6 +74,7 @@ NAMED = """%wave = lshr i32 %t, 5
   call void @llvm.amdgcn.s.barrier()
   switch i32 %wave, label %end [i32 0, label %consumer  i32 2, label %producer]
   producer: store i32 %t, ptr addrspace(3) %slot
+  fence syncscope("workgroup") release
   {release}
   br label %end
   consumer: call void @llvm.amdgcn.s.barrier.join(ptr addrspace(3) @named)

@@ -44,14 +44,22 @@ def add_launch_arguments(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
         "--fast",
         action="store_true",
-        help="skip the checks of races, barriers and uninitialised LDS, and sum matrices in plain FMA order",
+        help="skip the checks of races, barriers and undefined values, and sum matrices in plain FMA order",
+    )
+    parser.add_argument(
+        "--ignore",
+        type=lambda kinds: kinds.split(","),
+        action="extend",
+        default=[],
+        metavar="KIND[,KIND]",
+        help="switch off the checks of these kinds, such as global-race",
     )
 
 
 def launch_options(args: Namespace) -> dict[str, Any]:
     return {
         name: getattr(args, name)
-        for name in ("grid", "block", "kernel", "lds_bytes", "threads", "timeout", "fast")
+        for name in ("grid", "block", "kernel", "lds_bytes", "threads", "timeout", "fast", "ignore")
     }
 
 

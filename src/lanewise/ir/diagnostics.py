@@ -127,6 +127,8 @@ class CompileError(Error):
 class KernelFault(Error):
     """A bug that showed while a kernel ran in the simulator."""
 
+    kind: str = ""
+    """A short, stable name for the check that found it, such as "global-race"."""
     workgroup: tuple[int, int, int] | None = None
     wave: int | None = None
     lane: int | None = None

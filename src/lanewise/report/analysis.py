@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -145,6 +145,7 @@ def analyze(
     cache: bool = True,
     threads: int | None = None,
     fast: bool = False,
+    ignore: Iterable[str] = (),
     timeout: float | None = None,
     progress: bool | Progress | None = None,
 ) -> Report:
@@ -171,7 +172,7 @@ def analyze(
         from lanewise.simulator.launch.api import count
 
         options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
-        options |= {"pointees": pointees, "symbols": symbols}
+        options |= {"pointees": pointees, "symbols": symbols, "ignore": ignore}
         counts = count(
             program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from lanewise.abi.signature import KernelSignature
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
 IMPLICIT_SIZE = 256
+
+
+class Role(IntEnum):
+    """How a kernel may use an array. These are bits, and plain ints hold several: flags are slow to combine."""
+
+    READ = 1
+    WRITTEN = 2
+    OBSERVED = 4  # by an atomic whose result it looks at
+    SKIMMED = 8  # by a load whose value may be dropped
 
 
 class Site(NamedTuple):
@@ -46,7 +56,12 @@ class Plan(NamedTuple):
     weight: int
     sites: list[tuple[Any, ...]]
     allocations: list[Allocation]
-    has_transfers: bool
+    roles: dict[tuple[int, ...], int]
+    """The `Role` of accesses, by their origins as `graph.origins` gives them."""
+    is_compiled: bool
+    observes: bool
+    has_undefined: bool
+    """It may meet undefined data other than by a race."""
     polls: bool
     prints: bool
     hidden_arguments: tuple[tuple[str, int, int], ...] | None = None

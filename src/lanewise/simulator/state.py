@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 from enum import IntEnum, IntFlag, auto
-from typing import Any, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from zlib import crc32
 
 from lanewise.simulator.emitter import Function, Operand, Val
 
@@ -12,14 +13,18 @@ from lanewise.simulator.emitter import Function, Operand, Val
 # So it keeps its array however it is computed, and no host address ever reaches a kernel.
 REGION_SHIFT = {64: 38, 32: 22}
 KERNEL, SCHEDULER = "lanewise.kernel", "lanewise.run"
-OWNERS = 0xFFFF  # Bytes of global memory know the workgroup that stored them, modulo this.
 MAX_REGIONS = 1024
-MAX_TRANSFERS = 64  # The counters that hardware waits on have six bits.
 NAMED_BARRIERS = 16
 ALIGNMENT = 64
-OWNER_BYTES = 2
-LDS_STAMP_BYTES = 8  # for each byte, who wrote it and who read it
-SITE_MASK, ATOMIC_STAMP, WAVE_SHIFT, EPOCH_SHIFT = 0x7FFF, 0x8000, 16, 21
+MAX_DETAILS = 24
+# The host's memory as arrays of each width, which is the quickest way for Python to reach a word.
+_MEMORY = {
+    ctypes.sizeof(word): (word * (1 << 57)).from_address(0)
+    for word in (ctypes.c_uint8, ctypes.c_uint16, ctypes.c_uint32, ctypes.c_int64)
+}
+
+Number = TypeVar("Number", int, Val)
+"""Python sees a record's fields as ints, and generated code as values."""
 
 
 def aligned(size: int) -> int:
@@ -35,15 +40,17 @@ class Mode(NamedTuple):
 
     lanes: int
     checks: bool = False
+    """The checks that can be switched off are on, but for those in `ignored`."""
     exact: bool = False
     """Matrix instructions round as the chip does, and not in plain FMA order."""
-    tracking: bool = False
-    """Values carry shadows. A launch turns to such code when it first reads uninitialised LDS."""
+    ignored: tuple[str, ...] = ()
+    tracking: tuple[str, ...] = ()
+    """The kinds of undefined data that values carry shadows for. A launch starts again so when it meets some."""
     counting: bool = False
 
     def has(self, kind: str) -> bool:
         """Whether the check of this kind is on."""
-        return self.checks or kind == "trap"
+        return kind == "trap" or (self.checks and kind not in self.ignored)
 
 
 class Status(IntEnum):
@@ -54,36 +61,17 @@ class Status(IntEnum):
     POLLING = auto()
     PAUSED = auto()
     PRINTING = auto()
-    NEEDS_TRACKING = auto()
     FAULTED = auto()
 
 
-class Fault(IntEnum):
-    OUT_OF_BOUNDS = auto()
-    BAD_INDEX = auto()
-    WILD_OFFSET = auto()
-    IN_GAP = auto()
-    READ_ONLY = auto()
-    MISALIGNED = auto()
-    UNCERTAIN_BOUNDS = auto()
-    LDS_RACE = auto()
-    EARLY_READ = auto()
-    GLOBAL_CONFLICT = auto()
-    UNINITIALISED = auto()
-    DIVERGENT_BARRIER = auto()
-    UNSIGNALLED_BARRIER = auto()
-    EMPTY_BARRIER = auto()
-    PARTIAL_MATRIX = auto()
-    STATED = auto()  # Its site says what went wrong.
-
-
 class Sink(IntEnum):
-    """Where uninitialised data must not arrive."""
+    """Where undefined data must not arrive."""
 
     STORE = 0
     BRANCH = auto()
     ADDRESS = auto()
     ATOMIC = auto()
+    PRINT = auto()
 
 
 class Space(IntEnum):
@@ -113,79 +101,183 @@ class Counter(IntEnum):
     LDS = auto()
 
 
-def _words(names: str, **arrays: int) -> list[tuple[str, Any]]:
-    fields: list[tuple[str, Any]] = [(name, ctypes.c_int64) for name in names.split()]
-    return fields + [(name, ctypes.c_int64 * length) for name, length in arrays.items()]
+class Inline:
+    """A field of this many bytes. Reading it gives their address."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.offset = size, 0
+
+    def __get__(self, record: Record[Number], owner: type) -> Number:
+        return record.address + self.offset
 
 
-class Region(ctypes.Structure):
-    """One allocation. Each of `readable` to `in_private` is its size if it may be used so, and else 0.
+class Word(Inline):
+    """An integer field, which must be aligned. Generated code sees a narrow one zero-extended to i64."""
 
-    In a strided view, the bytes after the first `width` of every `pitch` are not the array's.
-    """
+    def __init__(self, size: int = 8) -> None:
+        super().__init__(size)
+        self._memory = _MEMORY[size]
 
-    _fields_ = _words("host size space owners readable writable in_lds in_private pitch width")
+    def __get__(self, record: Record[Number], owner: type) -> Number:
+        address = record.address + self.offset
+        return self._memory[address // self.size] if isinstance(address, int) else self._load(address)
+
+    def __set__(self, record: Record[Number], value: Number | int) -> None:
+        address = record.address + self.offset
+        if isinstance(address, int):
+            self._memory[address // self.size] = value
+        else:
+            self._store(address, address.f.coerce(value, "i64"))
+
+    def _load(self, address: Val) -> Val:
+        return address.load(f"i{8 * self.size}").to("i64")
+
+    def _store(self, address: Val, value: Val) -> None:
+        address.store(value.to(f"i{8 * self.size}"))
 
 
-class Wave(ctypes.Structure):
+class Address(Word):
+    """A field that holds a host address."""
+
+    def _load(self, address: Val) -> Val:
+        return address.load("ptr")
+
+    def _store(self, address: Val, value: Val) -> None:
+        address.store(value)
+
+
+class Record(Generic[Number]):
+    """Fields that lie one after another from `address` on. Reading one loads it, and assigning one stores it."""
+
+    SIZE: ClassVar[int] = 0
+    FIELDS: ClassVar[dict[str, Inline]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Inline)}
+        cls.FIELDS = cls.FIELDS | own
+        for field in own.values():
+            field.offset, cls.SIZE = cls.SIZE, cls.SIZE + field.size
+
+    def __init__(self, address: Number) -> None:
+        self.address: Number = address
+
+    def __add__(self, index: Number | int) -> Self:
+        """A later element of an array of such records."""
+        return type(self)(self.address + index * self.SIZE)
+
+    def address_of(self, field: str) -> Number:
+        return self.address + self.FIELDS[field].offset
+
+
+class Region(Record[Number]):
+    """One allocation."""
+
+    host = Address()
+    size = Word()
+    space = Word()
+    # Each is its size if it may be used so, and else 0.
+    readable = Word()
+    writable = Word()
+    in_lds = Word()
+    in_private = Word()
+    # In a strided view, the bytes after the first `width` of every `pitch` are not the array's.
+    pitch = Word()
+    width = Word()
+    number = Word()
+
+
+class Wave(Record[Number]):
     """The head of a wave's frame. The slots of its values follow."""
 
-    _fields_ = _words(
-        "worker index lanes exec resume site private transfers transfer_count message joined released",
-        issued=len(Counter),
-    )
+    worker = Address()
+    index = Word()
+    lanes = Word()  # the mask of those that it has
+    exec = Word()
+    resume = Word()  # the number of the place at which it goes on
+    site = Word()  # where it stopped
+    private = Word()  # the offset of its lane 0 in private memory
+    message = Word()  # the offset in the frame of what it prints
+    joined = Word()  # the key of its named barrier
+    released = Word()  # by that barrier
 
 
-class Transfer(ctypes.Structure):
-    """A load to LDS that is under way: its lanes, their offsets, and what each counter then read."""
-
-    _fields_ = _words("lanes size", issued=len(Counter), offsets=32)
-
-
-class NamedBarrier(ctypes.Structure):
-    _fields_ = _words("key members signals")
+class NamedBarrier(Record[Number]):
+    key = Word()
+    members = Word()
+    signals = Word()
 
 
-class Tally(ctypes.Structure):
-    _fields_ = _words("executions lds_cycles ideal_lds_cycles lines ideal_lines")
+class Tally(Record[Number]):
+    """What has been counted at one site."""
+
+    executions = Word()
+    lds_cycles = Word()
+    ideal_lds_cycles = Word()
+    lines = Word()
+    ideal_lines = Word()
 
 
-class Worker(ctypes.Structure):
+class Fault(Record[Number]):
+    """What generated code knew when it stopped. The details are its check's own."""
+
+    kind = Word()  # as `kind_code` gives it
+    site = Word()
+    lane = Word()
+    details = Inline(8 * MAX_DETAILS)
+
+
+class Worker(Record[Number]):
     """A seat, and the workgroup that is running in it. The kernel's arguments follow."""
 
-    _fields_ = _words(
-        "kernel weight fuel status queue batch groups group batch_end finished "
-        "grid_x grid_y grid_z block_x block_y block_z group_x group_y group_z "
-        "waves frames frame_size wave live waiting signalled turn is_last_round regions last_region pointees "
-        "lds lds_size stamps epoch stamp owner changed_memory polled private private_size transfers "
-        "clock tallies banks uninitialised_site fault fault_site fault_lane",
-        named_barriers=NAMED_BARRIERS * ctypes.sizeof(NamedBarrier) // 8,
-        details=20,
-        jump_buffer=64,
-    )
+    kernel = Address()
+    seat = Word()  # its number
+    weight = Word()  # the fuel that a wave's turn takes
+    fuel = Word()
+    status = Word()
+
+    queue = Address()  # of the number of the next workgroup that no seat has taken
+    batch = Word()
+    batch_end = Word()
+    groups = Word()
+    group = Word()
+    finished = Word()
+    grid_x, grid_y, grid_z = Word(), Word(), Word()
+    block_x, block_y, block_z = Word(), Word(), Word()
+    group_x, group_y, group_z = Word(), Word(), Word()
+
+    waves = Word()
+    frames = Address()
+    frame_size = Word()
+    wave = Word()  # the one that is running
+    # Masks of waves. `turn` has those that have yet to run in this round.
+    live, waiting, signalled, turn = Word(), Word(), Word(), Word()
+    named_barriers = Inline(NAMED_BARRIERS * NamedBarrier.SIZE)
+    polled = Word()
+    changed_memory = Word()
+    clock = Word()
+
+    regions = Address()
+    last_region = Word()
+    pointees = Word()  # how many of the last regions are theirs
+    lds = Address()
+    lds_size = Word()
+    private = Address()
+    private_size = Word()  # for each lane
+
+    tallies = Address()
+    banks = Word()
+    states = Address()  # of the observers, one after another
+    notes = Address()  # theirs on each region
+    fault = Inline(Fault.SIZE)
+    jump_buffer = Inline(512)
+
+    def wave_at(self, index: Number) -> Wave[Number]:
+        return Wave(self.frames + index * self.frame_size)
 
 
-class Record:
-    """A structure as generated code sees it: reading a field loads it, and assigning one stores it."""
-
-    def __init__(self, address: Val, layout: type[ctypes.Structure]) -> None:
-        vars(self).update(address=address, _layout=layout)
-
-    def at(self, field: str) -> Val:
-        return self.address + getattr(self._layout, field).offset
-
-    def pointer(self, field: str) -> Val:
-        return self.at(field).load("ptr")
-
-    def __getattr__(self, field: str) -> Val:
-        return self.at(field).load("i64")
-
-    def __setattr__(self, field: str, value: Operand) -> None:
-        self.at(field).store(value if isinstance(value, Val) else self.address.f.const("i64", value))
-
-
-def element(array: Val, index: Val | int, layout: type[ctypes.Structure]) -> Record:
-    return Record(array + index * ctypes.sizeof(layout), layout)
+def kind_code(kind: str) -> int:
+    return crc32(kind.encode())
 
 
 class Place:
@@ -193,8 +285,8 @@ class Place:
 
     def __init__(self, f: Function, frame: Val | None = None) -> None:
         self.f, self.frame, self.site = f, frame or f.parameters[0], f.parameters[1]
-        self.wave = Record(self.frame, Wave)
-        self.worker = Record(self.wave.pointer("worker"), Worker)
+        self.wave = Wave(self.frame)
+        self.worker = Worker(self.wave.worker)
 
     def service(self, name: str, *arguments: Operand, returns: str = "void") -> Val:
         """Call one of the functions that all helpers share. Its integer parameters are i64."""
@@ -202,22 +294,18 @@ class Place:
         widened = [value if value.type == "ptr" else value.to("i64") for value in values]
         return self.f.call(f"lanewise.{name}", returns, self.frame, self.site, *widened)
 
-    def leave(self, status: Status) -> None:
-        """Return to Python from any depth."""
-        self.worker.status = status
-        self.f.call("_longjmp", "void", self.worker.at("jump_buffer"), self.f.const("i32", 1))
+    def fault(self, kind: str, lane: Operand, *details: Operand) -> None:
+        """Return to Python from any depth. Without a kind, the site gives both the kind and the words."""
+        fault = Fault(self.worker.fault)
+        fault.kind, fault.site, fault.lane = kind_code(kind), self.site, self.f.coerce(lane, "i64")
+        for position, detail in enumerate(details):
+            (fault.details + 8 * position).store(self.f.coerce(detail, "i64").to("i64"))
+        self.worker.status = Status.FAULTED
+        self.f.call("_longjmp", "void", self.worker.jump_buffer, self.f.const("i32", 1))
         self.f.line("unreachable")
         self.f.start(self.f.label())
 
-    def fault(self, kind: Fault, lane: Operand, *details: Operand) -> None:
-        worker = self.worker
-        worker.fault, worker.fault_site = kind, self.site.to("i64")
-        worker.fault_lane = self.f.coerce(lane, "i64").to("i64")
-        for position, detail in enumerate(details):
-            (worker.at("details") + 8 * position).store(self.f.coerce(detail, "i64").to("i64"))
-        self.leave(Status.FAULTED)
-
-    def fault_in(self, lanes: Val, kind: Fault, *details: Operand) -> None:
+    def fault_in(self, lanes: Val, kind: str, *details: Operand) -> None:
         """Fault at the first of these lanes, if there is one."""
         with self.f.when(lanes.any()):
             self.fault(kind, lowest_bit(lanes), *details)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -76,7 +75,7 @@ class Launcher:
                 self._run(device, code, (x, y, z), values)
         except KernelFault as fault:
             fault.help = self._advice(device, fault) or fault.help
-            device.tally.faults[getattr(fault, "kind", "fault")] += 1
+            device.tally.faults[fault.kind] += 1
             raise fault.with_traceback(None) from None  # The simulator's frames say nothing about the kernel.
         if after:
             after(launch_metadata)
@@ -104,17 +103,15 @@ class Launcher:
                 pointees=pointees,
                 progress=device.progress,
                 fast=options.get("fast", False),
+                ignore=options.get("ignore", ()),
                 threads=options.get("threads"),
                 timeout=options.get("timeout"),
             )
 
     def _advice(self, device: Device, fault: KernelFault) -> str | None:
-        if "into no array" in fault.message and self._makes_pointers:
+        if fault.kind == "out-of-bounds" and self._makes_pointers:
             return "if the pointer was made from an address, keep its tensor alive, or pass its array in pointees=[...]"
-        if (
-            re.match("LDS race|.* before any wait", fault.message)
-            and "amdgcn.s.setprio" in self.metadata.lanewise_llir
-        ):
+        if fault.kind in ("lds-race", "early-read") and "amdgcn.s.setprio" in self.metadata.lanewise_llir:
             return "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"
         return None
 

@@ -1,1 +1,1 @@
-"""What a run is checked for."""
+"""What a run is checked for. Each module here but the catalogue is one check, and `support` is what they share."""

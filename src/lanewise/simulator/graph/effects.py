@@ -65,8 +65,10 @@ class Access(NamedTuple):
     """Only for an atomic. A volatile access counts as a relaxed one."""
     alignment: int = 1
     """What the kernel promises, or the instruction needs, of each lane's address."""
-    avoids_lds: bool = False
-    """The kernel is not ready for it to read uninitialised data, so an address in LDS is a wild one."""
+    is_steady: bool = False
+    """The per-lane part of its address stays the same throughout a launch."""
+    traits: int = 0
+    """What checks have found out about it, for their hooks."""
     stands_for_pointer: bool = False
     """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
 
@@ -74,7 +76,7 @@ class Access(NamedTuple):
     def spaces(self) -> int:
         """A mask of the spaces that it may reach."""
         reachable = [self.space] if self.bits == 32 and not self.buffer else list(Space)
-        return sum(1 << space for space in reachable if not (self.avoids_lds and space is Space.LDS))
+        return sum(1 << space for space in reachable)
 
     @property
     def values(self) -> int:
@@ -103,7 +105,7 @@ class Moment(Enum):
     BARRIER = auto()  # the wave is about to wait at any barrier
     SIGNAL = auto()  # it has signalled the workgroup's split barrier
     AWAIT = auto()  # it is about to wait for that one
-    NAMED_SIGNAL = auto()  # it signals the named barrier at a uniform i64 address
+    NAMED_SIGNAL = auto()  # it signals the named barrier at a uniform i64 address, or leaves its own
     NAMED_PASS = auto()  # the named barrier that it has joined has let it go on
 
 

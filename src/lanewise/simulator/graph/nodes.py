@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum, auto
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
+from lanewise.hardware.chips import Chip
 from lanewise.simulator.graph.effects import Access, Event
 from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.state import Status
@@ -67,7 +68,7 @@ class Call(NamedTuple):
     in_place: int | None = None
     """The operand that may share its slot with the result."""
     takes_mode: bool = False
-    """Its last parameter is the `Mode`. When tracking it gets shadows, its result's as a second result."""
+    """Its last parameter is the `Mode`. When tracking it gets shadows, and its result's as a second result."""
     guarded: bool = False
     """The node has one more argument, a uniform flag that skips the call."""
     weight: int = 2
@@ -247,12 +248,22 @@ def _origins(source: Node, offset: int, length: int) -> Iterator[Piece]:
 class Graph:
     """A kernel. Its first block is the prologue, which a wave runs once per launch, and its second the entry."""
 
-    def __init__(self, prologue: Block) -> None:
+    def __init__(self, prologue: Block, chip: Chip) -> None:
         self.blocks = [prologue]  # and all the others, once they are ordered
+        self.chip = chip
+        # What its front end knows.
+        self.has_flat_pointers = False  # A 64-bit address may be in LDS or private memory.
+        self.is_compiled = (
+            False  # It is machine code: nothing will be reordered, and its waits and issues are all stated.
+        )
+        # What the passes find.
         self.is_reducible = True  # Each loop has only one entry.
         self.may_poll = False  # A wave may wait for what another workgroup does.
-        self.locks: set[Node] = set()
-        self.deciding: set[Node] = set()
+        self.observing: set[Node] = set()  # the atomics whose results it looks at
+        self.observes = False  # Those, or named barriers, may put accesses in order.
+        self.stored_loads: set[Node] = set()
+        self.has_undefined = False  # It may meet undefined data other than by a race.
+        self.roles: dict[tuple[int, ...], int] = {}
 
     def nodes(self) -> list[Node]:
         return [node for block in self.blocks for nodes in (block.phis, block.nodes) for node in nodes]

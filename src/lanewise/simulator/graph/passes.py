@@ -7,6 +7,7 @@ from collections.abc import Callable
 from lanewise.simulator.graph import phis, synchronisation, uniformity
 from lanewise.simulator.graph.nodes import Graph, remove_dead_nodes
 from lanewise.simulator.graph.ordering import order_blocks
+from lanewise.simulator.graph.origins import find_origins, find_stored_loads
 from lanewise.simulator.graph.simplify import simplify
 
 Pass = Callable[[Graph], None]
@@ -21,6 +22,8 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         remove_dead_nodes,
         synchronisation.note_used_results,
         synchronisation.find_polling,
+        find_stored_loads,
+        find_origins,
         attach_checks,
         phis.keep_escaping_values,
         uniformity.spread_taint,

@@ -137,11 +137,14 @@ class _Simplifier:
             case Opcode.FIRST:
                 return self.pure(node.op, args, node.size, node.payload)
             case Opcode.LANES_WHERE:
-                self.use(args[0], Sink.BRANCH, node.site, within=args[1])
-                return self.compute("and", [self.lanes_where(args[0]), args[1]], I64)
+                within = self.uniform(args[1], node.site)
+                self.use(args[0], Sink.BRANCH, node.site, within)
+                return self.compute("and", [self.lanes_where(args[0]), within], I64)
             case Opcode.SET_EXEC:
                 self.has_set_exec = args[0].op is not Opcode.LANES
-                return self.here(Node(node.op, args, 0))
+                return self.here(Node(node.op, [self.uniform(args[0], node.site)], 0))
+        for message in args:
+            self.use(message, Sink.PRINT, node.site)
         return self.here(Node(Opcode.PAUSE, [self.per_lane(a) for a in args], 0, node.status, node.site))
 
     # Placing nodes.
@@ -243,7 +246,7 @@ class _Simplifier:
 
     def compute(self, op: str, args: Sequence[Node], shape: Shape, result: Shape | None = None) -> Node:
         result = result or shape
-        # Rewriting would blur which bits of a tainted value are uninitialised.
+        # Rewriting would blur which bits of a tainted value are undefined.
         rewritable = (
             shape.kind == "int" and shape.bits in (32, 64) and not (args[0].tainted or args[-1].tainted)
         )
@@ -322,6 +325,8 @@ class _Simplifier:
         lanes, uniform = self.split(args[0])
         lanes, end = self.per_lane(lanes), 1 + access.values + bool(access.mask)
         args = [self.footprint(lanes), lanes, uniform, *map(self.per_lane, args[1:end]), *args[end:]]
+        if args[0].block is self.prologue:
+            access = access._replace(is_steady=True)
         result = self.here(Node(Opcode.ACCESS, args, node.size, access, node.site))
         result.tainted = node.tainted
         return result
@@ -340,6 +345,8 @@ class _Simplifier:
             return self.indices(node, args)
         if event.moment is Moment.UNIFORM and not args[0].varying:
             return args[0]
+        if event.moment is Moment.FAILURE and args:
+            self.use(args[0], Sink.BRANCH, node.site)
         if event.moment is Moment.FAILURE and args and not args[0].varying:
             return self.tell(event, [], node.site, self.compute("xor", [args[0], self.constant(1, 1)], I1))
         return self.tell(event, args, node.site)
@@ -347,6 +354,11 @@ class _Simplifier:
     def use(self, value: Node, sink: Sink, site: int, within: Node | None = None) -> None:
         if value.tainted:
             self.tell(Event(Moment.USE, sink=sink), [value, within or self.constant(-1, 8)], site)
+
+    def uniform(self, mask: Node, site: int) -> Node:
+        """A mask of lanes is held in a slot only so that it can have a shadow."""
+        self.use(mask, Sink.BRANCH, site)
+        return self.pure(Opcode.FIRST, [mask], mask.size, 0) if mask.varying else mask
 
     def indices(self, node: Node, args: list[Node]) -> Node:
         """The checks get, for each dimension, the two parts of the index and the size."""

@@ -1,38 +1,46 @@
 """The helpers for loads, stores and atomics.
 
 An address arrives as a per-lane part, its footprint, and a uniform part. When the lowest and the highest
-address are in one allocation, one scalar test clears the whole wave. Otherwise `memory` takes lane by lane.
+address are in one allocation, one scalar test clears the whole wave. Otherwise `lane_accesses` sorts it out.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from math import gcd
 
-from lanewise.simulator.checks.lds_checks import LdsChecker, Span, start_transfer
+from lanewise.simulator.checks.support.conflicts import UNKNOWN_PATTERN
+from lanewise.simulator.checks.support.observer import observers_of
+from lanewise.simulator.checks.support.touch import BufferReach, Touch, traits_of
+from lanewise.simulator.checks.support.undefined import UNDEFINED
 from lanewise.simulator.emitter import Function, Val, vec
+from lanewise.simulator.graph.addresses import find_region, fits, to_flat
 from lanewise.simulator.graph.effects import Access, BoundsRule
-from lanewise.simulator.graph.footprints import BREAKS, DISTANCES, FOOTPRINT, LOWEST, SPAN, STEP, TOO_FAR
+from lanewise.simulator.graph.footprints import (
+    BREAKS,
+    DISTANCES,
+    FOOTPRINT,
+    LOWEST,
+    PATTERN,
+    SPAN,
+    STEP,
+    TOO_FAR,
+)
 from lanewise.simulator.graph.moves import copy_bytes, copy_slot, lane_values, lanes_with_bits, scalar
 from lanewise.simulator.graph.nodes import I32, I64, Call, raw
-from lanewise.simulator.host.lane_accesses import OwnerChecker, find_region, fits, to_flat
 from lanewise.simulator.instructions import atomics
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.state import (
-    Fault,
     Intent,
     Mode,
     Place,
-    Record,
+    Region,
     Sink,
     Space,
     all_lanes,
     as_mask,
-    lowest_bit,
 )
 
 _RUN_BYTES = 32
-_SWITCHED_OFF, _LOWEST_NEGATIVE_OFFSET = 1 << 31, 0xC0000000
 
 
 def access_call(access: Access) -> Call:
@@ -51,12 +59,6 @@ def access_call(access: Access) -> Call:
     )
 
 
-def points_into(f: Function, r: Registers, space: Space) -> None:
-    with f.loop(r.lanes) as lane:
-        region, _ = find_region(Place(f), r.operands[0].at(lane).load("i64"))
-        r.results[0].at(lane).store(region.space.cmp("eq", space).to("i8"))
-
-
 def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:
     _AccessWriter(f, r, access, mode).write()
 
@@ -64,7 +66,7 @@ def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:
 class _AccessWriter:
     def __init__(self, f: Function, r: Registers, access: Access, mode: Mode) -> None:
         self.f, self.r, self.access, self.mode, self.place = f, r, access, mode, Place(f)
-        self.writes = Intent.WRITE in access.intent
+        self.writes, self.observers = access.writes, observers_of(mode)
         self.footprint = r.operands[0].address
         self.data = r.results[0] if access.has_result else r.operands[3]
         self.shadow = self.data
@@ -84,24 +86,33 @@ class _AccessWriter:
             self.try_whole_wave(done)
         self.lane_by_lane()
         f.fall_into(done)
-        if self.mode.counting:  # Last, as the first read of uninitialised LDS stops midway and is run again.
+        if Intent.ATOMIC in access.intent:
+            for observer in self.observers.all:
+                observer.after_atomic(self.place)
+        if self.mode.counting:
             self.count()
-        if self.mode.checks and access.counters:
-            start_transfer(self.place, self.addresses(), self.lanes, access.size, access.counters)
 
     def check_shadows(self) -> None:
         r, place = self.r, self.place
-        place.fault_in(lanes_with_bits(r.shadows[1]) & self.lanes, Fault.UNINITIALISED, Sink.ADDRESS)
+        place.fault_in(lanes_with_bits(r.shadows[1]) & self.lanes, UNDEFINED, Sink.ADDRESS)
         if self.access.mask:
             tainted = lanes_with_bits(r.shadows[3 + self.access.values])
-            place.fault_in(tainted & r.exec, Fault.UNINITIALISED, Sink.BRANCH)
+            place.fault_in(tainted & r.exec, UNDEFINED, Sink.BRANCH)
         if self.access.update:
-            place.fault_in(lanes_with_bits(r.shadows[3]) & self.lanes, Fault.UNINITIALISED, Sink.STORE)
+            place.fault_in(lanes_with_bits(r.shadows[3]) & self.lanes, UNDEFINED, Sink.STORE)
         if self.access.has_result:
             self.f.fill(self.shadow.address, 0, r.lanes * self.access.size)
 
     def addresses(self) -> Val:
         return self.r.operands[1].read() + scalar(self.r.operands[2])
+
+    def pattern(self) -> Val:
+        """Only a few lanes go into it, so it says nothing of addresses that depend on data in any other way."""
+        pattern, is_uneven = (
+            (self.footprint + PATTERN).load("i64"),
+            (self.footprint + BREAKS).load("i64").any(),
+        )
+        return pattern if self.access.is_steady else is_uneven.select(UNKNOWN_PATTERN, pattern)
 
     # The whole wave at once.
 
@@ -117,38 +128,50 @@ class _AccessWriter:
             first = base + first.to("i64") + scalar_offset.to("i64")
         if self.mask:
             safe &= self.mask.read().reduce("and").any()
-        if self.mode.tracking and self.writes:
-            safe &= ~(lanes_with_bits(self.shadow) & self.lanes).any()
         region, offset = find_region(self.place, first)
         kinds = {Space.LDS: "in_lds", Space.PRIVATE: "in_private"}
         limit = getattr(region, kinds.get(access.space, "writable" if self.writes else "readable"))
         with f.when(safe & fits(offset, extent, limit)):
-            self.transfer(region, region.pointer("host") + offset)
+            touch = self.touch(region, offset, extent)
+            self.observers.before_move(touch)
+            self.transfer(touch)
+            self.observers.after_move(touch)
             f.jump(done)
 
-    def transfer(self, region: Record, start: Val) -> None:
-        f, access, size = self.f, self.access, self.access.size
-        checked, end = self.checked_move(region), f.label()
-        full, private = self.lanes.cmp("eq", all_lanes(self.r.lanes)), self.place.worker.private_size
-        if access.space is Space.PRIVATE:
+    def touch(self, region: Region[Val], start: Val, extent: Val) -> Touch:
+        access, distances = self.access, self.footprint + DISTANCES
+        is_dense = self.is_stepping() & ~(self.footprint + BREAKS).load("i64").any()
+        where = region, self.lanes, start, distances, extent, is_dense
+        values = access.size, access.size, self.data.address, self.shadow.address
+        lane_order = self.pattern(), start + distances.load("i32").to("i64")
+        traits = self.f.const("i64", traits_of(access))
+        return Touch(
+            self.place, access.space, self.writes, traits, *where, *values, *lane_order, access.alignment
+        )
+
+    def is_stepping(self) -> Val:
+        """Whether all lanes are on, and lane 1's bytes follow lane 0's."""
+        step = (self.footprint + STEP).load("i64")
+        return step.cmp("eq", self.access.size) & self.lanes.cmp("eq", all_lanes(self.r.lanes))
+
+    def transfer(self, touch: Touch) -> None:
+        f, size, end = self.f, self.access.size, self.f.label()
+        start, private = touch.region.host + touch.start, self.place.worker.private_size
+        if touch.space is Space.PRIVATE:
             start += self.place.wave.private
         else:
-            with f.when((self.footprint + STEP).load("i64").cmp("eq", size) & full):
-                self.transfer_runs(start, checked, end)
+            with f.when(self.is_stepping()):
+                self.transfer_runs(start, end)
 
         def move_lane(lane: Val) -> None:
-            memory = start + self.distance(lane) + (lane * private if access.space is Space.PRIVATE else 0)
-            run = Span(memory, self.data.at(lane), self.shadow.at(lane), size, lambda _: lane)
-            if not checked or size <= 16:
-                return (checked or self.move)(run)
-            with f.loop(size, gcd(size, 16)) as at:
-                checked(Span(memory + at, run.data + at, run.shadow + at, gcd(size, 16), run.lane_of))
+            memory = start + self.distance(lane) + (lane * private if touch.space is Space.PRIVATE else 0)
+            self.move(memory, lane, size)
 
-        if not checked:  # Loading for lanes that are off is harmless here, and needs no mask.
-            with f.when(full | int(not self.writes)):
-                with f.loop(self.r.lanes, unroll=8 if size <= 16 else 1) as lane:
-                    move_lane(lane)
-                f.jump(end)
+        # Loading for lanes that are off is harmless here, and needs no mask.
+        with f.when(self.lanes.cmp("eq", all_lanes(self.r.lanes)) | int(not self.writes)):
+            with f.loop(self.r.lanes, unroll=8 if size <= 16 else 1) as lane:
+                move_lane(lane)
+            f.jump(end)
         with f.each_bit(self.lanes) as lane:
             move_lane(lane)
         f.fall_into(end)
@@ -156,39 +179,24 @@ class _AccessWriter:
     def distance(self, lane: Val) -> Val:
         return (self.footprint + DISTANCES + lane * 4).load("i32").to("i64")
 
-    def transfer_runs(self, start: Val, checked: Callable[[Span], None] | None, end: str) -> None:
+    def transfer_runs(self, start: Val, end: str) -> None:
         """Where neighbouring lanes access neighbouring bytes, several lanes move at once."""
         f, data, size = self.f, self.data, self.access.size
         breaks = (self.footprint + BREAKS).load("i64")
-        if not checked:
-            with f.when(~breaks.any()):
-                target, source = (start, data.address) if self.writes else (data.address, start)
-                copy_slot(data._replace(address=target), source)
-                f.jump(end)
+        with f.when(~breaks.any()):
+            target, source = (start, data.address) if self.writes else (data.address, start)
+            copy_slot(data._replace(address=target), source)
+            f.jump(end)
         if size < _RUN_BYTES and _RUN_BYTES % size == 0:
             together = _RUN_BYTES // size
             with f.when(~(breaks & ~sum(1 << lane for lane in range(0, data.lanes, together))).any()):
                 with f.loop(data.lanes, together) as lane:
-                    memory, shadow = start + self.distance(lane), self.shadow.at(lane)
-                    run = Span(memory, data.at(lane), shadow, _RUN_BYTES, lambda byte: lane + byte // size)
-                    (checked or self.move)(run)
+                    self.move(start + self.distance(lane), lane, _RUN_BYTES)
                 f.jump(end)
 
-    def move(self, run: Span) -> None:
-        copy_bytes(*((run.memory, run.data) if self.writes else (run.data, run.memory)), run.size)
-
-    def checked_move(self, region: Record) -> Callable[[Span], None] | None:
-        if self.mode.checks and self.access.space is Space.GLOBAL and self.writes:
-            return OwnerChecker(self.place, region).store
-        if not self.mode.checks or self.access.space is not Space.LDS:
-            return None
-        checker = LdsChecker(self.place, self.mode)
-
-        def check_and_move(run: Span) -> None:
-            (checker.write if self.writes else checker.read)(run, self.f.const("i64", self.access.intent))
-            self.move(run)
-
-        return check_and_move
+    def move(self, memory: Val, lane: Val, size: int) -> None:
+        value = self.data.at(lane)
+        copy_bytes(*((memory, value) if self.writes else (value, memory)), size)
 
     # Lane by lane.
 
@@ -212,18 +220,13 @@ class _AccessWriter:
             return certain, certain
         return certain, as_mask(offsets.cmp("ult", records)) & self.lanes
 
-    def check_certain(self, certain: Val, by_manual: Val) -> None:
-        if self.mode.checks and self.access.buffer is BoundsRule.START:
-            self.place.fault_in(by_manual & ~certain, Fault.UNCERTAIN_BOUNDS)
-
-    def check_not_wild(self, starts: Val, offsets: Val) -> None:
-        lanes = as_mask(offsets.cmp("ugt", _SWITCHED_OFF)) & self.lanes
-        with self.f.when(lanes.any()):
-            lane = lowest_bit(lanes)
-            offset = offsets[lane]
-            negative = offset.cmp("uge", _LOWEST_NEGATIVE_OFFSET)  # or else it was more likely meant as large
-            address = starts[lane] + negative.select(offset.to("i64", signed=True), offset.to("i64"))
-            self.place.fault(Fault.WILD_OFFSET, lane, address, self.access.size)
+    def reach(self, lanes: Val, doubtful: Val) -> None:
+        if self.access.buffer:
+            reach = BufferReach(
+                self.place, self.access, lanes, self.buffer_starts(), self.addresses(), doubtful
+            )
+            for observer in self.observers.all:
+                observer.on_buffer(reach)
 
     def flagged(self, first: Val | int, count: int) -> Val:
         """The lanes whose mask has all of these flags set."""
@@ -262,21 +265,19 @@ class _AccessWriter:
     def lane_by_lane(self) -> None:
         f, access, size = self.f, self.access, self.access.size
         (table := f.scratch(8 * self.r.lanes)).store(addresses := self.flat_addresses())
-        if access.stands_for_pointer:
-            self.check_not_wild(self.buffer_starts(), self.addresses())
         if access.buffer and access.has_result:
             f.fill(self.data.address, 0, self.r.lanes * size)
         certain, started = self.allowed(0, size)
-        if access.update:
-            atomics.update(self.place, self.r, access.update, table, started, access.spaces)
-            return self.check_certain(certain, started)
+        self.reach(self.lanes, started & ~certain if access.update else f.const("i64", 0))
 
         def move(lanes: Val, start: Val | int, count: int) -> None:
-            data, shadow = self.data.address + start, self.shadow.address + start
-            self.place.service(
-                "access", table, lanes, data, shadow, size, count, int(access.intent), access.spaces
-            )
+            values = self.data.address + start, self.shadow.address + start, size, count
+            facts = traits_of(access), access.spaces, self.pattern(), access.alignment if count == size else 1
+            self.place.service("access", table, lanes, *values, *facts)
 
+        if access.update:
+            move(started, 0, size)
+            return atomics.update(self.place, self.r, access.update, table, started)
         move(whole := certain & self.flagged(0, access.mask), 0, size)
         if access.buffer or self.mask:
             element, unit = self.granules()
@@ -284,6 +285,6 @@ class _AccessWriter:
             with f.when(rest.any()), f.loop(size, unit) as start:
                 wanted = rest & self.flagged(start // element, 1)
                 certain, started = self.allowed(start, unit)
+                self.reach(f.const("i64", 0), started & wanted & ~certain)
                 table.store(addresses + start)
                 move(started & wanted, start, unit)
-                self.check_certain(certain, started & wanted)

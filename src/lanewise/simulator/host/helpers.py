@@ -8,7 +8,7 @@ from lanewise import cache
 from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.graph.nodes import raw
 from lanewise.simulator.meaning import Helper, Registers, Shape, Slot
-from lanewise.simulator.state import Record, Wave
+from lanewise.simulator.state import Wave
 
 
 class Routine(NamedTuple):
@@ -49,6 +49,6 @@ class Routine(NamedTuple):
             slot(shape, f.const(raw(shape.size).element, 0) if uniform else next(parameters), uniform)
             for shape, uniform in kinds * self.shadows
         ]
-        self.helper.write(f, Registers(self.lanes, Record(frame, Wave).exec, operands, results, shadows))
+        self.helper.write(f, Registers(self.lanes, Wave(frame).exec, operands, results, shadows))
         f.finish()
         return str(f.module)

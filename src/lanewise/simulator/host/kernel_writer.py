@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator, Sequence
 
-from lanewise.simulator.checks.bookkeeping import write_event
+from lanewise.simulator.checks.support.hooks import write_event
 from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.effects import Moment
 from lanewise.simulator.graph.nodes import I8, Block, Call, Edge, Loop, Node, Opcode, raw
 from lanewise.simulator.host.accesses import access_call
 from lanewise.simulator.host.helpers import Routine
 from lanewise.simulator.host.slots import assign_slots
 from lanewise.simulator.instructions import elementwise
 from lanewise.simulator.meaning import Helper, Shape
-from lanewise.simulator.state import ALIGNMENT, KERNEL, Mode, Record, Status, Wave, Worker, aligned
+from lanewise.simulator.state import ALIGNMENT, KERNEL, Mode, Status, Wave, Worker, aligned
 
 _NEXT_WORKGROUP = 1  # where a wave resumes once it has ended; 0 is the prologue
 _CALLS = frozenset((Opcode.CALL, Opcode.ACCESS, Opcode.EVENT))
@@ -54,17 +52,17 @@ def weight_of(blocks: Sequence[Block]) -> int:
 
 class KernelWriter:
     """A frame is a `Wave`, the lanes waiting at each block, uniform values, and the slots. Code that tracks
-    uninitialised data has the same frame, so that it can take over, and keeps shadows in a second one."""
+    undefined data keeps shadows in a second one."""
 
     def __init__(self, blocks: list[Block], mode: Mode) -> None:
         self.blocks, self.mode = blocks, mode
         self.f = f = Function(Module(), KERNEL, ["ptr", "ptr"], returns="i64")
         self.frame = f.parameters[0]
-        self.wave, self.worker = Record(self.frame, Wave), Record(f.parameters[1], Worker)
+        self.wave, self.worker = Wave(self.frame), Worker(f.parameters[1])
         self.routines: dict[Routine, str] = {}
         self.resumes = ["block0", "start"]
         self.held: dict[Node, Val] = {}  # uniform values at hand since the last place to resume at
-        self.pending = ctypes.sizeof(Wave)
+        self.pending = Wave.SIZE
         saved, start = list(dict.fromkeys(self.saved_uniforms())), self.pending + 8 * len(blocks)
         self.offsets, end = assign_slots(blocks, mode.lanes, aligned(start + 8 * len(saved)))
         # Shadows of the spare slot stay clean, and stand in for those of values that cannot be tainted.
@@ -82,8 +80,6 @@ class KernelWriter:
             local: set[Node] = set()
             used = list(block.phis)
             for node in block.nodes:
-                if self.may_switch_at(node):
-                    local = set()
                 used += [argument for argument in node.args if argument not in local]
                 local = set() if node.op is Opcode.PAUSE else local
                 local.add(node)
@@ -93,9 +89,6 @@ class KernelWriter:
             ]
             yield from (node for node in used if not node.varying and node.op is not Opcode.CONST)
 
-    def may_switch_at(self, node: Node) -> bool:
-        return node.tainted and node.op is Opcode.ACCESS
-
     def write(self) -> str:
         f = self.f
         f.line("br label %dispatch")
@@ -104,9 +97,7 @@ class KernelWriter:
         self.wave.resume = _NEXT_WORKGROUP
         f.ret(Status.ENDED)
         f.fall_into("dispatch")
-        cases = " ".join(
-            f"i64 {number}, label %{label}" for number, label in enumerate(self.resumes) if label
-        )
+        cases = " ".join(f"i64 {number}, label %{label}" for number, label in enumerate(self.resumes))
         f.line(f"switch {self.wave.resume}, label %start [{cases}]")
         f.start("nowhere")
         f.finish()
@@ -178,7 +169,7 @@ class KernelWriter:
     def copy(self, phi: Node, target: int, source: int, shadow: int) -> None:
         helper, shapes = Helper(moves.copy_active), (raw(phi.size),)
         self.invoke(helper, shapes, [target], shapes, [source])
-        if self.mode.tracking and phi.tainted:
+        if phi.tainted:
             self.invoke(helper, shapes, [target + self.size], shapes, [shadow])
 
     def write_loop_end(self, loop: Loop) -> None:
@@ -252,14 +243,6 @@ class KernelWriter:
         self.held = {}
 
     def write_call(self, node: Node, call: Call) -> None:
-        if node.op is Opcode.EVENT and node.event.moment is Moment.USE and not self.mode.tracking:
-            return
-        if self.may_switch_at(node):
-            label = self.f.label() if self.mode.tracking else ""
-            self.resume_at(label)
-            if label:
-                self.f.fall_into(label)
-            self.held = {}
         args = node.args[: len(call.operands)]
         operands = [self.operand(node, position) for position in range(len(args))]
         results, offset = [], self.offsets.get(node, 0)
@@ -272,7 +255,7 @@ class KernelWriter:
             if self.mode.tracking:
                 shapes, shadows = shapes * 2, [self.shadow_of(arg) for arg in args if arg.varying]
                 results += [offset + self.size for offset in results]
-        elif self.mode.tracking and node.tainted and results:
+        elif node.tainted and results:
             self.write_shadow(node, call, [offset + self.size for offset in results], operands)
         self.invoke(helper, shapes, results, call.operands, operands, node.site, shadows)
 

@@ -34,16 +34,12 @@ def _applied(how: Update, old: Val, operands: list[Val]) -> Val:
     return evaluate(_ELEMENTWISE[how.name], values, how.shape, how.shape).bitcast(old.type)
 
 
-def update(place: Place, r: Registers, how: Update, addresses: Val, lanes: Val, spaces: int) -> None:
-    """Lanes take their turns lowest first."""
+def update(place: Place, r: Registers, how: Update, targets: Val, lanes: Val) -> None:
+    """`targets` holds each lane's host address. Lanes take their turns lowest first."""
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"
-    place.worker.polled = 1
     with f.each_bit(lanes) as lane:
-        address = (addresses + lane * 8).load("i64")
-        target = place.service(
-            "atomic_target", lane, address, size, how.name == "xchg", how.is_used, spaces, returns="ptr"
-        )
+        target = (targets + lane * 8).load("ptr")
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
         with f.forever() as done:
             old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")

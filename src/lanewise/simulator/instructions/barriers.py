@@ -123,6 +123,7 @@ def on_named_barrier(b: Builder, i: Instruction, build: Callable[..., None]) -> 
 
 @meaning("amdgcn.s.barrier.leave")
 def leave(b: Builder, i: Instruction) -> None:
+    b.event(Event(Moment.NAMED_SIGNAL))
     _named(b, named_barriers.leave)
 
 

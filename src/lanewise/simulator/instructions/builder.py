@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Hashable, Sequence
 
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
@@ -58,7 +57,7 @@ class Builder:
         self.regions: dict[Hashable, int] = {}
         self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
-        self.counts_issues = False  # The front end states an ISSUE for each memory instruction.
+        self.is_compiled = False  # The kernel is machine code, whose front end states each ISSUE itself.
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 
@@ -142,11 +141,11 @@ class Builder:
 
     def state(self, field: str, size: int = 8) -> Node:
         block = self.entry if field.startswith("group_") else self.prologue
-        return block.add(Node(Opcode.STATE, (), size, getattr(Worker, field).offset))
+        return block.add(Node(Opcode.STATE, (), size, Worker.FIELDS[field].offset))
 
     def argument(self, offset: int, shape: Shape) -> Node:
         """The value at this offset in the packed arguments."""
-        start, words = ctypes.sizeof(Worker) + offset, raw(packed_size(shape))
+        start, words = Worker.SIZE + offset, raw(packed_size(shape))
         step = words.element_size
         parts = [Node(Opcode.STATE, (), step, start + at) for at in range(0, words.size, step)]
         return self.from_bytes(self.join([self.prologue.add(part) for part in parts]), shape)

@@ -205,6 +205,9 @@ def apply_to_shadows(f: Function, r: Registers, name: str) -> None:
             return evaluate(name, [values[0], *shadows[1:]], shape, result) | spread(shadows[:1])
         if name in ("add", "sub", "mul"):  # Carries only go up.
             either = shadows[0] | shadows[1]
+            if name == "mul":  # Any integer times a defined zero is zero.
+                is_zero = (values[0] | shadows[0]).cmp("eq", 0) | (values[1] | shadows[1]).cmp("eq", 0)
+                either = is_zero.select(0, either)
             return either | -either
         if name not in _BITWISE:
             return spread(shadows)

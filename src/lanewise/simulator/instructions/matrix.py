@@ -19,7 +19,7 @@ from lanewise.simulator.instructions.matrix_shadow import spread_shadows
 from lanewise.simulator.instructions.matrix_variant import Variant
 from lanewise.simulator.instructions.registry import meanings
 from lanewise.simulator.meaning import Helper, Registers
-from lanewise.simulator.state import Place, Tally, element
+from lanewise.simulator.state import Place, Tally
 
 _HINTS = ("reuseA", "reuseB")
 _UNEQUAL_COPIES = "on this chip, lane L of a WMMA must hold the same A and B as lane L mod 16"
@@ -57,7 +57,7 @@ def matrix_product(b: Builder, i: Instruction, name: str) -> Node:
 
 def _count_execution(f: Function, r: Registers) -> None:
     place = Place(f)
-    element(place.worker.pointer("tallies"), place.site.to("i64"), Tally).executions += 1
+    (Tally(place.worker.tallies) + place.site.to("i64")).executions += 1
 
 
 def _arguments(i: Instruction, form: MatrixForm) -> tuple[dict[str, int], dict[str, int]]:

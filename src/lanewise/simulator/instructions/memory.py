@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lanewise.simulator.graph.addresses import points_into
 from lanewise.simulator.graph.nodes import I1, I8, I64, Call, Node, const
-from lanewise.simulator.host.accesses import points_into
 from lanewise.simulator.instructions import atomics
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.descriptors import pack_descriptor, unpack_descriptor

@@ -5,31 +5,27 @@ Each has a number of members and counts signals. When the two are equal it relea
 
 from __future__ import annotations
 
+from lanewise.simulator.checks.deadlock import NO_MEMBERS, Deadlock
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import (
     NAMED_BARRIERS,
-    Fault,
     NamedBarrier,
     Place,
-    Record,
-    Wave,
-    element,
-    lowest_bit,
 )
 
 
-def _find(place: Place, r: Registers, key: Val) -> Record:
+def _find(place: Place, r: Registers, key: Val) -> NamedBarrier[Val]:
     """A key is a barrier's address plus one. Barriers take the table's entries as they are first named."""
-    f, table = place.f, place.worker.at("named_barriers")
+    f, table = place.f, NamedBarrier(place.worker.named_barriers)
     found = f.variable(f.const("i64", NAMED_BARRIERS))
     with f.loop(NAMED_BARRIERS) as step:
-        held = element(table, index := NAMED_BARRIERS - 1 - step, NamedBarrier).key
+        held = (table + (index := NAMED_BARRIERS - 1 - step)).key
         found.set((held.cmp("eq", key) | held.cmp("eq", 0)).select(index, found.get()))
     with f.when(found.get().cmp("eq", NAMED_BARRIERS)):
         r.fail(r.exec)
-    barrier = element(table, found.get(), NamedBarrier)
+    barrier = table + found.get()
     barrier.key = key
     return barrier
 
@@ -38,17 +34,17 @@ def _key(r: Registers) -> Val:
     return scalar(r.operands[0]) + 1
 
 
-def _require_members(place: Place, r: Registers, barrier: Record) -> None:
+def _require_members(place: Place, r: Registers, barrier: NamedBarrier[Val]) -> None:
     with place.f.when(~barrier.members.any()):
-        place.fault(Fault.EMPTY_BARRIER, lowest_bit(r.exec))
+        Deadlock.fail(place, r.exec, NO_MEMBERS)
 
 
-def _release_if_full(place: Place, barrier: Record) -> None:
+def _release_if_full(place: Place, barrier: NamedBarrier[Val]) -> None:
     f, worker = place.f, place.worker
     with f.when(barrier.signals.cmp("sge", barrier.members)):
         barrier.signals = 0
         with f.loop(worker.waves) as index:
-            wave = Record(worker.pointer("frames") + index * worker.frame_size, Wave)
+            wave = worker.wave_at(index)
             wave.released |= wave.joined.cmp("eq", barrier.key).to("i64")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from math import prod
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from lanewise import cache as disk
 from lanewise import worker
@@ -13,8 +15,10 @@ from lanewise.abi.geometry import launch_geometry
 from lanewise.ir.diagnostics import Error
 from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
+from lanewise.simulator.checks.catalogue import ignorable
 from lanewise.simulator.host import native
 from lanewise.simulator.host.recent import Recent
+from lanewise.simulator.launch.attempts import Attempts, Loaded
 from lanewise.simulator.launch.running import Run
 from lanewise.simulator.launch.workspace import Workspace
 from lanewise.simulator.plan import Plan
@@ -25,13 +29,8 @@ if TYPE_CHECKING:
     from lanewise.simulator.launch.counting import Count
 
 
-class _Loaded(NamedTuple):
-    plan: Plan
-    library: native.Library
-
-
 _MOST_WORKGROUPS = 1 << 62
-_loaded: Recent[_Loaded] = Recent(64)
+_loaded: Recent[Loaded] = Recent(64)
 
 
 def simulate(
@@ -43,6 +42,7 @@ def simulate(
     kernel: str | None = None,
     threads: int | None = None,
     fast: bool = False,
+    ignore: Iterable[str] = (),
     lds_bytes: int = 0,
     pointees: Sequence[object] = (),
     symbols: Mapping[str, object] | None = None,
@@ -62,11 +62,12 @@ def simulate(
     `pointees` are arrays whose host addresses the kernel finds in memory, and `symbols` are its globals, by name.
 
     A bug in the kernel raises `KernelFault`, and so does running for more than `timeout` seconds. With
-    `fast`, races, barriers and uninitialised LDS go unchecked, and matrix instructions sum in plain FMA order.
+    `fast`, races, barriers and undefined values go unchecked, and matrix instructions sum in plain FMA order.
+    `ignore` switches single checks off, by the `kind` of their faults, such as {"global-race"}.
     `progress=True` draws a bar; a function is called now and then with the workgroups ended and their total.
     """
     source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, kernel, grid, block)
-    mode = Mode(target.wave, checks=not fast, exact=not fast)
+    mode = _mode(target, fast, ignore)
     _launch(
         source,
         args,
@@ -90,6 +91,7 @@ def count(
     *args: Any,
     chip: str | None = None,
     fast: bool = False,
+    ignore: Iterable[str] = (),
     wave: int | None = None,
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
@@ -100,10 +102,13 @@ def count(
 
     launch = [options.get(name) for name in ("kernel", "grid", "block")]
     source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, *launch)
-    run = _launch(
-        source, args, target, Mode(target.wave, checks=not fast, exact=not fast, counting=True), **options
-    )
-    return counts_of(run.space.plan, run.seats)
+    run = _launch(source, args, target, _mode(target, fast, ignore)._replace(counting=True), **options)
+    return counts_of(run.space.plan, run.seats) if run else []
+
+
+def _mode(target: Target, fast: bool, ignore: Iterable[str]) -> Mode:
+    ignored = ignorable(ignore)
+    return Mode(target.wave, checks=not fast, exact=not fast, ignored=() if fast else ignored)
 
 
 def _with_target(
@@ -143,24 +148,20 @@ def _launch(
     timeout: float | None = None,
     cache: bool = True,
     progress: bool | Progress = False,
-) -> Run:
+) -> Run | None:
     _check_options(threads, lds_bytes, timeout, kernel)
     program = load(source, target)
     plan, library = _load(program, kernel, target, mode, cache)
     packed = pack(plan.signature, args, None, pointees, symbols)
     grid, block = launch_geometry(plan.signature, grid, block)
-
-    def tracking() -> native.Library:
-        return _load(program, kernel, target, mode._replace(tracking=True), cache).library
-
-    space = Workspace(plan, mode, target.chip, packed, grid, block, int(lds_bytes))
-    run = Run(space, library, tracking, int(threads or worker.core_count()))
-    if run.groups > _MOST_WORKGROUPS:
-        raise Error(f"the grid has {run.groups:,} workgroups, and the simulator takes {_MOST_WORKGROUPS:,}")
-    if run.groups:
-        with reporter(progress or False, "Workgroups") as report, space.shared_symbols():
-            run.complete(timeout, report)
-    return run
+    space, groups = Workspace(plan, mode, target.chip, packed, grid, block, int(lds_bytes)), prod(grid)
+    if groups > _MOST_WORKGROUPS:
+        raise Error(f"the grid has {groups:,} workgroups, and the simulator takes {_MOST_WORKGROUPS:,}")
+    if not groups:
+        return None
+    with reporter(progress or False, "Workgroups") as report, space.shared_symbols():
+        reload = partial(_load, program, kernel, target, cache=cache)
+        return Attempts(space, reload, int(threads or worker.core_count()), timeout, report).complete(library)
 
 
 def _check_options(threads: Any, lds_bytes: Any, timeout: Any, kernel: Any) -> None:
@@ -174,7 +175,7 @@ def _check_options(threads: Any, lds_bytes: Any, timeout: Any, kernel: Any) -> N
         raise Error(f"kernel must be a name, but is {kernel!r}")
 
 
-def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> _Loaded:
+def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> Loaded:
     identity = program.fingerprint, kernel, target.chip.name, target[1:], mode
 
     def build() -> tuple[Any, ...]:
@@ -183,9 +184,9 @@ def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cach
 
         return build_plan(program, kernel, target, mode, cache).to_plain()
 
-    def link() -> _Loaded:
+    def link() -> Loaded:
         key = disk.key("simulator", identity, native.host()) if cache else None
         plan = Plan.from_plain(disk.remembered(key, build))
-        return _Loaded(plan._replace(objects=[]), native.Library(plan.objects, plan.signature.location))
+        return Loaded(plan._replace(objects=[]), native.Library(plan.objects, plan.signature.location))
 
     return _loaded.get(identity, link) if cache else link()

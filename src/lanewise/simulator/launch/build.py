@@ -10,17 +10,21 @@ from lanewise.abi.signature import KernelSignature, pick_kernel
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.garbage import collector_paused
 from lanewise.program import Program
-from lanewise.simulator.checks.bookkeeping import attach_checks
+from lanewise.simulator.checks.support.hooks import attach_checks
+from lanewise.simulator.checks.support.observer import Service, observers_of
 from lanewise.simulator.frontends.isa.machine_program import MachineProgram
 from lanewise.simulator.frontends.llvm.functions import Reader
+from lanewise.simulator.graph.addresses import from_host
 from lanewise.simulator.graph.nodes import Graph
 from lanewise.simulator.graph.passes import passes
-from lanewise.simulator.host import native
+from lanewise.simulator.host import lane_accesses, native
 from lanewise.simulator.host.kernel_writer import KernelWriter, weight_of
+from lanewise.simulator.host.services import write_services
 from lanewise.simulator.instructions.builder import Builder
-from lanewise.simulator.launch.scheduler import write_atomic_service, write_runtime
+from lanewise.simulator.launch import counting
+from lanewise.simulator.launch.scheduler import write_scheduler
 from lanewise.simulator.plan import Plan, plain_location
-from lanewise.simulator.state import Mode
+from lanewise.simulator.state import Mode, Space
 from lanewise.target import Target
 
 _MAX_FRAME_BYTES = 32 << 20
@@ -30,7 +34,7 @@ _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, an
 @collector_paused()
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
     with closing(native.Compilation(cached)) as compilation:
-        compilation.add_shared(repr(mode), partial(write_runtime, mode))  # It needs nothing of the kernel.
+        _add_runtime(compilation, mode)
         if isinstance(program, MachineProgram):
             return _lifted_plan(program, Builder(target, mode), compilation)
         module = program.only(kernel).lowered(target, for_simulator=True)
@@ -38,6 +42,15 @@ def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode,
         reader, signature = Reader(target, mode, program.promises), read_signature(function)
         reader.read_kernel(function, signature)
         return _plan(reader, signature, compilation)
+
+
+def _add_runtime(compilation: native.Compilation, mode: Mode) -> None:
+    """It needs nothing of the kernel, so workers compile it while that is read."""
+    general: list[Service] = [from_host, lane_accesses.access, *([counting.count] if mode.counting else [])]
+    for services in (*(observer.services() for observer in observers_of(mode).all), general):
+        if services:
+            compilation.add_shared(f"{services[0].__name__} {mode}", partial(write_services, services, mode))
+    compilation.add_shared(repr(mode), partial(write_scheduler, mode))
 
 
 def _lifted_plan(program: MachineProgram, b: Builder, compilation: native.Compilation) -> Plan:
@@ -51,20 +64,14 @@ def _lifted_plan(program: MachineProgram, b: Builder, compilation: native.Compil
 def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compilation) -> Plan:
     compilation.location = signature.location
     target, mode = reader.target, reader.mode
-    graph = Graph(reader.prologue)
-    attach = partial(
-        attach_checks,
-        mode=mode,
-        chip=target.chip,
-        has_flat_lds=reader.has_flat_lds,
-        counts_itself=reader.counts_issues,
+    graph = Graph(reader.prologue, target.chip)
+    graph.is_compiled = reader.is_compiled
+    graph.has_flat_pointers = reader.has_flat_lds or any(
+        each.space == Space.PRIVATE for each in reader.allocations
     )
-    for run in passes(attach):
+    for run in passes(partial(attach_checks, mode=mode)):
         run(graph)
-    blocks, accesses = graph.blocks, [node.access for node in graph.accesses()]
-    has_transfers = mode.checks and any(access.counters for access in accesses)
-    if any(access.update for access in accesses):
-        compilation.add_shared(f"atomics {mode}", partial(write_atomic_service, mode))
+    blocks = graph.blocks
     writer = KernelWriter(blocks, mode)
     if writer.size > _MAX_FRAME_BYTES:
         problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
@@ -79,7 +86,10 @@ def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compi
         weight_of(blocks[1:]),
         [(plain_location(place), *rest) for place, *rest in reader.sites],
         reader.allocations,
-        has_transfers,
+        graph.roles,
+        graph.is_compiled,
+        graph.observes,
+        graph.has_undefined,
         graph.may_poll,
         any(site.label == "print" for site in reader.sites),
     )

@@ -7,18 +7,16 @@ from typing import NamedTuple
 from lanewise.hardware.chips import WIDEST_ACCESS
 from lanewise.ir.diagnostics import Location
 from lanewise.simulator.emitter import Val, vec
-from lanewise.simulator.host.lane_accesses import find_region
+from lanewise.simulator.graph.addresses import find_region
 from lanewise.simulator.launch.workspace import Seat
 from lanewise.simulator.plan import Plan
 from lanewise.simulator.state import (
     REGION_SHIFT,
     Mode,
     Place,
-    Record,
     Space,
     Tally,
     as_mask,
-    element,
     lowest_bit,
 )
 
@@ -58,15 +56,16 @@ def counts_of(plan: Plan, seats: list[Seat]) -> list[Count]:
     counts = []
     for number in range(len(plan.sites)):
         tallies = [seat.tally(number) for seat in seats]
-        totals = [sum(getattr(tally, field[0]) for tally in tallies) for field in Tally._fields_]
+        totals = [sum(getattr(tally, field) for tally in tallies) for field in Tally.FIELDS]
         if totals[0]:
             counts.append(Count(*plan.site(number)[:2], *totals))
     return counts
 
 
-def count(place: Place, mode: Mode, addresses: Val, parts: Val, size: Val, unit: Val) -> None:
-    """One access by a wave. For each `unit` of its `size` bytes, `parts` holds the lanes that touch it."""
-    f, tally = place.f, element(place.worker.pointer("tallies"), place.site.to("i64"), Tally)
+def count(place: Place, mode: Mode, addresses_at: Val, parts_at: Val, size: Val, unit: Val) -> None:
+    """One access by a wave. For each `unit` of its `size` bytes, a mask has the lanes that touch it."""
+    addresses, parts = addresses_at, parts_at
+    f, tally = place.f, Tally(place.worker.tallies) + place.site.to("i64")
     some, every = f.variable(f.const("i64", 0)), f.variable(f.const("i64", -1))
     with f.loop(size // unit) as number:
         lanes = (parts + number * 8).load("i64")
@@ -103,7 +102,7 @@ class _Counted(NamedTuple):
         return (self.parts + part * 8).load("i64")
 
 
-def _count_lines(tally: Record, access: _Counted, lanes: Val) -> None:
+def _count_lines(tally: Tally[Val], access: _Counted, lanes: Val) -> None:
     """In the order of their addresses, each part adds what lies beyond the one before."""
     f, unit = lanes.f, access.unit
     starts = f.call("malloc", "ptr", access.size // unit * (8 * _MAX_LANES))
@@ -148,7 +147,9 @@ def _sort(items: Val, length: Val) -> None:
         gaps.set(gap // 3 | 1)
 
 
-def _count_cycles(place: Place, mode: Mode, tally: Record, access: _Counted, lanes: Val, start: Val) -> None:
+def _count_cycles(
+    place: Place, mode: Mode, tally: Tally[Val], access: _Counted, lanes: Val, start: Val
+) -> None:
     """The piece of an access that one instruction makes, from byte `start` on."""
     f, banks, unit = place.f, place.worker.banks, access.unit
     stop = f.math("umin", start + WIDEST_ACCESS, access.size)

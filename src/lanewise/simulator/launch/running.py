@@ -2,26 +2,54 @@
 
 from __future__ import annotations
 
-import sys
+import ctypes
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 from lanewise.ir.diagnostics import KernelFault
 from lanewise.progress import Progress
-from lanewise.simulator.checks import faults
+from lanewise.simulator.checks.catalogue import check_of, kinds
+from lanewise.simulator.checks.deadlock import Deadlock
+from lanewise.simulator.checks.support.observer import Observer, Observers
+from lanewise.simulator.checks.support.scene import Account, Arena, Evidence
+from lanewise.simulator.checks.support.undefined import UNDEFINED
+from lanewise.simulator.checks.timeout import Timeout
 from lanewise.simulator.host.native import Library
 from lanewise.simulator.launch.printing import printed_text
 from lanewise.simulator.launch.workspace import Seat, Workspace
-from lanewise.simulator.state import Fault, Status
+from lanewise.simulator.state import MAX_DETAILS, Fault, Sink, Status, Worker, kind_code
 
 _FIRST_FUEL, _MOST_FUEL = 1 << 16, 1 << 21
 _SLICE_SECONDS = 0.01
 _BATCHES_PER_THREAD, _LARGEST_BATCH = 256, 256
 _REMEMBERED_STATES = 1024
+_SLICES_OF_GRACE = 2  # after the first doubt, in which the workgroup's other waves may show its cause
+
+
+class Limits(NamedTuple):
+    threads: int
+    timeout: float | None
+    started: float
+    patience: int
+    """How many slices must have run before the attempt is given up."""
+
+
+class Unsettled(Exception):
+    """These observers need another attempt."""
+
+    def __init__(self, observers: list[Observer], slices: int) -> None:
+        self.observers, self.slices = observers, slices
+
+
+class UndefinedUse(Exception):
+    """Undefined data has reached a result, in this worker's memory."""
+
+    def __init__(self, worker: Worker[int], sink: Sink) -> None:
+        self.worker, self.sink = worker, sink
 
 
 class Run:
@@ -31,24 +59,31 @@ class Run:
     """
 
     def __init__(
-        self, space: Workspace, library: Library, tracking: Callable[[], Library], threads: int
+        self,
+        space: Workspace,
+        library: Library,
+        observers: Observers,
+        limits: Limits,
+        progress: Progress,
+        print: Callable[[str], None],
     ) -> None:
-        self.space, self.library, self.load_tracking = space, library, tracking
-        self.groups = prod(space.grid)
+        self.space, self.library, self.observers, self.limits = space, library, observers, limits
+        self.progress, self.print, self.scene = progress, print, space.scene()
+        self.groups, self.queue, self.arena = prod(space.grid), ctypes.c_int64(), Arena()
         # With one thread, what a kernel prints comes in the grid's order.
-        self.wanted = 1 if space.plan.prints else min(threads, self.groups)
+        self.wanted = 1 if space.plan.prints else min(limits.threads, self.groups)
         self.seats: list[Seat] = []
         self.helpers: list[threading.Thread] = []
         self.failures: list[BaseException] = []
         self.changes = 0  # how many slices have got anywhere, on any thread
         self.stuck_since: dict[Seat, int | None] = {}
+        self.slices = self.doubts = 0
+        self.verdicts: list[KernelFault] = []
+        self.lock = threading.Lock()
 
-    @cached_property
-    def tracking(self) -> Library:
-        return self.load_tracking()
-
-    def complete(self, timeout: float | None, progress: Progress) -> None:
-        self.timeout, self.progress, self.started = timeout, progress, time.monotonic()
+    def complete(self) -> None:
+        for observer in self.observers.all:
+            observer.prepare(self.scene, self.arena, self.wanted)
         try:
             self.work(self.new_seat(), leads=True)
             for helper in self.helpers:
@@ -60,16 +95,50 @@ class Run:
         for helper in self.helpers:
             if helper.is_alive():
                 helper.join()
-        if self.failures:
-            raise min(self.failures, key=lambda failure: (getattr(failure, "workgroup", None) or ())[::-1])
+        self.conclude()
         self.report()
+
+    def conclude(self) -> None:
+        """A fault may only follow from a race or from undefined data, so the observers have the first word."""
+        failure = min(self.failures, key=_precedence, default=None)
+        is_open = (
+            isinstance(failure, KernelFault) and failure.kind != Timeout.kind and failure not in self.verdicts
+        )
+        if (is_open or isinstance(failure, Unsettled | UndefinedUse | None)) and (
+            doubters := self.doubters()
+        ):
+            raise Unsettled(doubters, self.slices)
+        if failure:
+            raise failure
+
+    def doubters(self) -> list[Observer]:
+        workers = [seat.worker for seat in self.seats]
+        try:
+            return [observer for observer in self.observers.all if observer.review(workers)]
+        except KernelFault as verdict:
+            self.verdicts.append(verdict)
+            raise
+
+    def review(self) -> None:
+        with self.lock:
+            self.slices += 1
+            if not self.verdicts and (doubters := self.doubters()):
+                self.doubts += 1
+                if self.doubts > _SLICES_OF_GRACE and self.slices > self.limits.patience:
+                    raise Unsettled(doubters, self.slices)
 
     def new_seat(self) -> Seat:
         batch = min(self.groups // (self.wanted * _BATCHES_PER_THREAD), _LARGEST_BATCH)
-        # A workgroup that polls may be waiting for the next one, which must then be free to start elsewhere.
-        self.seats.append(
-            seat := Seat(self.space, self.library.kernel, 1 if self.space.plan.polls else batch or 1)
-        )
+        with self.lock:
+            worker = (seat := Seat(self.space, self.observers, self.arena)).worker
+            worker.kernel, worker.queue, worker.seat = (
+                self.library.kernel,
+                ctypes.addressof(self.queue),
+                len(self.seats),
+            )
+            # A workgroup that polls may be waiting for the next one, which must then be free to start elsewhere.
+            worker.batch = 1 if self.space.plan.polls else batch or 1
+            self.seats.append(seat)
         self.stuck_since[seat] = None
         return seat
 
@@ -77,7 +146,7 @@ class Run:
         self.progress(sum(seat.worker.finished for seat in self.seats), self.groups)
 
     def start_helpers(self) -> None:
-        while len(self.helpers) + 1 < self.wanted and self.space.queue.value < self.groups:
+        while len(self.helpers) + 1 < self.wanted and self.queue.value < self.groups:
             self.helpers.append(helper := threading.Thread(target=self.help, args=(self.new_seat(),)))
             helper.start()
 
@@ -97,6 +166,7 @@ class Run:
                 del self.stuck_since[seat]
                 continue
             turns.append(seat)
+            self.review()
             fuel = min(2 * fuel, _MOST_FUEL) if time.monotonic() - start < _SLICE_SECONDS else fuel // 2 + 1
             if leads:
                 self.report()
@@ -111,45 +181,37 @@ class Run:
     def run_slice(self, seat: Seat, fuel: int) -> bool:
         """Whether the seat has more to do."""
         seat.worker.fuel = fuel
-        while (status := self.resume(seat)) != Status.ENDED:
-            if status != Status.PAUSED:
-                self.attend(seat, status)
-            if self.timeout is not None and time.monotonic() - self.started > self.timeout:
-                raise faults.timed_out(self.space, seat, self.timeout)
+        timeout = self.limits.timeout
+        while (status := self.library.run(seat.worker.frames, 0)) != Status.ENDED:
+            if status == Status.FAULTED:
+                for observer in self.observers.all:
+                    observer.abandon(seat.worker)
+                raise self.recorded_fault(seat.worker)
+            if status == Status.PRINTING:
+                self.print(printed_text(self.scene, seat))
+            if timeout is not None and time.monotonic() - self.limits.started > timeout:
+                raise Timeout.fault(self.scene, seat.worker, timeout)
             if status == Status.PAUSED or self.failures:
                 return True
         return False
 
-    def resume(self, seat: Seat) -> int:
-        library = self.library if seat.worker.kernel == self.library.kernel else self.tracking
-        return library.run(seat.worker.frames, 0)
-
-    def attend(self, seat: Seat, status: int) -> None:
-        if status == Status.FAULTED:
-            fault = faults.recorded_fault(self.space, seat)
-            raise self.race_behind(seat) or fault
-        if status == Status.NEEDS_TRACKING:
-            waited = time.monotonic()
-            seat.worker.kernel = self.tracking.kernel
-            self.started += time.monotonic() - waited
+    def recorded_fault(self, worker: Worker[int]) -> Exception:
+        fault = Fault(worker.fault)
+        details, site = (
+            (ctypes.c_int64 * MAX_DETAILS).from_address(fault.details)[:],
+            self.scene.plan.site(fault.site),
+        )
+        if fault.kind == kind_code(UNDEFINED):
+            return UndefinedUse(worker, Sink(details[0]))
+        if kind := next((kind for kind in kinds() if kind_code(kind) == fault.kind), None):
+            account = check_of(kind).describe(Evidence(self.scene, worker, site, details))
         else:
-            sys.stdout.write(printed_text(self.space, seat))
-
-    def race_behind(self, seat: Seat) -> KernelFault | None:
-        """LDS may seem uninitialised only because the wave that writes it has not had its turn yet."""
-        worker = seat.worker
-        worker.is_last_round, worker.fuel = 1, _MOST_FUEL
-        while worker.fault == Fault.UNINITIALISED:
-            worker.turn &= ~(1 << worker.wave)
-            if self.resume(seat) != Status.FAULTED:
-                return None
-            if worker.fault == Fault.LDS_RACE:
-                return faults.recorded_fault(self.space, seat)
-        return None
+            kind, account = site.kind, Account(site.label, check_of(site.kind).help)
+        return self.scene.fault(kind, account, fault.site, worker.group, worker.wave, fault.lane)
 
     def seats_to_relieve(self, seat: Seat, changes: int) -> list[Seat]:
         """This seat's workgroup is waiting. If all others are too, later ones start, as far as a GPU holds them."""
-        room = min(seat.most_resident - len(self.seats), self.groups - self.space.queue.value)
+        room = min(seat.most_resident - len(self.seats), self.groups - self.queue.value)
         if room <= 0 and (state := seat.fingerprint()) not in seat.states:
             # Only a workgroup that comes back to an earlier state is sure never to get on by itself.
             if len(seat.states) > _REMEMBERED_STATES:
@@ -161,8 +223,15 @@ class Run:
         if set(self.stuck_since.copy().values()) != {self.changes}:
             return []
         if room <= 0:
-            raise faults.deadlock(
-                self.space, min(self.stuck_since.copy(), key=lambda each: each.worker.group)
-            )
+            first = min(self.stuck_since.copy(), key=lambda each: each.worker.group)
+            are_some_left = self.queue.value < self.groups
+            raise Deadlock.fault(self.scene, first.worker, seat.most_resident if are_some_left else None)
         self.changes += 1
         return [self.new_seat() for _ in range(min(room, len(self.seats)))]
+
+
+def _precedence(failure: BaseException) -> tuple[int, ...]:
+    """Of several threads' failures, an interruption comes first, and then the fault of the lowest workgroup."""
+    if isinstance(failure, KernelFault):
+        return 1, *(failure.workgroup or ())[::-1]
+    return (2 if isinstance(failure, UndefinedUse) else 3 if isinstance(failure, Unsettled) else 0,)

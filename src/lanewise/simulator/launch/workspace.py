@@ -6,65 +6,31 @@ import ctypes
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from math import prod
-from typing import NamedTuple
-
-import numpy as np
 
 from lanewise.abi.arguments import Buffer, Packed, check_set
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import WIDEST_ACCESS, Chip
 from lanewise.ir.diagnostics import Error
+from lanewise.simulator.checks.support.observer import Observers
+from lanewise.simulator.checks.support.scene import Area, Arena, Scene, writable_stretches
 from lanewise.simulator.plan import Allocation, Plan
 from lanewise.simulator.state import (
-    ALIGNMENT,
-    LDS_STAMP_BYTES,
-    MAX_TRANSFERS,
-    OWNER_BYTES,
     REGION_SHIFT,
     Mode,
     Region,
     Space,
     Tally,
-    Transfer,
     Wave,
     Worker,
     aligned,
     region_address,
-    split_address,
 )
 
 _COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
 _LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
-_NEAR_A_POINTEE = 1 << 12
-_TRANSFERS_SIZE = MAX_TRANSFERS * ctypes.sizeof(Transfer)
-
-
-class Area(NamedTuple):
-    """A region as faults describe it. `start` is a host address, or an offset in LDS or private memory."""
-
-    name: str
-    space: int
-    start: int
-    size: int
-    writable: bool
-    owners: int = 0
-    item_bytes: int = 0  # known for the caller's arrays
-    gaps: tuple[int, int] = (0, 0)
-
-    def distance_to(self, host_address: int) -> int:
-        return max(self.start - host_address, host_address + 1 - self.start - self.size)
-
-
-def _zeros(size: int) -> tuple[np.ndarray, int]:
-    """Zeroed memory, whose pages the system provides only when touched, and an aligned address in it."""
-    try:
-        memory = np.zeros(size + ALIGNMENT, np.uint8)
-    except MemoryError:
-        help = "the checks take two bytes for each byte of a writable array; fast=True takes none"
-        raise Error(f"the host cannot spare the {size:,} bytes that this launch needs", help=help) from None
-    return memory, aligned(memory.__array_interface__["data"][0])
 
 
 def _overlapping(buffers: list[Buffer]) -> list[tuple[int, list[Buffer]]]:
@@ -93,13 +59,11 @@ class Workspace:
     ) -> None:
         self.plan, self.mode, self.chip = plan, mode, chip
         self.packed, self.grid, self.block = packed, grid, block
-        self.queue = ctypes.c_int64()
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
-        self._kept: list[np.ndarray] = []
+        self._arena = Arena()
         check_set(plan.signature, {symbol.name for symbol in packed.symbols})
         pointees, symbols = _merged(packed.pointees), {key.name: each for key, each in packed.symbols.items()}
-        self._owners_at = self._owners_of_arrays([*packed.buffers, *symbols.values(), *pointees])
         self.arguments = self._with_hidden(self._in_regions(first=1 + len(plan.allocations)), lds_bytes)
         for allocation in plan.allocations:
             if allocation.symbol in symbols:
@@ -111,37 +75,28 @@ class Workspace:
         for buffer in (*packed.buffers, *pointees):
             self._adopt(buffer)
         self.first_pointee = len(self.areas) - len(pointees)
+        self._assign_roles()
         used = lds_bytes + sum(each.size for each in plan.allocations if each.space == Space.LDS)
         if used > chip.lds_bytes:
             problem = f"with lds_bytes={lds_bytes} the kernel needs {used} bytes of LDS"
             raise Error(f"{problem}, and {chip.name} has {chip.lds_bytes}", plan.signature.location)
 
-    def locate(self, address: int) -> tuple[Area | None, int]:
-        """The area that a kernel's address is in or near, and the offset there."""
-        number, offset = split_address(address)
-        pointees = self.areas[self.first_pointee :]
-        nearest = min(pointees, key=lambda area: area.distance_to(address), default=None)
-        if nearest and nearest.distance_to(address) < _NEAR_A_POINTEE:
-            return nearest, address - nearest.start
-        return self.areas[number] if 0 < number < self.first_pointee else None, offset
+    def scene(self) -> Scene:
+        stretches = writable_stretches(self.areas) if self.mode.checks else []
+        geometry = self.mode.lanes, self.grid, self.block
+        return Scene(self.plan, self.chip, *geometry, self.areas, self.first_pointee, stretches)
 
-    def _allocate(self, size: int) -> int:
-        memory, address = _zeros(size)
-        self._kept.append(memory)
-        return address
-
-    def _owners(self, size: int, writable: bool = True) -> int:
-        return self._allocate(size * OWNER_BYTES) if writable and self.mode.checks else 0
-
-    def _owners_of_arrays(self, buffers: list[Buffer]) -> dict[int, int]:
-        """By where each starts. Arrays that overlap share them, so that a race through two is seen."""
-        owners: dict[int, int] = {}
-        for end, members in _overlapping(
-            [each for each in buffers if each.array.writable and self.mode.checks]
-        ):
-            first = self._owners(end - (start := members[0].start))
-            owners |= {each.start: first + (each.start - start) * OWNER_BYTES for each in members}
-        return owners
+    def _assign_roles(self) -> None:
+        """An access that has no array among its origins may go to any."""
+        first = 1 + len(self.plan.allocations)
+        numbers = {-number: number for number in range(1, first)}
+        for number, buffer in enumerate(self.packed.buffers, first):
+            numbers |= {Worker.SIZE + place + half: number for place in buffer.places for half in (0, 4)}
+        roles = [0] * len(self.areas)
+        for origins, role in self.plan.roles.items() if self.mode.checks else ():
+            for number in [numbers[each] for each in origins if each in numbers] or range(len(roles)):
+                roles[number] |= role
+        self.areas = [area._replace(role=role) if role else area for area, role in zip(self.areas, roles)]
 
     def _adopt(self, buffer: Buffer, may_write: bool = True) -> None:
         """Make one of the caller's arrays the next region."""
@@ -152,16 +107,15 @@ class Workspace:
             )
             raise Error(problem, self.plan.signature.location)
         writable = may_write and array.writable
-        owners = self._owners_at.get(buffer.start, 0) if writable else 0
-        facts = writable, owners, array.item_bytes, array.gaps()
+        facts = writable, 0, array.item_bytes, array.gaps()
         self.areas.append(Area(buffer.name, Space.GLOBAL, buffer.start, size, *facts))
 
     def _declare(self, allocation: Allocation) -> None:
         name, space, size, data, writable, filled, *_ = allocation
         if space == Space.GLOBAL:
             data = self._launch_data(filled)[allocation.skipped :][:size] if filled else data
-            ctypes.memmove(start := self._allocate(size), data, len(data))
-            return self.areas.append(Area(name, space, start, size, writable, self._owners(size, writable)))
+            ctypes.memmove(start := self._arena.take(size), data, len(data))
+            return self.areas.append(Area(name, space, start, size, writable))
         self.areas.append(Area(name, space, self.sizes[Space(space)], size, True))
         self.sizes[Space(space)] += size + -size % WIDEST_ACCESS
 
@@ -223,36 +177,27 @@ class Workspace:
 class Seat:
     """Room for one workgroup at a time: a worker, frames, LDS and private memory."""
 
-    def __init__(self, space: Workspace, kernel: int, batch: int) -> None:
+    def __init__(self, space: Workspace, observers: Observers, arena: Arena) -> None:
         plan, mode, threads = space.plan, space.mode, prod(space.block)
         waves, private_size = -(-threads // mode.lanes), space.sizes[Space.PRIVATE]
-        lds_size = aligned(space.sizes[Space.LDS])
-        frame_size = plan.frame_size * (2 if mode.checks and lds_size else 1)
+        lds_size, frame_size = aligned(space.sizes[Space.LDS]), plan.frame_size * (2 if mode.tracking else 1)
         sizes = (
-            ctypes.sizeof(Worker) + len(space.arguments),
-            (len(space.areas) + 1) * ctypes.sizeof(Region),
-            len(plan.sites) * ctypes.sizeof(Tally) * mode.counting,
-            waves * _TRANSFERS_SIZE * plan.has_transfers,
-            lds_size * LDS_STAMP_BYTES * mode.checks,
-            lds_size * (1 + mode.checks),
+            Worker.SIZE + len(space.arguments),
+            (len(space.areas) + 1) * Region.SIZE,
+            len(plan.sites) * Tally.SIZE * mode.counting,
+            observers.state_size,
+            (len(space.areas) + 1) * observers.note_size,
+            lds_size,
             waves * mode.lanes * private_size,
             waves * frame_size,
         )
-        self.memory, end = _zeros(sum(map(aligned, sizes)))
-        starts = [(end := end + aligned(size)) - aligned(size) for size in sizes]
-        self.worker = worker = Worker.from_address(starts[0])
-        (
-            worker.regions,
-            worker.tallies,
-            transfers,
-            worker.stamps,
-            worker.lds,
-            worker.private,
-            worker.frames,
-        ) = starts[1:]
-        ctypes.memmove(starts[0] + ctypes.sizeof(Worker), space.arguments, len(space.arguments))
-        worker.kernel, worker.weight, worker.batch = kernel, plan.weight, batch
-        worker.queue, worker.groups, worker.epoch = ctypes.addressof(space.queue), prod(space.grid), 1
+        total = sum(map(aligned, sizes))
+        *starts, end = accumulate(map(aligned, sizes), initial=arena.take(total))
+        self.worker = worker = Worker(starts[0])
+        worker.regions, worker.tallies, worker.states, worker.notes = starts[1:5]
+        worker.lds, worker.private, worker.frames = starts[5:]
+        ctypes.memmove(worker.address + Worker.SIZE, space.arguments, len(space.arguments))
+        worker.weight, worker.groups = plan.weight, prod(space.grid)
         worker.grid_x, worker.grid_y, worker.grid_z = space.grid
         worker.block_x, worker.block_y, worker.block_z = space.block
         worker.waves, worker.frame_size, worker.banks = waves, frame_size, space.chip.lds.banks
@@ -260,30 +205,29 @@ class Seat:
         worker.pointees = len(space.areas) - space.first_pointee
         self._describe_regions(space.areas)
         per_unit = min(_WAVES_PER_UNIT // waves, space.chip.lds_bytes // max(lds_size, 1))
-        self.most_resident = min(_COMPUTE_UNITS * max(per_unit, 1), _MOST_SEAT_BYTES // self.memory.size)
+        self.most_resident = min(_COMPUTE_UNITS * max(per_unit, 1), _MOST_SEAT_BYTES // total)
         self.states: set[int] = set()  # the fingerprints that it has had while waiting
-        self._wave_state = worker.lds, end - worker.lds
+        self._wave_state = starts[5], end - starts[5]
         for index in range(waves):
-            wave = self.wave(index)
+            wave = Wave(starts[7] + index * frame_size)
             wave.worker, wave.index, wave.private = starts[0], index, index * mode.lanes * private_size
-            present = mode.lanes if plan.hidden_arguments is not None else threads - index * mode.lanes
+            present = mode.lanes if plan.is_compiled else threads - index * mode.lanes
             wave.lanes = (1 << min(mode.lanes, present)) - 1
-            wave.transfers = transfers + index * _TRANSFERS_SIZE
+        for observer in observers.all:
+            observer.furnish(worker, arena)
 
     def _describe_regions(self, areas: list[Area]) -> None:
+        """In the order of a `Region`'s fields."""
         bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
-        table = bytearray()
-        for _, space, start, size, writable, owners, _, gaps in areas:
+        fields: list[int] = []
+        for number, (_, space, start, size, writable, _, _, gaps) in enumerate(areas):
             shared, in_lds, in_private = (size * (space == each) for each in bases)
             limits = shared, shared * writable, in_lds, in_private
-            table += struct.pack("10q", bases[Space(space)] + start, size, space, owners, *limits, *gaps)
-        ctypes.memmove(self.worker.regions, bytes(table), len(table))
+            fields += bases[Space(space)] + start, size, space, *limits, *gaps, number
+        ctypes.memmove(self.worker.regions, struct.pack(f"{len(fields)}q", *fields), 8 * len(fields))
 
-    def wave(self, index: int) -> Wave:
-        return Wave.from_address(self.worker.frames + index * self.worker.frame_size)
-
-    def tally(self, site: int) -> Tally:
-        return Tally.from_address(self.worker.tallies + site * ctypes.sizeof(Tally))
+    def tally(self, site: int) -> Tally[int]:
+        return Tally(self.worker.tallies) + site
 
     def only_polled(self) -> bool:
         """Whether, since it was last asked, there have been polls or atomics, and none changed anything."""
@@ -294,5 +238,7 @@ class Seat:
     def fingerprint(self) -> int:
         """Changes whenever anything changes that the workgroup's next steps depend on, global memory aside."""
         worker = self.worker
-        memory = bytes(worker.named_barriers), ctypes.string_at(*self._wave_state)
-        return hash((worker.group, worker.turn, worker.waiting, *memory))
+        barriers = ctypes.string_at(worker.named_barriers, Worker.FIELDS["named_barriers"].size)
+        return hash(
+            (worker.group, worker.turn, worker.waiting, barriers, ctypes.string_at(*self._wave_state))
+        )

@@ -38,7 +38,7 @@ class KernelLifter:
 
     def lift(self) -> None:
         b, code, descriptor = self.b, self.code, self.descriptor
-        b.location, b.counts_issues = Location(code.name), True
+        b.location, b.is_compiled = Location(code.name), True
         b.site()
         entries = {kernel.descriptor.entry for kernel in code.kernels.values()}
         skips = descriptor.preloaded and Feature.WAITCNT_GFX9 in code.chip.has

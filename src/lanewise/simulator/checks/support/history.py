@@ -1,0 +1,292 @@
+"""The history of LDS and of the arrays that a kernel writes, which the race checks share.
+
+Most loads from LDS find no store that a barrier has not published, and no store comes to their bytes before the
+next barrier. Such a load is only put aside, at the cost of a few words, and entered if a store does come near it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise.ir.diagnostics import Error
+from lanewise.simulator.checks.support import lines
+from lanewise.simulator.checks.support.clocks import Clocks, Queue
+from lanewise.simulator.checks.support.conflicts import (
+    LAST_SITE,
+    LINE,
+    SEVERAL_LANES,
+    UNKNOWN_PATTERN,
+    Entry,
+    Race,
+)
+from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges, Flag
+from lanewise.simulator.checks.support.journal import Journal
+from lanewise.simulator.checks.support.lines import POOL_BATCH, Pool, Visit, bits_between
+from lanewise.simulator.checks.support.observer import Observer, Service
+from lanewise.simulator.checks.support.scene import Arena, Scene
+from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Touch, Trait, has
+from lanewise.simulator.emitter import Val, vec
+from lanewise.simulator.plan import Role
+from lanewise.simulator.state import (
+    Address,
+    Inline,
+    Number,
+    Place,
+    Record,
+    Region,
+    Space,
+    Word,
+    Worker,
+    as_mask,
+    lowest_bit,
+)
+
+_BLOCKS = 64  # LDS is cut into this many, so that a set of them is one word.
+_MOST_ASIDE = 1024
+# These only reserve addresses. In LDS a byte has at most a load by every wave and a few stores.
+_ENTRIES_PER_LDS_LINE, _ENTRIES_PER_LINE = LINE * 36, 256
+_SPARE_ENTRIES, _MOST_ENTRIES = 1 << 20, (1 << 31) - 1
+
+
+class Aside(Visit[Number]):
+    """A load from LDS that has not been entered."""
+
+    blocks = Word()
+    own_distances = Inline(4 * 64)
+
+
+class Books(Record[Number]):
+    global_pool = Inline(Pool.SIZE)
+    lds_pool = Inline(Pool.SIZE)
+    lds_taken = Word()
+    visit = Inline(Visit.SIZE)  # the latest
+    reorders = Word()  # The compiler has yet to have its way with the kernel.
+    block_shift = Word()
+    stored_at = Inline(8 * _BLOCKS)  # the tick of the last store to each block
+    stored = Word()  # the blocks with stores that may not be published
+    loaded = Word()  # those with loads that are put aside
+    aside = Address()
+    aside_count = Word()
+    is_dirty = Word()  # Some line of LDS has an entry.
+
+
+class Lining(Record[Number]):
+    """How a region's accesses are entered."""
+
+    origin = Word()  # where it starts among the lines
+    for_loads = Word()
+    for_stores = Word()
+
+
+class History(Observer):
+    needs = (Clocks, Journal, Exchanges)
+    state_size, note_size = Books.SIZE, Lining.SIZE
+    is_exhaustive = False
+
+    def books(self, worker: Worker[Number]) -> Books[Number]:
+        return Books(self.state_at(worker))
+
+    def lining(self, touch: Touch) -> Lining[Val]:
+        return Lining(self.note_at(touch.place.worker, touch.region.number))
+
+    def watches(self, space: Space) -> bool:
+        return space is not Space.PRIVATE and any(
+            race.space in (None, space) for race in self.team.of_type(Race)
+        )
+
+    # The launch.
+
+    def prepare(self, scene: Scene, arena: Arena, threads: int) -> None:
+        self.scene, self.is_shared, size = scene, threads > 1, 0
+        self.linings = [
+            (n, area.start, True) for n, area in enumerate(scene.areas) if area.space == Space.LDS
+        ]
+        for stretch in scene.stretches:
+            for number in stretch.numbers:
+                origin = size + scene.areas[number].start - stretch.start
+                self.linings.append((number, origin, bool(stretch.role & Role.WRITTEN)))
+            size += stretch.size + -stretch.size % LINE
+        self.heads = arena.take(size // LINE * Entry.SIZE, is_dense=True)
+        self.pool_size = min(size // LINE * _ENTRIES_PER_LINE + _SPARE_ENTRIES, _MOST_ENTRIES)
+        self.entries = arena.take(
+            self.pool_size * Entry.SIZE
+        )  # Its first stands for none, and holds the count.
+
+    def furnish(self, worker: Worker[int], arena: Arena) -> None:
+        books, plan = self.books(worker), self.scene.plan
+        books.reorders = not plan.is_compiled
+        for number, origin, for_loads in self.linings:
+            lining = Lining(self.note_at(worker, number))
+            lining.origin, lining.for_loads, lining.for_stores = origin, for_loads, True
+        pool = Pool(books.global_pool)
+        pool.heads, pool.size, pool.is_shared = self.heads, self.pool_size, self.is_shared
+        pool.entries = pool.taken = self.entries
+        pool.may_merge, pool.is_exhaustive = not plan.observes, self.is_exhaustive
+        if count := worker.lds_size // LINE:
+            pool = Pool(books.lds_pool)
+            pool.size, pool.line_tag = count * _ENTRIES_PER_LDS_LINE, IN_LDS
+            pool.heads, pool.entries = arena.take(count * Entry.SIZE), arena.take(pool.size * Entry.SIZE)
+            pool.taken, pool.is_exhaustive = books.address_of("lds_taken"), self.is_exhaustive
+            books.aside = arena.take(_MOST_ASIDE * Aside.SIZE)
+            books.block_shift = ((worker.lds_size - 1) // _BLOCKS).bit_length()
+
+    def review(self, workers: Sequence[Worker[int]]) -> bool:
+        if Flag(self.entries).is_set > self.pool_size + POOL_BATCH:
+            help = 'pass ignore={"global-race", "lane-exchange"}, or check a smaller launch'
+            raise Error("the race checks have run out of room for this launch's accesses", help=help)
+        return False
+
+    # Generated code.
+
+    def on_workgroup(self, place: Place) -> None:
+        books, worker = self.books(place.worker), place.worker
+        books.stored = books.loaded = books.aside_count = 0
+        with place.f.when(books.is_dirty.any()):
+            pool = Pool(books.lds_pool)
+            place.f.fill(pool.heads, 0, worker.lds_size // LINE * Entry.SIZE)
+            books.is_dirty = books.lds_taken = pool.next = pool.end = 0
+
+    def on_barrier(self, place: Place) -> None:
+        f, books, clocks = place.f, self.books(place.worker), self.team[Clocks]
+        floor, start = clocks.floor(place.worker, Space.LDS), clocks.time(place.worker).start
+        books.stored &= as_mask(books.stored_at.load(vec("i64", _BLOCKS)).cmp("sgt", floor))
+        count, books.loaded = books.aside_count, 0
+        books.aside_count = 0
+        with f.loop(count) as index:
+            aside = Aside(books.aside) + index
+            entry = Entry(aside.entry)
+            published = (clocks.of_wave(place.worker, entry.wave).published + 8 * Queue.LDS).load("i64")
+            with f.when((entry.tick + start).cmp("sgt", published) & aside.blocks.any()):
+                self._put_aside(books, aside, aside.blocks, aside.distances.cmp("ne", aside.own_distances))
+
+    def on_move(self, touch: Touch) -> None:
+        if not self.watches(touch.space):
+            return
+        place, lining = touch.place, self.lining(touch)
+        with place.f.when((lining.for_stores if touch.writes else lining.for_loads).any()):
+            visit = Visit(self.books(place.worker).visit)
+            visit.region, visit.origin, visit.data = touch.region.address, lining.origin, touch.data
+            visit.start, visit.extent, visit.distances = touch.start, touch.extent, touch.distances
+            visit.lanes, visit.size, visit.stride = touch.lanes, touch.size, touch.stride
+            service = "remember_lds" if touch.space is Space.LDS else "remember_global"
+            place.service(service, touch.traits, touch.pattern, touch.first, touch.is_dense)
+
+    def after_access(self, touch: Touch) -> None:
+        """Lanes of one store that share an address must store the same value."""
+        races = [
+            race for race in self.team.of_type(Race) if race.space is touch.space and race.can_be_ordered
+        ]
+        if touch.writes and races:
+            books = self.books(touch.place.worker)
+            pool = Pool(books.lds_pool if touch.space is Space.LDS else books.global_pool)
+            with touch.place.f.when(pool.may_repeat.any() & ~has(touch.traits, Trait.ATOMIC | Trait.COPY)):
+                touch.place.service("compare_lanes", self.team.all.index(races[0]))
+
+    def services(self) -> list[Service]:
+        return [self.remember_global, self.remember_lds, self.enter, self.report_conflict, self.compare_lanes]
+
+    def _stamp(
+        self, place: Place, pool: Val, traits: Val, pattern: Val, first: Val, is_dense: Val
+    ) -> Visit[Val]:
+        """Fill in the rest of the latest visit."""
+        f, worker, clocks, books = place.f, place.worker, self.team[Clocks], self.books(place.worker)
+        visit, start = Visit(books.visit), clocks.time(worker).start
+        now, lanes = Entry(visit.entry), visit.lanes
+        tick = clocks.advance(place, traits >> QUEUE_SHIFT & 7, has(traits, Trait.AWAITED))
+        visit.pool, visit.since = pool, clocks.of_wave(worker, place.wave.index).fenced - start
+        only_lane = (lanes & lanes - 1).any().select(SEVERAL_LANES, lowest_bit(lanes))
+        now.tick = tick - start
+        now.set_together(
+            group=worker.group,
+            seat=worker.seat,
+            wave=place.wave.index,
+            log_size=64 - f.intrinsic("ctlz", visit.size - 1, f.const("i1", 0)),
+            site=f.math("umin", place.site, LAST_SITE),
+            traits=traits,
+            pattern=books.reorders.any().select(pattern, UNKNOWN_PATTERN),
+            first=pattern.any().select(first + visit.origin, only_lane),
+        )
+        with f.when(is_dense.any()):
+            visit.lanes, visit.size = 1, visit.extent
+        Pool(pool).may_repeat = 0
+        return visit
+
+    def remember_global(self, place: Place, traits: Val, pattern: Val, first: Val, is_dense: Val) -> None:
+        worker = place.worker
+        visit = self._stamp(place, self.books(worker).global_pool, traits, pattern, first, is_dense)
+        with place.f.when(~has(traits, Trait.OBSERVES)):
+            self.team[Exchanges].talk(worker).global_tick = self.team[Clocks].time(worker).tick
+        place.service("enter", visit.address)
+
+    def remember_lds(self, place: Place, traits: Val, pattern: Val, first: Val, is_dense: Val) -> None:
+        f, books = place.f, self.books(place.worker)
+        traits = has(traits, Trait.DEFERRED).select(
+            traits, traits & ~(7 << QUEUE_SHIFT)
+        )  # It may be a flat one.
+        visit = self._stamp(place, books.lds_pool, traits, pattern, first, is_dense)
+        low, shift = visit.origin + visit.start, books.block_shift
+        blocks = bits_between(low >> shift, (low + visit.extent - 1 >> shift) + 1)
+        writes, is_full = has(traits, Trait.WRITE), books.aside_count.cmp("eq", _MOST_ASIDE)
+        with f.when(is_full | writes & (blocks & books.loaded).any()):
+            self._enter_aside(place, is_full.select(-1, blocks))
+        with f.when(~writes & ~(blocks & books.stored).any()):
+            self._put_aside(books, visit, blocks, has(traits, Trait.STEADY))
+            f.ret()
+        with f.when(writes):
+            books.stored |= blocks
+            ticks, flags = books.stored_at.load(vec("i64", _BLOCKS)), blocks.bitcast(vec("i1", _BLOCKS))
+            books.stored_at.store(flags.select(self.team[Clocks].time(place.worker).tick, ticks))
+        books.is_dirty, Pool(books.lds_pool).may_repeat = 1, 0
+        place.service("enter", visit.address)
+
+    def _put_aside(self, books: Books[Val], visit: Visit[Val], blocks: Val, is_steady: Val) -> None:
+        aside, distances = Aside(books.aside) + books.aside_count, visit.distances
+        aside.address.store(visit.address.load(vec("i64", Visit.SIZE // 8)))
+        with blocks.f.when(~is_steady):
+            aside.own_distances.store(distances.load(vec("i32", self.mode.lanes)))
+            aside.distances = aside.own_distances
+        aside.blocks = blocks
+        books.loaded |= blocks
+        books.aside_count += 1
+
+    def _enter_aside(self, place: Place, blocks: Val) -> None:
+        """Enter the loads that may touch these blocks."""
+        f, books = place.f, self.books(place.worker)
+        books.loaded, books.is_dirty = 0, 1
+        with f.loop(books.aside_count) as index:
+            aside = Aside(books.aside) + index
+            with f.when((aside.blocks & blocks).any()):
+                aside.blocks = 0
+                place.service("enter", aside.address)
+            books.loaded |= aside.blocks
+        books.aside_count = books.loaded.any().select(books.aside_count, 0)
+
+    def enter(self, place: Place, visit_at: Val) -> None:
+        lines.enter(place, self.team, Visit(visit_at))
+
+    def report_conflict(
+        self,
+        place: Place,
+        visit_at: Val,
+        entry_at: Val,
+        line: Val,
+        bytes: Val,
+        lanes: Val,
+        check: Val,
+        asks: Val,
+    ) -> None:
+        lines.report(
+            place, self.team, Visit(visit_at), Entry(entry_at), line, bytes, lanes, check, asks.any()
+        )
+
+    def compare_lanes(self, place: Place, check: Val) -> None:
+        """After the latest store: a lane that does not find its value in memory has lost it to another."""
+        f, visit = place.f, Visit(self.books(place.worker).visit)
+        Pool(visit.pool).may_repeat = 0
+        with f.when((visit.lanes & visit.lanes - 1).any()), f.each_bit(visit.lanes) as lane:
+            offset, data = visit.offset(lane), visit.data + lane * visit.stride
+            memory = Region(visit.region).host + (offset - visit.origin)
+            with f.loop(visit.size) as at, f.when((memory + at).load("i8").cmp("ne", (data + at).load("i8"))):
+                line, byte = (offset + at) // LINE, 1 << (offset + at) % LINE
+                place.service("report_conflict", visit.address, visit.entry, line, byte, 1 << lane, check, 0)
+                f.ret()

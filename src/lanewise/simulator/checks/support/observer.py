@@ -1,0 +1,175 @@
+"""The hooks through which a check sees a kernel: its graph, its generated code, and its launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+from lanewise.simulator.checks.catalogue import check_of, kinds
+from lanewise.simulator.checks.support.scene import Account, Arena, Evidence, Scene
+from lanewise.simulator.emitter import Operand, Val
+from lanewise.simulator.state import Mode, Number, Place, Worker, aligned
+
+if TYPE_CHECKING:
+    from lanewise.simulator.checks.support.touch import BufferReach, Touch
+    from lanewise.simulator.graph.effects import Event, Moment
+    from lanewise.simulator.graph.nodes import Graph
+    from lanewise.simulator.meaning import Registers
+
+Some = TypeVar("Some", bound="Observer")
+Service = Callable[..., Val | None]
+
+
+class Observer:
+    """A check, or books that checks share. Every hook does nothing unless it is overridden."""
+
+    needs: ClassVar[tuple[type[Observer], ...]] = ()
+    """Observers that must be on with it, and whose hooks run before its own."""
+    moments: ClassVar[tuple[Moment, ...]] = ()
+    """The events that `on_event` is for."""
+    state_size: ClassVar[int] = 0
+    """It gets this many zeroed bytes in each seat, at `state_at`."""
+    note_size: ClassVar[int] = 0
+    """And this many for each region, at `note_at`."""
+    needs_one_order = False
+    """Further attempts must run their workgroups in the same order each time, and so on one thread."""
+
+    def __init__(self, team: Observers, state_offset: int, note_offset: int) -> None:
+        self.team, self._state_offset, self._note_offset = team, state_offset, note_offset
+
+    @classmethod
+    def is_on(cls, mode: Mode) -> bool:
+        return False
+
+    @property
+    def mode(self) -> Mode:
+        return self.team.mode
+
+    def state_at(self, worker: Worker[Number]) -> Number:
+        return worker.states + self._state_offset
+
+    def note_at(self, worker: Worker[Number], region: Number) -> Number:
+        return worker.notes + (region * self.team.note_size + self._note_offset)
+
+    # The graph, once its dead code is gone.
+
+    def instrument(self, graph: Graph) -> None:
+        """Add nodes, or facts to those that are there."""
+
+    def hears(self, event: Event, graph: Graph) -> bool:
+        """Whether this kernel needs the event. One that no observer hears is dropped."""
+        return event.moment in self.moments
+
+    # Generated code. It is shared between kernels, so it may depend only on the mode and the hook's arguments.
+
+    def on_event(self, place: Place, event: Event, r: Registers) -> None: ...
+
+    def on_access(self, touch: Touch) -> None: ...
+
+    def on_move(self, touch: Touch) -> None:
+        """No check has objected, so from here on the access's bytes may move."""
+
+    def after_access(self, touch: Touch) -> None:
+        """Once the bytes have moved. Updates have `after_atomic` alone."""
+
+    def after_atomic(self, place: Place) -> None: ...
+
+    def on_buffer(self, reach: BufferReach) -> None: ...
+
+    def on_workgroup(self, place: Place) -> None:
+        """A workgroup starts in the seat."""
+
+    def on_barrier(self, place: Place) -> None:
+        """All live waves have come to the workgroup's barrier."""
+
+    def services(self) -> Sequence[Service]:
+        """Methods that are compiled once, for hooks to call by `Place.service`. Each takes a place first."""
+        return ()
+
+    # The launch. It may take several attempts, and one instance sees them all.
+
+    def prepare(self, scene: Scene, arena: Arena, threads: int) -> None:
+        """An attempt is about to start. The arena lasts until its end."""
+
+    def furnish(self, worker: Worker[int], arena: Arena) -> None:
+        """Fill in the state and the notes of a new seat."""
+
+    def review(self, workers: Sequence[Worker[int]]) -> bool:
+        """Between slices and at the end: raise a fault, or say whether only another attempt can tell of one."""
+        return False
+
+    def abandon(self, worker: Worker[int]) -> None:
+        """The seat has faulted. Let go of whatever other threads may be waiting for."""
+
+    def rewind(self) -> None:
+        """The attempt is given up, and another follows."""
+
+
+class Check(Observer):
+    kind: ClassVar[str]
+    """For `fault.kind`, `ignore=` and the docs' table. Its module has the same name."""
+    is_optional: ClassVar[bool] = True
+    """A kernel can run on after such a fault, so `fast` and `ignore` switch the check off."""
+    help: ClassVar[str | None] = None
+
+    @classmethod
+    def is_on(cls, mode: Mode) -> bool:
+        return not cls.is_optional or mode.has(cls.kind)
+
+    @classmethod
+    def fail(cls, place: Place, lanes: Val, *details: Operand) -> None:
+        """Fault at the first of these lanes, if there is one."""
+        place.fault_in(lanes, cls.kind, *details)
+
+    @classmethod
+    def describe(cls, evidence: Evidence) -> Account:
+        """By default, the front end has put the words in the site."""
+        return Account(evidence.site.label, cls.help)
+
+
+class Observers:
+    """Those that a mode switches on, each after the ones that it needs."""
+
+    def __init__(self, mode: Mode, in_launch: bool = False) -> None:
+        """The checks that cannot be switched off keep nothing, so a launch with `fast` need not import any."""
+        self.mode, self.state_size, self.note_size = mode, 0, 0
+        self._members: dict[type[Observer], Observer] = {}
+        for observer in _switched_on(mode._replace(tracking=())) if mode.checks or not in_launch else ():
+            self._members[observer] = observer(self, self.state_size, self.note_size)
+            self.state_size += aligned(observer.state_size)
+            self.note_size += observer.note_size
+        self.all = list(self._members.values())
+
+    def __getitem__(self, kind: type[Some]) -> Some:
+        observer = self._members[kind]
+        assert isinstance(observer, kind)
+        return observer
+
+    def before_move(self, touch: Touch) -> None:
+        for observer in self.all:
+            observer.on_access(touch)
+        for observer in self.all:
+            observer.on_move(touch)
+
+    def after_move(self, touch: Touch) -> None:
+        for observer in self.all:
+            observer.after_access(touch)
+
+    def of_type(self, kind: type[Some]) -> list[Some]:
+        return [each for each in self.all if isinstance(each, kind)]
+
+
+@cache
+def _switched_on(mode: Mode) -> tuple[type[Observer], ...]:
+    def with_needs(observer: type[Observer]) -> list[type[Observer]]:
+        return [*(each for need in observer.needs for each in with_needs(need)), observer]
+
+    checks = [check for check in map(check_of, kinds()) if check.is_on(mode)]
+    return tuple(dict.fromkeys(each for check in checks for each in with_needs(check)))
+
+
+@lru_cache(64)
+def observers_of(mode: Mode) -> Observers:
+    """For writing code, which changes nothing in them."""
+    return Observers(mode)

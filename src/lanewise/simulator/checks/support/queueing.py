@@ -1,0 +1,132 @@
+"""Works out from a graph when each access completes, and spells out the fences that its atomics imply."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from lanewise.hardware.chips import WIDEST_ACCESS, Feature
+from lanewise.simulator.checks.support.clocks import Queue
+from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Trait
+from lanewise.simulator.graph.effects import Access, Event, Moment, Ordering, Scope
+from lanewise.simulator.graph.nodes import Graph, Node, Opcode, const
+from lanewise.simulator.graph.synchronisation import sources
+from lanewise.simulator.state import Counter, Intent, Space, Status
+
+_COUNTERS = {
+    Queue.LDS: Counter.LDS,
+    Queue.ASYNC_LOADS_TO_LDS: Counter.ASYNC,
+    Queue.STORES: Counter.STORES,
+}
+_GLOBAL_FENCE = Event(Moment.FENCE, Ordering(Scope.WORKGROUP, releases=True, spaces=(Space.GLOBAL,)))
+
+
+def state_order(graph: Graph) -> None:
+    accesses, is_gfx9 = graph.accesses(), Feature.WAITCNT_GFX9 in graph.chip.has
+    needed = (
+        dict.fromkeys([n for n in accesses if not n.access.writes], int(Trait.CONSUMED))
+        if graph.is_compiled
+        else _when_needed(graph)
+    )
+    for node in accesses:
+        traits = _queue(node.access, is_gfx9) << QUEUE_SHIFT | needed.get(node, 0)
+        traits |= Trait.OBSERVES * (node in graph.observing) | Trait.CERTAIN * (node in graph.stored_loads)
+        node.payload = node.access._replace(traits=node.access.traits | int(traits))
+    waits = [node for node in graph.nodes() if node.op is Opcode.EVENT and node.event.moment is Moment.WAIT]
+    counted = {node.event.counter for node in waits if node.args[0].constant != 0} | {Counter.MARKS}
+    # A load to LDS is one instruction, but two accesses.
+    fetches = sources(node.args[1] for node in accesses if node.access.counters)
+
+    def spelt_out(node: Node) -> list[Node]:
+        if node.op is Opcode.EVENT and node.event.moment is Moment.ISSUE:
+            return [node] if node.event.counter in counted else []
+        if node.op is Opcode.PAUSE and graph.is_compiled and is_gfx9:
+            return [_event(_GLOBAL_FENCE), node]  # A workgroup's accesses go through one cache, in order.
+        if node.op is not Opcode.ACCESS:
+            return [node]
+        access, nodes = node.access, _with_fences(node, graph)
+        counter = _COUNTERS.get(_queue(access, is_gfx9), Counter.MEMORY)
+        is_counted = counter in counted and access.space is not Space.PRIVATE
+        if is_counted and not graph.is_compiled and (node not in fetches or access.space is not Space.GLOBAL):
+            instructions = const(-(-access.size // WIDEST_ACCESS), 8)
+            nodes.append(_event(Event(Moment.ISSUE, counter=counter), instructions))
+        return nodes
+
+    graph.replace_each(spelt_out)
+
+
+def _event(event: Event, *args: Node) -> Node:
+    return Node(Opcode.EVENT, args, 0, event)
+
+
+def _drained(counter: Counter) -> Node:
+    return _event(Event(Moment.WAIT, counter=counter), const(0, 8))
+
+
+def _queue(access: Access, is_gfx9: bool) -> Queue:
+    if Counter.ASYNC in access.counters:
+        return Queue.ASYNC_LOADS_TO_LDS
+    if access.counters:
+        return Queue.MARKED_LOADS_TO_LDS if Counter.MARKS in access.counters else Queue.LOADS_TO_LDS
+    if access.space is Space.LDS:
+        return Queue.LDS
+    returns = access.update.is_used if access.update else not access.writes
+    return Queue.LOADS if returns or is_gfx9 else Queue.STORES
+
+
+def _with_fences(node: Node, graph: Graph) -> list[Node]:
+    """In machine code only waits and cache controls are left of the orders, so each atomic is given both."""
+    access, nodes = node.access, [node]
+    ordering = access.ordering
+    if Intent.ATOMIC not in access.intent:
+        return nodes
+    if access.writes and ordering.releases:
+        fence = ordering._replace(acquires=False)
+        if access.space is Space.LDS and Space.LDS in fence.spaces:  # It is no fence for its own bytes.
+            fence = fence._replace(spaces=tuple(space for space in fence.spaces if space is not Space.LDS))
+            nodes = [_drained(Counter.LDS), node, _drained(Counter.FENCE)]
+        nodes.insert(0, _event(Event(Moment.FENCE, fence)))
+    if node in graph.observing and (ordering.acquires or graph.is_compiled):
+        nodes.append(_event(Event(Moment.FENCE, ordering._replace(acquires=True, releases=False))))
+    return nodes
+
+
+def _when_needed(graph: Graph) -> dict[Node, int]:
+    """The traits of the loads whose values are needed before the next store or barrier, in the order of the sweep."""
+    times: dict[Node, tuple[int, int]] = {}  # how many barriers and how many stores come before it
+    uses: defaultdict[Node, list[tuple[int, int]]] = defaultdict(list)
+    carriers: defaultdict[Node, list[Node]] = defaultdict(list)
+    barriers = stores = 0
+    for block in graph.blocks:
+        for node in block.nodes:
+            for argument in node.args:
+                if node.op is Opcode.ASSEMBLE:
+                    carriers[argument].append(node)
+                else:
+                    uses[argument].append((barriers, stores))
+            stores += node.op is Opcode.ACCESS and node.access.writes
+            barriers += _is_barrier(node)
+            times[node] = barriers, stores
+        if block.condition:
+            uses[block.condition].append((barriers, stores))
+        for edge in block.edges:
+            for phi in edge.target.phis:
+                if edge.target.index <= block.index:
+                    uses[phi.args[edge.position]].append((barriers, stores))
+                else:
+                    carriers[phi.args[edge.position]].append(phi)
+    for node in reversed(graph.nodes()):
+        if node in carriers:
+            uses[node] += [uses[each][0] for each in carriers[node] if uses[each]]
+            uses[node].sort()
+    return {
+        node: Trait.AWAITED * (uses[node][0][0] == times[node][0])
+        | Trait.CONSUMED * (uses[node][0][1] == times[node][1] and not node.access.writes)
+        for node in graph.accesses()
+        if uses[node]
+    }
+
+
+def _is_barrier(node: Node) -> bool:
+    if node.op is Opcode.PAUSE:
+        return node.status is Status.AT_BARRIER
+    return node.op is Opcode.EVENT and node.event.moment in (Moment.SIGNAL, Moment.NAMED_SIGNAL)

@@ -1,0 +1,157 @@
+"""A launch as the checks see it from Python, and the words in which they describe its parts."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise.abi.signature import Extent
+from lanewise.hardware.chips import Chip
+from lanewise.ir.diagnostics import Error, KernelFault, Location, listed
+from lanewise.simulator.plan import Plan, Role, Site
+from lanewise.simulator.state import ALIGNMENT, Space, Worker, aligned, split_address
+
+_MAPPED_FROM, _HUGE_PAGES_FROM = 1 << 16, 1 << 22
+_NEAR_A_POINTEE = 1 << 12
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on.
+
+
+class Area(NamedTuple):
+    """A region as faults describe it. `start` is a host address, or an offset in LDS or private memory."""
+
+    name: str
+    space: int
+    start: int
+    size: int
+    writable: bool
+    role: int = 0
+    """How the kernel may use it, as a `Role`."""
+    item_bytes: int = 0  # known for the caller's arrays
+    gaps: tuple[int, int] = (0, 0)
+
+    def distance_to(self, host_address: int) -> int:
+        return max(self.start - host_address, host_address + 1 - self.start - self.size)
+
+    def element(self, offset: int) -> str:
+        """Which element of an array a byte is, counted in memory order."""
+        return f"index {offset // self.item_bytes} (byte {offset})" if self.item_bytes else f"byte {offset}"
+
+
+class Stretch(NamedTuple):
+    """Areas of global memory that overlap, by their numbers, and all that they cover together."""
+
+    start: int
+    size: int
+    numbers: list[int]
+    role: int
+
+
+def writable_stretches(areas: Sequence[Area]) -> list[Stretch]:
+    """Arrays that overlap go together, so that a race through two is seen."""
+    stretches: list[Stretch] = []
+    shared = [
+        (area.start, n, area) for n, area in enumerate(areas) if area.space == Space.GLOBAL and area.size
+    ]
+    for _, number, area in sorted(shared):
+        is_inside = bool(stretches) and area.start < stretches[-1].start + stretches[-1].size
+        start, size, numbers, role = stretches.pop() if is_inside else (area.start, 0, [], 0)
+        numbers.append(number)
+        role |= area.role if area.writable else area.role & ~Role.WRITTEN
+        stretches.append(Stretch(start, max(size, area.start + area.size - start), numbers, role))
+    return [each for each in stretches if any(areas[number].writable for number in each.numbers)]
+
+
+class Arena:
+    """Zeroed memory that lives as long as this does. The system provides a page only once it is touched."""
+
+    def __init__(self) -> None:
+        self._kept: list[bytearray | mmap.mmap] = []
+
+    def take(self, size: int, is_dense: bool = False) -> int:
+        """An aligned address. Memory of which most will be touched is worth huge pages."""
+        try:
+            memory = bytearray(size + ALIGNMENT) if size < _MAPPED_FROM else _mapped(size, is_dense)
+        except (MemoryError, OSError):
+            problem = f"the host cannot spare the {size:,} bytes that this launch needs"
+            raise Error(problem, help="fast=True takes no memory for checks") from None
+        self._kept.append(memory)
+        return aligned(ctypes.addressof(ctypes.c_char.from_buffer(memory)))
+
+
+def _mapped(size: int, is_dense: bool) -> mmap.mmap:
+    pages = mmap.mmap(-1, size + ALIGNMENT, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    if is_dense and size >= _HUGE_PAGES_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
+
+
+class Account(NamedTuple):
+    """The wording of a fault."""
+
+    message: str
+    help: str | None = None
+    related: tuple[tuple[Location, str], ...] = ()
+
+
+class Scene(NamedTuple):
+    plan: Plan
+    chip: Chip
+    lanes: int
+    grid: Extent
+    block: Extent
+    areas: Sequence[Area]
+    first_pointee: int
+    """The areas from this one on are reached by their host addresses."""
+    stretches: Sequence[Stretch]
+
+    def locate(self, address: int) -> tuple[Area | None, int]:
+        """The area that a kernel's address is in or near, and the offset there."""
+        number, offset = split_address(address)
+        pointees = self.areas[self.first_pointee :]
+        nearest = min(pointees, key=lambda area: area.distance_to(address), default=None)
+        if nearest and nearest.distance_to(address) < _NEAR_A_POINTEE:
+            return nearest, address - nearest.start
+        return self.areas[number] if 0 < number < self.first_pointee else None, offset
+
+    def byte(self, region: int, offset: int) -> str:
+        return f"{self.areas[region].element(offset)} of {self.areas[region].name}"
+
+    def workgroup(self, number: int) -> tuple[int, int, int]:
+        width, height, _ = self.grid
+        return number % width, number // width % height, number // width // height
+
+    def lane_list(self, mask: int) -> str:
+        runs: list[list[int]] = []
+        for lane in range(self.lanes):
+            if mask >> lane & 1:
+                runs += [] if runs and runs[-1][-1] == lane - 1 else [[]]
+                runs[-1].append(lane)
+        words = [f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs]
+        return listed(words if len(words) <= 8 else [*words[:7], "others"])
+
+    def fault(self, kind: str, account: Account, site: int, group: int, wave: int, lane: int) -> KernelFault:
+        workgroup = self.workgroup(group)
+        note = f"in workgroup {workgroup}, wave {wave}, lane {lane}"
+        fault = KernelFault(
+            account.message, self.plan.site(site).location, note, account.help, account.related
+        )
+        fault.kind, fault.workgroup, fault.wave, fault.lane = kind, workgroup, wave, lane
+        return fault
+
+    def stopped(self, kind: str, account: Account, worker: Worker[int], index: int) -> KernelFault:
+        """A fault at the place where this wave last stopped."""
+        wave = worker.wave_at(index)
+        lanes = wave.exec or wave.lanes
+        return self.fault(kind, account, wave.site, worker.group, index, (lanes & -lanes).bit_length() - 1)
+
+
+class Evidence(NamedTuple):
+    """What a check has to word a fault with."""
+
+    scene: Scene
+    worker: Worker[int]
+    site: Site
+    details: Sequence[int]
+    """As its generated code passed them to `Check.fail`, and then some more."""
