@@ -1,6 +1,6 @@
 """The host's side of the ready kernels: checking types, and shaping arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf, prod
 from numbers import Integral
 from types import SimpleNamespace
@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
 
     wave: int | None
     fast: bool
+    ignore: Iterable[str]
     threads: int | None
     timeout: float | None
     cache: bool
