@@ -219,3 +219,24 @@ def test_the_command_reads_a_file_with_a_bom_crlf_tabs_and_comments(tmp_path, ca
     file.write_bytes(text.replace("\n", "\r\n").encode())
     assert main(["--import-llvm", str(file)]) == 0
     assert str(lw.parse(capsys.readouterr().out)) == str(read_llvm(TANGLE.read_text()))
+
+
+REPEATED = """
+define i32 @f(i32 %a, i32 %b, i64 %wide) !dbg !0 {{
+  %x = sub nsw i32 %a, %a, !dbg !1
+  %y = sub nsw i32 %a, %b, !dbg !1
+  %z = sub nsw i32 {}, !dbg !2
+  ret i32 %z
+}}
+!0 = distinct !DISubprogram(name: "f", file: !DIFile(filename: "f.py", directory: ""), line: 1)
+!1 = !DILocation(line: 2, scope: !0)
+!2 = !DILocation(line: 3, scope: !0)
+"""
+
+
+def test_an_instruction_that_repeats_another_has_its_own_operands_and_place():
+    *_, x, y, z, _ = read_llvm(REPEATED.format("%y, %x")).walk()
+    assert (z.operands, z.attrs, z.location.line) == (y.results + x.results, y.attrs, 3)
+    for operands, message in [("%a, %wide", "%wide is i64"), ("%a, %none", "%none is not defined")]:
+        with pytest.raises(lw.CompileError, match=message):
+            read_llvm(REPEATED.format(operands))

@@ -127,8 +127,9 @@ class _ModuleReader:
         if self.metadata.producer() == "triton":
             _record_tritons_launch(self.module)
         verify(self.module)  # First, so that a fault in the text is shown in the text.
+        places = {node: self.metadata.location(node) for node in dict.fromkeys(self._debug_places.values())}
         for op, node in self._debug_places.items():
-            op.location = self.metadata.location(node) or op.location
+            op.location = places[node] or op.location
         return self.module
 
     def _entity(self) -> Op | None:

@@ -18,6 +18,7 @@ from lanewise.llvmir.reading.constants import ConstantReader, Operand
 from lanewise.llvmir.reading.cursor import Cursor
 from lanewise.llvmir.reading.instructions import INSTRUCTIONS
 from lanewise.llvmir.reading.metadata import MetadataReader
+from lanewise.llvmir.reading.repeats import Pattern, spelling_at
 from lanewise.llvmir.spelling import spell_type
 
 _CALL_WORDS = ("call", "tail", "musttail", "notail")
@@ -33,6 +34,8 @@ class BodyReader:
         self._blocks: dict[str, Block] = {}
         self._awaited: dict[Value | Block, int] = {}  # used but not yet defined, with the first use
         self._next_number = 0
+        self._patterns: dict[tuple[str, ...], Pattern | None] = {}
+        self._debug_nodes: dict[str, int] = {}  # the first mention of each
         self._phis: dict[Value, tuple[dict[Block, Value], int]] = {}
 
     # Names.
@@ -144,11 +147,35 @@ class BodyReader:
         if cursor.peek().startswith("%"):
             name = cursor.name("%")
             cursor.expect("=")
-        opcode = cursor.peek()
         self.b.location = cursor.here()
-        if opcode == "phi":
+        if cursor.peek() == "phi":
             self._read_phi(name, at)
             return
+        op = self._read_or_repeat()
+        if op and op.results:
+            op.results[0] = self._define(name, op.results[0], at)
+        elif name is not None:
+            raise cursor.error("this instruction gives no value to name", at)
+        self._read_attachments(op)
+
+    def _read_or_repeat(self) -> Op | None:
+        cursor, block = self.cursor, self.b.block
+        if not (spelling := spelling_at(cursor.tokens, cursor.position)):
+            return self._read_op()
+        form, names, end = spelling
+        if (pattern := self._patterns.get(form)) and (
+            op := pattern.repeat(names, self._values, self.b.location)
+        ):
+            block.append(op)
+            cursor.position = end - 1
+            return op
+        count, op = len(block.ops), self._read_op()
+        if op and cursor.position == end - 1 and block.ops[count:] == [op]:
+            self._patterns[form] = Pattern.of(op, names, self._values)
+        return op
+
+    def _read_op(self) -> Op | None:
+        cursor, opcode = self.cursor, self.cursor.peek()
         read = INSTRUCTIONS.get(opcode) or _OWN_READERS.get(opcode)
         if read is None:
             error = cursor.expected("an instruction")
@@ -157,19 +184,20 @@ class BodyReader:
             )
             raise error
         op = read(self, cursor.take())
-        op = op.owner if isinstance(op, Value) else op
-        if op and op.results:
-            op.results[0] = self._define(name, op.results[0], at)
-        elif name is not None:
-            raise cursor.error("this instruction gives no value to name", at)
-        self._read_attachments(op)
+        made = op.owner if isinstance(op, Value) else op
+        return made if isinstance(made, Op) else None
 
     def _read_attachments(self, op: Op | None) -> None:
-        cursor = self.cursor
+        cursor, at = self.cursor, self.cursor.position
+        tokens = cursor.tokens[at : at + 4]
+        if op and tokens[:2] == [",", "!dbg"] and tokens[2] in self._debug_nodes and tokens[3] != ",":
+            self.debug_places[op], cursor.position = self._debug_nodes[tokens[2]], at + 3
         while cursor.accept(","):
             kind, node = "!" + cursor.name("!"), self.metadata.skip()
             if op and kind == "!dbg":
                 self.debug_places[op] = node
+                if cursor.position == node + 1:
+                    self._debug_nodes[cursor.tokens[node]] = node
             elif op:
                 op.attrs.update(self.metadata.attributes(kind, node))
 
