@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-def _missing(what):
+def missing(what):
     if os.environ.get("LANEWISE_REQUIRE_REFERENCES"):
         pytest.fail(f"{what} is missing")
     pytest.skip(f"{what} is missing", allow_module_level=True)
@@ -22,21 +22,21 @@ def _missing(what):
 
 def shared(relative=""):
     path = ROOT.parent / "shared" / relative
-    return path if path.exists() else _missing(f"the reference data {path}")
+    return path if path.exists() else missing(f"the reference data {path}")
 
 
 def tool(name):
-    return shutil.which(name) or _missing(f"the program {name}")
+    return shutil.which(name) or missing(f"the program {name}")
 
 
 def optional(module):
-    return importlib.import_module(module) if importlib.util.find_spec(module) else _missing(module)
+    return importlib.import_module(module) if importlib.util.find_spec(module) else missing(module)
 
 
 def generator(name):
     """The folder into which .ci/install-references put iree, flydsl or wave."""
     path = ROOT / "build" / "generators" / name
-    return path if path.exists() else _missing(f"the kernel generator {path}")
+    return path if path.exists() else missing(f"the kernel generator {path}")
 
 
 def iree_tool(name):

@@ -282,3 +282,12 @@ def test_torch_compile_runs_inductors_kernels_and_the_users(tmp_path, monkeypatc
             torch.testing.assert_close(*results)
             assert tally.launches >= 4
         assert any(f"cc='{chip}'" in file.read_text() for file in tmp_path.rglob("*.py"))
+
+
+def test_references_in_16_bits_round_once_as_on_a_gpu(gpu):
+    x = torch.randn(64, 2, device="cuda").bfloat16()
+    gradients = []
+    for leaf in (x.clone().requires_grad_(), x.double().requires_grad_()):
+        torch.nn.functional.layer_norm(leaf, (2,), eps=0.01)[:, 0].sum().backward()
+        gradients.append(leaf.grad)
+    torch.testing.assert_close(gradients[0], gradients[1].bfloat16(), rtol=2**-7, atol=1e-5)

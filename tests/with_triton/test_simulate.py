@@ -372,3 +372,27 @@ def test_a_parameter_named_like_an_option_is_never_swallowed():
     assert out[0] == 456
     with pytest.raises(lw.Error, match="(?s)'chip' is both a parameter.*by position"):
         simulate(named_like_options, out, **launch)
+
+
+@triton.jit
+def scalars(out, half: tl.float16, brain: tl.bfloat16, single, double: tl.float64, flag, wide):
+    values = half, brain, single, double, flag, wide
+    for n in tl.static_range(6):
+        tl.store(out + n, values[n])
+
+
+@pytest.mark.parametrize("machine_code", [False, True])
+def test_scalars_are_converted_as_by_tritons_launcher(machine_code):
+    out, given = np.zeros(6), (0.1, 1.999, 1e300, 0.1, True, 2**63 + 2048)
+    simulate(scalars, out, *given, chip="gfx942", grid=1, machine_code=machine_code)
+    assert out.tolist() == [float(np.float16(0.1)), 2 - 2**-7, np.inf, 0.1, 1, 2**63 + 2048]
+
+
+@on_each_chip
+def test_machine_code_computes_the_same_and_names_the_argument(chip):
+    check_matmul(chip, np.float16, (100, 80, 112), (64, 64, 32), machine_code=True)
+    x = normal(5, 1000)
+    with pytest.raises(lw.KernelFault, match="out-of-bounds.*'y'") as caught:
+        options = {"chip": chip, "grid": 4, "BLOCK": 256, "machine_code": True}
+        simulate(kernels.vector_add_without_mask, x, x.copy(), x.copy(), 1000, **options)
+    assert "buffer_load" in str(caught.value)

@@ -13,6 +13,7 @@ from lanewise.abi.arrays import describe_array, is_array
 from lanewise.triton import internals
 
 ArgumentType: TypeAlias = "str | tuple[ArgumentType, ...]"  # as Triton spells it, such as "*fp32"
+_FLOATS = {"fp16": np.float16, "bf16": np.float32, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
 _MAX_BUFFER_BYTES = 2**31 - 1
 
 
@@ -65,6 +66,19 @@ def for_triton(value: object) -> object:
 
 def from_triton(value: object) -> object:
     return _each_leaf(lambda leaf: leaf.original if isinstance(leaf, HostArray) else leaf, value)
+
+
+def as_scalar(type: str, value: object) -> object:
+    """As Triton's launcher converts it: a number becomes the parameter's float, or infinite if it is too large."""
+    if type not in _FLOATS or not isinstance(value, (int, float)):
+        return value
+    with np.errstate(over="ignore"):
+        number = np.array([value], _FLOATS[type])
+    if type == "bf16":  # It keeps the upper half of the f32.
+        import ml_dtypes
+
+        number = number.view(ml_dtypes.bfloat16)[1:]
+    return number[0]
 
 
 def runtime_arguments(

@@ -13,12 +13,12 @@ import numpy as np
 from triton.compiler import ASTSource
 
 from lanewise.abi.arrays import describe_array, is_array
-from lanewise.ir.diagnostics import KernelFault
+from lanewise.ir.diagnostics import KernelFault, Location
 from lanewise.simulator.launch.api import simulate
 from lanewise.triton import addresses, internals
 from lanewise.triton.addresses import bytes_at
-from lanewise.triton.arguments import is_tensor, memory_of, runtime_arguments
-from lanewise.triton.program import kernel_program
+from lanewise.triton.arguments import as_scalar, is_tensor, memory_of, runtime_arguments
+from lanewise.triton.program import kernel_program, machine_code
 from lanewise.triton.state import Device, current
 
 Hook = Callable[[object], None] | None
@@ -84,7 +84,7 @@ class Launcher:
         metadata, signature, options = self.metadata, self.source.signature, device.options
         arguments = list(runtime_arguments(signature, signature.values(), given))
         values = [
-            _pointer(device, position, value) if type[0] == "*" else value
+            _pointer(device, position, value) if type[0] == "*" else as_scalar(type, value)
             for position, (_, type, value) in enumerate(arguments)
         ]
         pointees = [*map(memory_of, device.pointees)]
@@ -94,7 +94,9 @@ class Launcher:
         names = (*(name for name, _, _ in arguments), *_SCRATCH)
         with _undone([*values, *pointees] if device.is_trial else []):
             simulate(
-                kernel_program(metadata.name, metadata.lanewise_llir, names),
+                machine_code(metadata.name, code.hsaco, names, self._location)
+                if options.get("machine_code")
+                else kernel_program(metadata.name, metadata.lanewise_llir, names),
                 *values,
                 chip=device.chip.name,
                 grid=grid,
@@ -114,6 +116,11 @@ class Launcher:
         if fault.kind in ("lds-race", "early-read") and "amdgcn.s.setprio" in self.metadata.lanewise_llir:
             return "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"
         return None
+
+    @cached_property
+    def _location(self) -> Location:
+        is_python = isinstance(self.source, ASTSource)
+        return internals.locate(self.source.fn) if is_python else Location(self.metadata.name)
 
     @cached_property
     def _makes_pointers(self) -> bool:

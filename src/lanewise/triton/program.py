@@ -1,4 +1,4 @@
-"""Triton's LLVM IR as a program for the simulator, with the Python arguments' names added."""
+"""Triton's LLVM IR or its machine code as a program for the simulator, with the Python arguments' names added."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from lanewise import cache
+from lanewise.ir.diagnostics import Location
 from lanewise.program import TRITON_PROMISES, TextProgram
 
 if TYPE_CHECKING:
@@ -32,4 +33,18 @@ class _KernelProgram(TextProgram):
         return module
 
 
+class _MachineCode:
+    promises = TRITON_PROMISES
+
+    def __init__(self, name: str, hsaco: bytes, argument_names: tuple[str, ...], location: Location) -> None:
+        from lanewise.abi.metadata import signature_from_metadata
+        from lanewise.codegen.binary import read_metadata
+
+        (entry,) = read_metadata(hsaco)["amdhsa.kernels"]
+        signature = signature_from_metadata(entry, location)
+        named = tuple(each._replace(name=name) for each, name in zip(signature.parameters, argument_names))
+        self.hsaco, self.signatures = hsaco, {name: signature._replace(parameters=named, foreign=False)}
+
+
+machine_code = lru_cache(maxsize=256)(_MachineCode)
 kernel_program = lru_cache(maxsize=256)(_KernelProgram)

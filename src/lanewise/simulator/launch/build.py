@@ -36,7 +36,7 @@ def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode,
     with closing(native.Compilation(cached)) as compilation:
         _add_runtime(compilation, mode)
         if isinstance(program, MachineProgram):
-            return _lifted_plan(program, Builder(target, mode), compilation)
+            return _lifted_plan(program, Builder(target, mode, program.promises), compilation)
         module = program.only(kernel).lowered(target, for_simulator=True)
         function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
         reader, signature = Reader(target, mode, program.promises), read_signature(function)

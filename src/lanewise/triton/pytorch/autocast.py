@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import torch
 
 from lanewise.triton.patching import Patches
+from lanewise.triton.pytorch.precision import functions_named
 
 # From the list "CUDA Ops that can autocast to float32" in torch's manual, less those that the CPU's has too.
 _WIDENED = """
@@ -14,26 +15,7 @@ _WIDENED = """
     group_norm layer_norm log log_softmax log10 log1p log2 logsumexp softmin softplus norm normalize pdist pow
     reciprocal renorm rsqrt sinh softmax sum tan
 """
-IN_FLOAT32: frozenset[object] = frozenset(
-    getattr(home, name)
-    for home in (torch, torch.Tensor, torch.nn.functional)
-    for name in _WIDENED.split()
-    if hasattr(home, name)
-)
-
-
-def in_float32(
-    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
-) -> object:
-    if kwargs.get("out") is not None:
-        return function(*args, **kwargs)
-    return function(*[_widened(value) for value in args], **{k: _widened(v) for k, v in kwargs.items()})
-
-
-def _widened(value: object) -> object:
-    if isinstance(value, torch.Tensor) and value.dtype in (torch.float16, torch.bfloat16):
-        return value.float()
-    return value
+IN_FLOAT32 = functions_named(_WIDENED)
 
 
 def install(patches: Patches) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from lanewise.triton.pytorch import autocast, internals
+from lanewise.triton.pytorch import autocast, internals, precision
 from lanewise.triton.pytorch.memory import Residence, is_on_device, residence, settle
 from lanewise.triton.state import devices
 
@@ -83,7 +83,6 @@ _METHODS: dict[object, Callable[..., object]] = {
 }
 _ONLY_NAME_DEVICES = (torch.device, internals.parse_to)
 _MAY_SHARE = (torch.as_tensor, torch.asarray)
-_PRODUCTS = (torch.mm, torch.bmm, torch.addmm, torch.baddbmm)
 
 
 def _tensors_in(values: Iterable[object]) -> list[Tensor]:
@@ -124,9 +123,9 @@ class AsGpu(TorchFunctionMode):
             with self:
                 result = internals.dispatch(function, args, kwargs)
         elif function in autocast.IN_FLOAT32 and torch.is_autocast_enabled("cuda"):
-            result = autocast.in_float32(function, args, kwargs)
-        elif function in _PRODUCTS and isinstance(kwargs.get("out_dtype", args and args[-1]), torch.dtype):
-            result = _widening_product(function, *args, **kwargs)
+            result = precision.in_float32(function, args, kwargs)
+        elif function in precision.ROUNDED_ONCE and _is_plainly_on_device(args, types):
+            result = precision.rounded_once(function, args, kwargs)
         else:
             result = function(*args, **kwargs)
         if isinstance(result, (Tensor, tuple, list)) and (results := _tensors_in([result])):
@@ -148,6 +147,11 @@ def in_mode(function: Callable[..., object]) -> Callable[..., object]:
             return function(*args, **kwargs)
 
     return inside
+
+
+def _is_plainly_on_device(args: Sequence[object], types: Sequence[type]) -> bool:
+    is_plain = all(kind is Tensor for kind in types) and not torch.is_autocast_enabled("cpu")
+    return is_plain and residence_of_result(args) is not Residence.HOST
 
 
 def _redirect(function: object, args: Sequence[object], kwargs: dict[str, object]) -> Residence | None:
@@ -173,16 +177,6 @@ def _shared_or_moved(
     return _moved(result, where)
 
 
-def _widening_product(
-    function: Callable[..., object],
-    *args: Tensor | torch.dtype,
-    out_dtype: torch.dtype | None = None,
-    **kwargs: object,
-) -> object:
-    """torch has `out_dtype` only on GPUs."""
-    return function(*[value.to(out_dtype or args[-1]) for value in _tensors_in(args)], **kwargs)
-
-
 def _traced(function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]) -> object:
     """torch.compile traces this, and is to see only the host."""
     if function is torch.device:
@@ -194,7 +188,7 @@ def _traced(function: Callable[..., object], args: Sequence[object], kwargs: dic
     if _names_gpu(kwargs.get("device")):
         kwargs = {**kwargs, "device": CPU}
     if function in autocast.IN_FLOAT32 and torch.is_autocast_enabled("cuda"):
-        return autocast.in_float32(function, args, kwargs)
+        return precision.in_float32(function, args, kwargs)
     return function(*args, **kwargs)
 
 

@@ -40,8 +40,8 @@ class MachineProgram(Program):
             problem = f"'{self.kernel.name}' is for waves of {self.target.wave} lanes, not of {wave!r}"
             raise self.code.error(problem, "leave the wave size out")
         self.signature = signatures.get(self.kernel.name) or self._foreign_signature()
-        self.has_whole_waves = True
-        self.fingerprint = f"{digest} {self.name} {self.signature.to_plain()}"
+        self.has_whole_waves, self.promises = True, getattr(source, "promises", self.promises)
+        self.fingerprint = f"{digest} {self.name} {self.signature.to_plain()} {self.promises}"
 
     def _foreign_signature(self) -> KernelSignature:
         symbols = tuple(
