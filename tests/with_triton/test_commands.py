@@ -30,9 +30,9 @@ def test_spills():
 def test_overruns():
     fill[(1,)](torch.zeros(60, device="cuda"), 64)
 
-@pytest.mark.lanewise("gfx1100", timeout=60)
+@pytest.mark.lanewise("gfx1100", ignore={"outside-view"})
 def test_marked(chip):
-    fill[(1,)](torch.zeros(64, device="cuda"), 64)
+    fill[(1,)](torch.zeros(64, device="cuda")[:60], 64)
     assert chip == torch.cuda.get_device_properties(0).gcnArchName == "gfx1100"
 """
 
@@ -69,7 +69,12 @@ def test_a_suite_and_its_summary(workers, tmp_path):
     optional("triton"), optional("torch")
     files = {"test_it.py": SUITE, "conftest.py": "import torch\nassert torch.cuda.is_available()"}
     _, output = python(tmp_path, files, "-m", "pytest", "--lanewise", "gfx950", "-n", workers)
-    for text in ("1 failed, 3 passed", "test_it.py:6:", "4 launches, 1 fault", "crowded on gfx950"):
+    for text in (
+        "1 failed, 3 passed",
+        "test_it.py:6:",
+        "4 launches, 1 fault\n     1 out-of-bounds",
+        "crowded on gfx950",
+    ):
         assert text in output, output
 
 

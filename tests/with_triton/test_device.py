@@ -106,6 +106,8 @@ def test_exceptions_are_tritons(gpu):
 def test_bad_options_are_refused_before_any_launch():
     for chip, options, message in [
         ("gfx9", {}, "gfx9"),
+        ("gfx942", {"ignore": {"lds_race"}}, "did you mean lds-race"),
+        ("gfx942", {"timeout": 0}, "positive"),
         ("gfx942", {"machinecode": 1}, "did you mean machine_code"),
     ]:
         with pytest.raises(lw.Error, match=message), device(chip, **options):

@@ -396,3 +396,25 @@ def test_machine_code_computes_the_same_and_names_the_argument(chip):
         options = {"chip": chip, "grid": 4, "BLOCK": 256, "machine_code": True}
         simulate(kernels.vector_add_without_mask, x, x.copy(), x.copy(), 1000, **options)
     assert "buffer_load" in str(caught.value)
+
+
+@triton.jit
+def number(x, start, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    tl.store(x + start + lanes, lanes)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+@pytest.mark.parametrize("fast", [False, True])
+def test_leaving_a_view_but_not_its_storage_is_a_kind_of_its_own(library, fast):
+    whole = optional(library).zeros(40, dtype=optional(library).int32)
+    view, launch = whole[8:].reshape(4, 8)[:2, :4], {"chip": "gfx942", "grid": 1, "fast": fast}
+    with pytest.raises(lw.KernelFault, match='ignore={"outside-view"}') as caught:
+        simulate(number, view, 16, 16, **launch)
+    assert caught.value.kind == "outside-view"
+    simulate(number, view, 0, 32, ignore={"outside-view"}, **launch)
+    assert whole.tolist() == [0] * 8 + list(range(32))
+    for ignore in ({"outside-view"}, ()):
+        with pytest.raises(lw.KernelFault) as caught:
+            simulate(number, view, 32, 16, ignore=ignore, **launch)
+        assert caught.value.kind == "out-of-bounds"

@@ -20,6 +20,7 @@ class Array(NamedTuple):
     owner: object  # keeps the memory alive
     device: int | None = None  # which GPU, if it says
     stream: int | None = None  # on which work may still be producing it, if the launch has to wait for that
+    exporter: object = None  # the tensor, if `owner` is only its capsule
 
     def bounds(self) -> tuple[int, int]:
         """The lowest address that belongs to the array, and the one past its highest."""
@@ -32,6 +33,19 @@ class Array(NamedTuple):
             else:
                 end += (size - 1) * stride
         return start, end
+
+    def storage(self) -> tuple[int, int]:
+        """The bounds of the allocation that it is a view of, as far as NumPy or PyTorch tell."""
+        whole, holder = self.bounds(), self.owner if self.exporter is None else self.exporter
+        while isinstance(base := getattr(holder, "base", None), np.ndarray) or hasattr(base, "base"):
+            holder = base
+        holder = base if hasattr(base, "untyped_storage") else holder
+        if isinstance(holder, np.ndarray):
+            whole = np.lib.array_utils.byte_bounds(holder)
+        elif hasattr(holder, "untyped_storage"):
+            start = (storage := holder.untyped_storage()).data_ptr()
+            whole = start, start + storage.nbytes()
+        return whole if whole[0] <= self.bounds()[0] and self.bounds()[1] <= whole[1] else self.bounds()
 
     def is_dense(self) -> bool:
         pairs = zip(self.strides, dense_strides(self.shape, self.item_bytes))

@@ -67,6 +67,7 @@ def read_dlpack(value: Any, stream: int | None) -> Array:
         device == _ROCM,
         capsule,
         number if device == _ROCM else None,
+        exporter=value,
     )
 
 

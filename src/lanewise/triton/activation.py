@@ -11,6 +11,8 @@ from typing import Unpack
 from triton import knobs
 
 from lanewise.ir.diagnostics import Error, suggestion
+from lanewise.simulator.checks.catalogue import ignorable
+from lanewise.simulator.launch.api import check_limits
 from lanewise.target import find_chip
 from lanewise.triton.driver import as_tritons_driver
 from lanewise.triton.options import Options
@@ -32,6 +34,8 @@ def device(chip: str, **options: Unpack[Options]) -> Iterator[Tally]:
         raise Error(
             "Triton's interpreter is on, so nothing would be simulated", help="unset TRITON_INTERPRET"
         )
+    ignorable(options.get("ignore", ()))
+    check_limits(options.get("threads"), options.get("timeout"))
     new = Device(find_chip(chip), options)
     with ExitStack() as stack:
         if devices:

@@ -111,7 +111,10 @@ class Launcher:
             )
 
     def _advice(self, device: Device, fault: KernelFault) -> str | None:
-        if fault.kind == "out-of-bounds" and self._makes_pointers:
+        if fault.kind == "outside-view" and not device.is_direct:
+            marker = f'@pytest.mark.lanewise(ignore={{"{fault.kind}"}})'
+            return f"{fault.help}. In pytest, that is --lanewise-ignore {fault.kind}, or {marker}"
+        if "into no array" in fault.message and self._makes_pointers:
             return "if the pointer was made from an address, keep its tensor alive, or pass its array in pointees=[...]"
         if fault.kind in ("lds-race", "early-read") and "amdgcn.s.setprio" in self.metadata.lanewise_llir:
             return "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"
@@ -159,7 +162,7 @@ def _pointer(device: Device, position: int, value: object) -> object:
 def _undone(values: Sequence[object]) -> Iterator[None]:
     """Puts back what the arrays among `values` hold now."""
     arrays = [describe_array(value, None) for value in values if is_array(value)]
-    memories = [bytes_at(*array.bounds(), array) for array in arrays if array.writable]
+    memories = [bytes_at(*array.storage(), array) for array in arrays if array.writable]
     saved = [memory.copy() for memory in memories]
     try:
         yield

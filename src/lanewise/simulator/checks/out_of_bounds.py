@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum, auto
 
+from lanewise.simulator.checks.outside_view import OutsideView
 from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.checks.support.touch import BufferReach
@@ -80,7 +81,10 @@ class OutOfBounds(Check):
             help = (
                 "check the index, or pass a larger lds_bytes" if "dynamic" in area.name else "check the index"
             )
-        return Account(f"{access} at {area.element(offset)} of {area.name}, which has {extent}", help)
+        message = f"{access} at {area.element(offset)} of {area.name}, which has {extent}"
+        if stray == Stray.ADDRESS and area.storage_holds(offset, size):
+            return OutsideView.account(f"{message} and is a view of larger storage")
+        return Account(message, help)
 
 
 def _bad_index(evidence: Evidence) -> Account:

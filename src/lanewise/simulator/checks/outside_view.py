@@ -1,4 +1,4 @@
-"""An access lands between the rows or elements of a strided view."""
+"""An access leaves a view but not its storage: it lands between its rows or elements, or beside it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,13 @@ class OutsideView(Check):
     @classmethod
     def describe(cls, evidence: Evidence) -> Account:
         byte = evidence.scene.byte(*evidence.details[:2])
-        return Account(
-            f"out-of-bounds {evidence.site.label}: {byte} lies between the elements of that strided view",
-            "guard or mask the access, or pass the whole array",
+        return cls.account(
+            f"out-of-bounds {evidence.site.label}: {byte} lies between the elements of that strided view"
         )
+
+    @classmethod
+    def account(cls, message: str) -> Account:
+        help = (
+            f'guard or mask the access; if it is meant, ignore={{"{cls.kind}"}} makes the storage the bound'
+        )
+        return Account(message, help, kind=cls.kind)

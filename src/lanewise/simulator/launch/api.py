@@ -108,7 +108,9 @@ def count(
 
 def _mode(target: Target, fast: bool, ignore: Iterable[str]) -> Mode:
     ignored = ignorable(ignore)
-    return Mode(target.wave, checks=not fast, exact=not fast, ignored=() if fast else ignored)
+    if fast:  # Only this one changes what is left, the bounds.
+        ignored = tuple(kind for kind in ignored if kind == "outside-view")
+    return Mode(target.wave, checks=not fast, exact=not fast, ignored=ignored)
 
 
 def _with_target(
@@ -149,7 +151,8 @@ def _launch(
     cache: bool = True,
     progress: bool | Progress = False,
 ) -> Run | None:
-    _check_options(threads, lds_bytes, timeout, kernel)
+    check_limits(threads, timeout)
+    _check_options(lds_bytes, kernel)
     program = load(source, target)
     plan, library = _load(program, kernel, target, mode, cache)
     packed = pack(plan.signature, args, None, pointees, symbols)
@@ -164,13 +167,16 @@ def _launch(
         return Attempts(space, reload, int(threads or worker.core_count()), timeout, report).complete(library)
 
 
-def _check_options(threads: Any, lds_bytes: Any, timeout: Any, kernel: Any) -> None:
+def check_limits(threads: object, timeout: object) -> None:
     if threads is not None and not (isinstance(threads, Integral) and 1 <= int(threads) <= 1024):
         raise Error(f"threads must be an integer from 1 to 1024, but is {threads!r}")
-    if not isinstance(lds_bytes, Integral) or lds_bytes < 0:
-        raise Error(f"lds_bytes must be an integer of at least 0, but is {lds_bytes!r}")
     if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise Error(f"timeout must be a positive number of seconds, but is {timeout!r}")
+
+
+def _check_options(lds_bytes: object, kernel: object) -> None:
+    if not isinstance(lds_bytes, Integral) or lds_bytes < 0:
+        raise Error(f"lds_bytes must be an integer of at least 0, but is {lds_bytes!r}")
     if kernel is not None and not isinstance(kernel, str):
         raise Error(f"kernel must be a name, but is {kernel!r}")
 

@@ -13,6 +13,7 @@ from lanewise.abi.arguments import Buffer, Packed, check_set
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import WIDEST_ACCESS, Chip
 from lanewise.ir.diagnostics import Error
+from lanewise.simulator.checks.outside_view import OutsideView
 from lanewise.simulator.checks.support.observer import Observers
 from lanewise.simulator.checks.support.scene import Area, Arena, Scene, writable_stretches
 from lanewise.simulator.plan import Allocation, Plan
@@ -53,11 +54,21 @@ def _merged(pointees: list[Buffer]) -> list[Buffer]:
     return merged
 
 
+def _with_storage(view: Buffer) -> Buffer:
+    start, end = view.array.storage()
+    name = view.name if (start, end) == (view.start, view.end) else f"the storage of {view.name}"
+    return view._replace(name=name, start=start, end=end, array=view.array._replace(shape=(), strides=()))
+
+
 class Workspace:
     def __init__(
         self, plan: Plan, mode: Mode, chip: Chip, packed: Packed, grid: Extent, block: Extent, lds_bytes: int
     ) -> None:
         self.plan, self.mode, self.chip = plan, mode, chip
+        if OutsideView.kind in mode.ignored:
+            packed = packed._replace(
+                buffers=[*map(_with_storage, packed.buffers)], pointees=[*map(_with_storage, packed.pointees)]
+            )
         self.packed, self.grid, self.block = packed, grid, block
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
@@ -107,7 +118,7 @@ class Workspace:
             )
             raise Error(problem, self.plan.signature.location)
         writable = may_write and array.writable
-        facts = writable, 0, array.item_bytes, array.gaps()
+        facts = writable, 0, array.item_bytes, array.gaps(), array
         self.areas.append(Area(buffer.name, Space.GLOBAL, buffer.start, size, *facts))
 
     def _declare(self, allocation: Allocation) -> None:
@@ -220,7 +231,7 @@ class Seat:
         """In the order of a `Region`'s fields."""
         bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
         fields: list[int] = []
-        for number, (_, space, start, size, writable, _, _, gaps) in enumerate(areas):
+        for number, (_, space, start, size, writable, _, _, gaps, _) in enumerate(areas):
             shared, in_lds, in_private = (size * (space == each) for each in bases)
             limits = shared, shared * writable, in_lds, in_private
             fields += bases[Space(space)] + start, size, space, *limits, *gaps, number

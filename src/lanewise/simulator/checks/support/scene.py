@@ -7,6 +7,7 @@ import mmap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lanewise.abi.arrays import Array
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import Chip
 from lanewise.ir.diagnostics import Error, KernelFault, Location, listed
@@ -30,6 +31,12 @@ class Area(NamedTuple):
     """How the kernel may use it, as a `Role`."""
     item_bytes: int = 0  # known for the caller's arrays
     gaps: tuple[int, int] = (0, 0)
+    array: Array | None = None  # the caller's
+
+    def storage_holds(self, offset: int, size: int) -> bool:
+        """Whether these bytes belong to the allocation that the array is a view of."""
+        start, end = self.array.storage() if self.array else (0, 0)
+        return start <= self.start + offset <= end - size
 
     def distance_to(self, host_address: int) -> int:
         return max(self.start - host_address, host_address + 1 - self.start - self.size)
@@ -93,6 +100,7 @@ class Account(NamedTuple):
     message: str
     help: str | None = None
     related: tuple[tuple[Location, str], ...] = ()
+    kind: str | None = None  # if not that of the check that found it
 
 
 class Scene(NamedTuple):
@@ -137,7 +145,7 @@ class Scene(NamedTuple):
         fault = KernelFault(
             account.message, self.plan.site(site).location, note, account.help, account.related
         )
-        fault.kind, fault.workgroup, fault.wave, fault.lane = kind, workgroup, wave, lane
+        fault.kind, fault.workgroup, fault.wave, fault.lane = account.kind or kind, workgroup, wave, lane
         return fault
 
     def stopped(self, kind: str, account: Account, worker: Worker[int], index: int) -> KernelFault:
