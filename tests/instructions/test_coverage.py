@@ -25,7 +25,7 @@ def accepts(module, target):
     return True
 
 
-@pytest.mark.parametrize("name", dict.fromkeys(name for name, _, _ in samples() if "sudot" not in name))
+@pytest.mark.parametrize("name", dict.fromkeys(name for name, _, _ in samples()))
 def test_an_op_that_compiles_is_not_refused_by_the_simulator(name):
     if name in BY_NAME or name.startswith("cvt."):
         # Each of these runs, and has its values checked, in the tests of its family.

@@ -83,4 +83,5 @@ def multiply(form, a, b, c, fields=None, extras=None, **options):
         name: to_registers(*pair, form.wave, size_of(types[name])) for name, pair in operands.items()
     }
     d = run_registers(form, registers, fields or {}, **options)
+    d = np.ascontiguousarray(d[..., : form.d.items * form.d.width // 8])
     return from_registers(form.d, d, form.wave, dtype_of(form.row.d_type))

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from lanewise.hardware.counters import Stage
 from lanewise.ir.attributes import Attribute, DenseArrayAttr, IntegerAttr, OpaqueAttr, integer
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op
@@ -64,8 +65,7 @@ ROCDL_ENUMS = {
         "all_ds=128 ds_read=256 ds_write=512 transcendental=1024 ldsdma=0 all=2047"
     ),
     "async_stages": Named(
-        "all tensor global_load_async_to_lds global_load_async_to_lds_mcast=4 global_store_async_from_lds=8 "
-        "buffer_global_load=32"
+        "all" + "".join(f" {name.lower()}={stage.value}" for name, stage in Stage.__members__.items())
     ),
     "pre_gfx12_cache_policy": Named("none glc slc dlc=4 swz=8 scc=16 all=23 volatile=0x80000000"),
     "gfx942_cache_policy": Named("none sc0 nt swz=8 sc1=16 volatile=0x80000000"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from enum import IntFlag
 
 from lanewise.hardware.chips import Chip, Feature
 
@@ -18,6 +19,16 @@ _LAYOUTS = {
 SPLIT_COUNTER_MAX = 63  # for s_wait_loadcnt and its kin
 # The first bit and the width of each part of a barrier's state.
 BARRIER_FIELDS = {"pending_count": (0, 29), "phase": (29, 3), "phase_parity": (29, 1), "init_count": (32, 32)}
+
+
+class Stage(IntFlag):
+    """The kinds of asynchronous copy, which marks can count apart."""
+
+    TENSOR = 1
+    GLOBAL_LOAD_ASYNC_TO_LDS = 2
+    GLOBAL_LOAD_ASYNC_TO_LDS_MCAST = 4
+    GLOBAL_STORE_ASYNC_FROM_LDS = 8
+    BUFFER_GLOBAL_LOAD = 32
 
 
 def waitcnt_layout(chip: Chip) -> Mapping[str, tuple[int, ...]]:

@@ -52,10 +52,7 @@ class MatrixForm(NamedTuple):
     @property
     def settled(self) -> bool:
         """False where the sources disagree about the layouts."""
-        row = self.row
-        return not (
-            row.needs is Feature.WMMA_WIDE_K and (row.m == 32 or (row.sparse and row.c_type != row.d_type))
-        )
+        return not (self.row.needs is Feature.WMMA_WIDE_K and self.row.m == 32)
 
     @property
     def mnemonic(self) -> str:

@@ -37,7 +37,9 @@ PASSES = {
     "finalize-memref-to-llvm": "passes.lower.memref.to_llvm",
     "fold-memref-alias-ops": "passes.transform.fold_memref_alias_ops",
     "gpu-kernel-outlining": "passes.transform.gpu_kernel_outlining",
+    "gpu-lower-to-rocdl-pipeline": "codegen.rocdl_pipeline",
     "gpu-module-to-binary": "codegen.gpu_module_to_binary",
+    "gpu-to-llvm": "passes.lower.gpu.host",
     "inline": "passes.transform.inline",
     "loop-invariant-code-motion": "passes.transform.loop_invariant_code_motion",
     "lower-affine": "passes.lower.affine",
@@ -50,10 +52,11 @@ PASSES = {
 # Options that a pipeline which mlir-opt printed spells out, and that Lanewise cannot change.
 _CPU_EXTENSIONS = ("amx", "arm-bf16", "arm-i8mm", "arm-neon", "arm-sve", "x86vector")
 _ONLY_AT_DEFAULT = {
-    "canonicalize": {"max-num-rewrites": "-1"},
+    "canonicalize": {"max-num-rewrites": "-1", "cse-between-iterations": "false"},
     "convert-to-llvm": {"dynamic": "false"},
     "convert-vector-to-llvm": {f"enable-{name}": "false" for name in _CPU_EXTENSIONS},
     "gpu-kernel-outlining": {"data-layout-str": ""},
+    "gpu-to-llvm": {"intersperse-sizes-for-kernels": "false"},
     "inline": {"inlining-threshold": "4294967295"},
 }
 

@@ -16,13 +16,13 @@ from lanewise.ir.types import UnrankedMemRefType, i32, index
 _ASYNC = "`` custom<Async>(type($async_token), $async_dependencies)"
 
 
-class _Asynchronous(Op):
+class Asynchronous(Op):
     async_dependencies = Operands(AsyncToken())
     async_token = OptionalResult(AsyncToken())
 
 
 @gpu.op("wait")
-class Wait(_Asynchronous):
+class Wait(Asynchronous):
     """Waits for the work behind some tokens, or with `async` joins them into one."""
 
     syntax = f"{_ASYNC} attr-dict"
@@ -48,7 +48,7 @@ class Alloc(Op):
 
 
 @gpu.op("dealloc")
-class Dealloc(_Asynchronous):
+class Dealloc(Asynchronous):
     """Frees device memory."""
 
     memref = Operand(AnyMemRef)
@@ -56,7 +56,7 @@ class Dealloc(_Asynchronous):
 
 
 @gpu.op("memcpy")
-class Memcpy(_Asynchronous):
+class Memcpy(Asynchronous):
     """Copies a memref to another of the same shape."""
 
     dst, src = Operand(AnyMemRef), Operand(AnyMemRef)
@@ -69,7 +69,7 @@ class Memcpy(_Asynchronous):
 
 
 @gpu.op("memset")
-class Memset(_Asynchronous):
+class Memset(Asynchronous):
     """Fills a memref with one value."""
 
     dst, value = Operand(AnyMemRef), Operand()
@@ -80,13 +80,13 @@ class Memset(_Asynchronous):
             raise self.error(f"cannot fill {self.dst.type} with {self.value.type}")
 
 
-class _Registration(Op):
+class Registration(Op):
     value = Operand(Constraint("an unranked memref", lambda type: isinstance(type, UnrankedMemRefType)))
     syntax = "$value attr-dict `:` type($value)"
 
 
 gpu.table(
-    _Registration,
+    Registration,
     {"host_register": "Lets the device reach host memory.", "host_unregister": "Undoes `gpu.host_register`."},
 )
 

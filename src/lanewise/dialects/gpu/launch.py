@@ -24,6 +24,12 @@ _Size = any_of(index, i32, i64)
 
 @gpu.type("async.token")
 class AsyncToken(Type):
+    @property
+    def lowers_to(self) -> Type:
+        from lanewise.dialects.llvm.types import ptr  # Reading gpu ops should not load llvm.
+
+        return ptr
+
     def spell(self) -> str:
         return "!gpu.async.token"
 

@@ -31,9 +31,12 @@ def rules_of(dialects: Sequence[str]) -> RuleSet:
     return RuleSet.deferred({name: DIALECTS[name] for name in dialects or DIALECTS})
 
 
-def run(op: Op, *, filter_dialects: tuple[str, ...] = (), allow_pattern_rollback: bool = True) -> None:
-    rules = rules_of(filter_dialects)
-    on_host = {name: DIALECTS[name] for name in ("cf", "math") if name in (filter_dialects or DIALECTS)}
-    rules |= RuleSet.deferred(on_host, "host_rules")
+def host_rules(op: Op, dialects: Sequence[str] = ()) -> RuleSet:
+    """The rules for host code, with `op` made ready for them."""
+    on_host = {name: DIALECTS[name] for name in ("cf", "math") if name in (dialects or DIALECTS)}
     mark_carried_allocations(list(op.walk()))
-    LlvmRewriter(rules).run(op)
+    return rules_of(dialects) | RuleSet.deferred(on_host, "host_rules")
+
+
+def run(op: Op, *, filter_dialects: tuple[str, ...] = (), allow_pattern_rollback: bool = True) -> None:
+    LlvmRewriter(host_rules(op, filter_dialects)).run(op)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from lanewise.hardware.counters import BARRIER_FIELDS
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.effects import Update
 from lanewise.simulator.instructions.elementwise import evaluate
@@ -15,6 +16,16 @@ _ELEMENTWISE = {
     **{"max": "smax", "min": "smin", "fmax": "maxnum", "fmin": "minnum"},
     **{"fmaximum": "maximum", "fminimum": "minimum", "usub_sat": "usub.sat"},
 }
+
+
+def _arrived(state: Val, count: Val) -> Val:
+    """A pending count that goes below zero borrows from the phase, and starts again from the initial count."""
+    pending = (1 << BARRIER_FIELDS["pending_count"][1]) - 1
+    initial, counted = state >> BARRIER_FIELDS["init_count"][0], (state - count).to("i32").to("i64")
+    restarted = counted & ~pending | initial & pending
+    return initial << 32 | (state & pending).cmp("ult", count).select(restarted, counted)
+
+
 _ON_BITS: dict[str, Callable[..., Val]] = {
     "xchg": lambda old, value: value,
     "cmpxchg": lambda old, value, expected: old.cmp("eq", expected).select(value, old),
@@ -22,6 +33,7 @@ _ON_BITS: dict[str, Callable[..., Val]] = {
     "uinc_wrap": lambda old, limit: old.cmp("uge", limit).select(0, old + 1),
     "udec_wrap": lambda old, limit: (old.cmp("eq", 0) | old.cmp("ugt", limit)).select(limit, old - 1),
     "usub_cond": lambda old, value: old.cmp("uge", value).select(old - value, old),
+    "arrive": _arrived,
 }
 NAMES = frozenset(_ELEMENTWISE | _ON_BITS)
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lanewise.hardware.chips import Feature
-from lanewise.hardware.counters import waitcnt_layout
+from lanewise.hardware.counters import Stage, waitcnt_layout
 from lanewise.simulator.graph.effects import Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.folding import signed
-from lanewise.simulator.graph.nodes import I1, I32, Block, Node, Opcode, const, effect
+from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Node, Opcode, const, effect
 from lanewise.simulator.instructions import named_barriers, split_barriers
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.instruction import Instruction, Refusal
+from lanewise.simulator.instructions.pointers import pointer
 from lanewise.simulator.instructions.registry import meaning, meanings
 from lanewise.simulator.meaning import Shape
-from lanewise.simulator.state import NAMED_BARRIERS, Counter, Status
+from lanewise.simulator.state import NAMED_BARRIERS, Counter, Space, Status
 
 _WORKGROUP_BARRIER = -1
 BARRIER_SPACING = 16  # A named barrier's address is this times its number.
@@ -134,6 +135,26 @@ def _named(b: Builder, build: Callable[..., None], *words: Node, result: Shape |
     return b.first(node) if result else None
 
 
+# Barriers whose state is a word of LDS.
+
+
+def _arrive(b: Builder, i: Instruction, count: Node) -> Node:
+    """LDS serves a wave's accesses in order, so whoever sees an arrival sees what came before it."""
+    in_order = Ordering(Scope.WORKGROUP, releases=True, spaces=(Space.LDS,))
+    return pointer(b, i._replace(ordering=in_order, alignment=8), 0).update("arrive", I64, count)
+
+
+@meaning("amdgcn.ds.atomic.barrier.arrive.rtn.b64")
+def arrive(b: Builder, i: Instruction) -> Node:
+    return _arrive(b, i, i.arg(1))
+
+
+@meaning("amdgcn.ds.atomic.async.barrier.arrive.b64")
+def arrive_after_loads(b: Builder, i: Instruction) -> None:
+    wait(b, Counter.ASYNC, 0)
+    _arrive(b, i, const(1, 8))
+
+
 # Counters.
 
 
@@ -152,13 +173,29 @@ def packed_wait(b: Builder, i: Instruction) -> None:
         "amdgcn.s.wait.storecnt": Counter.STORES,
         "amdgcn.s.wait.dscnt": Counter.LDS,
         "amdgcn.s.wait.asynccnt": Counter.ASYNC,
-        "amdgcn.wait.asyncmark": Counter.MARKS,
     }
 )
 def counter_wait(b: Builder, i: Instruction, counter: Counter) -> None:
     wait(b, counter, i.immediate(0))
 
 
+def _names_copies(b: Builder, i: Instruction, position: int) -> bool:
+    """Whether a mask of stages takes in this chip's copies to and from LDS. No mask, or 0, takes in everything."""
+    stages = i.immediate(position) if i.operands[position:] else 0
+    copies = Stage.BUFFER_GLOBAL_LOAD
+    if Feature.ASYNC_LDS in b.target.chip.has:
+        copies = Stage.GLOBAL_LOAD_ASYNC_TO_LDS | Stage.GLOBAL_LOAD_ASYNC_TO_LDS_MCAST
+        copies |= Stage.GLOBAL_STORE_ASYNC_FROM_LDS
+    return not stages or bool(stages & copies)
+
+
 @meaning("amdgcn.asyncmark")
 def mark(b: Builder, i: Instruction) -> None:
-    b.event(Event(Moment.ISSUE, counter=Counter.MARKS), const(1, 8))
+    if _names_copies(b, i, 0):
+        b.event(Event(Moment.ISSUE, counter=Counter.MARKS), const(1, 8))
+
+
+@meaning("amdgcn.wait.asyncmark")
+def await_mark(b: Builder, i: Instruction) -> None:
+    if _names_copies(b, i, 1):
+        wait(b, Counter.MARKS, i.immediate(0))

@@ -116,6 +116,8 @@ def buffer_atomic(b: Builder, i: Instruction, name: str) -> Node:
 
 # Loads to LDS. Fences wait for the ordinary ones, and only marks for the asynchronous ones.
 
+_NULL_IN_LDS = 0xFFFFFFFF  # where MLIR sends the lanes that a mask switches off
+
 
 def _load_to_lds(b: Builder, i: Instruction, source: Pointer, offset: Node, counter: Counter) -> None:
     """Lanes' data lands one after another from the first lane's address, in whole words or in four."""
@@ -157,6 +159,13 @@ def buffer_load_to_lds(b: Builder, i: Instruction, counter: Counter) -> None:
 def async_load(b: Builder, i: Instruction, size: int) -> None:
     """On gfx1250 each lane names its own place in LDS. Launches have no clusters, so no other workgroup gets it."""
     offset, target = b.resize(i.arg(2), I32, 64, signed=True), pointer(b, i, 1)
-    meant, counters = target.lanes_meant(), (Counter.ASYNC, Counter.MARKS)
+    meant, counters = target.lanes_meant(_NULL_IN_LDS), (Counter.ASYNC, Counter.MARKS)
     data = (pointer(b, i, 0) + offset).access(size, Intent.READ, mask=meant)
     (target + offset).access(size, Intent.WRITE | Intent.DEFERRED, data, mask=meant, counters=counters)
+
+
+@meanings({f"amdgcn.global.store.async.from.lds.b{8 * size}": size for size in (1, 4, 8, 16)})
+def async_store(b: Builder, i: Instruction, size: int) -> None:
+    offset = b.resize(i.arg(2), I32, 64, signed=True)
+    data = (pointer(b, i, 1) + offset).access(size, Intent.READ, counters=(Counter.ASYNC,))
+    (pointer(b, i, 0) + offset).access(size, Intent.WRITE, data)

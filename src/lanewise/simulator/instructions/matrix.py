@@ -52,7 +52,13 @@ def matrix_product(b: Builder, i: Instruction, name: str) -> Node:
         in_place=2 if form.row.c_type == form.row.d_type else None,
         weight=200,
     )
-    return call_helper(b, i, call, list(registers.values()), _UNEQUAL_COPIES if form.a.repeat else "")
+    taken, fault = list(registers.values()), _UNEQUAL_COPIES if form.a.repeat else ""
+    if not form.row.sparse or form.row.c_type == form.row.d_type:
+        return call_helper(b, i, call, taken, fault)
+    # A narrower D replaces the first half of C.
+    half = i.result._replace(count=i.result.count // 2)
+    d = call_helper(b, i._replace(results=(half,)), call, taken, fault)
+    return b.join([d, b.slice(i.arg(registers["c"]), half.size, half.size)])
 
 
 def _count_execution(f: Function, r: Registers) -> None:

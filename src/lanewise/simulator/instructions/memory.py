@@ -69,7 +69,7 @@ def store(b: Builder, i: Instruction) -> None:
 
 
 @meanings(
-    {f"atomicrmw.{name}": name for name in atomics.NAMES - {"cmpxchg"}}
+    {f"atomicrmw.{name}": name for name in atomics.NAMES - {"cmpxchg", "arrive"}}
     | {f"amdgcn.{space}.atomic.{name}.num": name for space in ("flat", "global") for name in ("fmax", "fmin")}
 )
 def atomic_update(b: Builder, i: Instruction, name: str) -> Node:

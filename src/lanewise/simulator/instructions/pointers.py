@@ -58,13 +58,14 @@ class Pointer:
         variable = self.b.allocation_at(base)
         return Space(variable.space) if variable else Space.GLOBAL
 
-    def lanes_meant(self) -> Node | None:
+    def lanes_meant(self, *unused: int) -> Node | None:
         """LDS drops a store that is out of range, which a producer may use to switch lanes off."""
-        nowhere = self.b.promises.unused_lds_address
-        if nowhere is None or self.shape != LDS or self.address.computes != "select":
+        if self.shape != LDS:
             return None
-        is_used = nowhere in [arm.constant for arm in self.address.args[1:]]
-        return self.b.compare("ne", I32, self.address, nowhere) if is_used else None
+        for arm in self.address.args[1:] if self.address.computes == "select" else [self.address]:
+            if arm.constant is not None and arm.constant in (*unused, self.b.promises.unused_lds_address):
+                return self.b.compare("ne", I32, self.address, arm.constant)
+        return None
 
     def access(
         self,

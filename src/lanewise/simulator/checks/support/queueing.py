@@ -34,7 +34,7 @@ def state_order(graph: Graph) -> None:
     waits = [node for node in graph.nodes() if node.op is Opcode.EVENT and node.event.moment is Moment.WAIT]
     counted = {node.event.counter for node in waits if node.args[0].constant != 0} | {Counter.MARKS}
     # A load to LDS is one instruction, but two accesses.
-    fetches = sources(node.args[1] for node in accesses if node.access.counters)
+    fetches = sources(node.args[1] for node in accesses if node.access.counters and node.access.writes)
 
     def spelt_out(node: Node) -> list[Node]:
         if node.op is Opcode.EVENT and node.event.moment is Moment.ISSUE:
