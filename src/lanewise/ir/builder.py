@@ -34,11 +34,13 @@ class Builder:
 
     def create(self, cls: type[Op], /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         """Every op that is built by name comes through here."""
-        declaration = cls.declaration
-        op = declaration.build(*operands, location=self.location, **fields)
+        return self.add(cls.declaration.make(operands, fields, self.location))
+
+    def add(self, op: Op) -> Any:
+        """Append an op, and give its value if it always has one result."""
         op.parent = self.block
         self.block.ops.append(op)
-        return op.results[0] if declaration.has_one_result else op
+        return op.results[0] if op.declaration.has_one_result else op
 
     def op(self, name: str, /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
         return self.create(op_class(name), *operands, **fields)

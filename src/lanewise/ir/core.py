@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from lanewise.ir.symbols import Symbols
 
 OpT = TypeVar("OpT", bound="Op")
+_type_of = attrgetter("type")
 
 
 class Value(Generic[TypeT]):
@@ -171,8 +173,11 @@ class Op:
 
     @classmethod
     def build(cls, *operands: Value | Sequence[Value] | None, **fields: Any) -> Self:
-        """Operands in declared order, any field by name, and `type=` or `types=` unless they follow."""
-        return cls.declaration.build(*operands, **fields)
+        """Operands in declared order, any field by name, and `type=` or `types=` unless they follow.
+
+        `attrs=` holds further attributes under their names in text, such as those of another op.
+        """
+        return cls.declaration.make(operands, fields, fields.pop("location", UNKNOWN))
 
     # What a declaration may override.
 
@@ -203,6 +208,15 @@ class Op:
         return self.declaration.successors[position].passed(self)
 
     # Looking around.
+
+    def signature(self) -> Hashable:
+        """All of an op but its values and regions: what holds for one op holds for any with the same."""
+        return (
+            type(self),
+            len(self.operands),
+            *map(_type_of, self.operands + self.results),
+            *self.attrs.items(),
+        )
 
     @property
     def parent_op(self) -> Op | None:

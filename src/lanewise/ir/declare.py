@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lanewise.ir.attributes import Attribute, DenseArrayAttr
+from lanewise.ir.attributes import DenseArrayAttr
 from lanewise.ir.constraints import AnyType
 from lanewise.ir.core import Block, Op, Region, Value
-from lanewise.ir.diagnostics import UNKNOWN, Location, counted
+from lanewise.ir.diagnostics import Location, counted
 from lanewise.ir.fields import (
     SEGMENTS,
     Attr,
@@ -95,32 +95,29 @@ class Declaration:
 
     # Building.
 
-    def build(
-        self,
-        *operands: Value | Sequence[Value] | None,
-        type: Type | None = None,
-        types: Iterable[Type] | None = None,
-        attrs: Mapping[str, Attribute] | None = None,
-        location: Location = UNKNOWN,
-        **named: Any,
-    ) -> Any:
-        """`attrs` holds further attributes under their names in text, such as those of another op."""
-        given: list[Any] = list(operands)  # only values, once they are gathered
-        op = self.op_class(given, (type,) if type else types or (), dict(attrs) if attrs else {})
-        op.location = location
-        if len(operands) != self._plain_operands:
+    def make(self, operands: Iterable[Any], named: dict[str, Any], location: Location) -> Any:
+        """From the arguments of `Op.build`, which are not passed on one by one, as that takes long."""
+        op = self.op_class(list(operands), (), {}, (), (), location)
+        types = None
+        if named:
+            types = (type,) if (type := named.pop("type", None)) else named.pop("types", None)
+            if attrs := named.pop("attrs", None):
+                op.attrs.update(attrs)
+            for key, value in named.items():
+                if isinstance(field := self.fields[key], Attr):
+                    field.store(op.attrs, value)
+        if len(op.operands) != self._plain_operands:
             if self.operands:
                 self._gather_operands(op, named)
             if self.regions:
                 self._gather_regions(op, named)
-        for key, value in named.items():
-            field = self.fields[key]
-            if isinstance(field, Attr):
-                field.store(op.attrs, value)
         if self.successors:
             op.successors = _flatten(named.get(field.key) for field in self.successors)
-        if type is None and types is None and self.results:
+        if types is None:
             self.infer_results(op)
+        else:
+            for type in types:
+                op.results.append(Value(type, op))
         return op
 
     def _gather_operands(self, op: Op, named: dict[str, Any]) -> None:
@@ -157,7 +154,9 @@ class Declaration:
             if (fixed := source.fixed) and field.single:
                 return lambda op: fixed
             if isinstance(source, OperandField) and source.single and field.single:
-                return lambda op: getattr(op, source.key).type
+                return lambda op: (
+                    op.operands[source.position if source.anchored else source.span(op).start].type
+                )
         if infer := self._root(field).infer:
             return infer
         if not field.single:

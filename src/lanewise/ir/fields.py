@@ -171,8 +171,7 @@ class Attr(Field, Generic[T]):
         return value if isinstance(value, Attribute) else self.kind.wrap(value)
 
     def store(self, attrs: dict[str, Attribute], value: object) -> None:
-        absent = value is None or (value is False and self.kind is UNIT)
-        if absent or (attribute := self.wrap(value)) is self.default:
+        if value is None or value == self.absent or (attribute := self.wrap(value)) is self.default:
             attrs.pop(self.name, None)
         else:
             attrs[self.name] = attribute

@@ -21,6 +21,7 @@ Outcome = Value | Op | Sequence[Value] | None
 Rule = Callable[[Any, Any], Outcome]  # Each states the class of its op and of its builder.
 RuleT = TypeVar("RuleT", bound=Rule)
 Entry = Callable[[type[Op]], tuple[Rule, ...]]
+T = TypeVar("T")
 Context = TypeVar("Context", covariant=True)
 CAST = "builtin.unrealized_conversion_cast"
 
@@ -102,6 +103,7 @@ class Rewriter(Builder, Generic[Context]):
         self._retyped: dict[Value, Value] = {}  # by a value of another type
         self._casts: dict[tuple[Value, Type], Op] = {}
         self._final: set[Op] = set()
+        self._facts: dict[Hashable, Any] = {}
         self._keys_seen: dict[Block, set[Hashable]] = {}
         self._output = self.block  # where the ops that stay go
         self._output_blocks: list[Block] = []
@@ -127,7 +129,7 @@ class Rewriter(Builder, Generic[Context]):
         return self._cast(value, type)
 
     def all_lowered(self, values: Iterable[Value]) -> list[Value]:
-        return [self.lowered(value) for value in values]
+        return list(map(self.lowered, values))
 
     def replace(self, old: Value, new: Value) -> None:
         """Make later uses of `old` use `new`. For block arguments; a rule's results are replaced for it."""
@@ -187,6 +189,12 @@ class Rewriter(Builder, Generic[Context]):
             self.scf.yield_(values := build())
         return self.scf.execute_region(body=body, types=[value.type for value in values]).results
 
+    def remembered(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """For a fact that many ops of one walk ask for."""
+        if key not in self._facts:
+            self._facts[key] = work_out()
+        return self._facts[key]
+
     def is_first_in_block(self, key: Hashable) -> bool:
         """False if the key was given before, for an earlier op of the block that is being rewritten."""
         seen = self._keys_seen.setdefault(self._output_blocks[0], set())
@@ -219,7 +227,7 @@ class Rewriter(Builder, Generic[Context]):
         found, replaced, retyped = self.rules.found, self._replaced.keys(), self._retyped.keys()
         for op in ops:
             if not replaced.isdisjoint(op.operands):
-                op.operands = [self._current(value) for value in op.operands]
+                op.operands = list(map(self._current, op.operands))
             op.parent = self._output
             rules = found.get(type(op))
             if rules is None:
@@ -246,8 +254,8 @@ class Rewriter(Builder, Generic[Context]):
 
     def _apply(self, rules: tuple[Rule, ...], op: Op) -> bool:
         """True if the op is gone."""
-        scratch, region = self.block, self.block.region
-        self.location = op.location
+        scratch = self.block
+        region, self.location = scratch.region, op.location
         for rule in rules:
             try:
                 outcome = rule(op, self)
@@ -266,24 +274,22 @@ class Rewriter(Builder, Generic[Context]):
         self.changed = True
         if blocks:
             _check_room_for_blocks(op, self.owner)
-        values = (
-            [outcome]
-            if isinstance(outcome, Value)
-            else outcome.results
-            if isinstance(outcome, Op)
-            else outcome
-        )
-        if len(values) != len(op.results):
-            raise unexpected(ValueError("result count"), op.location, f"rewriting '{op.name}'")
-        for old, new in zip(op.results, values):
-            self.replace(old, new)
-        self._rewrite_ops(built)
+        self._replace_results(op, outcome)
+        if built:
+            self._rewrite_ops(built)
         for block in blocks:
             built, block.ops, block.parent = block.ops, [], self._output.parent
             self._output = block
             self._output_blocks.append(block)
             self._rewrite_ops(built)
         return outcome is not op
+
+    def _replace_results(self, op: Op, outcome: Value | Op | Sequence[Value]) -> None:
+        if isinstance(outcome, Value):
+            (result,) = op.results
+            return self.replace(result, outcome)
+        for old, new in zip(op.results, outcome.results if isinstance(outcome, Op) else outcome, strict=True):
+            self.replace(old, new)
 
     # Casts go right after the value that they read, as in MLIR, once the walk has settled where that is.
 

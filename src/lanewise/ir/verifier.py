@@ -36,7 +36,7 @@ def verify(root: Op) -> None:
 class _Verifier:
     def __init__(self, root: Op) -> None:
         self.current = root
-        self.sound_signatures: set[tuple[Hashable, ...]] = set()
+        self.sound_signatures: set[Hashable] = set()
         self.symbol_users: list[Op] = []
 
     def check_ops(self, ops: list[Op], visible: set[Value]) -> None:
@@ -48,8 +48,7 @@ class _Verifier:
                 raise op.error(f"uses operand {position}, which is not defined on every path that leads here")
             if op.registered:
                 declaration = cls.declaration
-                signature = (cls, len(operands), *map(_type_of, operands + op.results), *op.attrs.items())
-                if signature not in sound:
+                if (signature := op.signature()) not in sound:
                     declaration.check(op)
                     _check_dialect_attributes(op)
                     sound.add(signature)

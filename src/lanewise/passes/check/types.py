@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from lanewise.dialects.builtin import FLOATS
 from lanewise.dialects.memref.access import AtomicUpdate
 from lanewise.ir.core import Op
@@ -14,11 +16,16 @@ _ONLY_MOVING = ("arith.constant", "arith.select", "arith.bitcast")
 
 
 def check_types(module: Op, target: Target, knows_wave: bool = True) -> None:
+    products: set[Hashable] = set()  # A kernel has hundreds that are alike.
     for op in module.walk():
         if op.name.startswith(_COMPUTING):
             if op.operands and op.name not in _ONLY_MOVING:
                 _check_floats(op, target)
         elif op.name.startswith("amdgpu."):
+            if op.name.endswith(("mfma", "wmma")):
+                if (signature := op.signature()) in products:
+                    continue
+                products.add(signature)
             from lanewise.passes.check.amdgpu import check
 
             check(op, target, knows_wave)

@@ -32,7 +32,7 @@ _SCALE_FORMATS = {element: code for code, element in SCALE_FORMAT_CODES.items()}
 
 
 def _select(op: MatrixOp, b: LlvmRewriter) -> MatrixInstruction:
-    return select_instruction(op, b.chip, or_dropped=True)
+    return b.remembered((_select, op.signature()), lambda: select_instruction(op, b.chip, or_dropped=True))
 
 
 def _fragment(b: LlvmRewriter, row: MatrixInstruction, fragment: Value) -> Value:

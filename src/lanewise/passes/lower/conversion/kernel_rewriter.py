@@ -9,14 +9,23 @@ from lanewise.dialects.llvm.constants import Constant
 from lanewise.dialects.llvm.layout import PRIVATE
 from lanewise.dialects.llvm.memory import Alloca
 from lanewise.dialects.llvm.types import PointerType
-from lanewise.ir.attributes import Attribute, integer
+from lanewise.ir.attributes import Attribute
 from lanewise.ir.core import Op, Value
 from lanewise.ir.rewrite import RuleSet
-from lanewise.ir.types import Type
+from lanewise.ir.types import Type, index
 from lanewise.passes.lower.conversion.rewriter import LlvmRewriter, Position
 from lanewise.target import Target
 
-_SHARED = frozenset(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "zext", "bitcast"))
+# What addresses are made of, and the affine expressions behind them.
+_SHARED = frozenset(
+    [
+        *(f"llvm.{name}" for name in ("add", "mul", "and", "ashr", "zext", "bitcast")),
+        *(
+            f"arith.{name}"
+            for name in ("addi", "subi", "muli", "andi", "shrsi", "divsi", "remsi", "cmpi", "select")
+        ),
+    ]
+)
 
 
 class KernelRewriter(LlvmRewriter):
@@ -28,17 +37,23 @@ class KernelRewriter(LlvmRewriter):
         super().__init__(rules, target, chip=target.chip, bare_pointers=target.bare_pointers)
         self.waves = (target.wave,)
         self._constants: dict[Attribute, Value] = {}
+        self._integers: dict[tuple[int, Type], Value] = {}  # the same, found without making an attribute
         self._prologue: list[Op] = []  # for the start of the current function
         self._scratch = self.block
         self._shared: dict[Hashable, Value] = {}
         self._members: dict[Value, Mapping[Position, Value]] = {}
 
     def create(self, cls: type[Op], /, *operands: Value | Sequence[Value] | None, **fields: Any) -> Any:
-        if cls.name not in _SHARED or "attrs" in fields:
-            return super().create(cls, *operands, **fields)
-        return self._placed(key := (cls, operands, *fields.items())) or self._share(
-            key, super().create(cls, *operands, **fields)
-        )
+        is_shared = cls.name in _SHARED and "attrs" not in fields
+        if is_shared and (known := self._placed(key := (cls, operands, *fields.items()))):
+            return known
+        made = self.add(cls.declaration.make(operands, fields, self.location))
+        return self._share(key, made) if is_shared else made
+
+    def constant(self, value: float | Iterable[float] | Attribute, type: Type) -> Value:
+        if type is not index or not isinstance(value, int):
+            return super().constant(value, type)
+        return self._placed(value) or self._share(value, super().constant(value, type))
 
     def gep(self, base: Value, element: Type, *indices: int | Value, flags: Iterable[str] = ()) -> Value:
         return self._placed(key := (base, element, indices, *flags)) or self._share(
@@ -63,7 +78,12 @@ class KernelRewriter(LlvmRewriter):
         return known
 
     def index_constant(self, value: int) -> Value:
-        return self.literal(integer(value), self.index_type)
+        return self.integer(value, self.index_type)
+
+    def integer(self, value: int, type: Type) -> Value:
+        if (value, type) not in self._integers:
+            self._integers[value, type] = super().integer(value, type)
+        return self._integers[value, type]
 
     def aggregate(self, type: Type, members: Iterable[tuple[Position, Value]]) -> Value:
         known = dict(members)
@@ -95,4 +115,5 @@ class KernelRewriter(LlvmRewriter):
             entry = op.regions[0].entry
             for each in self._prologue:
                 each.parent = entry
-            entry.ops[:0], self._prologue, self._constants = self._prologue, [], {}
+            entry.ops[:0], self._prologue = self._prologue, []
+            self._constants, self._integers = {}, {}

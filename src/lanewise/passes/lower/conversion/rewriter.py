@@ -81,11 +81,14 @@ class LlvmRewriter(Rewriter):
         """For a vector type, one number is splat and several are its elements."""
         return self.literal(constant(value, type), type)
 
+    def integer(self, value: int, type: Type) -> Value:
+        return self.literal(integer(value, type), type)
+
     def i32(self, value: int) -> Value:
-        return self.literal(integer(value, i32), i32)
+        return self.integer(value, i32)
 
     def i64(self, value: int) -> Value:
-        return self.literal(integer(value, i64), i64)
+        return self.integer(value, i64)
 
     def index_constant(self, value: int) -> Value:
         return self.literal(integer(value, index), self.index_type)
@@ -117,10 +120,10 @@ class LlvmRewriter(Rewriter):
     # Vectors.
 
     def element(self, row: Value, position: int, index_type: Type = _I32) -> Value:
-        return self.llvm.extractelement(row, self.number(position, index_type))
+        return self.llvm.extractelement(row, self.integer(position, index_type))
 
     def with_element(self, row: Value, element: Value, position: int, index_type: Type = _I32) -> Value:
-        return self.llvm.insertelement(row, element, self.number(position, index_type))
+        return self.llvm.insertelement(row, element, self.integer(position, index_type))
 
     def vector_of(self, elements: Sequence[Value], index_type: Type = _I32) -> Value:
         row = self.poison(vector(len(elements), elements[0].type))
