@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 CALLS_PER_WORKER = 500  # Then it is replaced, which returns whatever LLVM has leaked.
 FAILURE = "LLVM could not compile this: "
+# glibc would give LLVM's memory back after each job and fault it in again, which takes a twentieth of a compile.
+_MALLOC = {"MALLOC_TRIM_THRESHOLD_": f"{64 << 20}", "MALLOC_MMAP_THRESHOLD_": f"{32 << 20}"}
 _KEPT_OUTPUT = 8000
 _SIGKILL = 9  # Importing `signal` would delay the first worker by a millisecond.
 _HOME = os.path.dirname(os.path.dirname(__file__))  # An editable install need not be on sys.path.
@@ -69,7 +71,7 @@ class _Worker:
             self.pid = os.posix_spawn(
                 sys.executable,
                 [sys.executable, "-S", "-c", _START, module, *map(os.path.abspath, sys.path), _HOME],
-                os.environ | {"PYTHONSAFEPATH": "1"},
+                _MALLOC | os.environ | {"PYTHONSAFEPATH": "1"},
                 file_actions=[(os.POSIX_SPAWN_DUP2, pipe, number) for number, pipe in enumerate(theirs)],
                 setpgroup=0,
             )

@@ -100,7 +100,7 @@ class Declaration:
         op = self.op_class(list(operands), (), {}, (), (), location)
         types = None
         if named:
-            types = (type,) if (type := named.pop("type", None)) else named.pop("types", None)
+            types = (one,) if (one := named.pop("type", None)) else named.pop("types", None)
             if attrs := named.pop("attrs", None):
                 op.attrs.update(attrs)
             for key, value in named.items():
