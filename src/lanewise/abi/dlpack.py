@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from typing import Any
+from typing import Protocol
 
 from lanewise.abi.arrays import Array, dense_strides
 
@@ -36,7 +36,11 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def read_dlpack(value: Any, stream: int | None) -> Array:
+class Exporter(Protocol):
+    def __dlpack__(self, **options: object) -> object: ...
+
+
+def read_dlpack(value: Exporter, stream: int | None) -> Array:
     capsule = _export(value, stream)
     name = _capsule_name(capsule)
     pointer, flags = _capsule_pointer(capsule, name), 0
@@ -71,17 +75,21 @@ def read_dlpack(value: Any, stream: int | None) -> Array:
     )
 
 
-def _export(value: Any, stream: int | None) -> object:
+def _export(value: Exporter, stream: int | None) -> object:
     if getattr(value, "requires_grad", False):
         raise BufferError("autograd would not see what the kernel writes; pass its .detach()")
     if hasattr(value, "is_neg") and value.is_neg():  # PyTorch exports such a view without its sign.
         raise BufferError("its elements are negated lazily; pass its .resolve_neg()")
     # Naming the stream makes it wait for the work that is still producing the tensor.
-    options = {"stream": stream} if stream is not None and value.__dlpack_device__()[0] == _ROCM else {}
+    options = {"stream": stream} if stream is not None and _device_kind(value) == _ROCM else {}
     try:
         return value.__dlpack__(max_version=(1, 1), **options)
     except TypeError:  # The standard's way to tell that a producer predates DLPack 1.0.
         return value.__dlpack__(**options)
+
+
+def _device_kind(value: object) -> int:
+    return value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else _CPU
 
 
 def _element(code: int, bits: int, lanes: int) -> tuple[str, int]:

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeVar
 
 from lanewise.dialects.llvm.attributes import MEMORY_ACCESSES, ConstantRange
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import is_llvm_type
-from lanewise.ir.attributes import ArrayAttr, IntegerAttr, StringAttr, TypeAttr, quote, wrap_integer
+from lanewise.ir.attributes import (
+    ArrayAttr,
+    Attribute,
+    IntegerAttr,
+    StringAttr,
+    TypeAttr,
+    quote,
+    wrap_integer,
+)
 from lanewise.ir.core import Op
 from lanewise.ir.kinds import BOOL, STRING, Kind
 from lanewise.ir.types import IntegerType, Type
 from lanewise.llvmir.spelling import spell_type
+
+T = TypeVar("T")
 
 # Each is `llvm.` and the same word in MLIR.
 PARAMETER_FLAGS = frozenset(
@@ -64,7 +75,7 @@ PASSTHROUGH_FLAGS = frozenset(
 )
 FLAT_WORK_GROUP_SIZE, UNIFORM_WORK_GROUP_SIZE = "amdgpu-flat-work-group-size", "uniform-work-group-size"
 _KERNEL_DEFAULTS = {FLAT_WORK_GROUP_SIZE: "1,256", UNIFORM_WORK_GROUP_SIZE: "true"}
-_INTEGER = Kind("an integer", IntegerAttr)
+_INTEGER = Kind[int]("an integer", IntegerAttr)
 # The string attribute that each sets, and its text. Where two set the same, the later wins.
 _FUNCTION_STRINGS: dict[str, tuple[Kind, str, str]] = {
     "target_cpu": (STRING, "target-cpu", "{}"),
@@ -83,12 +94,15 @@ _FUNCTION_STRINGS: dict[str, tuple[Kind, str, str]] = {
 _MEMORY_KINDS = {"argMem": "argmem", "inaccessibleMem": "inaccessiblemem"}
 
 
-def attribute_of(op: Op, name: str, kind: Kind) -> Any:
-    """The value of an attribute that the op need not have, and that no declaration has checked."""
-    attribute = op.attrs.get(name)
-    if attribute is not None and not kind.accepts(attribute):
+def attribute_of(op: Op, name: str, kind: Kind[T]) -> T | None:
+    return checked_attribute(op, name, kind) if name in op.attrs else None
+
+
+def checked_attribute(op: Op, name: str, kind: Kind[T]) -> T:
+    """The value of an attribute that no declaration has checked."""
+    if not kind.accepts(attribute := op.attrs[name]):
         raise op.error(f"needs '{name}' to be {kind.summary}, but it is {attribute.text:.100}")
-    return attribute and kind.unwrap(attribute)
+    return kind.unwrap(attribute)
 
 
 def spell_range(range: ConstantRange, type: Type) -> str:
@@ -97,7 +111,7 @@ def spell_range(range: ConstantRange, type: Type) -> str:
     return "" if lower == upper else f"range({type.element} {lower}, {upper}) "
 
 
-def spell_parameter_attributes(op: Op, attrs: Mapping[str, Any], type: Type) -> str:
+def spell_parameter_attributes(op: Op, attrs: Mapping[str, Attribute], type: Type) -> str:
     """Each with a space after it. Those that are not LLVM's are left out."""
     text = ""
     for name, attribute in attrs.items():
@@ -119,7 +133,7 @@ def spell_parameter_attributes(op: Op, attrs: Mapping[str, Any], type: Type) -> 
     return text
 
 
-def spell_function_attributes(function: Op) -> str:
+def spell_function_attributes(function: Func) -> str:
     """What goes in the function's attribute group, in LLVM's order."""
     flags = {word for name, word in FUNCTION_FLAGS.items() if name in function.attrs}
     strings = dict(_KERNEL_DEFAULTS) if "rocdl.kernel" in function.attrs else {}
@@ -130,7 +144,7 @@ def spell_function_attributes(function: Op) -> str:
             strings[key] = value
     for name, (kind, key, template) in _FUNCTION_STRINGS.items():
         if name in function.attrs:
-            value = attribute_of(function, name, kind)
+            value = checked_attribute(function, name, kind)
             strings[key] = template.format(str(value).lower() if kind is BOOL else value)
     if function.target_features:
         strings["target-features"] = ",".join(function.target_features.features)
@@ -138,7 +152,7 @@ def spell_function_attributes(function: Op) -> str:
     return " ".join([*sorted(flags), *_memory_effects(function), *pairs])
 
 
-def _passthrough(function: Op) -> list[tuple[str, str]]:
+def _passthrough(function: Func) -> list[tuple[str, str]]:
     pairs = []
     for entry in function.passthrough or ():
         parts = entry.value if isinstance(entry, ArrayAttr) else (entry, StringAttr(""))
@@ -150,7 +164,7 @@ def _passthrough(function: Op) -> list[tuple[str, str]]:
     return pairs
 
 
-def _memory_effects(function: Op) -> list[str]:
+def _memory_effects(function: Func) -> list[str]:
     if not function.memory_effects:
         return []
     effects = function.memory_effects.value
@@ -161,4 +175,4 @@ def _memory_effects(function: Op) -> list[str]:
         for kind, word in _MEMORY_KINDS.items()
         if effects[kind] != effects["other"]
     ]
-    return [f"memory({', '.join([effects['other'], *special])})"]
+    return [f"memory({', '.join([str(effects['other']), *special])})"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from lanewise.dialects.llvm.symbols import DECLARATION_LINKAGES
+from lanewise.dialects.llvm.aggregates import InsertValue
+from lanewise.dialects.llvm.memory import GetElementPtr
+from lanewise.dialects.llvm.symbols import DECLARATION_LINKAGES, AddressOf, Global
 from lanewise.dialects.llvm.types import ArrayType, StructType, member_type
 from lanewise.ir.attributes import DenseElementsAttr
 from lanewise.ir.core import Op, Value
@@ -27,12 +27,12 @@ def spell_literal(op: Op) -> str | None:
     """The constant that an op without operands stands for, if it does."""
     if op.name == "llvm.mlir.constant":
         return _spell_value(op, op.results[0].type)
-    if op.name == "llvm.mlir.addressof":
+    if isinstance(op, AddressOf):
         return spell_global(op.global_name)
     return spell_placeholder(op.name, op.results[0].type) if op.name in PLACEHOLDERS else None
 
 
-def spell_initializer(op: Op) -> str | None:
+def spell_initializer(op: Global) -> str | None:
     """None for a global that is only declared."""
     if op.value:
         return _spell_value(op, op.global_type)
@@ -53,7 +53,7 @@ def _check_size(op: Op, type: Type) -> None:
         raise op.error(f"makes a constant of more than {MAX_CONSTANT_ELEMENTS} elements, which is the limit")
 
 
-def _scalar_count(type: Any) -> int:
+def _scalar_count(type: Type) -> int:
     if isinstance(type, StructType):
         return max(1, sum(map(_scalar_count, type.members)))
     return max(1, type.length * _scalar_count(type.item)) if isinstance(type, ArrayType) else type.count
@@ -63,15 +63,20 @@ def _typed(value: Value) -> str:
     return f"{spell_type(value.type)} {_spell(value)}"
 
 
+def _maker(value: Value) -> Op:
+    assert isinstance(value.owner, Op)  # An initializer has no arguments.
+    return value.owner
+
+
 def _spell(value: Value) -> str:
-    op = value.owner
+    op = _maker(value)
     opcode = op.name.removeprefix("llvm.")
     if opcode == "insertvalue":
         _check_size(op, value.type)
         return _spell_insertions(value, [])
     if opcode in CONSTANT_CASTS:
-        return f"{opcode} ({_typed(op.arg)} to {spell_type(value.type)})"
-    if opcode == "getelementptr":
+        return f"{opcode} ({_typed(op.operands[0])} to {spell_type(value.type)})"
+    if isinstance(op, GetElementPtr):
         indices = [_typed(index) if isinstance(index, Value) else f"i32 {index}" for index in op.indices]
         return f"getelementptr ({', '.join([spell_type(op.elem_type), _typed(op.base), *indices])})"
     if literal := spell_literal(op):
@@ -83,17 +88,17 @@ def _spell(value: Value) -> str:
 
 def _spell_insertions(value: Value, later: list[Insertion]) -> str:
     """`later` are further insertions into the value, the last one first."""
-    while value.owner.name == "llvm.insertvalue":
-        later.append((value.owner.position, value.owner.value))
-        value = value.owner.container
+    while isinstance(op := _maker(value), InsertValue):
+        later.append((op.position, op.value))
+        value = op.container
     if not later:
         return _spell(value)
-    if value.owner.name not in PLACEHOLDERS:
-        raise value.owner.error("cannot be inserted into in an initializer", help="start from llvm.mlir.zero")
-    return _spell_filled(value.type, value.owner.name, later)
+    if op.name not in PLACEHOLDERS:
+        raise op.error("cannot be inserted into in an initializer", help="start from llvm.mlir.zero")
+    return _spell_filled(value.type, op.name, later)
 
 
-def _spell_filled(type: Any, filler: str, insertions: list[Insertion]) -> str:
+def _spell_filled(type: Type, filler: str, insertions: list[Insertion]) -> str:
     for count, (position, value) in enumerate(insertions):
         if not position:  # This replaces the whole, so earlier insertions do not matter.
             return _spell_insertions(value, insertions[:count])
@@ -102,8 +107,7 @@ def _spell_filled(type: Any, filler: str, insertions: list[Insertion]) -> str:
     by_member: dict[int, list[Insertion]] = {}
     for position, value in insertions:
         by_member.setdefault(position[0], []).append((position[1:], value))
-    members = []
-    for index in range(type.length if isinstance(type, ArrayType) else len(type.members)):
-        member = member_type(type, index)
+    members: list[str] = []
+    while member := member_type(type, index := len(members)):
         members.append(f"{spell_type(member)} {_spell_filled(member, filler, by_member.get(index, []))}")
     return bracket_members(type, members)

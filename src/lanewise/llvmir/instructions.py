@@ -7,10 +7,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise.dialects.llvm.arithmetic import Cast, FloatBinary, IntegerBinary
-from lanewise.dialects.llvm.attributes import FASTMATH
+from lanewise.dialects.llvm.attributes import FASTMATH, OVERFLOW, ConstantRange
 from lanewise.dialects.llvm.intrinsic_call import RESULT
 from lanewise.dialects.llvm.layout import align_of
-from lanewise.dialects.llvm.types import Floats
+from lanewise.dialects.llvm.symbols import Func
+from lanewise.dialects.llvm.types import Floats, StructType
 from lanewise.ir.attributes import quote
 from lanewise.ir.core import Op, Value
 from lanewise.ir.declare import Declaration
@@ -28,6 +29,21 @@ from lanewise.llvmir.spelling import (
 )
 
 if TYPE_CHECKING:
+    from lanewise.dialects.llvm.aggregates import ExtractValue, InsertValue, ShuffleVector
+    from lanewise.dialects.llvm.arithmetic import FCmp, ICmp
+    from lanewise.dialects.llvm.branches import CondBr, Switch
+    from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
+    from lanewise.dialects.llvm.intrinsics import Assume, IntrinsicOp, MaskedLoad, MaskedStore
+    from lanewise.dialects.llvm.memory import (
+        Access,
+        Alloca,
+        AtomicRMW,
+        CmpXchg,
+        Fence,
+        GetElementPtr,
+        LoadOrStore,
+    )
+    from lanewise.dialects.rocdl.ops import RocdlOp
     from lanewise.llvmir.writer import BodyWriter
 
 # Gives the text after `%name = `, or None when the op needs no instruction of its own.
@@ -84,7 +100,7 @@ def _flags(op: Op) -> str:
     own = [field.name for field in op.declaration.attrs if field.name in op.attrs]
     words = [word for name, word in UNIT_FLAGS.items() if name in own]
     if "overflowFlags" in own:
-        words += sorted(op.overflow_flags, reverse=True)
+        words += sorted(OVERFLOW.unwrap(op.attrs["overflowFlags"]), reverse=True)
     if "fastmathFlags" in own and any(Floats.accepts(value.type) for value in _flagged_values(op)):
         words += FASTMATH.show(op.attrs["fastmathFlags"]).strip("<>").split(", ")
     return "".join([f" {word}" for word in words])
@@ -101,7 +117,7 @@ def _head(op: Op) -> str:
 
 @_writes("llvm.mlir.constant", "llvm.mlir.addressof", *PLACEHOLDERS)
 def _literal(w: BodyWriter, op: Op) -> None:
-    w.names[op.results[0]] = spell_literal(op)
+    w.names[op.results[0]] = spell_literal(op) or refuse(w, op)
 
 
 def _binary(w: BodyWriter, op: Op) -> str:
@@ -119,45 +135,45 @@ def _with_typed_operands(w: BodyWriter, op: Op) -> str:
 
 
 @_writes("llvm.icmp", "llvm.fcmp")
-def _compare(w: BodyWriter, op: Op) -> str:
+def _compare(w: BodyWriter, op: ICmp | FCmp) -> str:
     return f"{_head(op)} {op.predicate.removeprefix('_')} {w.typed(op.lhs)}, {w.names[op.rhs]}"
 
 
 @_writes("llvm.shufflevector")
-def _shuffle(w: BodyWriter, op: Op) -> str:
+def _shuffle(w: BodyWriter, op: ShuffleVector) -> str:
     mask = [f"i32 {index}" if index >= 0 else "i32 poison" for index in op.mask]
     return f"{_with_typed_operands(w, op)}, <{len(mask)} x i32> <{', '.join(mask)}>"
 
 
 @_writes("llvm.extractvalue", "llvm.insertvalue")
-def _member(w: BodyWriter, op: Op) -> str:
+def _member(w: BodyWriter, op: ExtractValue | InsertValue) -> str:
     return f"{_with_typed_operands(w, op)}, {', '.join(map(str, op.position))}"
 
 
 @_writes("llvm.getelementptr")
-def _address(w: BodyWriter, op: Op) -> str:
+def _address(w: BodyWriter, op: GetElementPtr) -> str:
     flags = op.no_wrap_flags
     words = " inbounds" if "inbounds_flag" in flags else " nusw" * ("nusw" in flags)
     words += " nuw" * ("nuw" in flags)
     indices = "".join(
-        [f", i32 {index}" if type(index) is int else f", {w.typed(index)}" for index in op.indices]
+        [f", i32 {index}" if isinstance(index, int) else f", {w.typed(index)}" for index in op.indices]
     )
     return f"getelementptr{words} {spell_type(op.elem_type)}, {w.typed(op.base)}{indices}"
 
 
 @_writes("llvm.alloca")
-def _alloca(w: BodyWriter, op: Op) -> str:
+def _alloca(w: BodyWriter, op: Alloca) -> str:
     space = f", addrspace({op.res.type.space})" if op.res.type.space else ""
     alignment = op.alignment or align_of(op.elem_type)
     return f"alloca {spell_type(op.elem_type)}, {w.typed(op.array_size)}, align {alignment}{space}"
 
 
-def _ordering(op: Op, *orderings: str) -> str:
+def _ordering(op: Access | Fence, *orderings: str) -> str:
     return f"{f' syncscope({quote(op.syncscope)})' if op.syncscope else ''} {' '.join(orderings)}"
 
 
 @_writes("llvm.load", "llvm.store")
-def _load_or_store(w: BodyWriter, op: Op) -> str:
+def _load_or_store(w: BodyWriter, op: LoadOrStore) -> str:
     type = (op.results or op.operands)[0].type
     operands = ", ".join([spell_type(type)] * len(op.results) + [w.typed(operand) for operand in op.operands])
     atomic, ordering = (" atomic", _ordering(op, op.ordering)) if "ordering" in op.attrs else ("", "")
@@ -166,7 +182,7 @@ def _load_or_store(w: BodyWriter, op: Op) -> str:
 
 
 @_writes("llvm.atomicrmw")
-def _read_modify_write(w: BodyWriter, op: Op) -> str:
+def _read_modify_write(w: BodyWriter, op: AtomicRMW) -> str:
     operands = f"{op.bin_op.removeprefix('_')} {w.typed(op.ptr)}, {w.typed(op.val)}"
     return (
         f"{_head(op)} {operands}{_ordering(op, op.ordering)}, align {op.alignment or align_of(op.val.type)}"
@@ -174,13 +190,13 @@ def _read_modify_write(w: BodyWriter, op: Op) -> str:
 
 
 @_writes("llvm.cmpxchg")
-def _compare_exchange(w: BodyWriter, op: Op) -> str:
+def _compare_exchange(w: BodyWriter, op: CmpXchg) -> str:
     orderings = _ordering(op, op.success_ordering, op.failure_ordering)
     return f"{_with_typed_operands(w, op)}{orderings}, align {op.alignment or align_of(op.val.type)}"
 
 
 @_writes("llvm.fence")
-def _fence(w: BodyWriter, op: Op) -> str:
+def _fence(w: BodyWriter, op: Fence) -> str:
     return "fence" + _ordering(op, op.ordering)
 
 
@@ -190,12 +206,12 @@ def _branch(w: BodyWriter, op: Op) -> str:
 
 
 @_writes("llvm.cond_br")
-def _conditional_branch(w: BodyWriter, op: Op) -> str:
+def _conditional_branch(w: BodyWriter, op: CondBr) -> str:
     return f"br {w.typed(op.condition)}, {', '.join(w.edges(op))}"
 
 
 @_writes("llvm.switch")
-def _switch(w: BodyWriter, op: Op) -> str:
+def _switch(w: BodyWriter, op: Switch) -> str:
     default, *labels = w.edges(op)
     cases = "".join(f"    {op.flag.type} {number}, {label}\n" for number, label in zip(op.numbers, labels))
     return f"switch {w.typed(op.flag)}, {default} [\n{cases}  ]"
@@ -238,23 +254,24 @@ def _call(op: Op, callee: str, arguments: list[Argument], convention: str = "", 
 
 
 @_writes("llvm.call")
-def _function_call(w: BodyWriter, op: Op) -> str:
+def _function_call(w: BodyWriter, op: Call) -> str:
     callee = w.names[op.operands[0]] if op.callee is None else spell_global(op.callee)
     # A call whose convention differs from the callee's is undefined, and LLVM would delete it.
-    convention = spell_convention(op.c_conv if op.callee is None else w.module.symbols[op.callee].c_conv)
+    function = w.module.symbols.get(op.callee or "")
+    convention = spell_convention(function.c_conv if isinstance(function, Func) else op.c_conv)
     type = spell_type(op.var_callee_type) if op.var_callee_type else ""
     tail = f"{op.tail_call_kind} " if "TailCallKind" in op.attrs else ""
     return tail + _call(op, callee, _arguments(w, op.arguments), convention, type)
 
 
 @_writes("llvm.call_intrinsic")
-def _intrinsic_by_name(w: BodyWriter, op: Op) -> str:
+def _intrinsic_by_name(w: BodyWriter, op: CallIntrinsic) -> str:
     """Left undeclared, so that LLVM completes the name of an overloaded intrinsic itself."""
     return _call(op, spell_global(op.intrin), _arguments(w, op.operands))
 
 
 @_writes("llvm.inline_asm")
-def _inline_assembly(w: BodyWriter, op: Op) -> str:
+def _inline_assembly(w: BodyWriter, op: InlineAsm) -> str:
     marks = {
         "sideeffect": op.has_side_effects,
         "alignstack": op.is_align_stack,
@@ -264,42 +281,45 @@ def _inline_assembly(w: BodyWriter, op: Op) -> str:
     return _call(op, f"{' '.join(words)}, {quote(op.constraints)}", _arguments(w, op.operands))
 
 
-def _intrinsic(w: BodyWriter, op: Op, arguments: list[Argument] | None = None) -> str:
-    name, overloads, immediates, returns_like = op.intrinsic
+def _intrinsic(w: BodyWriter, op: IntrinsicOp | RocdlOp, arguments: list[Argument] | None = None) -> str:
+    name, overloads, immediates, returns_like = op.intrinsic or refuse(w, op)
     arguments = arguments or _arguments(w, op.operands)
     for position, key in immediates:
         attribute = op.attrs.get(key) or op.declaration.defaults[key]
+        assert attribute.type
         arguments.insert(position, (attribute.type, spell_constant(attribute, attribute.type)))
     inputs = [type for type, _ in arguments]
     if max((*overloads, returns_like or RESULT)) >= len(inputs):
         raise op.error(f"has too few operands for {name}")
     results = [value.type for value in op.results] if returns_like is None else [inputs[returns_like]]
     overloaded = [results[0] if position == RESULT else inputs[position] for position in overloads]
-    if op.name == "llvm.intr.frexp":  # Each member of its result is overloaded by itself.
-        overloaded = op.res.type.members
+    if op.name == "llvm.intr.frexp" and isinstance(results[0], StructType):
+        overloaded = list(results[0].members)  # Each is overloaded by itself.
     callee = w.module.declare(".".join([name, *map(mangle, overloaded)]), inputs, results)
     text = _call(op, callee, arguments, type=_ranged(op, results[0]) if results else "void")
     return f"{w.new_name()} = {text}" if results and not op.results else text
 
 
 def _ranged(op: Op, type: Type) -> str:
-    limited = "range" in op.attrs and "range" in op.declaration.fields and isinstance(type, IntegerType)
-    return (spell_range(op.range, type) if limited else "") + spell_type(type)
+    range = op.attrs.get("range") if "range" in op.declaration.fields else None
+    if isinstance(range, ConstantRange) and isinstance(type, IntegerType):
+        return spell_range(range, type) + spell_type(type)
+    return spell_type(type)
 
 
 @_writes(*(f"llvm.intr.masked.{name}" for name in ("load", "store", "gather", "scatter")))
-def _masked_access(w: BodyWriter, op: Op) -> str:
+def _masked_access(w: BodyWriter, op: MaskedLoad | MaskedStore) -> str:
     arguments = _arguments(w, op.operands)
-    if op.results and not op.pass_thru:
-        arguments.append((op.res.type, "poison"))
-    if op.alignment:
+    if op.results and len(arguments) < 3:  # It has no pass-through value.
+        arguments.append((op.results[0].type, "poison"))
+    if op.alignment and op.aligned is not None:
         type, pointer = arguments[op.aligned]
         arguments[op.aligned] = type, f"align {op.alignment} {pointer}"
     return _intrinsic(w, op, arguments)
 
 
 @_writes("llvm.intr.assume")
-def _assume(w: BodyWriter, op: Op) -> str:
+def _assume(w: BodyWriter, op: Assume) -> str:
     bundles = ", ".join(f"{quote(tag)}({', '.join(map(w.typed, values))})" for tag, values in op.bundles())
     return _intrinsic(w, op, _arguments(w, [op.cond])) + (bundles and f" [ {bundles} ]")
 
@@ -314,7 +334,7 @@ def _fenced_barrier(w: BodyWriter, op: Op) -> str:
 @_writes(*(f"rocdl.{extent}.dim.{axis}" for extent in SIZE_FUNCTIONS for axis in "xyz"))
 def _launch_size(w: BodyWriter, op: Op) -> str:
     _, extent, _, axis = op.name.split(".")
-    type = op.res.type
+    type = op.results[0].type
     if not isinstance(type, IntegerType):
         raise op.error(f"gives an integer, not {type}")
     callee = w.module.declare(SIZE_FUNCTIONS[extent], [i32], [i64])

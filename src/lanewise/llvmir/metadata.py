@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from lanewise.dialects.llvm.attributes import MMRATag, Record, RecordOf
+from lanewise.dialects.llvm.symbols import Func
 from lanewise.ir.attributes import TRUE, ArrayAttr, IntegerAttr, StringAttr, quote
 from lanewise.ir.core import Op
 from lanewise.ir.diagnostics import UNKNOWN, Location, printable
 from lanewise.ir.kinds import IntArray, ListOf, Whole
 from lanewise.ir.types import i32
-from lanewise.llvmir.attributes import attribute_of
+from lanewise.llvmir.attributes import attribute_of, checked_attribute
 
 # Unit attributes that become a node with nothing to say but its name.
 MARKS = {
@@ -34,7 +34,7 @@ _MAX_LINE, _MAX_COLUMN = (1 << 32) - 1, (1 << 16) - 1
 class Metadata:
     def __init__(self) -> None:
         self.nodes: list[str] = []
-        self._known: dict[Any, str] = {}
+        self._known: dict[str | Record, str] = {}
         self.named = {"llvm.module.flags": self.tuple(["i32 2", '!"Debug Info Version"', "i32 3"])}
 
     def node(self, text: str) -> str:
@@ -75,19 +75,19 @@ class Metadata:
 
     def _branch_weights(self, op: Op, name: str) -> str:
         return self.tuple(
-            ['!"branch_weights"', *(f"i32 {size}" for size in attribute_of(op, name, IntArray(i32)))]
+            ['!"branch_weights"', *(f"i32 {size}" for size in checked_attribute(op, name, IntArray(i32)))]
         )
 
     def _memory_model_tags(self, op: Op, name: str) -> str:
         tag = Whole("a #llvm.mmra_tag", MMRATag)
         several = isinstance(op.attrs[name], ArrayAttr)
-        tags = attribute_of(op, name, ListOf(tag)) if several else [attribute_of(op, name, tag)]
+        tags = checked_attribute(op, name, ListOf(tag)) if several else [checked_attribute(op, name, tag)]
         nodes = [self.tuple([f"!{quote(each.prefix)}", f"!{quote(each.suffix)}"]) for each in tags]
         return nodes[0] if len(nodes) == 1 else self.tuple(nodes)
 
     def _alias_scopes(self, op: Op, name: str) -> str:
         nodes = []
-        for scope in attribute_of(op, name, ListOf(RecordOf("alias_scope"))):
+        for scope in checked_attribute(op, name, ListOf(RecordOf("alias_scope"))):
             if not isinstance(domain := scope.value.get("domain"), Record):
                 raise op.error(f"needs each scope in '{name}' to have a domain")
             nodes.append(self._identified(scope, [self._identified(domain, [])]))
@@ -104,7 +104,7 @@ class Metadata:
 
     def _loop(self, op: Op, name: str) -> str:
         """Only the hints that matter on a GPU."""
-        annotation = attribute_of(op, name, RecordOf(name))
+        annotation = checked_attribute(op, name, RecordOf(name))
         if annotation not in self._known:
             hints = [['!"llvm.loop.mustprogress"']] * (annotation.value.get("mustProgress") is TRUE)
             unroll = annotation.value.get("unroll")
@@ -133,7 +133,7 @@ INSTRUCTION_ATTRIBUTES = frozenset([*MARKS, *_MAKERS])
 class LineTable:
     """The debug info that takes one function's instructions back to their source lines."""
 
-    def __init__(self, metadata: Metadata, function: Op) -> None:
+    def __init__(self, metadata: Metadata, function: Func) -> None:
         self.metadata = metadata
         file, line = self._file(function.location), min(function.location.line, _MAX_LINE)
         if "llvm.dbg.cu" not in metadata.named:

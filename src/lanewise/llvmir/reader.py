@@ -62,7 +62,7 @@ def _unspelt(symbol: str) -> str:
         return cursor.name("@")
 
 
-def _record_tritons_launch(module: Op) -> None:
+def _record_tritons_launch(module: Module) -> None:
     """Triton states the workgroup size only as a limit, and the wave size not at all, yet its code needs both."""
     if chip := CHIPS.get(getattr(module.attrs.get("lanewise.chip"), "value", "")):
         module.attrs["lanewise.wave"] = integer(chip.wave)
@@ -109,7 +109,7 @@ class _ModuleReader:
         return [op for part in sorted(found) for op in found[part]]
 
     def _entities(self, start: int) -> list[Op]:
-        self.cursor.position, ops = start, []
+        self.cursor.position, ops = start, list[Op]()
         if self.module.location is UNKNOWN:
             self.module.location = self.cursor.here()
         while self.cursor.peek():
@@ -132,7 +132,7 @@ class _ModuleReader:
             op.location = places[node] or op.location
         return self.module
 
-    def _entity(self) -> Op | None:
+    def _entity(self) -> Func | Global | None:
         cursor = self.cursor
         token = cursor.peek()
         if token in ("define", "declare"):
@@ -207,7 +207,7 @@ class _ModuleReader:
             found.append((cursor.take(), self.metadata.skip()))
         return found
 
-    def _global(self) -> Op | None:
+    def _global(self) -> Global | None:
         cursor = self.cursor
         if cursor.peek() in _CONSTRUCTORS:
             raise cursor.error(
@@ -261,7 +261,7 @@ class _ModuleReader:
         b.llvm.return_(b.llvm.mlir_addressof(global_name=storage[1:], type=type))
         return {"initializer": b.block, "externally_initialized": False, "constant": True}
 
-    def _function(self) -> Op:
+    def _function(self) -> Func:
         cursor = self.cursor
         location, defined = cursor.here(), cursor.take() == "define"
         self._attachments()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Sequence
 from functools import lru_cache
 from math import isfinite
-from typing import Any
 
 from lanewise.dialects.llvm.types import (
     FLOAT_NAMES,
@@ -16,7 +16,15 @@ from lanewise.dialects.llvm.types import (
     StructType,
     member_type,
 )
-from lanewise.ir.attributes import ArrayAttr, DenseElementsAttr, FloatAttr, StringAttr, quote, wrap_integer
+from lanewise.ir.attributes import (
+    ArrayAttr,
+    Attribute,
+    DenseElementsAttr,
+    FloatAttr,
+    StringAttr,
+    quote,
+    wrap_integer,
+)
 from lanewise.ir.types import FloatType, IntegerType, Type, VectorType, i1
 
 PLACEHOLDERS = {"llvm.mlir.zero": "zeroinitializer", "llvm.mlir.undef": "undef", "llvm.mlir.poison": "poison"}
@@ -30,7 +38,7 @@ def spell_global(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def spell_type(type: Any) -> str:
+def spell_type(type: Type) -> str:
     if isinstance(type, VectorType):
         return f"<{type.count} x {spell_type(type.element)}>"
     if isinstance(type, PointerType):
@@ -45,7 +53,7 @@ def spell_type(type: Any) -> str:
     return type.text if isinstance(type, IntegerType) else FLOAT_NAMES[type.text]
 
 
-def spell_result(types: Any) -> str:
+def spell_result(types: Sequence[Type]) -> str:
     return spell_type(types[0]) if types else "void"
 
 
@@ -58,7 +66,7 @@ def bracket_members(type: Type, members: list[str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def mangle(type: Any) -> str:
+def mangle(type: Type) -> str:
     """A type as it ends the name of an overloaded intrinsic."""
     if isinstance(type, VectorType):
         return f"v{type.count}{mangle(type.element)}"
@@ -75,21 +83,21 @@ def spell_placeholder(op_name: str, type: Type) -> str:
     return "null" if isinstance(type, PointerType) else _spell_scalar(0, type)
 
 
-def spell_constant(value: Any, type: Any) -> str:
+def spell_constant(value: Attribute, type: Type) -> str:
     """An attribute that the verifier has found to fit the type."""
     if isinstance(value, DenseElementsAttr):
         return _spell_dense(value.codes, type) if any(value.codes) else "zeroinitializer"
     if isinstance(value, StringAttr):
         return "c" + quote(value.value)
     if isinstance(value, ArrayAttr):
-        items = [(item, member_type(type, position)) for position, item in enumerate(value.value)]
+        items = [(item, member_type(type, position) or type) for position, item in enumerate(value.value)]
         return bracket_members(
             type, [f"{spell_type(part)} {spell_constant(item, part)}" for item, part in items]
         )
     return _spell_scalar(value.code if isinstance(value, FloatAttr) else value.value, type)
 
 
-def _spell_dense(codes: tuple[int, ...], type: Any) -> str:
+def _spell_dense(codes: tuple[int, ...], type: Type) -> str:
     """A single code stands for all the elements."""
     length, item = (type.length, type.item) if isinstance(type, ArrayType) else (type.count, type.element)
     if item is type:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
+from lanewise.dialects.llvm.symbols import Func, Global
 from lanewise.ir.attributes import quote
 from lanewise.ir.cfg import definition_order
 from lanewise.ir.core import Block, Op, Value
@@ -46,9 +46,9 @@ class ModuleWriter:
         variables, functions = [], []
         for op in self.op.regions[0].entry.ops:
             try:
-                if op.name == "llvm.func":
+                if isinstance(op, Func):
                     functions.append(self._function(op))
-                elif op.name == "llvm.mlir.global":
+                elif isinstance(op, Global):
                     variables.append(_global(op))
                 elif op.name != "gpu.module":
                     refuse(self, op)
@@ -67,7 +67,7 @@ class ModuleWriter:
             self._declarations[name] = f"declare {spell_result(results)} @{name}({parameters})"
         return "@" + name
 
-    def _function(self, op: Op) -> list[str]:
+    def _function(self, op: Func) -> list[str]:
         defined = bool(op.body.blocks)
         convention = spell_convention("amdgpu_kernelcc" if "rocdl.kernel" in op.attrs else op.c_conv)
         head = f"{_linking(op)}{convention}{_signature(op, defined)}{_unnamed(op, ' {}')}"
@@ -81,22 +81,22 @@ class ModuleWriter:
         return [f"define {head}{debug}{self.metadata.of_function(op)} {{", *body.write(), "}"]
 
 
-def _linking(op: Op) -> str:
+def _linking(op: Func | Global) -> str:
     words = [op.linkage] * ("linkage" in op.attrs) + ["dso_local"] * op.dso_local
     words += [op.visibility_] * ("visibility_" in op.attrs)
     return "".join(f"{word} " for word in words)
 
 
-def _unnamed(op: Op, template: str) -> str:
+def _unnamed(op: Func | Global, template: str) -> str:
     return template.format(op.unnamed_addr) if "unnamed_addr" in op.attrs else ""
 
 
-def _placement(op: Op, separator: str) -> str:
+def _placement(op: Func | Global, separator: str) -> str:
     section = f"{separator}section {quote(op.section)}" if op.section else ""
     return section + (f"{separator}align {op.alignment}" if op.alignment else "")
 
 
-def _signature(op: Op, named: bool) -> str:
+def _signature(op: Func, named: bool) -> str:
     type, parameters = op.function_type, []
     for number, (input, attrs) in enumerate(zip(type.inputs, op.arg_attrs or [{}] * len(type.inputs))):
         name = f"%{number}" if named else ""
@@ -108,7 +108,7 @@ def _signature(op: Op, named: bool) -> str:
     return f"{result}{spell_result(type.results)} {spell_global(op.sym_name)}({', '.join(parameters)})"
 
 
-def _global(op: Op) -> str:
+def _global(op: Global) -> str:
     initializer = spell_initializer(op)
     text = (
         "external " * (initializer is None and op.linkage == "external") + _linking(op) + _unnamed(op, "{} ")
@@ -122,14 +122,16 @@ def _global(op: Op) -> str:
 class BodyWriter:
     """Values are numbered as LLVM numbers them, and constants are written where they are used."""
 
-    def __init__(self, module: ModuleWriter, function: Op) -> None:
+    def __init__(self, module: ModuleWriter, function: Func) -> None:
         self.module, self.body = module, function.body
         self.blocks = definition_order(self.body)
         self.line_table = LineTable(module.metadata, function) if module.line_tables else None
-        self.names: dict[Any, Any] = {block: f"%bb{number}" for number, block in enumerate(self.blocks)}
+        self.names: dict[Value | Block, str] = {
+            block: f"%bb{number}" for number, block in enumerate(self.blocks)
+        }
         self._numbers = count()
-        for part in (*self.body.entry.args, self.body.entry):
-            self.names[part] = self.new_name()
+        self.names |= {argument: self.new_name() for argument in self.body.entry.args}
+        self.names[self.body.entry] = self.new_name()
         self._lines: list[str] = []
         self._detours: list[str] = []
         self._incoming: dict[Value, list[str]] = {}
@@ -174,6 +176,7 @@ class BodyWriter:
 
     def edges(self, branch: Op) -> list[str]:
         """The label to branch to for each successor, whose phis learn what this branch passes."""
+        assert branch.parent
         labels, reached = [], set()
         for position, block in enumerate(branch.successors):
             source, label = self.names[branch.parent], self.names[block]

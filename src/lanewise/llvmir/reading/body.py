@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.branches import Br, CondBr, Switch
 from lanewise.ir.attributes import IntegerAttr
@@ -16,7 +13,7 @@ from lanewise.ir.types import Type
 from lanewise.llvmir.reading.calls import read_call
 from lanewise.llvmir.reading.constants import ConstantReader, Operand
 from lanewise.llvmir.reading.cursor import Cursor
-from lanewise.llvmir.reading.instructions import INSTRUCTIONS
+from lanewise.llvmir.reading.instructions import INSTRUCTIONS, Reader
 from lanewise.llvmir.reading.metadata import MetadataReader
 from lanewise.llvmir.reading.repeats import Pattern, spelling_at
 from lanewise.llvmir.spelling import spell_type
@@ -74,7 +71,7 @@ class BodyReader:
             return self.constants.read(type)
         at, name = cursor.position, cursor.name("%")
         if (value := self._values.get(name)) is None:
-            value = self._values[name] = Argument(type, None)
+            value = self._values[name] = Argument.pending(type=type)
             self._awaited[value] = at
         self._check_type(value, type, at)
         return value
@@ -254,7 +251,7 @@ class BodyReader:
                 passed[0],
                 [value for each in passed[1:] for value in each],
             )
-            op.case_operand_segments = list(map(len, passed[1:]))
+            op.case_operand_segments = tuple(map(len, passed[1:]))
 
     def _incoming(self, phi: Value, source: Block) -> Value:
         incoming, at = self._phis[phi]
@@ -264,7 +261,7 @@ class BodyReader:
         return incoming[source]
 
 
-_OWN_READERS: dict[str, Callable[[BodyReader, str], Any]] = {
+_OWN_READERS: dict[str, Reader] = {
     "br": BodyReader._read_branch,
     "switch": BodyReader._read_switch,
     **dict.fromkeys(_CALL_WORDS, read_call),

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lanewise.dialects.llvm.attributes import FASTMATH
 from lanewise.dialects.llvm.calls import Call, CallIntrinsic, InlineAsm
-from lanewise.dialects.llvm.intrinsic_call import stems
+from lanewise.dialects.llvm.intrinsic_call import Intrinsic, stems
 from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
 from lanewise.ir.attributes import TRUE, Attribute, IntegerAttr, integer
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError, listed
-from lanewise.ir.dialect import find_op
+from lanewise.ir.dialect import find_op, op_class
 from lanewise.ir.types import Type, i1, i32, i64
 from lanewise.llvmir.instructions import SIZE_FUNCTIONS
 from lanewise.llvmir.reading.attributes import (
@@ -20,6 +20,7 @@ from lanewise.llvmir.reading.attributes import (
     read_function_attributes,
     read_parameter_attributes,
 )
+from lanewise.llvmir.reading.cursor import Fields
 from lanewise.llvmir.reading.instructions import flag_fields
 from lanewise.llvmir.reading.newer import CallArgument, arguments_in_llvm_22, expanded
 
@@ -106,13 +107,13 @@ def _read_register(r: BodyReader, type: Type) -> Value:
     return lanes if type is i64 else r.b.llvm.trunc(lanes, type=type)
 
 
-def _callee(r: BodyReader, space: int) -> tuple[type[Op], dict[str, Any], list[Value]]:
+def _callee(r: BodyReader, space: int) -> tuple[type[Op], Fields, list[Value]]:
     """The op that can call it, that op's fields, and for an indirect call the pointer."""
     cursor = r.cursor
     if cursor.accept("asm"):
         words, text = cursor.words(_ASM_WORDS), cursor.string()
         cursor.expect(",")
-        fields = {"has_side_effects": "sideeffect" in words, "is_align_stack": "alignstack" in words}
+        fields: Fields = {"has_side_effects": "sideeffect" in words, "is_align_stack": "alignstack" in words}
         return InlineAsm, fields | {"asm_string": text, "constraints": cursor.string()}, []
     if not cursor.peek().startswith("@"):
         pointer = r.value(PointerType(space))  # Clang keeps a vtable's entries as global pointers.
@@ -136,36 +137,38 @@ def _dedicated_op(r: BodyReader, name: str, site: _Site) -> Op | None:
     if name in _EXTENTS and site.results == (i64,) and len(site.arguments) == 1:
         axis = site.arguments[0].operand
         if isinstance(axis, IntegerAttr) and axis.value in range(3):
-            return _fitted(r, find_op(f"rocdl.{_EXTENTS[name]}.dim.{'xyz'[axis.value]}"), [], site, {})
-    cls = _intrinsic_class(name) if name.startswith("llvm.") else None
-    if cls is None:
+            return _fitted(r, op_class(f"rocdl.{_EXTENTS[name]}.dim.{'xyz'[axis.value]}"), [], site, {})
+    if not (found := name.startswith("llvm.") and _intrinsic_class(name)):
         return None
-    arguments, attrs = dict(enumerate(site.arguments)), {}
-    for position, key in cls.intrinsic.immediates:
-        if position not in arguments or not isinstance(arguments[position].operand, IntegerAttr):
+    (cls, intrinsic), arguments, attrs = found, dict(enumerate(site.arguments)), dict[str, Attribute]()
+    for position, key in intrinsic.immediates:
+        if position not in arguments or not isinstance(
+            immediate := arguments.pop(position).operand, IntegerAttr
+        ):
             return None
-        attrs[key] = arguments.pop(position).operand
-    if getattr(cls, "aligned", None) in arguments:
-        alignment = arguments[cls.aligned].attrs.get("llvm.align")
+        attrs[key] = immediate
+    if (aligned := getattr(cls, "aligned", -1)) in arguments:
+        alignment = arguments[aligned].attrs.get("llvm.align")
         attrs["alignment"] = cls.declaration.fields["alignment"].wrap(alignment.value if alignment else 1)
     return _fitted(r, cls, _values(r, list(arguments.values())), site, attrs)
 
 
-def _intrinsic_class(name: str) -> Any:
+def _intrinsic_class(name: str) -> tuple[type[Op], Intrinsic] | None:
     from lanewise.dialects.rocdl import op_for_intrinsic
 
     for stem in stems(name):
-        cls: Any = op_for_intrinsic(stem) or find_op(stem.replace("llvm.", "llvm.intr.", 1))
-        if (
-            cls
-            and not (cls.newer and cls.name.startswith("llvm."))
-            and (stem == name or cls.intrinsic.overloads)
-        ):
-            return cls
+        cls = op_for_intrinsic(stem) or find_op(stem.replace("llvm.", "llvm.intr.", 1))
+        intrinsic: Intrinsic | None = getattr(cls, "intrinsic", None)
+        if not cls or not intrinsic or cls.newer and cls.name.startswith("llvm."):
+            continue
+        if stem == name or intrinsic.overloads:
+            return cls, intrinsic
     return None
 
 
-def _fitted(r: BodyReader, cls: Any, operands: list[Value], site: _Site, attrs: dict[str, Any]) -> Op | None:
+def _fitted(
+    r: BodyReader, cls: type[Op], operands: list[Value], site: _Site, attrs: dict[str, Attribute]
+) -> Op | None:
     """None if the op cannot hold this call, as when the intrinsic has changed since LLVM 22."""
     declaration = cls.declaration
     if "range" in declaration.fields and "llvm.range" in site.result_attrs:

@@ -102,18 +102,16 @@ class ConstantReader:
 
     def _float_code(self, type: FloatType) -> int:
         cursor, format = self.cursor, type.format
-        token = cursor.peek()
+        token, infinity, quiet_nan = cursor.peek(), format.infinity_code, format.nan_code
+        assert infinity and quiet_nan  # Each of LLVM's float types has both.
         if _match_decimal(token):
             return format.encode(float(cursor.take()))
         if nan := _match_nan(token):
             cursor.take()
             payload = cursor.list_in("()", self._payload) if cursor.peek() == "(" else [int(nan[2] == "s")]
-            quiet = format.nan_code - format.infinity_code
+            quiet = quiet_nan - infinity
             return (
-                format.sign_bit * (nan[1] == "-")
-                | format.infinity_code
-                | quiet * (nan[2] != "s")
-                | sum(payload) % quiet
+                format.sign_bit * (nan[1] == "-") | infinity | quiet * (nan[2] != "s") | sum(payload) % quiet
             )
         bits = _match_bits(token)
         prefix, code = (bits[1], int(bits[2], 16)) if bits else ("", 0)
@@ -125,9 +123,7 @@ class ConstantReader:
         cursor.take()
         if isnan(value := struct.unpack(">d", code.to_bytes(8))[0]):  # The payload keeps its leading bits.
             fraction = (code & (1 << 52) - 1) >> 52 - format.mantissa_bits
-            return format.sign_bit * (code >> 63) | (
-                format.infinity_code | fraction if fraction else format.nan_code
-            )
+            return format.sign_bit * (code >> 63) | (infinity | fraction if fraction else quiet_nan)
         return format.encode(value)
 
     def _payload(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm import attributes
 from lanewise.dialects.llvm.arithmetic import CASTS
@@ -17,13 +17,13 @@ from lanewise.ir.kinds import Enum
 from lanewise.ir.types import IntegerType, Type, VectorType, i32
 from lanewise.llvmir.instructions import UNIT_FLAGS
 from lanewise.llvmir.reading.constants import GEP_WORDS
-from lanewise.llvmir.reading.cursor import Cursor
+from lanewise.llvmir.reading.cursor import Cursor, Fields
 
 if TYPE_CHECKING:
     from lanewise.llvmir.reading.body import BodyReader
 
 # Called after the opcode. Gives the op that it built, or that op's result.
-Reader = Callable[["BodyReader", str], Any]
+Reader = Callable[["BodyReader", str], Op | Value | None]
 INSTRUCTIONS: dict[str, Reader] = {}
 
 _PROMISES = (
@@ -45,9 +45,9 @@ def _reads(*opcodes: str) -> Callable[[Reader], Reader]:
     return register
 
 
-def flag_fields(cls: type[Op], words: list[str]) -> dict[str, Any]:
+def flag_fields(cls: type[Op], words: list[str]) -> Fields:
     """The op's fields for the keywords after an opcode. Those that it has no field for are only promises."""
-    fields: dict[str, Any] = {}
+    fields: Fields = {}
     for field in cls.declaration.attrs if words else ():
         if field.kind in (attributes.FASTMATH, attributes.OVERFLOW):
             fields[field.key] = [word for word in words if word in field.kind.cases]
@@ -56,7 +56,7 @@ def flag_fields(cls: type[Op], words: list[str]) -> dict[str, Any]:
     return fields
 
 
-def _class_and_flags(r: BodyReader, opcode: str) -> tuple[type[Op], dict[str, Any]]:
+def _class_and_flags(r: BodyReader, opcode: str) -> tuple[type[Op], Fields]:
     cls = op_class(f"llvm.{opcode}")
     return cls, flag_fields(cls, r.cursor.words(_FLAG_WORDS))
 
@@ -202,8 +202,8 @@ def _alloca(r: BodyReader, opcode: str) -> Value:
     return r.b.llvm.alloca(size, elem_type=elem_type, alignment=alignment, type=PointerType(space))
 
 
-def _orderings(cursor: Cursor, *keys: str) -> dict[str, Any]:
-    fields = {}
+def _orderings(cursor: Cursor, *keys: str) -> Fields:
+    fields: Fields = {}
     if cursor.accept("syncscope"):
         cursor.expect("(")
         fields["syncscope"] = cursor.string()
@@ -212,7 +212,7 @@ def _orderings(cursor: Cursor, *keys: str) -> dict[str, Any]:
 
 
 @_reads("load", "store")
-def _load_or_store(r: BodyReader, opcode: str) -> Any:
+def _load_or_store(r: BodyReader, opcode: str) -> Op | Value:
     cursor = r.cursor
     atomic, (cls, fields) = cursor.accept("atomic"), _class_and_flags(r, opcode)
     if opcode == "load":
@@ -240,7 +240,7 @@ def _compare_exchange(r: BodyReader, opcode: str) -> Value:
 
 @_reads("fence")
 def _fence(r: BodyReader, opcode: str) -> Op:
-    return r.b.llvm.fence(**_orderings(r.cursor, "ordering"))
+    return r.b.op("llvm.fence", **_orderings(r.cursor, "ordering"))
 
 
 @_reads("ret")
