@@ -14,6 +14,10 @@ def with_carry(
     registers, combine = m.registers, Term.__add__ if operation == "add" else Term.__sub__
     first = m.carries.get(carry.node) if carry else None
     if first and first[0] == operation:
+        if operation == "add" and any(
+            registers.known_pair(x.node, y.node) for x, y in zip(first[1:3], (b, a))
+        ):
+            a, b = b, a
         x, y = (
             m.term(registers.pair(low.node, high.node, is_vector), "u64")
             for low, high in zip(first[1:3], (a, b))

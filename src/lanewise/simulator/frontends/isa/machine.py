@@ -20,6 +20,7 @@ from lanewise.machine_code.decoder import (
     Decoded,
     Operand,
 )
+from lanewise.simulator.frontends.isa.lane_moves import CHOICES, pick
 from lanewise.simulator.frontends.isa.masks import ALL_LANES, NO_LANES
 from lanewise.simulator.frontends.isa.registers import RegisterFile
 from lanewise.simulator.frontends.isa.terms import FLAG, SHAPES, Term, float_bits
@@ -259,30 +260,30 @@ class Machine:
         first, index = self._place(d, field)
         return first if index is None else None
 
-    def _reach(self, first: int, index: Term) -> list[tuple[int, Term]]:
-        """The registers that an index may name, each with the flag that says so."""
-        if (offset := index.node.constant) is not None:
-            return [(first + offset, index.compare("eq", offset))]
+    def _reach(self, first: int) -> range:
+        """The registers that an index may name."""
         end = (
             VCC
             if first < FILES["v"]
             else first - first % FILES["v"] + max(_BANK, self.chip.registers.addressable)
         )
-        return [
-            (register, index.compare("eq", register - first))
-            for register in range(first, min(end, first + _BANK))
-        ]
+        return range(first, min(end, first + _BANK))
 
     def indexed(self, first: int, index: Term, lanes: int = ALL_LANES) -> Part:
-        registers, value = self.registers, self.term(0)
-        for register, is_meant in self._reach(first, index):
-            if register in registers.words:
-                value = is_meant.choose(self.term(registers.read(register, 1, lanes)), value)
-        return registers.split(value.node)[0]
+        registers, value = self.registers, const(0, 4)
+        if (offset := index.node.constant) is not None:
+            return registers.parts(registers.get(first + offset), lanes)[0]
+        known = [register for register in self._reach(first) if register in registers.words]
+        for start in range(first, max(known, default=0) + 1, CHOICES):
+            choices = [registers.read(register, 1, lanes) for register in range(start, start + CHOICES)]
+            value = pick(self.b, (index - (start - first)).node, value, choices)
+        return registers.split(value if first >= FILES["v"] else self.b.first(value))[0]
 
     def write_indexed(self, first: int, index: Term, part: Part, lanes: int) -> None:
         registers = self.registers
-        for register, is_meant in self._reach(first, index):
+        offset = index.node.constant
+        for register in self._reach(first) if offset is None else [first + offset]:
+            is_meant = index.compare("eq", register - first)
             if first >= FILES["v"]:
                 registers.write(register, [part], self.masks.both(lanes, registers.mask_of(is_meant.node)))
             else:

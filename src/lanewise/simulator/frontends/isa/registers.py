@@ -12,7 +12,8 @@ from itertools import groupby
 from typing import TypeAlias
 
 from lanewise.machine_code.decoder import EXEC, SCC
-from lanewise.simulator.emitter import Function
+from lanewise.simulator.frontends.isa import lane_moves
+from lanewise.simulator.frontends.isa.known_bits import extended, summands
 from lanewise.simulator.frontends.isa.masks import ALL_LANES, NO_LANES, Masks
 from lanewise.simulator.frontends.isa.words import (
     FILES,
@@ -26,9 +27,8 @@ from lanewise.simulator.frontends.isa.words import (
     Spilled,
     Word,
 )
-from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Call, Node, Opcode, assemble, const, raw
+from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Node, Opcode, assemble, const, raw
 from lanewise.simulator.instructions.builder import Builder
-from lanewise.simulator.meaning import Helper, Registers
 from lanewise.simulator.state import all_lanes
 
 Atom: TypeAlias = Node | tuple[Part, ...]  # a flag of each lane, or scalar registers with a bit for each
@@ -45,7 +45,10 @@ class RegisterFile:
         self.exec = ALL_LANES
         self.sums: dict[Node, Node] = {}
         """For each 64-bit sum that was made of two instructions, what the first one gave."""
+        self.products: dict[Node, list[Node]] = {}
+        """For each full product of two words, those and what was added to it."""
         self._constants: dict[int, Part] = {}
+        self._scalars: set[Node] = set()
         self._origins: dict[Node, Part] = {}
         self._made: dict[tuple[Block, Hashable], Node] = {}
         self._open_phis: list[tuple[Node, Join, range, int]] = []
@@ -86,22 +89,46 @@ class RegisterFile:
             return self.b.join([self.node([part], False) for part in parts])
         return self.b.add(assemble([(node, offset, 4) for node, offset in parts]))
 
-    def pair(self, low: Node, high: Node, is_vector: bool) -> Node:
-        """Two words as an i64, in a form that keeps an address a sum of its per-lane and uniform parts."""
-        b, (whole, offset) = self.b, self._origins.get(high, (high, 0))
+    def known_pair(self, low: Node, high: Node) -> Node | None:
+        """The i64 that these two words came from."""
+        whole, offset = self._origins.get(high, (high, 0))
         if (
             offset == 4
             and whole.size == 8
             and (self.sums.get(whole) is low or self._origins.get(low) == (whole, 0))
         ):
             return whole
-        if high.computes == "ashr" and high.args[0] is low and high.args[1].constant == 31:
-            return b.resize(low, I32, 64, signed=True)
-        if is_vector and high.op is not Opcode.CONST:
+        is_sign = high.computes == "ashr" and high.args[0] is low and high.args[1].constant == 31
+        return extended(self.b, low, signed=True) if is_sign else None
+
+    def pair(self, low: Node, high: Node, is_vector: bool) -> Node:
+        """Two words as an i64, in a form that keeps an address a sum of its per-lane and uniform parts."""
+        b, (whole, _) = self.b, self._origins.get(high, (high, 0))
+        if known := self.known_pair(low, high) or self._wide_product(low, high):
+            return known
+        if is_vector and whole.op is not Opcode.CONST and whole not in self._scalars:
             return b.join([low, high])
-        return b.compute(
-            "add", I64, b.resize(low, I32, 64), b.compute("shl", I64, b.resize(high, I32, 64), 32)
-        )
+        return b.compute("add", I64, extended(b, low), b.compute("shl", I64, b.resize(high, I32, 64), 32))
+
+    def _wide_product(self, low: Node, high: Node) -> Node | None:
+        """Compilers multiply the low words in full, and add the two cross products to the high word of that."""
+        whole, offset = self._origins.get(low, (low, 0))
+        if offset or whole not in self.products or high.computes != "add":
+            return None
+        *factors, addend = self.products[whole]
+        terms, highs = summands(high), [self.zero.node] * 2
+        crossing = [term for term in terms if self._origins.get(term) != (whole, 4)]
+        for side, factor in enumerate(factors):
+            if term := next(
+                (each for each in crossing if each.computes == "mul" and factor in each.args), None
+            ):
+                crossing.remove(term)
+                terms.remove(term)
+                highs[1 - side] = term.args[term.args[0] is factor]
+        if crossing or len(terms) != 1:
+            return None
+        x, y = (self.pair(*words, is_vector=True) for words in zip(factors, highs))
+        return self.b.compute("add", I64, self.b.compute("mul", I64, x, y), addend)
 
     def _extracted(self, part: Part, is_vector: bool) -> Node:
         b, (whole, offset) = self.b, part
@@ -144,9 +171,7 @@ class RegisterFile:
     def _blended(self, blends: list[Blend], lanes: int) -> Node:
         new = self.node([blend.new for blend in blends], True)
         old = self.node(self.parts([blend.old for blend in blends], lanes), True)
-        shape = raw(new.size)
-        call = Call(Helper(_blend), (I64, shape, shape), (shape,), scalars=(0,), moves=(1, 2))
-        return self.b.call(call, self.word_of(blends[0].lanes), new, old)
+        return lane_moves.blend(self.b, self.word_of(blends[0].lanes), new, old)
 
     def _with_spills(self, word: Spilled) -> Node:
         b, value = self.b, self.node(self.parts([word.old], ALL_LANES), True)
@@ -178,6 +203,7 @@ class RegisterFile:
 
     def put(self, first: int, words: Sequence[Word]) -> None:
         self.words.update(enumerate(words, first))
+        self._scalars.update([word.node for word in words if type(word) is Part and first < FILES["v"]])
         if first - 1 <= EXEC < first + len(words):
             self.note_exec()
 
@@ -242,7 +268,7 @@ class RegisterFile:
             return const(mask, 1)
         b, (rank, otherwise, chosen) = self.b, self.masks.choices[mask]
         if not isinstance(flag := self.masks.atoms[rank], Node):
-            flag = b.call(Call(Helper(_deal_bits), (I64,), (I1,), scalars=(0,)), self._atom_word(flag))
+            flag = lane_moves.deal(b, self._atom_word(flag))
         sides = (
             [(flag, chosen), (b.compute("xor", I1, flag, 1), otherwise)] if otherwise else [(flag, chosen)]
         )
@@ -274,20 +300,3 @@ def _kinship(position: int, word: Word) -> Hashable:
     if type(word) is Merge:
         return word.join, word.register - position
     return ("blend", word.lanes) if type(word) is Blend else position
-
-
-def _dealt(r: Registers) -> Registers:
-    return r._replace(exec=r.operands[0].address.load("i64"))
-
-
-def _deal_bits(f: Function, r: Registers) -> None:
-    r.results[0].write(_dealt(r).active().to("i8"))
-
-
-def _blend(f: Function, r: Registers) -> None:
-    words = r.results[0].shape.size // 4
-    step = r.lanes if words <= 2 else 16 if words <= 8 else 2
-    with f.loop(r.lanes, step) as first:
-        new, old = (slot.part(first, step).read("i32") for slot in r.operands[1:])
-        chosen = r._replace(lanes=step, exec=_dealt(r).exec >> first).active()
-        r.results[0].part(first, step).write(chosen.repeat(words).select(new, old))

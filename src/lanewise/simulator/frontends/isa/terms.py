@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lanewise.hardware.floats import FORMATS
+from lanewise.simulator.frontends.isa.known_bits import extended, share_no_bits
 from lanewise.simulator.graph.nodes import I1, Node, const
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.meaning import Shape
@@ -23,12 +24,19 @@ def float_bits(value: float, type: str) -> int:
     return int.from_bytes(struct.pack({16: "<e", 32: "<f", 64: "<d"}[SHAPES[type].bits], value), "little")
 
 
+def _is_sum(a: Node, b: Node) -> bool:
+    """Unless their `or` folds, as it does with 0 or with two constants."""
+    constants = a.constant, b.constant
+    return None in constants and 0 not in constants and share_no_bits(a, b)
+
+
 def _operator(integer: str, real: str = "", swapped: bool = False) -> Callable[[Term, Term | float], Term]:
     def apply(a: Term, other: Term | float) -> Term:
         x, y = (a.like(other), a) if swapped else (a, a.like(other))
         if a.is_float:
             return x.apply(real, y)
-        return Term(a.b, a.b.compute(integer, a.shape, x.node, y.node), a.type)
+        is_sum = integer in ("or", "xor") and a.width >= 32 and _is_sum(x.node, y.node)
+        return Term(a.b, a.b.compute("disjoint" if is_sum else integer, a.shape, x.node, y.node), a.type)
 
     return apply
 
@@ -108,6 +116,8 @@ class Term:
             return self.apply("fptosi.sat" if type[0] == "i" else "fptoui.sat", result=type)
         if shape.kind != "int":
             return self.apply("sitofp" if self.is_signed else "uitofp", result=type)
+        if (self.width, shape.bits) == (32, 64):
+            return Term(self.b, extended(self.b, self.node, self.is_signed), type)
         return Term(self.b, self.b.resize(self.node, self.shape, shape.bits, self.is_signed), type)
 
     def widened(self) -> Term:

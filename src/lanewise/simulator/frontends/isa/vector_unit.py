@@ -206,6 +206,8 @@ def _wide_multiply_add(m: Machine, d: Decoded) -> None:
     name = row_name(d.name).replace("co_", "")
     a, b, c = terms = sources(m, d, *ROWS[name].sources)
     result = _computed(m, d, name, ROWS[name], terms)
+    if not a.is_signed and not d.modifiers["clamp"]:
+        m.registers.products[result.node] = [term.node for term in terms]
     m.write(d, "dst", result.node)
     m.write_flags(d.operands["sdst"], (a.to(c.type).widened() * b + c >> 64).to(FLAG))
 
