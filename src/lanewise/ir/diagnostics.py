@@ -84,7 +84,10 @@ def describe(location: Location | None, severity: str, message: str) -> str:
         shown = printable(line[start : start + _LONGEST_SHOWN_LINE])
         text += f"\n{shown}\n{'^':>{max(1, min(location.column - start, len(shown) + 1))}}"
     if location.caller:
-        text += "\n" + describe(location.caller, "note", "called from here")
+        is_instruction = not location.caller.line and location.caller.source_line()
+        text += "\n" + describe(
+            location.caller, "note", "in this instruction" if is_instruction else "called from here"
+        )
     return text
 
 

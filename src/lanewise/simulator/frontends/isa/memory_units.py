@@ -192,9 +192,19 @@ def _store(m: Machine, d: Decoded) -> None:
     values = [m.value(d, field) for field in ("data", "data1") if field in d.operands]
     values = [m.b.slice(value, 2 * (half or 0), size) if size else value for value in values]
     pointers = _pointers(m, d, values[0].size)
-    m.under_exec()
+    _under_lanes_meant(m, d, "address" if d.encoding == "ds" else "")
     for pointer, value in zip(pointers, values):
-        pointer.access(value.size, Intent.WRITE, value)
+        is_copy = m.b.promises.copies_in_lds and d.encoding == "ds"
+        pointer.access(value.size, Intent.WRITE | Intent.COPY if is_copy else Intent.WRITE, value)
+
+
+def _under_lanes_meant(m: Machine, d: Decoded, lds_address: str) -> None:
+    """LDS drops a store that is out of range, which a producer may use on gfx1250 to switch lanes off."""
+    nowhere = m.b.promises.unused_lds_address
+    if nowhere and lds_address in d.operands and Feature.ASYNC_LDS in m.chip.has:
+        is_meant = _word(m, d, lds_address).compare("lt", nowhere >> 1)  # The instruction may add an offset.
+        m.lanes = m.masks.both(m.lanes, m.registers.mask_of(is_meant.node))
+    m.under_exec()
 
 
 def _update_of(name: str, size: int) -> tuple[str, Shape]:
@@ -265,8 +275,9 @@ def _load_to_lds(m: Machine, d: Decoded) -> None:
 @lifts(r"(global|cluster)_(load_async_to|store_async_from)_lds_b\d+")
 def _move_asynchronously(m: Machine, d: Decoded) -> None:
     address = _global_address(m, d, int(d.name.rpartition("b")[2]) // 8).node
-    in_lds = _in_lds(m, _word(m, d, "dst" if "load" in d.name else "data"))
-    m.under_exec()
+    field = "dst" if "load" in d.name else "data"
+    in_lds = _in_lds(m, _word(m, d, field))
+    _under_lanes_meant(m, d, field)
     m.b.emit(
         f"amdgcn.{d.name}".replace("_", "."),
         (address, GLOBAL),
