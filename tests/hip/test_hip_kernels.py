@@ -3,17 +3,14 @@
 import contextlib
 import functools
 import io
-import os
-import re
-import subprocess
-import sysconfig
 
 import numpy as np
 import pytest
-from support import ROOT, optional, tool
+from support import optional, tool
 from support.harness import run
 from support.hip import clang
 from support.hip_kernels import CASES, source
+from support.outside import follow_page
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -71,13 +68,8 @@ def test_a_kernel_compiles_and_gives_numpys_answer(built, build, name):
 
 
 @pytest.mark.slow
-def test_the_manuals_commands_run(tmp_path, monkeypatch):
+def test_the_manuals_commands_run(tmp_path):
     tool("clang-22"), optional("triton")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    (_, hip), *blocks = re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/hip.md").read_text())
-    (tmp_path / "blur.hip").write_text(hip)
-    for language, text in blocks:
-        subprocess.run([language, *["-e"] * (language == "sh"), "-c", text], check=True)
-    assert np.load("out.npy").tolist() == [2] * 256
+    follow_page("hip.md", tmp_path)
+    assert np.load(tmp_path / "out.npy").tolist() == [2] * 256
     assert (tmp_path / "blur.hsaco").exists()
