@@ -9,6 +9,9 @@ from lanewise.abi.signature import KernelSignature
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
 IMPLICIT_SIZE = 256
+# The labels of sites that print: a whole message, a part of one, or whatever the host call buffer holds.
+MESSAGE, MESSAGE_PART, HOST_CALL = "print", "append", "host call"
+STRING_PART = 8  # in place of the number of a part's values
 
 
 class Role(IntEnum):
@@ -40,7 +43,7 @@ class Allocation(NamedTuple):
     data: bytes = b""
     writable: bool = True
     filled: str = ""
-    """What the launch provides: "dynamic" for the size, "implicitarg", "dispatch" or "arguments" for the data."""
+    """What the launch provides: "dynamic" for the size, and the name of a block of data for that."""
     skipped: int = 0
     """How many bytes of that data come before it."""
     symbol: str | None = None

@@ -32,7 +32,9 @@ def aligned(size: int) -> int:
 
 
 def region_address(region: int, bits: int = 64) -> int:
-    return (2 * region + 1) << (REGION_SHIFT[bits] - 1)
+    """As on the chip, the low half of a flat address is the address in LDS or private memory."""
+    middle = (2 * region + 1) << (REGION_SHIFT[bits] - 1)
+    return middle if bits == 32 else middle + region_address(region, 32)
 
 
 class Mode(NamedTuple):

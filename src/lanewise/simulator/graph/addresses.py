@@ -16,7 +16,11 @@ def find_region(place: Place, address: Val) -> tuple[Region[Val], Val]:
             own.set(place.service("from_host", wide, returns="i64"))
         wide = own.get()
     number = place.f.math("umin", wide >> shift, place.worker.last_region)
-    return Region(place.worker.regions) + number, (wide & ((1 << shift) - 1)) - (1 << (shift - 1))
+    return Region(place.worker.regions) + number, wide - _start_of(wide >> shift, address.bits)
+
+
+def _start_of(region: Val, bits: int) -> Val:
+    return (region * 2 + 1) * region_address(0, bits)
 
 
 def from_host(place: Place, address: Val) -> Val:
@@ -30,7 +34,7 @@ def from_host(place: Place, address: Val) -> Val:
         count.set(count.get() - (count.get() >> 1))
     region = regions + low.get()
     offset = address - region.host.cast("ptrtoint", "i64")
-    inside = (low.get() << REGION_SHIFT[64]) + region_address(0) + offset
+    inside = _start_of(low.get(), 64) + offset
     return offset.cmp("ult", region.size).select(inside, address)
 
 
@@ -39,7 +43,7 @@ def to_flat(address: Val) -> Val:
     if address.bits == 64:
         return address
     wide, narrow, full = address.to("i64"), REGION_SHIFT[32], REGION_SHIFT[64]
-    return (wide >> narrow << full) + (wide & ((1 << narrow) - 1)) + ((1 << full) - (1 << narrow)) // 2
+    return (wide >> narrow << full) + wide + (1 << (full - 1))
 
 
 def fits(offset: Val, size: Val, limit: Val) -> Val:

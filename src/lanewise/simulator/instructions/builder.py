@@ -55,7 +55,6 @@ class Builder:
         self._site_numbers: dict[Hashable, int] = {}
         self.allocations: list[Allocation] = []
         self.regions: dict[Hashable, int] = {}
-        self.messages: dict[Node, list[Node]] = {}  # what each printf has been given so far
         self.has_flat_lds = False
         self.is_compiled = False  # The kernel is machine code, whose front end states each ISSUE itself.
         self.saturates = False  # MODE.FP16_OVFL

@@ -14,6 +14,7 @@ from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
 from lanewise.simulator.state import Place, Space
 
 AXES = "xyz"
+_GRID_INFO_SIZE = 48
 AlongAxis = Callable[[Builder, str], Node]  # gives an i64
 
 
@@ -133,6 +134,10 @@ def own_number(b: Builder, i: Instruction, read: Callable[[Builder], Node]) -> N
 )
 def launch_block(b: Builder, i: Instruction, which: tuple[str, str]) -> Node:
     kind, name = which
+    if kind == "implicitarg":
+        b.allocate(
+            "grid", 64, lambda: Allocation("the grid's barrier", Space.GLOBAL, _GRID_INFO_SIZE, filled="grid")
+        )
     return b.allocate(
         kind, 64, lambda: Allocation(name, Space.GLOBAL, IMPLICIT_SIZE, writable=False, filled=kind)
     )

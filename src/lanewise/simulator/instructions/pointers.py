@@ -138,16 +138,9 @@ def pointer(b: Builder, i: Instruction, position: int) -> Pointer:
 
 
 def moved_to_space(b: Builder, address: Node, before: Shape, after: Shape) -> Node:
-    if before.bits == after.bits:
-        return address
-    wide = I64._replace(count=after.count)
-    old, new = REGION_SHIFT[before.bits], REGION_SHIFT[after.bits]
-    address = b.resize(address, before, 64)
-    region = b.compute("shl", wide, b.compute("lshr", wide, address, old), new)
-    offset = b.compute(
-        "add", wide, b.compute("and", wide, address, (1 << old) - 1), ((1 << new) - (1 << old)) // 2
-    )
-    moved = b.compute(
-        "select", wide, b.compare("eq", wide, address, 0), 0, b.compute("add", wide, region, offset)
-    )
-    return b.resize(moved, wide, after.bits)
+    if after.bits <= before.bits:
+        return b.resize(address, before, after.bits)
+    wide, address = I64._replace(count=after.count), b.resize(address, before, 64)
+    region = b.compute("shl", wide, b.compute("lshr", wide, address, REGION_SHIFT[32]), REGION_SHIFT[64])
+    moved = b.compute("add", wide, region, b.compute("add", wide, address, 1 << (REGION_SHIFT[64] - 1)))
+    return b.compute("select", wide, b.compare("eq", wide, address, 0), 0, moved)

@@ -23,7 +23,7 @@ from lanewise.simulator.host.services import write_services
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.launch import counting
 from lanewise.simulator.launch.scheduler import write_scheduler
-from lanewise.simulator.plan import Plan, plain_location
+from lanewise.simulator.plan import HOST_CALL, MESSAGE, Plan, plain_location
 from lanewise.simulator.state import Mode, Space
 from lanewise.target import Target
 
@@ -91,5 +91,5 @@ def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compi
         graph.observes,
         graph.has_undefined,
         graph.may_poll,
-        any(site.label == "print" for site in reader.sites),
+        any(site.label in (MESSAGE, HOST_CALL) for site in reader.sites),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 import time
 from collections import deque
@@ -19,7 +20,7 @@ from lanewise.simulator.checks.support.scene import Account, Arena, Evidence
 from lanewise.simulator.checks.support.undefined import UNDEFINED
 from lanewise.simulator.checks.timeout import Timeout
 from lanewise.simulator.host.native import Library
-from lanewise.simulator.launch.printing import printed_text
+from lanewise.simulator.launch.printing import Printer
 from lanewise.simulator.launch.workspace import Seat, Workspace
 from lanewise.simulator.state import MAX_DETAILS, Fault, Sink, Status, Worker, kind_code
 
@@ -68,7 +69,8 @@ class Run:
         print: Callable[[str], None],
     ) -> None:
         self.space, self.library, self.observers, self.limits = space, library, observers, limits
-        self.progress, self.print, self.scene = progress, print, space.scene()
+        self.progress, self.scene = progress, space.scene()
+        self.printer = Printer(self.scene, space.fresh_host_calls(), print)
         self.groups, self.queue, self.arena = prod(space.grid), ctypes.c_int64(), Arena()
         # With one thread, what a kernel prints comes in the grid's order.
         self.wanted = 1 if space.plan.prints else min(limits.threads, self.groups)
@@ -96,6 +98,7 @@ class Run:
             if helper.is_alive():
                 helper.join()
         self.conclude()
+        sys.stderr.writelines(text for _, text in sorted(self.printer.errors.items()))
         self.report()
 
     def conclude(self) -> None:
@@ -188,7 +191,7 @@ class Run:
                     observer.abandon(seat.worker)
                 raise self.recorded_fault(seat.worker)
             if status == Status.PRINTING:
-                self.print(printed_text(self.scene, seat))
+                self.printer.serve(seat.worker)
             if timeout is not None and time.monotonic() - self.limits.started > timeout:
                 raise Timeout.fault(self.scene, seat.worker, timeout)
             if status == Status.PAUSED or self.failures:
@@ -206,7 +209,9 @@ class Run:
         if kind := next((kind for kind in kinds() if kind_code(kind) == fault.kind), None):
             account = check_of(kind).describe(Evidence(self.scene, worker, site, details))
         else:
-            kind, account = site.kind, Account(site.label, check_of(site.kind).help)
+            last_words = self.printer.errors.get((worker.group, worker.wave, fault.lane), "").strip()
+            message = f"{site.label}: {last_words}" if last_words else site.label
+            kind, account = site.kind, Account(message, check_of(site.kind).help)
         return self.scene.fault(kind, account, fault.site, worker.group, worker.wave, fault.lane)
 
     def seats_to_relieve(self, seat: Seat, changes: int) -> list[Seat]:

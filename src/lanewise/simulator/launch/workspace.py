@@ -16,7 +16,8 @@ from lanewise.ir.diagnostics import Error
 from lanewise.simulator.checks.outside_view import OutsideView
 from lanewise.simulator.checks.support.observer import Observers
 from lanewise.simulator.checks.support.scene import Area, Arena, Scene, writable_stretches
-from lanewise.simulator.plan import Allocation, Plan
+from lanewise.simulator.launch.host_calls import HostCalls
+from lanewise.simulator.plan import HOST_CALL, Allocation, Plan
 from lanewise.simulator.state import (
     REGION_SHIFT,
     Mode,
@@ -31,7 +32,7 @@ from lanewise.simulator.state import (
 
 _COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
-_LARGEST_ARRAY = 1 << (REGION_SHIFT[64] - 1)
+_LARGEST_ARRAY = (1 << (REGION_SHIFT[64] - 1)) - (1 << 32)
 
 
 def _overlapping(buffers: list[Buffer]) -> list[tuple[int, list[Buffer]]]:
@@ -73,6 +74,9 @@ class Workspace:
         self.sizes = {Space.LDS: 0, Space.PRIVATE: 0}
         self.areas = [Area("", Space.GLOBAL, 0, 0, False)]
         self._arena = Arena()
+        self._filled = {each.filled: number for number, each in enumerate(plan.allocations, 1)}
+        waves = prod(grid) * -(-prod(block) // mode.lanes)
+        self._host_calls = HostCalls(waves) if HOST_CALL in self._filled else None
         check_set(plan.signature, {symbol.name for symbol in packed.symbols})
         pointees, symbols = _merged(packed.pointees), {key.name: each for key, each in packed.symbols.items()}
         self.arguments = self._with_hidden(self._in_regions(first=1 + len(plan.allocations)), lds_bytes)
@@ -92,8 +96,18 @@ class Workspace:
             problem = f"with lds_bytes={lds_bytes} the kernel needs {used} bytes of LDS"
             raise Error(f"{problem}, and {chip.name} has {chip.lds_bytes}", plan.signature.location)
 
+    def fresh_host_calls(self) -> HostCalls | None:
+        if self._host_calls:
+            self._host_calls.reset(self.areas[self._filled[HOST_CALL]].start, self._address_of(HOST_CALL))
+        return self._host_calls
+
+    def _address_of(self, filled: str) -> int:
+        return region_address(self._filled[filled]) if filled in self._filled else 0
+
     def scene(self) -> Scene:
+        # The host takes part in what happens in its buffer, so the checks leave that alone.
         stretches = writable_stretches(self.areas) if self.mode.checks else []
+        stretches = [each for each in stretches if self._filled.get(HOST_CALL) not in each.numbers]
         geometry = self.mode.lanes, self.grid, self.block
         return Scene(self.plan, self.chip, *geometry, self.areas, self.first_pointee, stretches)
 
@@ -123,6 +137,8 @@ class Workspace:
 
     def _declare(self, allocation: Allocation) -> None:
         name, space, size, data, writable, filled, *_ = allocation
+        if filled == HOST_CALL and self._host_calls:
+            size, filled = self._host_calls.size, ""
         if space == Space.GLOBAL:
             data = self._launch_data(filled)[allocation.skipped :][:size] if filled else data
             ctypes.memmove(start := self._arena.take(size), data, len(data))
@@ -131,20 +147,25 @@ class Workspace:
         self.sizes[Space(space)] += size + -size % WIDEST_ACCESS
 
     def _launch_data(self, kind: str) -> bytes:
-        """The arguments, or the start of an HSA dispatch packet or of the implicit arguments."""
+        """The arguments, the grid's barrier, or the start of a dispatch packet or of the implicit arguments."""
         if kind == "arguments":
             return self.arguments
         threads = [groups * size for groups, size in zip(self.grid, self.block)]
         dimensions = self._dimensions()
+        if kind == "grid":
+            return struct.pack("<12xI8xQ8xI", 1, prod(threads), prod(self.grid) % 2**32)
         if kind == "dispatch":
             return struct.pack("<2xH3H2x3I", dimensions, *self.block, *threads)
-        return struct.pack("<3I3H46xH", *self.grid, *self.block, dimensions)
+        return struct.pack(
+            "<3I3H46xH14x2Q", *self.grid, *self.block, dimensions, *map(self._address_of, (HOST_CALL, "grid"))
+        )
 
     def _with_hidden(self, arguments: bytes, lds_bytes: int) -> bytes:
         """A code object's metadata says where it wants each. Those that are not named here are 0."""
         size = max([each.size for each in self.plan.allocations if each.filled == "arguments"], default=0)
         data = bytearray(arguments.ljust(size, b"\0"))
         values = {"hidden_grid_dims": self._dimensions(), "hidden_dynamic_lds_size": lds_bytes}
+        values["hidden_hostcall_buffer"] = self._address_of(HOST_CALL)
         for axis, groups, threads in zip("xyz", self.grid, self.block):
             values |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
         for kind, offset, size in self.plan.hidden_arguments or ():

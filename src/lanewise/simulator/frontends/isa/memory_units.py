@@ -390,4 +390,4 @@ def _cache_control(m: Machine, d: Decoded) -> None:
 
 @lifts("s_sendmsg")
 def _message(m: Machine, d: Decoded) -> None:
-    """Most tell the hardware something, such as that the vector registers are free."""
+    m.b.emit("amdgcn.s.sendmsg", d.operands["simm16"].number, 0)
