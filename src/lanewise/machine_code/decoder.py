@@ -16,6 +16,7 @@ VCC, TTMP, M0, NULL, EXEC, SCC = 106, 108, 124, 125, 126, 253
 INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.15915494309189532), start=240))
 WHOLE_WORD = 6  # as an SDWA selector
 _LONGEST = 20
+_OP_SEL = 11  # its first bit in VOP3
 _NO_BASE = 0x7F  # as well as NULL
 _SMALL_FLOAT_BITS = (8, 8, 6, 6, 4, 8, 8, 8)  # by the number of a matrix's format
 _MATRIX_FORMATS = {"src0": ("cbsz", "matrix_a_fmt"), "src1": ("blgp", "matrix_b_fmt")}
@@ -73,7 +74,7 @@ class Decoder:
     def __init__(self, chip: Chip, wave: int) -> None:
         self.chip, self.wave = chip, wave
         self.opcodes, self.encodings = opcodes(chip.family), encodings(chip.family)
-        self.swaps_m0_and_null = "dual" in self.encodings
+        self.swaps_m0_and_null = self.has_halves = "dual" in self.encodings
 
     def decode(self, code: bytes, position: int = 0) -> Decoded:
         word = int.from_bytes(data := code[position : position + _LONGEST], "little")
@@ -190,6 +191,12 @@ class Decoder:
             for field, names in _MATRIX_FORMATS.items():
                 bits = _SMALL_FLOAT_BITS[sum([modifiers.get(name, 0) for name in names])]
                 _resize(operands, field, operands[field].words * bits // 8)
+        elif encoding.name == "vop3" and self.has_halves and re.fullmatch("v_cmp.*16", decoded.name):
+            for position, field in enumerate(
+                ("src0", "src1")
+            ):  # LLVM 22 assembles these, but drops them in print.
+                if decoded.word >> _OP_SEL + position & 1:
+                    operands[field] = operands[field]._replace(half=1)
         if encoding.size == 12 and "offset" in modifiers:
             modifiers["offset"] = _signed(modifiers["offset"], encoding.fields["offset"].width)
 

@@ -20,6 +20,7 @@ from lanewise.simulator.graph.nodes import Block, Edge
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.instruction import Refusal
 
+Step = Callable[[Machine], None]
 _EXEC_WORDS = (EXEC, EXEC + 1)
 
 
@@ -39,26 +40,34 @@ class Lifter:
         self.carried = self._guess_carried()
         """For each loop's header, the registers that differ from one round to the next."""
 
-    def lift(self, prepare: Callable[[Machine], None]) -> None:
-        """From the builder's block on. `prepare` gives the registers their first values."""
+    def lift(self, prepare: Step, exit: tuple[int, Step] | None = None) -> None:
+        """From the builder's block on. `prepare` gives the registers their first values.
+
+        Code that goes on elsewhere has an `exit`: its address, and what takes the registers' last values.
+        """
         start, length = self.b.block, len(self.b.block.nodes)
-        while not self._attempt(prepare):
+        while not self._attempt(prepare, exit):
             self.b.block, start.nodes[length:], start.edges, start.condition = start, [], [], None
 
-    def _attempt(self, prepare: Callable[[Machine], None]) -> bool:
+    def _attempt(self, prepare: Step, exit: tuple[int, Step] | None) -> bool:
         self.m = m = Machine(self.b, self.surroundings)
         self.joins = {address: Join(Block()) for address in self.stretches}
         self.on_entry: dict[int, tuple[dict[int, Word], set[int]]] = {}  # of headers, with those that merge
+        after = Block()
         prepare(m)
         self._jump(next(iter(self.stretches)))
         for address, stretch in self.stretches.items():
             self._enter(address)
             for placed in stretch.instructions:
                 self._lift_instruction(placed)
+            if exit and exit[0] == stretch.instructions[-1].address:
+                exit[1](m)
+                after = self.b.block
             self._leave(stretch)
         if self._carries_more():
             return False
         m.registers.fill_phis()
+        self.b.block = after
         return True
 
     # Instructions.

@@ -99,6 +99,8 @@ class Machine:
         self.carries: dict[Node, tuple[str, Term, Term, Node]] = {}
         self.held_back: list[Callable[[], None]] | None = None
         """While the halves of a dual instruction read their operands, the writes that are to follow."""
+        self.resting_mask, self._resting_lanes = ALL_LANES, b.prologue.add(Node(Opcode.LANES, (), 8))
+        """The lanes that are on in the graph between instructions."""
         self._is_masked = False
         self.is_gfx9 = Feature.WAITCNT_GFX9 in self.chip.has
 
@@ -108,9 +110,15 @@ class Machine:
         if registers.known(SKIPPING) != 0:
             self.lanes = self.masks.choose(registers.mask_of(registers.read(SKIPPING)), NO_LANES, self.lanes)
 
+    def rest_under(self, lanes: Node) -> None:
+        """For code that starts with only these lanes on."""
+        self.registers.put(EXEC, self.registers.split(lanes)[: self.registers.mask_words])
+        self.lanes = self.resting_mask = self.registers.exec
+        self._resting_lanes = lanes
+
     def under_exec(self) -> None:
         """What follows in this instruction sees which lanes are on."""
-        if self.lanes != ALL_LANES:
+        if self.lanes != self.resting_mask:
             self.under(self.registers.word_of(self.lanes))
 
     def under(self, lanes: Node) -> None:
@@ -119,7 +127,7 @@ class Machine:
 
     def under_all_lanes(self) -> None:
         if self._is_masked:
-            self.b.add(Node(Opcode.SET_EXEC, [self.b.prologue.add(Node(Opcode.LANES, (), 8))], 0))
+            self.b.add(Node(Opcode.SET_EXEC, [self._resting_lanes], 0))
             self._is_masked = False
 
     def results(self, name: str, *operands: Argument, shapes: list[ValueShape]) -> tuple[Node, ...]:
@@ -216,7 +224,7 @@ class Machine:
         """The first source after DPP, with zero in the lanes that have no source."""
         b, fields = self.b, d.modifiers
         value = self.value(d, "src0", lanes=ALL_LANES if fields["fi"] else self.registers.exec)
-        if not fields["fi"] and self.registers.exec != ALL_LANES:
+        if not fields["fi"] and self.registers.exec != self.resting_mask:
             self.under(self.registers.word_of(self.registers.exec))
         shape = I64 if value.size == 8 else I32
         if d.extension == "dpp8":
@@ -275,7 +283,10 @@ class Machine:
             return registers.parts(registers.get(first + offset), lanes)[0]
         known = [register for register in self._reach(first) if register in registers.words]
         for start in range(first, max(known, default=0) + 1, CHOICES):
-            choices = [registers.read(register, 1, lanes) for register in range(start, start + CHOICES)]
+            choices = [
+                registers.read(each, 1, lanes) if each in known else value
+                for each in range(start, start + CHOICES)
+            ]
             value = pick(self.b, (index - (start - first)).node, value, choices)
         return registers.split(value if first >= FILES["v"] else self.b.first(value))[0]
 

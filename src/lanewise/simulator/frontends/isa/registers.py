@@ -29,6 +29,7 @@ from lanewise.simulator.frontends.isa.words import (
 )
 from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Node, Opcode, assemble, const, raw
 from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.instruction import Refusal
 from lanewise.simulator.state import all_lanes
 
 Atom: TypeAlias = Node | tuple[Part, ...]  # a flag of each lane, or scalar registers with a bit for each
@@ -43,6 +44,9 @@ class RegisterFile:
         self.masks: Masks[Atom] = Masks()
         self.mask_words = b.mode.lanes // 32
         self.exec = ALL_LANES
+        self.is_strict = (
+            False  # Registers that have not been set hold what the compiler put there, not zeros.
+        )
         self.sums: dict[Node, Node] = {}
         """For each 64-bit sum that was made of two instructions, what the first one gave."""
         self.products: dict[Node, list[Node]] = {}
@@ -57,6 +61,8 @@ class RegisterFile:
     # Reading.
 
     def get(self, first: int, count: int = 1) -> list[Word]:
+        if self.is_strict and any(register not in self.words for register in range(first, first + count)):
+            raise Refusal("it reads a register that is no operand and has not been set", "make it an operand")
         return [self.words.get(register, self.zero) for register in range(first, first + count)]
 
     def read(self, first: int, count: int = 1, lanes: int = ALL_LANES) -> Node:

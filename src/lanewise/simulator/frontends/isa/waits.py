@@ -211,7 +211,7 @@ class Waits:
         _, loads, issues, waits = self.traffic[address]
         for queue in issues:
             count = m.term(1) if queue is Queue.SCALAR else _runs(m, m.term(1))
-            if queue in _COUNTERS:
+            if queue in _COUNTERS and m.b.is_compiled:
                 m.b.event(Event(Moment.ISSUE, counter=_COUNTERS[queue]), count.to("u64").node)
             if self.watched[queue]:
                 ticket = m.registers.split((m.scalar(_issued(queue)) + count).node)
