@@ -289,8 +289,8 @@ def table() -> str:
             for op, name, form in sweep(chip, encoding):
                 families[encoding.name, form, op, name][chip.family] = None
     rows = defaultdict(list)
-    for (encoding, form, op, name), members in sorted(families.items()):
-        rows[" ".join(sorted(members)), encoding, form].append(f"{op}={name}")
+    for (kind, form, op, name), members in sorted(families.items()):
+        rows[" ".join(sorted(members)), kind, form].append(f"{op}={name}")
     lines = ["\t".join([*key, " ".join(names)]) for key, names in sorted(rows.items())]
     return "\n".join(["# Made by tools/opcode_table.py. Families, encoding, form, opcodes.", *lines, ""])
 
