@@ -293,6 +293,18 @@ def test_a_buffer_that_turns_out_to_span_4_gib_traps(kind, chip):
     assert "s_trap" in lw.compile(source, chip=chip).asm
 
 
+def test_the_machine_code_traps_on_a_buffer_of_4_gib():
+    body = f"""
+        %bytes = memref.load %x[%c0] : !x
+        %b = amdgpu.fat_raw_buffer_cast %x validBytes(%bytes) : !x to memref<2xi64, {BUFFER}>
+        memref.store %bytes, %b[%c1] : memref<2xi64, {BUFFER}>"""
+    x = np.int64([2**32 - 1, 0])
+    binary = lw.compile(lw.parse(kernel(body, {"x": x})), chip="gfx942")
+    fault_of(binary, x + 17, block=1, match="trapped")
+    run(binary, x, block=1)
+    assert x[1] == x[0]
+
+
 @pytest.mark.parametrize("first", ["", "amdgpu-emulate-atomics{chipset=gfx942},"])
 def test_a_number_beats_nan_in_an_emulated_maximum(first):
     body = """

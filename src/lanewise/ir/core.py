@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
     from lanewise.ir.symbols import Symbols
 
-OpT = TypeVar("OpT", bound="Op")
 _type_of = attrgetter("type")
 
 
@@ -268,3 +267,6 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.location}>"
+
+
+OpT = TypeVar("OpT", bound=Op)
