@@ -1,6 +1,6 @@
 """Looks for miscompiles: runs random programs from source and as machine code, and reduces each difference.
 
-    PYTHONPATH=tests python -m support.hunting --first 0 --count 100000
+    PYTHONPATH=tests python -m support.hunting --first 0 --count 100000 --reduce-to build
 
 Several programs share a kernel, each with inputs and outputs of its own, as a launch costs more than a program.
 """
@@ -10,6 +10,7 @@ import copy
 import re
 import time
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
@@ -94,16 +95,23 @@ def simpler_forms(program, name):
         yield simpler
 
 
-def reduced(program):
+def reduced(programs):
     """Whatever keeps a result defined stays: a divisor, a shift's amount, an index, a NaN's one form."""
-    kind = difference([program]).split()[0].strip("0123456789")
-    for line in reversed(program.lines):
-        if (name := line.split(" = ")[0]) not in program.needed:
-            for simpler in simpler_forms(program, name):
-                if (found := difference([simpler])) and found.split()[0].strip("0123456789") == kind:
-                    program = simpler
-                    break
-    return program
+
+    def kind(programs):
+        return (found := difference(programs)) and found.split()[0].strip("0123456789") + "."
+
+    wanted = kind(programs)
+    programs = next(([program] for program in programs if kind([program]) == wanted), programs)
+    for program in list(programs):
+        others = [each for each in programs if each is not program]
+        programs = others if others and kind(others) == wanted else programs
+    for at in range(len(programs)):
+        for name in [line.split(" = ")[0] for line in reversed(programs[at].lines)]:
+            forms = () if name in programs[at].needed else simpler_forms(programs[at], name)
+            trials = ([*programs[:at], form, *programs[at + 1 :]] for form in forms)
+            programs = next((trial for trial in trials if kind(trial) == wanted), programs)
+    return programs
 
 
 def batch(number):
@@ -115,17 +123,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--no-reducing", action="store_true")
+    parser.add_argument("--reduce-to", type=Path, metavar="FOLDER")
     args, failures, started = parser.parse_args(), 0, time.monotonic()
     for number in range(args.first // PER_KERNEL, (args.first + args.count) // PER_KERNEL):
         if together := difference(programs := batch(number)):
             failures += 1
-            alone = [program for program in programs if difference([program])]
             print(f"== kernel {number} on {programs[0].chip}: {together.splitlines()[0]}", flush=True)
-            for program in alone:
-                program = program if args.no_reducing else reduced(program)
-                print(f"-- program {program.seed}: {difference([program])}", flush=True)
-                print(*[] if args.no_reducing else program.lines, sep="\n", flush=True)
+            if args.reduce_to:
+                programs = reduced(programs)
+                words = "".join(f"; {line}\n" for line in difference(programs).splitlines())
+                (args.reduce_to / f"{number}-{programs[0].chip}.ll").write_text(
+                    words + kernel_of(programs, BLOCK)
+                )
     print(f"{args.count} programs in {time.monotonic() - started:.0f} s; {failures} kernels differ")
 
 

@@ -433,6 +433,23 @@ class Program:
             return self.call(name, a, self.quiet(self.get(a.type)))
         return self.signed(self.call(name, a, *[self.other(a)] * name.endswith("imum")))
 
+    def extreme(self):
+        """Of two zeros either may be picked, and a signalling NaN may win or lose, so neither comes in."""
+        a = self.real()
+        a, b = (
+            self.needs(self.op("fadd", self.quiet(each), 0.0))
+            for each in (a, self.rng.choice([a, self.other(a)]))
+        )
+        if self.rng.random() < 0.3 and a.type in (Type("float"), Type("half")):
+            a = self.call("amdgcn.fmed3", a, b, constant(a.type, self.rng.choice([1.0, 2.0, -0.5])))
+        else:
+            a = self.call(
+                self.rng.choice(["minnum", "maxnum"]), a, self.rng.choice([b, self.call("fabs", b)])
+            )
+        if self.rng.random() < 0.5:
+            a = self.call("minnum", self.call("maxnum", a, constant(a.type, 0.0)), constant(a.type, 1.0))
+        return self.signed(a)
+
     def to_float(self):
         a, rng = self.integer(), self.rng
         a = self.field(a.type) if rng.random() < 0.4 else a
@@ -563,6 +580,7 @@ _STEPS = [
     Program.float_arithmetic,
     Program.float_arithmetic,
     Program.float_function,
+    Program.extreme,
     Program.to_float,
     Program.to_integer,
     Program.other_lanes,
