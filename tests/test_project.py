@@ -31,7 +31,8 @@ MAY_IMPORT = {
     "kernels": ENGINES,
     "report": ENGINES,
     "triton": ENGINES,
-    "cli": ENGINES | {"kernels", "report"},
+    "runner": LOWERING | {"simulator"},
+    "cli": ENGINES | {"kernels", "report", "runner"},
 }
 
 

@@ -45,6 +45,35 @@ class Packed(NamedTuple):
     symbols: dict[Symbol, Buffer]
 
 
+class Pointer(NamedTuple):
+    name: str
+    allocation: object  # an array
+    offset: int
+
+
+class Slots(NamedTuple):
+    """Arguments that host code has lowered already, in place of all others: the bytes of each, or a pointer."""
+
+    values: Sequence[bytes | Pointer]
+    with_bare_pointers: Sequence[bytes | Pointer]
+
+    def packed(self, signature: KernelSignature) -> Packed:
+        values = next((each for each in self if len(each) == len(signature.slots)), self.values)
+        sizes = [len(value) if isinstance(value, bytes) else 8 for value in values]
+        if len(sizes) != len(signature.slots) or any(a < b.size for a, b in zip(sizes, signature.slots)):
+            takes = ", ".join(slot.type for slot in signature.slots)
+            raise Error(f"the launch's arguments do not fit {signature}, which takes ({takes})")
+        data, buffers = bytearray(signature.size), dict[int, Buffer]()
+        for value, (_, place, size) in zip(values, signature.slots):
+            if isinstance(value, Pointer):
+                array = describe_array(value.allocation, None)
+                known = buffers.get(array.address) or Buffer(value.name, (), *array.bounds(), array)
+                buffers[array.address] = known._replace(places=(*known.places, place))
+                value = ((array.address + value.offset) % 2**64).to_bytes(8, "little")
+            data[place : place + size] = value[:size]
+        return Packed(bytes(data), list(buffers.values()), [], {})
+
+
 def pack(
     signature: KernelSignature,
     args: Sequence[object],
@@ -53,6 +82,8 @@ def pack(
     symbols: Mapping[str, object] | None = None,
 ) -> Packed:
     """Arrays must be in host memory, or, when a GPU's `stream` is given, in device memory."""
+    if args and isinstance(args[0], Slots):
+        return args[0].packed(signature)
     if not isinstance(pointees, list | tuple):
         raise Error(f"pointees must be a list of arrays, but is of type {type(pointees).__name__}")
     packer = _Packer(signature.size, stream, takes_addresses=stream is not None or bool(pointees))

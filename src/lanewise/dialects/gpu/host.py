@@ -1,4 +1,4 @@
-"""What host code does around its launches. It is read and printed, and never run."""
+"""What host code does around its launches. `lanewise.runner` runs it."""
 
 from __future__ import annotations
 

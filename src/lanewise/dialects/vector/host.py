@@ -1,4 +1,4 @@
-"""Ops that host code has, so that a file with both host and device code can be read."""
+"""Ops that only host code has."""
 
 from __future__ import annotations
 

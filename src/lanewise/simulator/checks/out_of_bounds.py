@@ -73,6 +73,8 @@ class OutOfBounds(Check):
                 "the pointer is null or far out of range, or it was in memory and pointees= lacks its array"
             )
             return Account(f"{access} through a pointer into no array", help)
+        if area.closed:
+            return Account(f"{access}: {area.name} {area.closed}")
         extent = f"{area.size} bytes"
         if area.item_bytes:
             extent = f"{area.size // area.item_bytes} elements ({extent})"

@@ -34,6 +34,7 @@ _FAMILIES = [
     "dots",
     "messages",
     "division",
+    "requests",
     "device_library",
 ]
 _MEANINGS: dict[str, Meaning] = {}

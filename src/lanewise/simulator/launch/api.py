@@ -154,7 +154,7 @@ def _launch(
     check_limits(threads, timeout)
     _check_options(lds_bytes, kernel)
     program = load(source, target)
-    plan, library = _load(program, kernel, target, mode, cache)
+    plan, library = loaded(program, kernel, target, mode, cache)
     packed = pack(plan.signature, args, None, pointees, symbols)
     grid, block = launch_geometry(plan.signature, grid, block)
     space, groups = Workspace(plan, mode, target.chip, packed, grid, block, int(lds_bytes)), prod(grid)
@@ -163,7 +163,7 @@ def _launch(
     if not groups:
         return None
     with reporter(progress or False, "Workgroups") as report, space.shared_symbols():
-        reload = partial(_load, program, kernel, target, cache=cache)
+        reload = partial(loaded, program, kernel, target, cache=cache)
         return Attempts(space, reload, int(threads or worker.core_count()), timeout, report).complete(library)
 
 
@@ -181,7 +181,7 @@ def _check_options(lds_bytes: object, kernel: object) -> None:
         raise Error(f"kernel must be a name, but is {kernel!r}")
 
 
-def _load(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> Loaded:
+def loaded(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> Loaded:
     identity = program.fingerprint, kernel, target.chip.name, target[1:], mode
 
     def build() -> tuple[Any, ...]:

@@ -191,12 +191,15 @@ class Run:
                     observer.abandon(seat.worker)
                 raise self.recorded_fault(seat.worker)
             if status == Status.PRINTING:
-                self.printer.serve(seat.worker)
+                self.attend(seat)
             if timeout is not None and time.monotonic() - self.limits.started > timeout:
                 raise Timeout.fault(self.scene, seat.worker, timeout)
             if status == Status.PAUSED or self.failures:
                 return True
         return False
+
+    def attend(self, seat: Seat) -> None:
+        self.printer.serve(seat.worker)
 
     def recorded_fault(self, worker: Worker[int]) -> Exception:
         fault = Fault(worker.fault)

@@ -32,7 +32,7 @@ from lanewise.simulator.state import (
 
 _COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
-_LARGEST_ARRAY = (1 << (REGION_SHIFT[64] - 1)) - (1 << 32)
+LARGEST_ARRAY = (1 << (REGION_SHIFT[64] - 1)) - (1 << 32)
 
 
 def _overlapping(buffers: list[Buffer]) -> list[tuple[int, list[Buffer]]]:
@@ -126,9 +126,9 @@ class Workspace:
     def _adopt(self, buffer: Buffer, may_write: bool = True) -> None:
         """Make one of the caller's arrays the next region."""
         size, array = buffer.end - buffer.start, buffer.array
-        if size >= _LARGEST_ARRAY:
+        if size >= LARGEST_ARRAY:
             problem = (
-                f"{buffer.name} is too much: the simulator takes arrays of under {_LARGEST_ARRAY >> 30} GiB"
+                f"{buffer.name} is too much: the simulator takes arrays of under {LARGEST_ARRAY >> 30} GiB"
             )
             raise Error(problem, self.plan.signature.location)
         writable = may_write and array.writable
@@ -252,7 +252,7 @@ class Seat:
         """In the order of a `Region`'s fields."""
         bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
         fields: list[int] = []
-        for number, (_, space, start, size, writable, _, _, gaps, _) in enumerate(areas):
+        for number, (_, space, start, size, writable, _, _, gaps, *_) in enumerate(areas):
             shared, in_lds, in_private = (size * (space == each) for each in bases)
             limits = shared, shared * writable, in_lds, in_private
             fields += bases[Space(space)] + start, size, space, *limits, *gaps, number

@@ -32,6 +32,8 @@ class Area(NamedTuple):
     item_bytes: int = 0  # known for the caller's arrays
     gaps: tuple[int, int] = (0, 0)
     array: Array | None = None  # the caller's
+    closed: str = ""
+    """Why host code may not reach it, to follow its name."""
 
     def storage_holds(self, offset: int, size: int) -> bool:
         """Whether these bytes belong to the allocation that the array is a view of."""
