@@ -27,7 +27,7 @@ from lanewise.ir.types import FloatType, FunctionType, IntegerType, MemRefType, 
 from lanewise.passes.lower.conversion.calls import Convention
 from lanewise.passes.lower.conversion.kernel_rewriter import KernelRewriter
 from lanewise.passes.lower.conversion.types import address_space
-from lanewise.simulator.plan import HOST_CALL
+from lanewise.simulator.plan import REQUEST
 from lanewise.target import Target
 
 ENTRY = "lanewise.main"
@@ -94,7 +94,7 @@ def _ask(
     for operand, parts in operands.items():
         for part, place in zip(parts, layout[operand]):
             b.llvm.store(part, b.gep(mailbox, i8, place.start), alignment=1)
-    b.call(HOST_CALL, None, b.i64(len(b.requests)), b.llvm.ptrtoint(mailbox, type=i64))
+    b.call(REQUEST, None, b.i64(len(b.requests)), b.llvm.ptrtoint(mailbox, type=i64))
     b.requests.append(Request(op, layout, opens_scope))
     loaded = iter([b.llvm.load(b.gep(mailbox, i64, n), type=type) for n, type in enumerate(wanted)])
     return [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lanewise.abi.signature import KernelSignature
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
-HOST_CALL = "__lanewise_request"  # what host code calls, and the label of such a site
+REQUEST = "__lanewise_request"  # what host code calls, and the label of such a site
 IMPLICIT_SIZE = 256
 # The labels of sites that print: a whole message, a part of one, or whatever the host call buffer holds.
 MESSAGE, MESSAGE_PART, HOST_CALL = "print", "append", "host call"

@@ -21,7 +21,7 @@ from lanewise.simulator.launch.api import loaded
 from lanewise.simulator.launch.attempts import Loaded
 from lanewise.simulator.launch.running import Limits, Run
 from lanewise.simulator.launch.workspace import Seat, Workspace
-from lanewise.simulator.plan import HOST_CALL
+from lanewise.simulator.plan import REQUEST
 from lanewise.simulator.state import Mode, Region, Space
 from lanewise.target import Target
 
@@ -62,7 +62,7 @@ class Host(Run):
 
     def attend(self, seat: Seat) -> None:
         wave = seat.worker.wave_at(0)
-        if self.scene.plan.site(wave.site).label != HOST_CALL:
+        if self.scene.plan.site(wave.site).label != REQUEST:
             return super().attend(seat)
         try:
             self.serve(*struct.unpack("2Q", ctypes.string_at(wave.address + wave.message, 16)))
