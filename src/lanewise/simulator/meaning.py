@@ -25,11 +25,11 @@ class Shape(NamedTuple):
     @property
     def element_size(self) -> int:
         """Bytes per element. Odd widths, i1 among them, are zero-extended to a power of two."""
-        return 1 << max(0, (self.bits - 1).bit_length() - 3)
+        return 1 << (self.bits - 1 >> 3).bit_length() if self.bits else 1
 
     @property
     def size(self) -> int:
-        return self.element_size * self.count
+        return self.count << (self.bits - 1 >> 3).bit_length() if self.bits else self.count
 
     @property
     def element(self) -> str:

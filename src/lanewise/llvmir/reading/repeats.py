@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import Location
 from lanewise.ir.types import Type
 
 _MOST_TOKENS = 160
+_split_at_names = re.compile(r"\n%(.*)").split
 
 
-class Spelling(NamedTuple):
-    """An instruction from its opcode to its `!dbg`."""
+def spelling_at(tokens: list[str], start: int) -> tuple[tuple[str, ...], list[str], int] | None:
+    """An instruction's form, which is the text between its names; those names; and where its `!dbg` is.
 
-    form: tuple[str, ...]  # its tokens, with "%" for each name
-    names: list[str]
-    end: int  # where its `!dbg` is
-
-
-def spelling_at(tokens: list[str], start: int) -> Spelling | None:
-    """It may span several instructions, if this one has no `!dbg`. Then nothing is ever learnt of it."""
+    Without a `!dbg` of its own this spans several instructions, and nothing is ever learnt of that.
+    """
     try:
         end = tokens.index("!dbg", start, start + _MOST_TOKENS)
     except ValueError:
         return None
-    form, names = tokens[start:end], []
-    for position, token in enumerate(form):
-        if token[:1] == "%":
-            names.append(token[1:])
-            form[position] = "%"
-    return Spelling(tuple(form), names, end)
+    parts = _split_at_names("\n".join(tokens[start:end]))
+    return tuple(parts[::2]), parts[1::2], end
 
 
 class Pattern:

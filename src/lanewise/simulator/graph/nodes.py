@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum, auto
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from lanewise.hardware.chips import Chip
 from lanewise.simulator.graph.effects import Access, Event
@@ -12,11 +14,13 @@ from lanewise.simulator.meaning import Helper, Shape
 from lanewise.simulator.state import Status
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 SCALAR_SIZES = (1, 2, 4, 8)
 I1, I8, I32, I64 = (Shape("int", bits) for bits in (1, 8, 32, 64))
 _MOST_RUNS_SEEN_THROUGH = 64  # Or filling a long vector element by element would take quadratic time.
 
 
+@lru_cache(maxsize=1024)
 def raw(size: int) -> Shape:
     """A shape for bytes whose meaning does not matter."""
     unit = min(size & -size, 8)
@@ -102,28 +106,26 @@ Payload: TypeAlias = int | Loop | Operation | Runs | Call | Access | Event | Sta
 _EFFECTS = frozenset((Opcode.ACCESS, Opcode.EVENT, Opcode.SET_EXEC, Opcode.PAUSE))
 
 
-class _PayloadAs(Generic[T]):
+class _Field(Protocol[T_co]):
+    def __get__(self, node: Node, owner: type[Node], /) -> T_co: ...
+
+
+def _payload_as(kind: type[T]) -> _Field[T]:
     """A node's payload, where the reader knows its type from the opcode."""
-
-    def __init__(self, kind: type[T]) -> None:
-        self._kind = kind
-
-    def __get__(self, node: Node, owner: type[Node]) -> T:
-        assert isinstance(node.payload, self._kind), node.op
-        return node.payload
+    return property(attrgetter("payload"))
 
 
 class Node:
     __slots__ = ("op", "args", "size", "payload", "site", "block", "varying", "tainted")
 
-    bits = offset = _PayloadAs(int)
-    loop = _PayloadAs(Loop)
-    operation = _PayloadAs(Operation)
-    runs = _PayloadAs(Runs)
-    call = _PayloadAs(Call)
-    access = _PayloadAs(Access)
-    event = _PayloadAs(Event)
-    status = _PayloadAs(Status)
+    bits = offset = _payload_as(int)
+    loop = _payload_as(Loop)
+    operation = _payload_as(Operation)
+    runs = _payload_as(Runs)
+    call = _payload_as(Call)
+    access = _payload_as(Access)
+    event = _payload_as(Event)
+    status = _payload_as(Status)
 
     def __init__(
         self, op: Opcode, args: Sequence[Node], size: int, payload: Payload = None, site: int = 0
@@ -214,6 +216,8 @@ Piece = tuple[Node, int, int]
 
 def assemble(pieces: Sequence[Piece]) -> Node:
     """These (value, offset, length) runs end to end, taken from where their bytes were first made."""
+    if len(pieces) == 1 and (whole := pieces[0][0]).size == pieces[0][2] and whole.op is not Opcode.ASSEMBLE:
+        return whole
     runs: list[Piece] = []
     for piece in pieces:
         for source, offset, length in _origins(*piece):

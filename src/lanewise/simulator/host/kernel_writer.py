@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from lanewise.simulator.checks.support.hooks import write_event
 from lanewise.simulator.emitter import Function, Module, Val
 from lanewise.simulator.graph import moves
-from lanewise.simulator.graph.nodes import I8, Block, Call, Edge, Loop, Node, Opcode, raw
+from lanewise.simulator.graph.nodes import I8, Block, Call, Edge, Loop, Node, Opcode, Operation, raw
 from lanewise.simulator.host.accesses import access_call
 from lanewise.simulator.host.helpers import Routine
 from lanewise.simulator.host.slots import assign_slots
@@ -30,11 +31,20 @@ def call_of(node: Node) -> Call:
         shapes = tuple([raw(argument.size) for argument in node.args[: len(node.args) - event.guarded]])
         return Call(Helper(write_event, (event,)), shapes, takes_mode=True, guarded=event.guarded)
     if node.op is Opcode.ASSEMBLE:
-        helper = Helper(moves.join_runs, (tuple([length for _, length in node.runs]),))
-        shapes = tuple([raw(argument.size) for argument in node.args])
-        return Call(helper, shapes, (raw(node.size),), moves=tuple(range(len(shapes))))
-    name, shape, result = node.operation
-    operands = (shape,) * len(node.args)
+        return _joining(tuple([length for _, length in node.runs]), tuple([each.size for each in node.args]))
+    return _applying(node.operation, len(node.args))
+
+
+@lru_cache(maxsize=1024)
+def _joining(lengths: tuple[int, ...], sizes: tuple[int, ...]) -> Call:
+    helper = Helper(moves.join_runs, (lengths,))
+    return Call(helper, tuple(map(raw, sizes)), (raw(sum(lengths)),), moves=tuple(range(len(sizes))))
+
+
+@lru_cache(maxsize=1024)
+def _applying(operation: Operation, count: int) -> Call:
+    name, shape, result = operation
+    operands = (shape,) * count
     if name == "select":
         operands = (I8._replace(count=shape.count), shape, shape)
     shadow = Helper(elementwise.apply_to_shadows, (name,))

@@ -52,17 +52,18 @@ class Compilation:
     def __init__(self, cached: bool) -> None:
         self.cached, self.location = cached, UNKNOWN
         self._pool = ThreadPoolExecutor(worker.core_count())
-        self._objects: list[Future[bytes]] = []
+        self._objects: list[Future[bytes] | bytes] = []
 
     def add(self, text: str, optimised: bool) -> None:
         self._objects.append(self._pool.submit(self._compile, text, optimised))
 
     def add_shared(self, name: str, write: Callable[[], str]) -> None:
         """A module that other kernels use too. It is written only if it is new."""
-        self._objects.append(self._pool.submit(self._obtain, name, write))
+        known = _objects.peek(name) if self.cached else None
+        self._objects.append(known or self._pool.submit(self._obtain, name, write))
 
     def objects(self) -> list[bytes]:
-        return [each.result() for each in self._objects]
+        return [each if isinstance(each, bytes) else each.result() for each in self._objects]
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

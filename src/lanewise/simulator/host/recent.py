@@ -16,6 +16,9 @@ class Recent(Generic[T]):
         self._capacity = capacity
         self._values: dict[Hashable, T] = {}
 
+    def peek(self, key: Hashable) -> T | None:
+        return self._values.get(key)
+
     def get(self, key: Hashable, build: Callable[[], T]) -> T:
         value = self._values.pop(key, None)
         self._values[key] = value = build() if value is None else value
