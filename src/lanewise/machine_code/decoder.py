@@ -15,7 +15,7 @@ from lanewise.machine_code.opcodes import Form, OperandForm, opcodes, read_form
 VCC, TTMP, M0, NULL, EXEC, SCC = 106, 108, 124, 125, 126, 253
 INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.15915494309189532), start=240))
 WHOLE_WORD = 6  # as an SDWA selector
-_LONGEST = 20
+_LONGEST, _MOST_REMEMBERED = 20, 1 << 15
 _OP_SEL = 11  # its first bit in VOP3
 _NO_BASE = 0x7F  # as well as NULL
 _SMALL_FLOAT_BITS = (8, 8, 6, 6, 4, 8, 8, 8)  # by the number of a matrix's format
@@ -75,9 +75,22 @@ class Decoder:
         self.chip, self.wave = chip, wave
         self.opcodes, self.encodings = opcodes(chip.family), encodings(chip.family)
         self.swaps_m0_and_null = self.has_halves = "dual" in self.encodings
+        self._recent: dict[bytes, Decoded] = {}
 
     def decode(self, code: bytes, position: int = 0) -> Decoded:
-        word = int.from_bytes(data := code[position : position + _LONGEST], "little")
+        recent = self._recent
+        if decoded := recent.get(code[position : position + 4]) or recent.get(code[position : position + 8]):
+            return decoded
+        if len(recent) > _MOST_REMEMBERED:
+            recent.clear()
+        if (
+            decoded := self._decode_first(code[position : position + _LONGEST])
+        ).name and "ld_scale" not in decoded.name:
+            recent[code[position : position + decoded.size]] = decoded
+        return decoded
+
+    def _decode_first(self, data: bytes) -> Decoded:
+        word = int.from_bytes(data, "little")
         encoding = encoding_of(word, self.chip.family)
         packed = self.encodings["vop3p"]
         if encoding and encoding.size == 16 and encoding_of(word >> 64, self.chip.family) is not packed:

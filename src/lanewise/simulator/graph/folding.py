@@ -45,8 +45,10 @@ def fold(op: str, args: Sequence[Node], shape: Shape, result: Shape) -> Node | N
     if len(values) == len(args):
         if op == "sext":
             return const(signed(values[0], shape.bits) & mask, result.size)
-        if op in ("shl", "lshr") and values[1] >= shape.bits:
+        if op in ("shl", "lshr", "ashr") and values[1] >= shape.bits:
             return None
+        if op == "ashr":
+            return const(signed(values[0], shape.bits) >> values[1] & mask, result.size)
         if op in _UNSIGNED:
             return const(_UNSIGNED[op](*values) & mask, result.size)
     if len(args) != 2:

@@ -35,6 +35,8 @@ _NO_PROMISES = Promises()
 
 
 def splat(value: int, shape: Shape) -> Node:
+    if shape.count == 1:
+        return const(value & (1 << shape.bits) - 1, shape.size)
     element = (value & ((1 << shape.bits) - 1)).to_bytes(shape.element_size, "little")
     return const(int.from_bytes(element * shape.count, "little"), shape.size)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from lanewise.hardware.floats import FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.meaning import Registers, Shape, Slot, narrow, widen
 
@@ -95,6 +96,12 @@ def _to_float(a: Val, result: Shape, signed: bool) -> Val:
     return _widened(a, signed).to("double" if result.bits == 64 else "float", signed)
 
 
+def _flush(format: FloatFormat) -> Rule:
+    """On a float's bits: a subnormal becomes the zero of its sign."""
+    exponent = format.sign_bit - (1 << format.mantissa_bits)
+    return lambda a: (a & exponent).cmp("eq", 0).select(a & format.sign_bit, a)
+
+
 def _three_way(sign: str) -> Rule:
     return lambda a, b: a.cmp(f"{sign}gt", b).to("i8") - a.cmp(f"{sign}lt", b).to("i8")
 
@@ -125,6 +132,7 @@ RULES: dict[str, Rule] = {
     **{f"max{kind}": _extreme(True, kind == "imum") for kind in ("num", "imum", "imumnum")},
     **{f"min{kind}": _extreme(False, kind == "imum") for kind in ("num", "imum", "imumnum")},
     "ftrunc": _intrinsic("trunc"),
+    **{f"flush.{name}": _flush(FORMATS[name]) for name in ("f16", "bf16", "f32", "f64")},
 }
 CONVERSIONS: dict[str, Callable[[Val, Shape], Val]] = {
     "trunc": lambda a, result: a.to(f"i{result.bits}"),

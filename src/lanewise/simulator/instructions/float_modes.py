@@ -25,10 +25,12 @@ def flushed(b: Builder, value: Node, shape: Shape) -> Node:
     """Hardware that lacks bf16 arithmetic does it in f32."""
     if shape.kind == "int" or (32 if shape.kind == "bfloat" else shape.bits) not in b.flushed:
         return value
-    format, bits = FORMATS[str(shape._replace(count=1))], shape._replace(kind="int")
-    size = b.compute("and", bits, value, format.sign_bit - 1)
-    is_tiny = b.compare("ult", bits, size, 1 << format.mantissa_bits)
-    return b.compute("select", bits, is_tiny, b.compute("xor", bits, value, size), value)
+    return without_subnormals(b, value, shape)
+
+
+def without_subnormals(b: Builder, value: Node, shape: Shape) -> Node:
+    name = f"flush.{Shape(shape.kind, shape.bits)}"
+    return value if value.computes == name else b.compute(name, Shape("int", shape.bits, shape.count), value)
 
 
 def in_modes(b: Builder, i: Instruction, name: str, args: list[Node]) -> Node:

@@ -142,8 +142,7 @@ class Machine:
 
     def follow_float_mode(self) -> int:
         mode = self.setting(MODE)
-        self.b.saturates = bool(mode & descriptor.FP16_OVERFLOW)
-        self.b.flushed = {bits for bits in (16, 32, 64) if not mode_field(mode, descriptor.SUBNORMALS, bits)}
+        self.b.saturates, self.b.flushed = bool(mode & descriptor.FP16_OVERFLOW), _flushed_widths(mode)
         return mode
 
     def term(self, value: Node | int, type: str = "u32") -> Term:
@@ -216,6 +215,8 @@ class Machine:
 
     def portion(self, word: Node, type: str, half: int, is_vector: bool) -> Term:
         size = SHAPES[type].size
+        if size == word.size and not half:
+            return Term(self.b, word, type)
         if size == 2 and is_vector:
             return self.term(self.b.slice(word, 2 * half, 2), type)
         return (self.term(word, f"u{8 * word.size}") >> 16 * half).to(f"u{8 * size}").view(type)
@@ -338,6 +339,12 @@ def bank_slot(d: Decoded, field: str) -> int | None:
     return _SLOTS.get("src2" if field == "src1" and "fmamk" in d.name else field)
 
 
+@cache
+def _flushed_widths(mode: int) -> set[int]:
+    return {bits for bits in (16, 32, 64) if not mode_field(mode, descriptor.SUBNORMALS, bits)}
+
+
+@cache
 def mode_field(mode: int, field: int, bits: int) -> int:
     """Of MODE's two settings in this field, the one for floats of this width."""
     return (mode & field) // (field & -field) >> 2 * (bits != 32) & 3

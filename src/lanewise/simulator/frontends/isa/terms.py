@@ -6,10 +6,10 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lanewise.hardware.floats import FORMATS
 from lanewise.simulator.frontends.isa.known_bits import extended, share_no_bits
 from lanewise.simulator.graph.nodes import I1, Node, const
 from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.float_modes import without_subnormals
 from lanewise.simulator.meaning import Shape
 
 # By the suffixes of mnemonics. `i` is signed, and `u` and `b` are not.
@@ -156,12 +156,7 @@ class Term:
 
     def flushed(self) -> Term:
         """With a subnormal as zero, whatever the mode."""
-        size = abs(self).bits
-        return (
-            size.compare("lt", 1 << FORMATS[self.type].mantissa_bits)
-            .choose(self.bits ^ size, self)
-            .view(self.type)
-        )
+        return Term(self.b, without_subnormals(self.b, self.node, self.shape), self.type)
 
 
 class Row(NamedTuple):
