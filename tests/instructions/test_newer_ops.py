@@ -75,6 +75,18 @@ def test_extremes_skip_nans_and_order_zeros(name, element, dtype):
     assert_same_bits(one(f"arith.{name} %x, %y : {element}", element, dtype, "gfx942", **inputs), want)
 
 
+@pytest.mark.parametrize(("kind", "combine"), [("maximumnumf", np.nanmax), ("minimumnumf", np.nanmin)])
+def test_reductions_skip_nans(kind, combine):
+    x = np.random.default_rng(0).normal(size=(64, 3)).astype("f4")
+    x[np.arange(64), np.arange(64) % 3] = np.nan
+    body = f"""%own = vector.reduction <{kind}>, %x : vector<3xf32> into f32
+        %all = gpu.subgroup_reduce {kind} %own : (f32) -> f32"""
+    results = {"own": "f32", "all": "f32"}
+    own, all = per_lane(body, {"x": ("vector<3xf32>", x)}, results, chip="gfx942", compiles=True)
+    np.testing.assert_array_equal(own.view("f4")[:, 0], combine(x, 1))
+    assert set(all.view("f4").flat) == {combine(x)}
+
+
 def test_subui_extended():
     x, y = np.random.default_rng(0).integers(0, 1 << 32, (2, 64), "u4")
     body = "%d, %b = arith.subui_extended %x, %y : i32, i1"

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, generator, iree_tool, piped
 from support.samples import amdgpu, rocdl
@@ -275,3 +276,58 @@ def test_enums_have_the_codes_of_mlir_24(enum):
     theirs = {name.removesuffix("_op"): int(code) for name, code in re.findall(r"(\w+) = (\d+)", cases)}
     known_to_llvm_22 = 2047 if enum == "sched_group_mask" else -1
     assert ROCDL_ENUMS[enum].codes == {name: code & known_to_llvm_22 for name, code in theirs.items()}
+
+
+def in_function(statement):
+    return f"func.func @f(%x: f32, %i: i8, %p: !llvm.ptr, %m: memref<f32>) {{\n{statement}\nreturn\n}}"
+
+
+@pytest.mark.parametrize(
+    ("newer", "older"),
+    [
+        ("arith.extui %i nneg : i8 to i32", "arith.extui %i : i8 to i32"),
+        ("arith.addf %x, %x to_nearest_even : f32", "arith.addf %x, %x : f32"),
+        ("memref.load %m[] invariant(true) : memref<f32>", "memref.load %m[] : memref<f32>"),
+        (
+            "llvm.atomicrmw ignore_denormal_mode fadd %p, %x monotonic : !llvm.ptr, f32",
+            "llvm.atomicrmw fadd %p, %x monotonic {rocdl.ignore_denormal_mode} : !llvm.ptr, f32",
+        ),
+    ],
+)
+def test_a_new_attribute_is_dropped_or_restated(newer, older):
+    assert str(lw.parse(in_function(newer))) == str(lw.parse(in_function(older)))
+
+
+@pytest.mark.parametrize(
+    ("statement", "named"),
+    [
+        ("arith.addf %x, %x upward : f32", "roundingmode"),
+        ('"math.fma"(%x, %x, %x) <{roundingmode = 2 : i32}> : (f32, f32, f32) -> f32', "roundingmode"),
+        ("llvm.atomicrmw fmaximumnum %p, %x monotonic : !llvm.ptr, f32", "fmaximumnum"),
+        ("gpu.initialize_named_barrier %i : i8 -> !gpu.named_barrier", "gpu.initialize_named_barrier"),
+        ("rocdl.sched.barrier valu|unheard_of", "unheard_of"),
+    ],
+)
+def test_what_would_change_the_meaning_is_refused_by_name(statement, named):
+    with pytest.raises(lw.CompileError, match=f"<string>:2:.*{named}"):
+        lw.parse(in_function(statement))
+
+
+@pytest.mark.parametrize(
+    ("others", "single", "want"),
+    [("ieee", "preservesign", [0, 1]), ("preservesign", "ieee", [1, 0]), ("ieee", "ieee", [1, 1])],
+)
+def test_a_functions_denormal_modes_are_obeyed(others, single, want):
+    modes = ", ".join(
+        f"{types}_{side}_mode = {mode}"
+        for types, mode in (("default", others), ("float", single))
+        for side in ("output", "input")
+    )
+    doubling = "%v{0} = llvm.load %p{0} : !llvm.ptr<1> -> f{0}\n%s{0} = llvm.fadd %v{0}, %v{0} : f{0}\n"
+    doubling += "llvm.store %s{0}, %p{0} : f{0}, !llvm.ptr<1>\n"
+    module = lw.parse(f"""llvm.func @k(%p32: !llvm.ptr<1>, %p64: !llvm.ptr<1>)
+        attributes {{rocdl.kernel, denormal_fpenv = #llvm.denormal_fpenv<{modes}>}} {{
+        {doubling.format(32)}{doubling.format(64)}llvm.return }}""")
+    tiny = np.array([1e-40], "f4"), np.array([1e-310], "f8")
+    lw.simulate(module, *tiny, chip="gfx942", grid=1, block=1)
+    assert [array[0] > 0 for array in tiny] == want

@@ -5,13 +5,17 @@ No row is needed where an attribute has just left the braces, for `name = 4`, `n
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from lanewise.dialects.llvm.attributes import DENORMAL_MODES
+from lanewise.dialects.llvm.types import MOVED_SPACES
 from lanewise.hardware.counters import Stage
-from lanewise.ir.attributes import Attribute, DenseArrayAttr, IntegerAttr, OpaqueAttr, integer
+from lanewise.ir.attributes import Attribute, DenseArrayAttr, IntegerAttr, OpaqueAttr, StringAttr, integer
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Op
+from lanewise.ir.diagnostics import listed
 from lanewise.ir.fields import SEGMENTS, Attr, Operand
 from lanewise.ir.kinds import BOOL, UNIT, Enum, Int, Whole
 from lanewise.ir.spellings import WHOLE, Spelling
@@ -157,9 +161,35 @@ def _without_default_scope(op: Op, b: Builder) -> None:
         del op.attrs["scope"]
 
 
+def _denormal_modes_as_strings(op: Op, b: Builder) -> None:
+    """`<default_output_mode = ieee, ..., float_input_mode = preservesign>` was two strings."""
+    if (given := op.attrs.pop("denormal_fpenv", None)) is None:
+        return
+    modes = {key: DENORMAL_MODES.get(word) for key, word in re.findall(r"(\w+)_mode\s*=\s*(\w+)", given.text)}
+    inherited = "ieee,ieee"
+    for types, name in ("default", "denormal_fp_math"), ("float", "denormal_fp_math_f32"):
+        results, inputs = modes.get(f"{types}_output"), modes.get(f"{types}_input")
+        if not results or not inputs:
+            raise op.error(
+                f"needs 'denormal_fpenv' to give both {types} modes, as {listed(DENORMAL_MODES, 'or')}"
+            )
+        if (pair := f"{results},{inputs}") != inherited:
+            op.attrs[name], inherited = StringAttr(pair), pair
+
+
+def _in_space_of_22(op: Op, b: Builder) -> None:
+    if isinstance(space := op.attrs.get("addr_space"), IntegerAttr) and space.value in MOVED_SPACES:
+        op.attrs["addr_space"] = integer(MOVED_SPACES[space.value], i32)
+
+
 def _matrix(ops: str, rest: str, **fields: Attr | Operand) -> Spelling:
     syntax = f"$args `,` {' `,` '.join(rest.split())} attr-dict `:` functional-type(operands, $res)"
     return Spelling(ops, {WHOLE: syntax}, fields)
+
+
+def _with_rounding_mode(ops: str, after: str) -> Spelling:
+    mode = Attr(Enum("to_nearest_even downward upward toward_zero to_nearest_away", i32))
+    return Spelling(ops, {after: f"{after} ($roundingmode^)?"}, unsupported={"roundingmode": mode})
 
 
 _MASKED = r"intr\.masked\.(load|store|gather|scatter)"
@@ -239,14 +269,9 @@ SPELLINGS: dict[str, tuple[Spelling, ...]] = {
             {"$input attr-dict": "$input (`nneg` $non_neg^)? attr-dict"},
             hints={"non_neg": Attr(UNIT, name="nonNeg")},
         ),
-        Spelling(
-            "addf|subf|mulf|divf",
-            {"$rhs": "$rhs ($roundingmode^)?"},
-            unsupported={
-                "roundingmode": Attr(Enum("to_nearest_even downward upward toward_zero to_nearest_away", i32))
-            },
-        ),
+        _with_rounding_mode("addf|subf|mulf|divf", after="$rhs"),
     ),
+    "math": (_with_rounding_mode("fma", after="$c"),),
     "gpu": (
         Spelling("func", convert=_renaming("kernel", "gpu.kernel")),
         Spelling("barrier", convert=_without_default_scope),
@@ -265,7 +290,14 @@ SPELLINGS: dict[str, tuple[Spelling, ...]] = {
             {"(`tail_call_kind`": "attr-dict (`tail_call_kind`"},
             hints={"convergent_": Attr(UNIT, name="convergent")},
         ),
-        Spelling(r"mlir\.global", unsupported={"tls_mode": Attr(i64)}),
+        Spelling(r"mlir\.global", unsupported={"tls_mode": Attr(i64)}, convert=_in_space_of_22),
+        Spelling("func", convert=_denormal_modes_as_strings),
+        Spelling(
+            "atomicrmw",
+            {"$bin_op": "(`ignore_denormal_mode` $ignore_denormal_mode^)? $bin_op"},
+            {"ignore_denormal_mode": Attr(UNIT)},
+            convert=_renaming("ignore_denormal_mode", "rocdl.ignore_denormal_mode"),
+        ),
         Spelling(
             r"intr\.vector\.reduce\.f(add|mul)",
             {WHOLE: "`(` operands `)` attr-dict `:` functional-type(operands, results)"},

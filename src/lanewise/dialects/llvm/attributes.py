@@ -89,6 +89,10 @@ class Record(Attribute):
         return f"{self.mnemonic and '#llvm.'}{self.mnemonic}<{entries}>"
 
 
+# By their names since LLVM 23, which have no hyphens.
+DENORMAL_MODES = {
+    mode.replace("-", ""): mode for mode in ("ieee", "dynamic", "preserve-sign", "positive-zero")
+}
 MEMORY_ACCESSES = ("none", "read", "write", "readwrite")
 
 

@@ -62,6 +62,7 @@ class Func(FunctionLike, _Linked):
     target_features = Attr(Whole("a #llvm.target_features", TargetFeatures), optional=True)
     always_inline, no_inline, convergent_ = Attr(UNIT), Attr(UNIT), Attr(UNIT, name="convergent")
     no_unwind, will_return = Attr(UNIT), Attr(UNIT)
+    always_restated = True
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
@@ -112,6 +113,7 @@ class Global(_Linked):
     value = Attr(ANY, optional=True)
     addr_space = Attr(Int(i32, range(MAX_ADDRESS_SPACE + 1)), default=0)
     initializer = Body(single_block=True, optional=True)
+    always_restated = True
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:

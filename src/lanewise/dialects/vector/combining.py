@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 COMBINERS = {
     **{kind: kind for kind in ("add", "mul", "minui", "minsi", "minnumf", "maxui", "maxsi", "maxnumf")},
     **{kind: f"{kind}i" for kind in ("and", "or", "xor")},
-    **{kind: kind for kind in ("minimumf", "maximumf")},
+    **{kind: kind for kind in ("minimumf", "maximumf", "minimumnumf", "maximumnumf")},
 }
 KIND = vector.enum("kind", " ".join(COMBINERS), brackets=True)
 ITERATOR = vector.enum("iterator_type", "parallel reduction", brackets=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise.dialects.llvm.attributes import CALLING_CONVENTION, ConstantRange
+from lanewise.dialects.llvm.attributes import CALLING_CONVENTION, DENORMAL_MODES, ConstantRange
 from lanewise.ir.attributes import (
     FALSE,
     TRUE,
@@ -59,11 +59,8 @@ _INLINE_FUNCTION_WORDS = frozenset(
         "nooutline",
     ]
 )
-# LLVM 23 has one attribute for both of LLVM 22's strings, and spells the modes without hyphens.
+# LLVM 23 has one attribute for both of LLVM 22's strings.
 _DENORMAL_KEYS = {"": "denormal-fp-math", "float:": "denormal-fp-math-f32"}
-_DENORMAL_MODES = {
-    mode.replace("-", ""): mode for mode in ("ieee", "dynamic", "preserve-sign", "positive-zero")
-}
 _LLVM_DEFAULT_WORK_GROUP_SIZE = "1,1024"
 
 
@@ -143,9 +140,9 @@ def read_function_attributes(cursor: Cursor, in_group: bool = False) -> dict[str
 def _denormal_modes(cursor: Cursor) -> tuple[str, str]:
     """The modes of results and of inputs, as LLVM 22's key and value."""
     key = _DENORMAL_KEYS[cursor.take() if cursor.peek() == "float:" else ""]
-    results = cursor.one_of(_DENORMAL_MODES, "a mode for subnormals")
-    inputs = cursor.one_of(_DENORMAL_MODES, "a mode for subnormals") if cursor.accept("|") else results
-    return key, f"{_DENORMAL_MODES[results]},{_DENORMAL_MODES[inputs]}"
+    results = cursor.one_of(DENORMAL_MODES, "a mode for subnormals")
+    inputs = cursor.one_of(DENORMAL_MODES, "a mode for subnormals") if cursor.accept("|") else results
+    return key, f"{DENORMAL_MODES[results]},{DENORMAL_MODES[inputs]}"
 
 
 def read_group(cursor: Cursor) -> dict[str, str | None]:

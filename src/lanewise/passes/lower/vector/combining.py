@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import repeat
 from math import prod
 
@@ -72,7 +73,12 @@ def _reduce_row(b: LlvmRewriter, kind: str, row: Value, start: Value | None, fla
     if fields and kind in ("add", "mul"):
         neutral = 1.0 if kind == "mul" else -0.0  # MLIR's 0.0 would turn a sum of -0.0 into 0.0.
         return b.op(f"llvm.intr.vector.reduce.f{kind}", start or b.number(neutral, element), row, **fields)
-    total = b.op(f"llvm.intr.vector.reduce.{_REDUCTIONS[kind]}", row, **fields)
+    if kind in _REDUCTIONS:
+        total = b.op(f"llvm.intr.vector.reduce.{_REDUCTIONS[kind]}", row, **fields)
+    else:  # LLVM 22 has no such reduction.
+        total = reduce(
+            partial(_combine, b, kind, element), [b.element(row, at) for at in range(row.type.count)]
+        )
     return _combine(b, kind, element, total, start) if start else total
 
 
