@@ -165,6 +165,9 @@ OCML do not.
 | Stochastic rounding at the top of a binade | It carries into the exponent, the only unbiased reading. |
 | Stochastic rounding to a subnormal | The mantissa is shifted first, and the same random bits are added, as in HIP. |
 | gfx1250's order of k for 8- and 4-bit data | The manual's. |
+| gfx1250's sparse WMMA | The manual's layouts, read so that a lane holds the same k of A and of B. Its pseudo-code differs. `bf16f32` leaves the upper half of C as it was. |
+| gfx1250's barriers in LDS | The pending count has 29 bits, as in MLIR. An asynchronous arrival ends its wave's earlier loads at once. |
+| gfx1250's stages of `asyncmark` | Loads, cluster loads and stores share one sequence of marks. |
 | gfx1250's `cvt.scale.pk8` and `pk16` | MLIR's description. fp8 with blocks of 16 is refused. |
 | gfx1250's E5M3 scales; `clamp` on float dot products | Refused. |
 """

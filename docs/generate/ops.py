@@ -10,7 +10,8 @@ DIALECTS = "amdgpu rocdl gpu arith math vector memref scf cf func affine index u
 HEAD = """\
 # Op reference
 
-Generated from the ops' declarations by `make docs`. Names and syntax are MLIR 22's. Syntax is in MLIR's
+Generated from the ops' declarations by `make docs`. Names and syntax are MLIR 22's, or MLIR 24's for
+[the ops that are new since](mlir.md#mlir-23-and-24). Syntax is in MLIR's
 assembly-format notation; fields have their Python names, with an attribute's name in text after it where that differs.
 Ops that are declared alike share an entry.
 """
@@ -40,7 +41,7 @@ def form(op):
 
 
 def entry(ops, shared):
-    docs = [inspect.cleandoc(op.__doc__) for op in ops]
+    docs = [inspect.cleandoc(op.__doc__) + " New since MLIR 22." * op.newer for op in ops]
     if len(ops) == 1:
         return f"### {ops[0].name}\n\n{docs[0]}\n\n{shared}"
     lines = [

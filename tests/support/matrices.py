@@ -57,7 +57,7 @@ def instruction(form, fields):
     if not row.has_op:
         return call(row.name.replace("_", "."), arguments, types["d"], "d")
     attributes = ""
-    if row.kind == "wmma":
+    if row.kind in ("wmma", "swmmac"):
         arguments = [pair for name, pair in zip(row.operands, arguments) if name in types]
         attributes = (
             "{" + ", ".join(f"{name} = {value} : {immediates[name]}" for name, value in fields.items()) + "}"

@@ -165,13 +165,11 @@ INSTRUCTIONS: tuple[MatrixInstruction, ...] = (
         _SPARSE,
         """swmmac.f32.16x16x32.f16 swmmac.f32.16x16x32.bf16 swmmac.f16.16x16x32.f16 swmmac.bf16.16x16x32.bf16
         swmmac.f32.16x16x32.*""",
-        has_op=False,
     ),
     *_rows(
         Feature.WMMA_SPREAD,
         _SPARSE_INTEGER,
         "swmmac.i32.16x16x32.iu8 swmmac.i32.16x16x32.iu4 swmmac.i32.16x16x64.iu4",
-        has_op=False,
     ),
     *_rows(
         Feature.WMMA_WIDE_K,
@@ -200,17 +198,9 @@ INSTRUCTIONS: tuple[MatrixInstruction, ...] = (
         "signA a signB b c index" + _REUSE,
         """swmmac.f32.16x16x64.f16 swmmac.f32.16x16x64.bf16 swmmac.f16.16x16x64.f16 swmmac.bf16.16x16x64.bf16
         swmmac.bf16f32.16x16x64.bf16""",
-        has_op=False,
     ),
-    *_rows(
-        Feature.WMMA_WIDE_K, _SPARSE + _REUSE, "swmmac.f32.16x16x128.* swmmac.f16.16x16x128.*", has_op=False
-    ),
-    *_rows(
-        Feature.WMMA_WIDE_K,
-        f"signA a signB b c index{_REUSE} clamp",
-        "swmmac.i32.16x16x128.iu8",
-        has_op=False,
-    ),
+    *_rows(Feature.WMMA_WIDE_K, _SPARSE + _REUSE, "swmmac.f32.16x16x128.* swmmac.f16.16x16x128.*"),
+    *_rows(Feature.WMMA_WIDE_K, f"signA a signB b c index{_REUSE} clamp", "swmmac.i32.16x16x128.iu8"),
 )
 
 # A name has two rows where RDNA3 and RDNA4 both have the instruction.

@@ -55,7 +55,7 @@ def matrix_forms(chip, wave):
             yield from (
                 form.with_formats(a, b) for a, b in zip(FORMAT_CODES, FORMAT_CODES[1:] + FORMAT_CODES)
             )
-        elif form.row.has_op and form.row.c_type == form.row.d_type:
+        elif form.row.has_op and form.row.kind != "swmmac" and form.row.c_type == form.row.d_type:
             yield form
 
 

@@ -186,7 +186,5 @@ def _check_kernel_mark(op: Op) -> None:
         raise op.error("has the attribute 'rocdl.kernel', which only an llvm.func can have")
 
 
-rocdl.family(
-    [*_TABLE, *(name for name, rows in BY_NAME.items() if rows[0].has_op or rows[0].sparse)], _define
-)
+rocdl.family([*_TABLE, *(name for name, rows in BY_NAME.items() if rows[0].has_op)], _define)
 rocdl.attribute_checks["rocdl.kernel"] = _check_kernel_mark

@@ -34,11 +34,7 @@ def _fits_op(op: MatrixOp, row: MatrixInstruction) -> bool:
         return row.scale_block == row.k // op.scale_a.type.count
     if isinstance(op, ScaledMfma):
         return bool(row.scale_block)
-    return (
-        (row.has_op or row.sparse)
-        and row.c_type == row.d_type
-        and (row.kind == "mfma" or not row.scale_block)
-    )
+    return row.has_op and row.c_type == row.d_type and (row.kind == "mfma" or not row.scale_block)
 
 
 _matching = cache(matching)
@@ -83,7 +79,7 @@ def _no_instruction(op: MatrixOp, chip: Chip, rows: list[MatrixInstruction]) -> 
 
 
 def _alternatives(op: MatrixOp, chip: Chip, a: str, b: str) -> str:
-    own = [row for row in INSTRUCTIONS if row.needs in chip.has and (row.has_op or row.sparse)]
+    own = [row for row in INSTRUCTIONS if row.needs in chip.has and row.has_op]
     if not own:
         return f"{chip} has no matrix instructions at all"
     if not any(row.kind == KINDS[op.name] for row in own):
