@@ -293,3 +293,37 @@ def test_references_in_16_bits_round_once_as_on_a_gpu(gpu):
         torch.nn.functional.layer_norm(leaf, (2,), eps=0.01)[:, 0].sum().backward()
         gradients.append(leaf.grad)
     torch.testing.assert_close(gradients[0], gradients[1].bfloat16(), rtol=2**-7, atol=1e-5)
+
+
+@triton.jit
+def note_address(x, table):
+    tl.store(x + tl.arange(0, 4), 7)
+    tl.store(table, x.to(tl.int64))
+
+
+@triton.jit
+def follow_pointer(table, out):
+    tl.store(out, tl.load(tl.load(table).to(tl.pointer_type(tl.int32))))
+
+
+@pytest.mark.parametrize("machine_code", [False, True])
+def test_an_address_that_a_kernel_stores_serves_the_next(machine_code):
+    with device("gfx942", machine_code=machine_code):
+        x, out = (torch.zeros(size, dtype=torch.int32, device="cuda") for size in (8, 1))
+        note_address[(1,)](x[4:], table := torch.zeros(1, dtype=torch.int64, device="cuda"))
+        follow_pointer[(1,)](table, out)
+        assert (table.item(), out.item()) == (x[4:].data_ptr(), 7)
+        with pytest.raises(lw.KernelFault, match=r"argument 0 \('x'\)"):
+            note_address[(1,)](x[5:], table)
+
+
+def test_checkpoints_and_a_scaled_optimiser_step(gpu):
+    from torch.utils.checkpoint import checkpoint
+
+    layer, x = torch.nn.Linear(4, 1, bias=False).cuda(), torch.arange(4.0, device="cuda")
+    before, scaler = layer.weight.detach().clone(), torch.amp.GradScaler("cuda", init_scale=4)
+    with torch.autocast("cuda"):
+        loss = checkpoint(layer, x, use_reentrant=False).sum()
+    scaler.scale(loss).backward()
+    scaler.step(torch.optim.SGD(layer.parameters(), lr=1))
+    torch.testing.assert_close(layer.weight, before - x)

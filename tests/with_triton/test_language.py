@@ -14,6 +14,7 @@ from triton.language.extra import libdevice  # noqa: E402
 
 from lanewise.triton import simulate  # noqa: E402
 
+HAS_SMID = tl.constexpr(hasattr(tl.extra.hip, "smid"))  # It came with Triton 3.8.
 pytestmark = [
     pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION"),
     pytest.mark.parametrize("chip", ["gfx950", "gfx1201"]),
@@ -171,3 +172,16 @@ def test_a_scaled_fp4_product(chip):
     simulate(scaled_square, codes[:, ::2] | codes[:, 1::2] << 4, scales, out, chip=chip, grid=1)
     values = codes.view(ml_dtypes.float4_e2m1fn).astype(float) * 2 ** (scales.repeat(32, axis=1) - 127.0)
     np.testing.assert_array_equal(out, values @ values.T)
+
+
+def test_the_clock_and_the_processors_id_need_no_assembler(chip, monkeypatch):
+    @triton.jit
+    def observe(out):
+        start = tl.extra.hip.memrealtime()
+        tl.store(out, tl.extra.hip.memrealtime() - start)
+        if HAS_SMID:
+            tl.store(out + 1, tl.extra.hip.smid())
+
+    monkeypatch.setenv("PATH", "")
+    simulate(observe, out := np.zeros(2, np.int64), chip=chip, grid=1)
+    assert out[0] > 0 and 0 <= out[1] < 256

@@ -78,13 +78,13 @@ def pack(
     signature: KernelSignature,
     args: Sequence[object],
     stream: int | None = None,
-    pointees: Sequence[object] = (),
+    pointees: Sequence[object] | Mapping[str, object] = (),
     symbols: Mapping[str, object] | None = None,
 ) -> Packed:
     """Arrays must be in host memory, or, when a GPU's `stream` is given, in device memory."""
     if args and isinstance(args[0], Slots):
         return args[0].packed(signature)
-    if not isinstance(pointees, list | tuple):
+    if not isinstance(pointees, list | tuple | Mapping):
         raise Error(f"pointees must be a list of arrays, but is of type {type(pointees).__name__}")
     packer = _Packer(signature.size, stream, takes_addresses=stream is not None or bool(pointees))
     slot = 0
@@ -98,7 +98,12 @@ def pack(
                 f"argument {position} of {signature} ({parameter})", signature.location
             ) from None
         slot += parameter.slot_count
-    reached = [_pointee(signature, position, each, stream) for position, each in enumerate(pointees)]
+    named = (
+        pointees
+        if isinstance(pointees, Mapping)
+        else {f"pointees[{n}]": each for n, each in enumerate(pointees)}
+    )
+    reached = [_pointee(signature, name, each, stream) for name, each in named.items()]
     given = _symbols(signature, {} if symbols is None else symbols, stream, reached)
     return Packed(bytes(packer.data), packer.buffers, reached, given)
 
@@ -226,8 +231,7 @@ def _checked_array(value: object, stream: int | None) -> Array:
     return array
 
 
-def _pointee(signature: KernelSignature, position: int, value: object, stream: int | None) -> Buffer:
-    name = f"pointees[{position}]"
+def _pointee(signature: KernelSignature, name: str, value: object, stream: int | None) -> Buffer:
     try:
         array = _checked_array(value, stream)
     except Mismatch as mismatch:

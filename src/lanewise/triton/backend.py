@@ -13,8 +13,10 @@ from lanewise.triton.arguments import HostArray
 from lanewise.triton.state import current
 
 Facts = dict[str, object]  # a kernel's metadata, as the stages fill it
-_REVISION = 1  # of what we add to the entries of Triton's cache
+_REVISION = 2  # of what we add to the entries of Triton's cache
 _PRINTS = re.compile(r"\btt\.(?:print|assert)\b")
+
+_POINTERS_IN_MEMORY = "!tt.ptr<!tt.ptr<"
 
 
 class Backend(internals.HIPBackend):
@@ -46,6 +48,8 @@ class Backend(internals.HIPBackend):
                 unlinked = internals.without_library(options, "ockl")
                 simulated = self.make_llir(internals.copy_of(module, text), dict(facts), unlinked)
             result = to_llvm(module, facts)
+            for fact, op in (("reads_addresses", "tt.ptr_to_int"), ("follows_addresses", "tt.int_to_ptr")):
+                facts[f"lanewise_{fact}"] = op in text or _POINTERS_IN_MEMORY in text
             facts["lanewise_llir"] = simulated or result
             return result
 

@@ -39,6 +39,8 @@ def simulate(jit_function: Kernel, /, *args: object, chip: str, grid: GridChoice
         raise Error(problem, internals.locate(function), help="pass the kernel's by position")
     ours: Any = {name: keywords.pop(name) for name in _OPTIONS if name in keywords and name not in unfilled}
     pointees, progress = ours.pop("pointees", ()), ours.pop("progress", False)
+    if not isinstance(pointees, (list, tuple)):
+        raise Error(f"pointees must be a list of arrays, but is of type {type(pointees).__name__}")
     device = Device(find_chip(chip), Options(**ours), is_direct=True, pointees=pointees, progress=progress)
     with as_tritons_driver, in_this_thread(device):
         try:

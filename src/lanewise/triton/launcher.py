@@ -31,6 +31,8 @@ class Metadata(Protocol):
     warp_size: int
     shared: int
     lanewise_llir: str
+    lanewise_reads_addresses: bool  # It turns pointers into integers.
+    lanewise_follows_addresses: bool  # It turns integers into pointers.
 
 
 class Code(NamedTuple):
@@ -87,12 +89,10 @@ class Launcher:
             _pointer(device, position, value) if type[0] == "*" else as_scalar(type, value)
             for position, (_, type, value) in enumerate(arguments)
         ]
-        pointees = [*map(memory_of, device.pointees)]
-        if self._makes_pointers:
-            pointees += addresses.reached_from([*values, *getattr(self.source, "constants", {}).values()])
         values += [self._scratch(name, prod(grid)) for name in _SCRATCH]
         names = (*(name for name, _, _ in arguments), *_SCRATCH)
-        with _undone([*values, *pointees] if device.is_trial else []):
+        pointees = self._pointees(device, names, values)
+        with _undone([*values, *pointees.values()] if device.is_trial else []):
             simulate(
                 machine_code(metadata.name, code.hsaco, names, self._location)
                 if options.get("machine_code")
@@ -110,11 +110,24 @@ class Launcher:
                 timeout=options.get("timeout"),
             )
 
+    def _pointees(self, device: Device, names: Sequence[str], values: list[object]) -> dict[str, object]:
+        """The arrays that the kernel reaches by their host addresses, under the names that faults give them."""
+        pointees = {f"pointees[{n}]": memory_of(array) for n, array in enumerate(device.pointees)}
+        if self.metadata.lanewise_follows_addresses:
+            for storage in addresses.reached_from([*values, *getattr(self.source, "constants", {}).values()]):
+                pointees[f"the tensor at {storage.ctypes.data:#x}"] = storage
+        if self.metadata.lanewise_reads_addresses:  # It may compare them, or leave them for the next kernel.
+            for position, value in enumerate(values):
+                if is_array(value):
+                    pointees[f"argument {position} ('{names[position]}')"] = value
+                    values[position] = describe_array(value, None).address
+        return pointees
+
     def _advice(self, device: Device, fault: KernelFault) -> str | None:
         if fault.kind == "outside-view" and not device.is_direct:
             marker = f'@pytest.mark.lanewise(ignore={{"{fault.kind}"}})'
             return f"{fault.help}. In pytest, that is --lanewise-ignore {fault.kind}, or {marker}"
-        if "into no array" in fault.message and self._makes_pointers:
+        if "into no array" in fault.message and self.metadata.lanewise_follows_addresses:
             return "if the pointer was made from an address, keep its tensor alive, or pass its array in pointees=[...]"
         if fault.kind in ("lds-race", "early-read") and "amdgcn.s.setprio" in self.metadata.lanewise_llir:
             return "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"
@@ -124,10 +137,6 @@ class Launcher:
     def _location(self) -> Location:
         is_python = isinstance(self.source, ASTSource)
         return internals.locate(self.source.fn) if is_python else Location(self.metadata.name)
-
-    @cached_property
-    def _makes_pointers(self) -> bool:
-        return "inttoptr" in self.metadata.lanewise_llir
 
     def _scratch(self, name: str, workgroups: int) -> object:
         if not (size := workgroups * (getattr(self.metadata, f"{name}_size", 0) or 0)):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -13,10 +15,24 @@ if TYPE_CHECKING:
     from lanewise.ir.core import Op
 
 
+# Triton's `smid` and `memrealtime` are inline assembly, which would need an assembler.
+_AS_INTRINSICS: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"s_getreg_b32 \$0, hwreg\((\d+), (\d+), (\d+)\)": lambda field: (
+        f"@llvm.amdgcn.s.getreg(i32 {int(field[1]) | int(field[2]) << 6 | int(field[3]) - 1 << 11})"
+    ),
+    r"s_memrealtime \$0\\0A +s_waitcnt vmcnt\(0\)": "@llvm.amdgcn.s.memrealtime()",
+    r"s_sendmsg_rtn_b64 \$0, sendmsg\(MSG_RTN_GET_REALTIME\)\\0A +s_wait(?:cnt lgkmcnt\(0\)|_kmcnt 0)": (
+        "@llvm.amdgcn.s.sendmsg.rtn.i64(i32 131)"
+    ),
+}
+
+
 class _KernelProgram(TextProgram):
     promises = TRITON_PROMISES
 
     def __init__(self, name: str, text: str, argument_names: tuple[str, ...]) -> None:
+        for assembly, call in _AS_INTRINSICS.items() if " asm " in text else ():
+            text = re.sub(rf'asm (?:sideeffect )?"{assembly}", "=r"\(\)', call, text)
         super().__init__(text, f"{name}.llir", cache.digest(f"{text}{argument_names}"), is_llvm=True)
         self.argument_names = argument_names
 

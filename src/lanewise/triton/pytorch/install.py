@@ -36,6 +36,14 @@ def _install(patches: Patches) -> None:
         torch, from_numpy=wraps(from_numpy)(lambda array: memory.settle(from_numpy(array), Residence.HOST))
     )
     internals.around_backward(patches, in_mode)
+    hooks = torch.autograd.graph.saved_tensors_hooks  # They run inside an operation, where our mode is off.
+    set_hooks = hooks.__init__
+    patches.set(
+        hooks,
+        __init__=lambda self, pack_hook, unpack_hook: set_hooks(
+            self, in_mode(pack_hook), in_mode(unpack_hook)
+        ),
+    )
     cuda.install(patches)
     autocast.install(patches)
     operators.install(patches)

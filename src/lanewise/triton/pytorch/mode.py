@@ -67,6 +67,12 @@ def _type(tensor: Tensor, dtype: object = None, *args: object, **kwargs: object)
     return _to(tensor, GPU if ".cuda." in name else CPU, getattr(torch, name.rpartition(".")[2]).dtype)
 
 
+def _histogram(input: Tensor, *args: object, **kwargs: object) -> Tensor:
+    """torch takes integers only on GPUs."""
+    counts = torch.histc(input if input.is_floating_point() else input.double(), *args, **kwargs)
+    return settle(counts.to(input.dtype), residence_of_result([input]))
+
+
 _METHODS: dict[object, Callable[..., object]] = {
     Tensor.device.__get__: _device,
     Tensor.is_cuda.__get__: is_on_device,
@@ -79,6 +85,8 @@ _METHODS: dict[object, Callable[..., object]] = {
     Tensor.type_as: lambda tensor, other: _to(tensor, other),
     Tensor.pin_memory: lambda tensor, device=None: _moved(tensor, Residence.PINNED),
     Tensor.is_pinned: lambda tensor, device=None: residence(tensor) is Residence.PINNED,
+    Tensor.histc: _histogram,
+    torch.histc: _histogram,
     Tensor.record_stream: lambda tensor, stream: None,
 }
 _ONLY_NAME_DEVICES = (torch.device, internals.parse_to)
