@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from lanewise.simulator.graph.nodes import Graph, Node, Opcode
+from lanewise.simulator.graph.nodes import Block, Graph, Node, Opcode
 from lanewise.simulator.plan import Role
 from lanewise.simulator.state import Space, Worker, split_address
 
@@ -16,19 +16,32 @@ _UNKNOWN = frozenset([0])  # A pointer that was loaded may go anywhere.
 
 def find_stored_loads(graph: Graph) -> None:
     """Those whose every element goes into a store to global memory that the same lanes make."""
-    if graph.is_compiled or graph.has_flat_pointers:
+    if graph.has_flat_pointers:
         return
+    lanes = _lanes_of_accesses(graph)
     stores = [node for node in graph.accesses() if node.access.writes and node.access.space is Space.GLOBAL]
-    work = [(node.args[1], node.block) for node in stores if not (node.access.mask or node.access.buffer)]
+    work = [(node.args[1], lanes[node]) for node in stores if not (node.access.mask or node.access.buffer)]
     seen = set()
     while work:
-        node, block = pair = work.pop()
-        if node.block is block and pair not in seen:
+        node, where = pair = work.pop()
+        if node.block is where[0] and pair not in seen:
             seen.add(pair)
-            if node.op is Opcode.ACCESS and not node.access.writes:
+            if node.op is Opcode.ACCESS and not node.access.writes and lanes[node] == where:
                 graph.stored_loads.add(node)
             elif node.computes in _LOSE_NOTHING:
-                work += [(argument, block) for argument in node.args]
+                work += [(argument, where) for argument in node.args]
+
+
+def _lanes_of_accesses(graph: Graph) -> dict[Node, tuple[Block, Node | None]]:
+    """Each one's block, and the EXEC that was last set there."""
+    found = {}
+    for block in graph.blocks:
+        mask = None
+        for node in block.nodes:
+            mask = node.args[0] if node.op is Opcode.SET_EXEC else mask
+            if node.op is Opcode.ACCESS:
+                found[node] = block, mask
+    return found
 
 
 def find_origins(graph: Graph) -> None:

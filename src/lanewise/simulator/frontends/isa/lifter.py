@@ -1,7 +1,7 @@
 """Lifts a kernel's stretches of code in turn, and joins their registers where paths meet.
 
 At a loop's header, only the registers that the loop seems to write get a phi, and EXEC is taken to come back
-as it was. If that turns out wrong, the code is lifted again.
+as it was, but for the lanes that have finished. If that turns out wrong, the code is lifted again.
 """
 
 from __future__ import annotations
@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from lanewise.ir.diagnostics import CompileError, Error, Location, unexpected
-from lanewise.machine_code.decoder import EXEC, M0, SCC, VCC, Decoded
+from lanewise.machine_code.decoder import EXEC, VCC, Decoded
 from lanewise.simulator.frontends.isa import intrinsic_units, memory_units, scalar_unit, vector_unit  # noqa: F401
 from lanewise.simulator.frontends.isa.flow import CALLS, INDIRECT_JUMPS, Placed, Stretch, find_stretches
+from lanewise.simulator.frontends.isa.loops import guess_loops
 from lanewise.simulator.frontends.isa.machine import Machine, Surroundings, lifts, rule_for
-from lanewise.simulator.frontends.isa.masks import ALL_LANES
-from lanewise.simulator.frontends.isa.waits import Waits, result_field
-from lanewise.simulator.frontends.isa.words import FILES, Join, Merge, Word
+from lanewise.simulator.frontends.isa.masks import ALL_LANES, NO_LANES
+from lanewise.simulator.frontends.isa.waits import Waits
+from lanewise.simulator.frontends.isa.words import Bits, Join, Merge, Part, Word
 from lanewise.simulator.graph.nodes import Block, Edge
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.instruction import Refusal
@@ -37,8 +38,7 @@ class Lifter:
         self.b, self.surroundings, self.locate = b, surroundings, locate
         self.stretches = find_stretches(decode, entry, functions)
         self.waits = Waits(self.stretches, b.target.chip)
-        self.carried = self._guess_carried()
-        """For each loop's header, the registers that differ from one round to the next."""
+        self.loops = guess_loops(self.stretches, self.waits)
 
     def lift(self, prepare: Step, exit: tuple[int, Step] | None = None) -> None:
         """From the builder's block on. `prepare` gives the registers their first values.
@@ -52,7 +52,7 @@ class Lifter:
     def _attempt(self, prepare: Step, exit: tuple[int, Step] | None) -> bool:
         self.m = m = Machine(self.b, self.surroundings)
         self.joins = {address: Join(Block()) for address in self.stretches}
-        self.on_entry: dict[int, tuple[dict[int, Word], set[int]]] = {}  # of headers, with those that merge
+        self.assumed: dict[int, tuple[dict[int, Word], set[int]]] = {}  # at headers, and which of them merge
         after = Block()
         prepare(m)
         self._jump(next(iter(self.stretches)))
@@ -64,7 +64,7 @@ class Lifter:
                 exit[1](m)
                 after = self.b.block
             self._leave(stretch)
-        if self._carries_more():
+        if self._learn_about_loops():
             return False
         m.registers.fill_phis()
         self.b.block = after
@@ -114,7 +114,11 @@ class Lifter:
             return self._leave_by_address(d, stretch.targets)
         if len(stretch.targets) == 2:
             subject = d.name.removeprefix("s_cbranch_")
-            holds = m.scc if "scc" in subject else m.any_lane(m.mask_at(VCC if "vcc" in subject else EXEC))
+            holds = (
+                m.scc
+                if "scc" in subject
+                else m.any_lane(m.registers.mask_at(VCC if "vcc" in subject else EXEC))
+            )
             holds = holds.like(0) if "cdbg" in subject else holds if subject.endswith(("1", "nz")) else ~holds
             b.block.condition, b.block.site = holds.node, b.site()
         for target in stretch.targets:
@@ -136,62 +140,55 @@ class Lifter:
         b.fail("the kernel jumps to an address that starts no function and follows no call")
 
     def _enter(self, address: int) -> None:
-        join, registers = self.joins[address], self.m.registers
+        join, registers, loop = self.joins[address], self.m.registers, self.loops.get(address)
         (block, first), *others = join.paths
-        words, differing = dict(first), set(self.carried.get(address, ()))
+        differing = set(loop.carried if loop else ())
         for _, other in others:
             differing.update(register for register, _ in first.items() ^ other.items())
         if differing.intersection(_EXEC_WORDS):
             differing.update(_EXEC_WORDS[: registers.mask_words])
-        words.update({register: Merge(join, register) for register in differing})
-        if not others and address not in self.carried and len(block.edges) == 1:
+        if not others and not loop and len(block.edges) == 1:
             block.edges.clear()  # It simply goes on.
         else:
             block = join.block
-        self.b.block, registers.words = block, words
-        registers.note_exec()
-        join.exec = ALL_LANES if EXEC in differing else registers.exec
-        if address in self.carried:
-            self.on_entry[address] = dict(words), differing
+        self.b.block, registers.words = (
+            block,
+            first | {register: Merge(join, register) for register in differing},
+        )
+        if not (loop and EXEC in loop.carried):
+            join.exec = self.m.masks.bound([registers.mask_at(EXEC, words) for _, words in join.paths])
+        lanes = registers.mask_at(EXEC)
+        if loop and loop.finished is not None:
+            finished = self.m.masks.both(join.exec, registers.mask_at(loop.finished))
+            registers.put(loop.finished, registers.bits(finished))
+            lanes = self.m.masks.choose(finished, NO_LANES, ALL_LANES)
+            differing.update(_EXEC_WORDS)
+        registers.put(EXEC, registers.bits(self.m.masks.both(lanes, join.exec)))
+        if loop:
+            self.assumed[address] = dict(registers.words), differing
 
-    # Loops.
-
-    def _guess_carried(self) -> dict[int, set[int]]:
-        order = list(self.stretches)
-        positions = {address: position for position, address in enumerate(order)}
-        written: dict[int, set[int]] = {}
-        carried: dict[int, set[int]] = {}
-        for position, stretch in enumerate(self.stretches.values()):
-            for header in (target for target in stretch.targets if positions[target] <= position):
-                registers = carried.setdefault(header, {SCC})
-                for member in order[positions[header] : position + 1]:
-                    registers |= written.get(member) or written.setdefault(member, self._written_by(member))
-                if stretch.instructions[-1].decoded.name == "s_cbranch_execnz":
-                    registers.add(EXEC)
-        return carried
-
-    def _written_by(self, address: int) -> set[int]:
-        found = set[int]()
-        for at, d in self.stretches[address].instructions:
-            found.update(self.waits.counts_written(at), [M0] * d.name.startswith("s_set_gpr_idx"))
-            for each in filter(None, (d, d.partner)):
-                results = result_field(each), "sdst", "vcc", "src0" if "swap" in each.name else ""
-                for operand in filter(None, map(each.operands.get, results)):
-                    if operand.file in FILES and not each.name.startswith("s_cmpk"):
-                        found.update(
-                            range(first := FILES[operand.file] + operand.number, first + operand.words)
-                        )
-        return found.difference(_EXEC_WORDS)
-
-    def _carries_more(self) -> bool:
-        is_more = False
-        for header, carried in self.carried.items():
-            assumed, merged = self.on_entry[header]
-            for _, words in self.joins[header].paths:
+    def _learn_about_loops(self) -> bool:
+        """Whether any loop does more than was assumed."""
+        registers, masks, has_learnt = self.m.registers, self.m.masks, False
+        for header, loop in self.loops.items():
+            (assumed, merged), join = self.assumed[header], self.joins[header]
+            for _, words in join.paths:
                 missed = {register for register, _ in assumed.items() ^ words.items()} - merged
-                carried |= missed
-                is_more |= bool(missed)
-        return is_more
+                if loop.finished is not None and not self._splits(join.exec, words, loop.finished):
+                    missed, loop.finished = missed | {EXEC}, None
+                if EXEC not in loop.carried and not masks.covers(join.exec, registers.mask_at(EXEC, words)):
+                    missed.add(EXEC)
+                loop.carried |= missed
+                has_learnt |= bool(missed)
+        return has_learnt
+
+    def _splits(self, lanes: int, words: dict[int, Word], finished: int) -> bool:
+        """Whether each of these lanes is either on or among the finished, and no other is."""
+        registers, masks = self.m.registers, self.m.masks
+        if any(type(words.get(finished + n)) not in (Bits, Part) for n in range(registers.mask_words)):
+            return False
+        on, done = registers.mask_at(EXEC, words), registers.mask_at(finished, words)
+        return masks.both(on, done) == NO_LANES and masks.choose(on, ALL_LANES, done) == lanes
 
 
 def _lift(m: Machine, d: Decoded) -> None:

@@ -177,7 +177,7 @@ class Machine:
         if number in APERTURES:
             return APERTURES[number]
         if number in _IS_ZERO:
-            return self.any_lane(self.mask_at(_IS_ZERO[number])).compare("eq", 0).to("u64").node
+            return self.any_lane(self.registers.mask_at(_IS_ZERO[number])).compare("eq", 0).to("u64").node
         if number != SCC:
             raise Refusal(f"it has no model of scalar operand {number}")
         return self.scc.to("u64").node
@@ -238,9 +238,6 @@ class Machine:
 
     def mask(self, operand: Operand) -> int:
         return self.registers.mask_in(self.words(operand._replace(words=self.registers.mask_words)))
-
-    def mask_at(self, register: int) -> int:
-        return self.mask(Operand("s", register))
 
     def flag(self, operand: Operand) -> Term:
         """Each lane's bit of a scalar operand."""

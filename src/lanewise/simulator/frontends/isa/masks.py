@@ -5,7 +5,7 @@ A mask is the number of a node in a binary decision diagram. Equal functions hav
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 Atom = TypeVar("Atom", bound=Hashable)
@@ -24,6 +24,7 @@ class Masks(Generic[Atom]):
         self.atoms: list[Atom] = []
         self.choices = [Choice(_LAST, NO_LANES, NO_LANES), Choice(_LAST, ALL_LANES, ALL_LANES)]
         self.paths = [1, 1]  # how much work it is to evaluate each
+        self.ranks = [0, 0]  # the atoms that each depends on, as bits
         self._of_atom: dict[Atom, int] = {}
         self._numbers: dict[Choice, int] = {}
         self._known: dict[tuple[int, ...], int] = {}
@@ -62,6 +63,15 @@ class Masks(Generic[Atom]):
     def covers(self, mask: int, lanes: int) -> bool:
         return self.within(mask, lanes) == ALL_LANES
 
+    def bound(self, masks: Sequence[int]) -> int:
+        """One of these that covers the others, and that asks nothing which they do not. Or else all lanes."""
+        for widest in masks:
+            if all(
+                self.covers(widest, each) and not self.ranks[widest] & ~self.ranks[each] for each in masks
+            ):
+                return widest
+        return ALL_LANES
+
     def _sides(self, mask: int, rank: int) -> tuple[int, int]:
         choice = self.choices[mask]
         return (choice.otherwise, choice.chosen) if choice.rank == rank else (mask, mask)
@@ -73,6 +83,7 @@ class Masks(Generic[Atom]):
             self._numbers[choice] = len(self.choices)
             self.choices.append(choice)
             self.paths.append(self.paths[otherwise] + self.paths[chosen])
+            self.ranks.append(self.ranks[otherwise] | self.ranks[chosen] | 1 << rank)
         return self._numbers[choice]
 
 

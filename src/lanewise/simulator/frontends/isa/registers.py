@@ -228,8 +228,12 @@ class RegisterFile:
     # Sets of lanes.
 
     def note_exec(self) -> None:
-        self.exec = self.mask_in(self.get(EXEC, self.mask_words))
-        self.words.update(enumerate(self.bits(self.exec), EXEC))
+        self.words.update(enumerate(self.bits(self.mask_at(EXEC)), EXEC))
+        self.exec = self.mask_at(EXEC)
+
+    def mask_at(self, first: int, words: dict[int, Word] | None = None) -> int:
+        """Now, or in the registers that another path left."""
+        return self.mask_in([(words or self.words).get(first + n, self.zero) for n in range(self.mask_words)])
 
     def bits(self, mask: int) -> list[Word]:
         if self.masks.paths[mask] > _MOST_PATHS:
