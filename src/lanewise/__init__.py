@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lanewise.ir.parser import parse as parse
     from lanewise.language.public import *  # noqa: F403
     from lanewise.report.analysis import analyze as analyze
+    from lanewise.report.captured import captured as captured
     from lanewise.report.layout import layout as layout
     from lanewise.simulator.launch.api import simulate as simulate
 
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "analyze": "report.analysis",
     "Binary": "codegen.binary",
+    "captured": "report.captured",
     "compile": "codegen.compile",
     "compile_many": "codegen.sweep",
     "CompileError": "ir.diagnostics",

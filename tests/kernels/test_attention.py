@@ -109,3 +109,17 @@ HEADS = np.ones((4, 5, 8), np.float16)
 def test_mistakes_say_what_would_work(arrays, options, message):
     with pytest.raises(lw.Error, match=message):
         flash_attention(*arrays, **{"chip": "gfx942"} | options)
+
+
+def test_a_kernel_takes_no_wider_heads_than_it_was_made_for():
+    q, narrow = random(seeded(), (1, 1, 5, 64), (1, 1, 5, 32))
+    for k, v in (q, narrow), (narrow, q):
+        with pytest.raises(lw.KernelFault, match="made for heads of up to 32"):
+            lw.simulate(flash_attention_kernel(lw.f16, 32), k, k, v, v.copy(), 1.0, chip="gfx942", grid=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100"])
+def test_long_sequences_and_very_wide_heads(chip):
+    check(*random(seeded(), (300, 64), (459, 64), (459, 40)), chip=chip)
+    check(*random(seeded(), (20, 300), (130, 300), (130, 136)), chip=chip, causal=False)

@@ -53,6 +53,7 @@ def test_ragged_products_match_numpy_and_compile_well(chip, wave, dtype):
     for low, high in [(129, 280), (1, 70)]:
         m, n, k = rng.integers(low, high, 3)
         check(random(rng, dtype, m, k), random(rng, dtype, k, n), chip, wave=wave)
+    check(random(rng, dtype, 150, 700), random(rng, dtype, 700, 144), chip, wave=wave)
     assert_wide_loads(main_loop(compiled_without_spills(matmul_kernel(dtype), chip, wave).asm))
 
 
@@ -87,7 +88,16 @@ def test_shapes_follow_numpy(left, right):
 def test_views_with_any_strides():
     whole = random(seeded(), lw.f16, 40, 60)
     check(whole[::-1, 3:23], whole[::2, ::3], threads=1)
+    long = random(seeded(), lw.f16, 200, 208)
+    check(long[::-3, 8:], long[::-1, :64])
     check(np.broadcast_to(whole[0], (5, 60)), np.broadcast_to(whole[0, :1], (60, 7)))
+
+
+def test_rows_that_are_further_apart_than_a_buffer_reaches():
+    rng, memory = seeded(), np.zeros(3 << 30, np.float16)  # Only the pages that are written exist.
+    a = np.lib.stride_tricks.as_strided(memory, (3, 192), (2**31, 2))
+    a[:] = random(rng, lw.f16, 3, 192)
+    check(a, random(rng, lw.f16, 192, 16), fast=True)
 
 
 def test_infinities_and_nans_stay_in_their_row_and_column():

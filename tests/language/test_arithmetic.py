@@ -1,5 +1,6 @@
 import math
 import operator
+import re
 
 import ml_dtypes
 import numpy as np
@@ -196,3 +197,35 @@ def test_narrow_elements_pack_lowest_bits_first(dtype, chip):
     lw.simulate(repack, pack(codes), values, turned, chip=chip, grid=1)
     assert np.array_equal(values, codes.view(dtype.numpy).astype(np.float32))
     assert np.array_equal(turned, pack(codes[:, ::-1]))
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100", "gfx1201"])
+def test_every_fp8_value_widens_to_16_bits_exactly(chip):
+    types = lw.f8e4m3fn, lw.f8e5m2, lw.f8e4m3fnuz, lw.f8e5m2fnuz
+
+    @lw.kernel(block=32)
+    def widen(codes: lw.Array[lw.u8, 2], halves: lw.Array[lw.f16, 3], brains: lw.Array[lw.bf16, 3]):
+        i = lw.thread_id.x
+        for number, dtype in enumerate(types):
+            values = codes.view(dtype)[i, 0:8]
+            halves[number, i, 0:8], brains[number, i, 0:8] = lw.f16(values), lw.bf16(values)
+
+    codes = np.arange(256, dtype=np.uint8).reshape(32, 8)
+    expected = np.stack([codes.view(dtype.numpy).astype(np.float32) for dtype in types])
+    for source in widen, lw.compile(widen, chip=chip):
+        results = [np.zeros((4, 32, 8), dtype.numpy) for dtype in (lw.f16, lw.bf16)]
+        lw.simulate(source, codes, *results, chip=chip, grid=1)
+        for result in (each.astype(np.float32) for each in results):
+            assert np.array_equal(result, expected, equal_nan=True)
+            assert np.array_equal(np.signbit(result[expected == 0]), np.signbit(expected[expected == 0]))
+
+
+@pytest.mark.parametrize(
+    ("chip", "fp8", "count"), [("gfx942", lw.f8e4m3fnuz, 8), ("gfx950", lw.f8e4m3fn, 4)], ids=str
+)
+def test_fp8_widens_in_pairs(chip, fp8, count):
+    @lw.kernel(block=64)
+    def widen(x: lw.Array[fp8, 2], y: lw.Array[lw.f16, 2]):
+        y[lw.thread_id.x, 0:8] = lw.f16(x[lw.thread_id.x, 0:8])
+
+    assert len(re.findall(r"v_(cvt|pack|perm)_", lw.compile(widen, chip=chip).asm)) == count

@@ -1,15 +1,24 @@
 from __future__ import annotations
 
+import functools
 import linecache
+import math
+import os
 import runpy
 import subprocess
+import sys
+from collections import deque
+from functools import partial
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 from support import tool
 
 import lanewise as lw
+from lanewise import kernels
+from lanewise.hardware.chips import CHIPS
 
 OFFSET = 1
 
@@ -125,3 +134,113 @@ def test_the_chip_equals_its_name(chip, expected):
 
     lw.simulate(ask, out := np.zeros(4, np.int32), chip=chip, grid=1)
     assert out.tolist() == expected
+
+
+class Settings:
+    factor = 1
+
+    def __getitem__(self, key):
+        return self.factor
+
+    def __call__(self, n):
+        return n * self.factor
+
+    def __index__(self):
+        return self.factor
+
+    @property
+    def read(self):
+        return self.factor
+
+
+class Pair(NamedTuple):
+    value: object
+
+    @property
+    def scaled(self):
+        return self.value * OFFSET
+
+
+def scaled_by_offset(n, *, factor=1):
+    return n * OFFSET * factor
+
+
+def changes(patch):
+    """Functions that give their argument, each with a change after which it gives twice that."""
+    table, items, settings, queue, data = np.ones(1, int), {"k": [1]}, Settings(), deque([1]), bytearray([1])
+    set_offset, set_factor = (
+        partial(patch.setitem, globals(), "OFFSET", 2),
+        partial(setattr, settings, "factor", 2),
+    )
+    cached, nested = functools.cache(lambda: OFFSET), ((table,),)
+
+    def reloaded(n):
+        return n
+
+    return {
+        "nested item": (lambda n: n * items["k"][0], lambda: items["k"].insert(0, 2)),
+        "method of a dict": (lambda n: n * items.get("k")[0], lambda: items.update(k=[2])),
+        "loop over a deque": (lambda n: sum(n for _ in queue), lambda: queue.append(1)),
+        "bytes": (lambda n: n * int.from_bytes(data), lambda: data.__setitem__(0, 2)),
+        "array in tuples": (lambda n: n * sum(nested[0][0]), lambda: table.fill(2)),
+        "array as a vector": (lambda n: n * lw.vector(table)[0], lambda: table.fill(2)),
+        "default": (lambda n, table=table: n * table.max(), lambda: table.fill(2)),
+        "keyword default": (
+            scaled_by_offset,
+            lambda: patch.setitem(scaled_by_offset.__kwdefaults__, "factor", 2),
+        ),
+        "__getitem__": (lambda n: n * settings[0], set_factor),
+        "__call__": (settings, set_factor),
+        "__index__": (lambda n: n * len(range(settings)), set_factor),
+        "property": (lambda n: n * settings.read, set_factor),
+        "class attribute": (lambda n: n * settings.factor, lambda: patch.setattr(Settings, "factor", 2)),
+        "vars": (lambda n: n * vars(settings).get("factor", 1), set_factor),
+        "format": (lambda n: n * int("{it.factor}".format(it=settings)), set_factor),  # noqa: UP032
+        "environment": (lambda n: n * int(os.getenv("FACTOR", "1")), lambda: patch.setenv("FACTOR", "2")),
+        "through map": (lambda n: sum(map(scaled_by_offset, [n])), set_offset),
+        "as a key": (
+            lambda n: n * max(1, 2, key=scaled_by_offset) // 2,
+            lambda: patch.setitem(globals(), "OFFSET", 0),
+        ),
+        "property of a tuple": (lambda n: Pair(n).scaled, set_offset),
+        "cache": (lambda n: n * cached(), lambda: (set_offset(), cached.cache_clear())),
+        "module": (lambda n: n * getattr(sys.modules[__name__], "OFFSET", 0), set_offset),
+        "reloaded": (reloaded, lambda: setattr(reloaded, "__code__", (lambda n: n * 2).__code__)),
+    }
+
+
+def test_no_form_of_capture_is_missed(monkeypatch):
+    for name in changes(monkeypatch):
+        with monkeypatch.context() as patch:
+            function, change = changes(patch)[name]
+
+            @lw.kernel(block=1)
+            def apply(out: lw.Array[lw.f32]):
+                out[0] = function(lw.i32(out[0]) + 6)  # noqa: B023
+
+            before = result_of(apply)
+            change()
+            assert (before, result_of(apply)) == (6, 3 if name == "as a key" else 12), name
+
+
+def test_a_reloaded_kernel_is_read_again():
+    def old(out: lw.Array[lw.f32]):
+        out[0] = 1
+
+    def new(out: lw.Array[lw.f32]):
+        out[0] = 2
+
+    kernel = lw.kernel(block=1)(old)
+    before, old.__code__ = result_of(kernel), new.__code__
+    assert (before, result_of(kernel)) == (1, 2)
+
+
+def test_a_trace_of_what_cannot_change_is_used_again():
+    settings, chip = SimpleNamespace(sizes={"tile": 4}), CHIPS["gfx950"]
+
+    @lw.kernel(block=1)
+    def plain(out: lw.Array[lw.f32]):
+        out[0] = sum(Pair(out[i]).scaled for i in range(settings.sizes["tile"])) + math.sqrt(offset())
+
+    for kernel in plain, kernels.matmul_kernel(lw.f16), kernels.flash_attention_kernel(lw.f16, 32):
+        assert kernel.trace(chip, 64) is kernel.trace(chip, 64), kernel

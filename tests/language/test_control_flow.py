@@ -1,8 +1,8 @@
 """A kernel means what Python means: each function here also runs as plain Python, for the expected values."""
 
 import functools
-import importlib.util
 import random
+import runpy
 from typing import NamedTuple
 
 import numpy as np
@@ -212,7 +212,22 @@ def test_a_range_near_the_top_of_i32_does_not_wrap():
     agrees_with_python(count, "gfx1100")
 
 
-def random_function(rng):
+# Each gives Python's result, or is refused where a run-time branch or loop would decide how far an iterator has come.
+STATEFUL_FORMS = [
+    "any(blend(v, {1}) > 9 for v in ({0}, x, y))",
+    "all(blend({0}, v) for v in row)",
+    "{0} in (blend(v, 2) for v in (y, {1}))",
+    "sum(a * b % 7 for a, b in zip(row, ({0}, {1}, 3)))",
+    "max(map(blend, row, ({0}, {1})))",
+    "next(iter([{0}, {1}]))",
+    "({0} is None) + (row is row)",
+    "sum(itertools.islice(itertools.cycle(({0}, {1})), 3))",
+    "next(late, {0})",
+    "next(numbers) * 3",
+]
+
+
+def random_function(rng, stateful=False):
     def expression(depth=2):
         if not depth:
             return rng.choice(["x", "y", "z", "row[0]", "row[1]", str(rng.randint(-9, 9))])
@@ -221,6 +236,8 @@ def random_function(rng):
         forms += [f"{left} // ({right} | 1)", f"{left} % ({right} | 1)", f"{left} >> ({right} & 63)"]
         forms += [f"{left} * {right} % 97", f"{left} if {condition()} else {right}", f"min({left}, {right})"]
         forms += [f"blend({left}, {right})"]
+        if stateful and depth > 1:
+            forms = rng.choice([forms, forms, [form.format(left, right) for form in STATEFUL_FORMS]])
         return f"({rng.choice(forms)})"
 
     def condition():
@@ -259,20 +276,35 @@ def random_function(rng):
         "        return a",
         "    row[1] = (row[1] + b) % 53",
         "    return b - z",
-        *block(3, False),
-        *block(3, False),
+        "numbers, late = itertools.count(5), (z + v for v in row)",
+        *[line for depth in ((0, 1, 0) if stateful else (3, 3)) for line in block(depth, False)],
         "return x + y * 3 + z * 5 + row[0] - row[1]",
     ]
-    return "def function(x, y):\n" + "".join(f"    {line}\n" for line in body)
+    return "import itertools\ndef function(x, y):\n" + "".join(f"    {line}\n" for line in body)
+
+
+def loaded(text, folder):
+    (path := folder / "program.py").write_text(text)
+    return runpy.run_path(str(path))["function"]
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_agree_with_python(seed, tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text(random_function(random.Random(seed)))
-    spec = importlib.util.spec_from_file_location("program", path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    agrees_with_python(module.function, ("gfx942", "gfx1100")[seed % 2], seed=seed)
+    function = loaded(random_function(random.Random(seed)), tmp_path)
+    agrees_with_python(function, ("gfx942", "gfx1100")[seed % 2], seed=seed)
+
+
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 80), marks=pytest.mark.slow)], ids=str)
+def test_random_programs_with_iterators_agree_with_python_or_are_refused(seeds, tmp_path):
+    refused = 0
+    for seed in seeds:
+        (folder := tmp_path / str(seed)).mkdir()
+        try:
+            agrees_with_python(loaded(random_function(random.Random(seed), stateful=True), folder), seed=seed)
+        except lw.CompileError as error:
+            assert "where this iterator stands" in str(error)
+            refused += 1
+    assert refused <= len(seeds) / 2
 
 
 def test_unroll_is_a_range_that_can_be_used_twice():

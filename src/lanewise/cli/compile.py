@@ -1,6 +1,7 @@
 """Compile a kernel file to a code object.
 
-FILE is MLIR, or LLVM IR if it ends in .ll or .llir. Without -o, a code object is written to the current
+FILE is MLIR, or LLVM IR if it ends in .ll or .llir. A .py file is run, as an import would, and gives the kernels
+that its top-level names hold. Without -o, a code object is written to the current
 folder under FILE's name with .hsaco, and text goes to standard output.
 """
 
@@ -9,7 +10,7 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, Namespace
 
-from lanewise.cli.options import add_target_arguments, target_options
+from lanewise.cli.options import add_target_arguments, source_in, target_options
 from lanewise.cli.output import refuse_overwriting, write_output
 from lanewise.codegen.compile import compile
 from lanewise.program import load_for
@@ -33,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     options, output = target_options(args), args.output
-    program, target = load_for(args.file, **options)
+    program, target = load_for(source_in(args), **options)
     if args.kernel is not None:
         program = program.only(args.kernel)
     if output is None and args.emit == "hsaco":

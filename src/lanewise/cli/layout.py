@@ -78,9 +78,8 @@ def run(args: Namespace) -> None:
     if args.json:
         write_output(None, picture.json() + "\n")
     elif not args.html:
-        write_output(
-            None, picture.text(args.format, args.transpose, _answer(picture, args) if asked else None) + "\n"
-        )
+        answer = _answer(picture, args) if asked and isinstance(picture, MatrixPicture) else None
+        write_output(None, picture.text(args.format, args.transpose, answer) + "\n")
 
 
 def _answer(picture: MatrixPicture, args: Namespace) -> list[Table]:

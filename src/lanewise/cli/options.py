@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from lanewise.program import Source
+
 
 def add_target_arguments(parser: ArgumentParser, takes_code_objects: bool = False) -> None:
     """A code object says itself which chip it is for."""
@@ -23,6 +25,15 @@ def add_target_arguments(parser: ArgumentParser, takes_code_objects: bool = Fals
     parser.add_argument(
         "--bare-pointers", action="store_true", help="pass each memref as one pointer, not as a descriptor"
     )
+
+
+def source_in(args: Namespace) -> Source:
+    """A Python file gives its kernels, and any other is read by its name."""
+    if not args.file.lower().endswith(".py"):
+        return args.file
+    from lanewise.cli.python_files import PythonKernels
+
+    return PythonKernels(args.file, args.kernel)
 
 
 def target_options(args: Namespace) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Show a kernel's registers, LDS, occupancy and instruction mix.
+"""Show a kernel's registers, LDS, occupancy and instruction mix, and what to mend in its hot loops.
 
+FILE is as for `lanewise compile`, and so may be a Python file.
 With --grid and arguments, as for `lanewise run`, it also simulates the launch and counts LDS bank conflicts,
 global-memory transactions and matrix instructions for each source line. No argument file is changed.
 """
@@ -9,7 +10,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from lanewise.cli.launching import add_launch_arguments, launch_options, progress_bar, read_values
-from lanewise.cli.options import add_target_arguments, target_options
+from lanewise.cli.options import add_target_arguments, source_in, target_options
 from lanewise.cli.output import refuse_overwriting, write_output
 from lanewise.report.analysis import analyze
 
@@ -28,8 +29,9 @@ def run(args: Namespace) -> None:
     refuse_overwriting(args.html, [args.file, *(values.files.paths if values else ())])
     options = target_options(args) | launch_options(args) | (values.options if values else {})
     arguments = values.arguments if values else ()
+    source = source_in(args)
     with progress_bar() as progress:
-        report = analyze(args.file, *arguments, **options, cache=not args.no_cache, progress=progress)
+        report = analyze(source, *arguments, **options, cache=not args.no_cache, progress=progress)
     if args.html:
         refuse_overwriting(
             args.html, {file for kernel in report.kernels.values() for file, _ in kernel.lines}

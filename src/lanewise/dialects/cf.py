@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from lanewise.ir.printer import Printer
 
 cf = Dialect("cf")
-ONLY_SIMULATED = "lanewise.only_simulated"  # marks an assert that `compile` leaves out
+ONLY_SIMULATED = (
+    "lanewise.only_simulated"  # an assert, or the printf of its message, that `compile` leaves out
+)
 
 
 @cf.op("assert")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import inf, prod
 from numbers import Integral
 from types import SimpleNamespace
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,7 +21,7 @@ FLOATS = (f32, f16, bf16)
 
 
 class Options(TypedDict, total=False):
-    """Those of `lw.simulate` that are passed on."""
+    """All but one are passed on to `lw.simulate`."""
 
     wave: int | None
     fast: bool
@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     threads: int | None
     timeout: float | None
     cache: bool
+    machine_code: bool  # compiles the kernel, and simulates that
     progress: bool | Progress
 
 
@@ -122,4 +123,11 @@ def launch(
     passed_on = Options.__annotations__.keys()
     if unknown := sorted(options.keys() - passed_on):
         raise Error(f"there is no option {unknown[0]}=", help=f"the simulator's are {listed(passed_on)}")
-    lw.simulate(kernel, *arguments, chip=chip, grid=grid, **options)
+    given: dict[str, Any] = dict(options)
+    is_compiled = given.pop("machine_code", False)
+    source = (
+        lw.compile(kernel, chip=chip, wave=given.get("wave"), cache=given.get("cache", True))
+        if is_compiled
+        else kernel
+    )
+    lw.simulate(source, *arguments, chip=chip, grid=grid, **given)

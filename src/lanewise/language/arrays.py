@@ -71,11 +71,11 @@ def _annotation(parameters: DType | tuple[DType, int], strided: bool) -> ArrayTy
 Subscript = Integer | Fragment | slice | EllipsisType
 
 
-class Array(Composite[Integer | None]):
+class Array(Composite[Integer]):
     """`lw.Array[lw.f16, 2]` is a 2-D array argument whose last stride is 1.
 
     In a kernel an array is a view of a memref. For each of the memref's dimensions, `parts` holds where the view
-    starts, and then its size if only a run shows that. None stands for no change.
+    starts, and then for each its size.
     """
 
     def __class_getitem__(cls, parameters: DType | tuple[DType, int]) -> ArrayType:
@@ -84,8 +84,7 @@ class Array(Composite[Integer | None]):
     def __init__(self, memref: Value, dtype: DType, name: str, sizes: Index) -> None:
         self.memref, self.dtype, self.name, self.whole_shape = memref, dtype, name, tuple(sizes)
         self.axes = tuple(range(len(sizes)))  # the memref's dimension behind each of the view's
-        self.parts = (None,) * (2 * len(sizes))
-        self._known_sizes: tuple[int | None, ...] = (None,) * len(sizes)
+        self.parts = (*[0] * len(sizes), *sizes)
         self.nontemporal = False
         self.unnamed: Argument | None = None  # new memory, until a variable holds it
 
@@ -97,7 +96,7 @@ class Array(Composite[Integer | None]):
 
     @property
     def frame(self) -> Hashable:
-        return self.memref, self.axes, self._known_sizes, self.nontemporal
+        return self.memref, self.axes, self.nontemporal
 
     def __repr__(self) -> str:
         return f"the {self.ndim}-D array {self.name}"
@@ -117,21 +116,25 @@ class Array(Composite[Integer | None]):
     @property
     def is_whole(self) -> bool:
         """Whether this is all of its memref, in the same order."""
-        return all(part is None for part in self.parts) and self.axes == tuple(sorted(self.axes))
+        whole = range(len(self.whole_shape))
+        return self.axes == tuple(whole) and all(map(self._is_all_of, whole))
+
+    def _is_all_of(self, axis: int) -> bool:
+        start, size, whole = (
+            self.starts[axis],
+            self.parts[len(self.whole_shape) + axis],
+            self.whole_shape[axis],
+        )
+        return span_of(start) == (0, 0) and (size is whole or distance(size, whole) == 0)
 
     @property
     def starts(self) -> list[Integer]:
         """The memref's index of the first element."""
-        return [0 if start is None else start for start in self.parts[: len(self.whole_shape)]]
-
-    def _narrowed_size(self, axis: int) -> Integer | None:
-        size = self.parts[len(self.whole_shape) + axis]
-        return self._known_sizes[axis] if size is None else size
+        return list(self.parts[: len(self.whole_shape)])
 
     @property
     def shape(self) -> tuple[Integer, ...]:
-        sizes = map(self._narrowed_size, self.axes)
-        return tuple(self.whole_shape[axis] if size is None else size for axis, size in zip(self.axes, sizes))
+        return tuple(self.parts[len(self.whole_shape) + axis] for axis in self.axes)
 
     @property
     def ndim(self) -> int:
@@ -161,12 +164,11 @@ class Array(Composite[Integer | None]):
 
     def window(self, dimension: int, start: Integer, size: Integer | None = None) -> Self:
         """The view of `size` indices from `start` on, which must be inside. Without a size, the dimension goes."""
-        axis, rank = self.axes[dimension], len(self.whole_shape)
-        parts, known = list(self.parts), list(self._known_sizes)
-        parts[axis] = start if parts[axis] is None else self.starts[axis] + start
-        parts[rank + axis], known[axis] = (None, size) if isinstance(size, int) else (size, None)
+        axis, parts = self.axes[dimension], list(self.parts)
+        parts[axis] = _moved(parts[axis], start)
+        if size is not None:
+            parts[len(self.whole_shape) + axis] = size
         view = self.with_parts(parts)
-        view._known_sizes = tuple(known)
         view.axes = tuple(each for each in self.axes if each != axis or size is not None)
         return view
 
@@ -258,10 +260,9 @@ class Array(Composite[Integer | None]):
 
     def _check_within_view(self, dimension: int, start: Integer, count: int = 1) -> None:
         """The simulator itself knows only the memref's sizes."""
-        size = self._narrowed_size(self.axes[dimension])
-        if size is not None and not self.is_buffer:
+        if not (self._is_all_of(self.axes[dimension]) or self.is_buffer):
             message = f"the index is outside dimension {dimension} of this view of {self.name}"
-            require(_within(start, count, size), message, only_simulated=True)
+            require(_within(start, count, self.shape[dimension]), message, only_simulated=True)
 
     def _whole_numbers(self, index: Sequence[object]) -> Index:
         if len(index) != self.ndim:
@@ -272,7 +273,7 @@ class Array(Composite[Integer | None]):
         """The memref's own index for an index into this view."""
         placed = self.starts
         for axis, position in zip(self.axes, self._whole_numbers(index)):
-            placed[axis] = position if self.parts[axis] is None else placed[axis] + position
+            placed[axis] = _moved(placed[axis], position)
         for axis, (position, size) in enumerate(zip(placed, self.whole_shape)):
             if isinstance(position, int) and isinstance(size, int) and not 0 <= position < size:
                 raise refuse(f"index {position} is outside dimension {axis} of {self}, whose size is {size}")
@@ -353,6 +354,13 @@ class Strided(Array):
 
     def __class_getitem__(cls, parameters: DType | tuple[DType, int]) -> ArrayType:
         return _annotation(parameters, strided=True)
+
+
+def _moved(start: Integer, by: Integer) -> Integer:
+    """In 32 bits or more, which a narrow index would not have."""
+    if isinstance(start, int) and not start:
+        return by
+    return start + (i32(by) if isinstance(by, LaneValue) and by.dtype.bits < 32 else by)
 
 
 def all_of(tests: Iterable[Truth]) -> Truth:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from lanewise.hardware.chips import Chip
 from lanewise.ir.attributes import constant
@@ -15,6 +15,9 @@ from lanewise.ir.core import Block, Op, Region, Value
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.effects import is_droppable
 from lanewise.ir.types import Type
+
+if TYPE_CHECKING:
+    from lanewise.language.recording import Record
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,6 +41,7 @@ class Trace:
         self.alignments: dict[Value, int] = {}  # of loop counters, which no op shows
         self._once: dict[Hashable, Any] = {}
         self.lds_barriers: set[Op] = set()  # whose form depends on the rest of the kernel
+        self.records: dict[Record, tuple[Value, Value]] | None = None  # only for `lw.captured`
         self._steps = 0
         self.loops = 0  # how many have been entered
 

@@ -198,6 +198,8 @@ class _Meeting:
     def _merge(self, name: str, samples: list[Sample], always: bool) -> object:
         values = [value for value, _ in samples]
         first = values[0]
+        if isinstance(first, Composite) and not isinstance(first, Fragment):
+            always = False  # A view keeps the sizes that are known, unless they really change.
         if all(_same(first, value) for value in values) and (not always or isinstance(first, FixedList)):
             return first
         if any(value is _MISSING for value in values):

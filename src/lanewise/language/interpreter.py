@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import FunctionType, MethodType
 
+from lanewise.dialects.cf import ONLY_SIMULATED
+from lanewise.ir.attributes import UNIT
 from lanewise.ir.diagnostics import Location, counted
 from lanewise.language.arrays import Array
 from lanewise.language.builtins import HIGHER_ORDER, PASS_THROUGH, Function, is_pure, kernel_version, truth
@@ -17,6 +19,7 @@ from lanewise.language.expressions import OPERATORS, Evaluator
 from lanewise.language.flow import Join, Variable, branch, loop
 from lanewise.language.iterators import Cursor
 from lanewise.language.native import NativeCall
+from lanewise.language.printing import Formatted
 from lanewise.language.ranges import Range
 from lanewise.language.scopes import Closure, Scope, positional_defaults
 from lanewise.language.source import bound_names, definition_of, source_of
@@ -223,15 +226,19 @@ class Interpreter(Evaluator):
         self._set(node.name, self._Lambda(node))
 
     def _Assert(self, node: ast.Assert) -> None:
-        condition = truth(self.visit(node.test))
-        if condition is True:
-            return
-        message = self.visit(node.msg) if node.msg else ast.unparse(node.test)
-        if not isinstance(message, str):
-            raise refuse("the message of an assert is fixed text", help="show values with print")
-        if condition is False and not isinstance(node.test, ast.Constant):  # `assert False` marks a path
-            raise refuse(f"assertion failed: {message}")
-        self.trace.b.cf.assert_(boolean(condition).ir, msg=message)
+        """As in Python, the message is evaluated only where the test fails."""
+        condition, trace = truth(self.visit(node.test)), self.trace
+        branch(trace, condition, after := Join(trace), failed := Join(trace))
+        if failed.enter():
+            given, written = Formatted.of(self.visit(node.msg) if node.msg else ""), ast.unparse(node.test)
+            message = written if given.values or not node.msg else given.template.replace("%%", "%")
+            if condition is False and not isinstance(node.test, ast.Constant):  # `assert False` marks a path
+                raise refuse(f"assertion failed: {message}")
+            if given.values:
+                values = [value.ir for value in given.values]
+                trace.b.gpu.printf(values, format=given.template, attrs={ONLY_SIMULATED: UNIT})
+            trace.b.cf.assert_(boolean(False).ir, msg=message)
+        after.enter()
 
     def _Assign(self, node: ast.Assign) -> None:
         value = self.visit(node.value)

@@ -12,7 +12,7 @@ from typing import SupportsIndex, overload
 
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Chip
 from lanewise.ir.attributes import UNIT, Attribute, StringAttr, integer
-from lanewise.ir.core import Op
+from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import CompileError, Error
 from lanewise.ir.garbage import collector_paused
 from lanewise.ir.limits import MAX_RANK
@@ -23,6 +23,7 @@ from lanewise.language.captures import Captures
 from lanewise.language.context import Trace, refuse, tracing
 from lanewise.language.dtypes import DType, boolean, f32, i32
 from lanewise.language.interpreter import Interpreter, closure_of
+from lanewise.language.recording import Record
 from lanewise.language.values import LaneValue
 from lanewise.language.vectors import as_index
 from lanewise.target import make_target
@@ -170,19 +171,31 @@ class Kernel:
         """A module that callers must not change. It stays the same object while all that it captured does."""
         module, captures = self._traced.get((chip.name, wave), (None, None))
         if module is None or captures is None or not captures.unchanged():
-            if self._closure.function.__code__ is not self._code:
-                self._read(self._closure.function)
-            captures = Captures()
-            waves, least = (self._count_on(chip, title, captures) for title in ("waves", "waves_per_eu"))
-            trace = Trace(
-                chip, wave, self._checked_block(waves * wave) if waves else self.block, self._location
-            )
-            with collector_paused(), tracing(trace):
-                arguments = [_argument(trace, name, type) for name, type in self._parameters.items()]
-                Interpreter(trace, captures).run_kernel(self._closure, arguments)
-                module = assemble(trace, self.name, self._location, self._attributes(chip, least))
+            module = self._trace(chip, wave, captures := Captures())
             self._traced[chip.name, wave] = module, captures
         return module
+
+    def trace_with_records(self, chip: Chip, wave: int) -> tuple[Op, list[Record]]:
+        """The module that has two more parameters for each `lw.capture`."""
+        records: dict[Record, tuple[Value, Value]] = {}
+        return self._trace(chip, wave, Captures(), records), list(records)
+
+    def _trace(
+        self,
+        chip: Chip,
+        wave: int,
+        captures: Captures,
+        records: dict[Record, tuple[Value, Value]] | None = None,
+    ) -> Op:
+        if self._closure.function.__code__ is not self._code:
+            self._read(self._closure.function)
+        waves, least = (self._count_on(chip, title, captures) for title in ("waves", "waves_per_eu"))
+        trace = Trace(chip, wave, self._checked_block(waves * wave) if waves else self.block, self._location)
+        trace.records = records
+        with collector_paused(), tracing(trace):
+            arguments = [_argument(trace, name, type) for name, type in self._parameters.items()]
+            Interpreter(trace, captures).run_kernel(self._closure, arguments)
+            return assemble(trace, self.name, self._location, self._attributes(chip, least))
 
     def _attributes(self, chip: Chip, waves_per_eu: int | None) -> dict[str, Attribute]:
         dtypes = [each if isinstance(each, DType) else each.dtype for each in self._parameters.values()]

@@ -116,6 +116,7 @@ from lanewise.language.memory import (
 )
 from lanewise.language.ranges import no_unroll, unroll
 from lanewise.language.raw_ops import amdgpu, rocdl
+from lanewise.language.recording import capture
 from lanewise.language.streams import Stream, copy, stream
 from lanewise.language.threads import (
     block_dim,

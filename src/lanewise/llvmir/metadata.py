@@ -138,12 +138,14 @@ class LineTable:
         file, line = self._file(function.location), min(function.location.line, _MAX_LINE)
         if "llvm.dbg.cu" not in metadata.named:
             unit = f'language: DW_LANG_C, file: {file}, producer: "Lanewise", emissionKind: LineTablesOnly'
-            metadata.named["llvm.dbg.cu"] = metadata.new(f"distinct !DICompileUnit({unit})")
+            # LLVM copies the unit of a function with fat buffer pointers, and then aborts if only one is listed.
+            units = [metadata.new(f"distinct !DICompileUnit({unit})") for _ in range(2)]
+            metadata.named["llvm.dbg.cu"] = ", ".join(units)
         type = metadata.node(f"!DISubroutineType(types: {metadata.tuple([])})")
         self.subprogram = metadata.new(
             f"distinct !DISubprogram(name: {quote(function.sym_name)}, file: {file}, line: {line}, "
             f"type: {type}, scopeLine: {line}, spFlags: DISPFlagDefinition, "
-            f"unit: {metadata.named['llvm.dbg.cu']})"
+            f"unit: {metadata.named['llvm.dbg.cu'].partition(',')[0]})"
         )
         self._scopes = {function.location.file: self.subprogram, UNKNOWN.file: self.subprogram}
         self._places: dict[Location, str] = {}

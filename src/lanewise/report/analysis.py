@@ -8,18 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lanewise.abi.geometry import dynamic_lds_bytes, launch_geometry
+from lanewise.abi.geometry import Sizes, dynamic_lds_bytes, launch_geometry
 from lanewise.codegen.binary import Kernel
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
 from lanewise.program import load_for
 from lanewise.progress import Progress
 from lanewise.report.analysis_source import SourceFacts, source_facts
-from lanewise.report.listing import Line, Listing, kernel_listings, line_at, own_line
+from lanewise.report.findings import STRICTER, HotLoop, examine
+from lanewise.report.listing import Line, Listing, kernel_listings, line_at, own_line, place_of
+from lanewise.report.loops import hot_loops
 from lanewise.report.occupancy import PADDING, Occupancy, occupancy
+from lanewise.report.tables import Json
 from lanewise.target import Target
 
 if TYPE_CHECKING:
+    from lanewise.program import Source
     from lanewise.simulator.launch.counting import Count
 
 COUNTERS = ("lds_cycles", "ideal_lds_cycles", "transactions", "ideal_transactions")
@@ -36,6 +40,7 @@ class KernelReport(NamedTuple):
     occupancy: Occupancy
     listing: Listing
     counts: list[Count] | None  # None without a launch
+    load_waits: dict[Line, int]  # how many loads each wait in the source leaves in flight
 
     @property
     def lines(self) -> dict[Line, Counter[str]]:
@@ -49,6 +54,11 @@ class KernelReport(NamedTuple):
             totals.update({name: getattr(count, name) for name in COUNTERS})
             totals["matrix_instructions"] += count.executions * count.is_matrix
         return dict(sorted(found.items()))
+
+    @property
+    def loops(self) -> list[HotLoop]:
+        lines = self.lines
+        return [examine(code, self.load_waits, lines) for code in hot_loops(self.listing.instructions)]
 
     @property
     def matrix_instructions(self) -> Counter[str]:
@@ -70,9 +80,19 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        """What the figures leave out."""
+        """What the figures leave out, and where the code does not do what the source asks."""
         sized = any(each.dynamic_lds_bytes or each.counts is not None for each in self.kernels.values())
-        return [_UNSIZED_LDS] if self._facts.has_dynamic_lds and not sized else []
+        stricter = [
+            f"{place_of(finding.line)}: {finding.text}. {finding.remedy}"
+            for kernel in self.kernels.values()
+            for loop in kernel.loops
+            for finding in loop.findings
+            if finding.kind == STRICTER
+        ]
+        return [
+            *([_UNSIZED_LDS] if self._facts.has_dynamic_lds and not sized else []),
+            *dict.fromkeys(stricter),
+        ]
 
     @property
     def models(self) -> dict[str, str]:
@@ -90,7 +110,7 @@ class Report:
             {**target, "kernels": kernels, "models": self.models, "notes": self.notes}, indent=2
         )
 
-    def _entry(self, kernel: KernelReport) -> dict[str, Any]:
+    def _entry(self, kernel: KernelReport) -> Json:
         names = ["instructions", *([] if kernel.counts is None else [*COUNTERS, "matrix_instructions"])]
         lines = [
             {
@@ -111,6 +131,7 @@ class Report:
             "instruction_mix": kernel.listing.mix,
             **({} if kernel.counts is None else {"matrix_instructions": kernel.matrix_instructions}),
             "lines": lines,
+            "hot_loops": list(map(_loop_entry, kernel.loops)),
         }
 
     def __str__(self) -> str:
@@ -129,12 +150,28 @@ class Report:
         return notebook_frame(self.html())
 
 
+def _loop_entry(loop: HotLoop) -> Json:
+    def place(line: Line | None) -> dict[str, Json]:
+        return dict(zip(("file", "line"), line or (None, None)))
+
+    return {
+        "instructions": loop.instructions,
+        "matrix_instructions": loop.matrix_instructions,
+        "instructions_per_matrix_instruction": loop.per_matrix_instruction,
+        "costliest_lines": [{**place(line), "instructions": count} for line, count in loop.costliest],
+        "findings": [
+            {"kind": each.kind, **place(each.line), "text": each.text, "remedy": each.remedy}
+            for each in loop.findings
+        ],
+    }
+
+
 def analyze(
-    source: Any,
-    *args: Any,
+    source: Source,
+    *args: object,
     chip: str,
-    grid: Any = None,
-    block: Any = None,
+    grid: Sizes | None = None,
+    block: Sizes | None = None,
     kernel: str | None = None,
     lds_bytes: int = 0,
     pointees: Sequence[object] = (),
@@ -177,7 +214,7 @@ def analyze(
             program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )
     listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
-    reports = {}
+    reports, facts = {}, source_facts(program, target.chip, cache)
     for name in binary.kernels:
         resources, signature = binary.kernels[name], binary.signatures[name]
         sizes = min(signature.min_threads, resources.max_threads), resources.max_threads
@@ -186,8 +223,10 @@ def analyze(
         free = target.chip.lds_bytes - resources.lds_bytes
         dynamic = dynamic_lds_bytes(signature, lds_bytes, free, target.chip.name)
         found = _occupancy(target, resources, listings[name], resources.lds_bytes + dynamic, sizes)
-        reports[name] = KernelReport(resources, dynamic, sizes, found, listings[name], counts)
-    return Report(target, reports, source_facts(program, cache))
+        reports[name] = KernelReport(
+            resources, dynamic, sizes, found, listings[name], counts, facts.load_waits
+        )
+    return Report(target, reports, facts)
 
 
 def _occupancy(target: Target, used: Kernel, listing: Listing, lds: int, sizes: tuple[int, int]) -> Occupancy:

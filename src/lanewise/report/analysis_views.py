@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import groupby
-from os.path import basename
 from textwrap import fill
 
 from lanewise.ir.diagnostics import counted, listed, printable
 from lanewise.report.analysis import KernelReport, Report
-from lanewise.report.listing import Line
+from lanewise.report.listing import Line, place_of
 from lanewise.report.occupancy import PADDING
 from lanewise.report.page import Content, Markup, page, tag
 from lanewise.report.tables import Table, as_html, as_text
@@ -51,6 +51,26 @@ def _summary(kernel: KernelReport) -> list[Table]:
     return tables
 
 
+def _quote(report: Report, line: Line) -> str:
+    return printable(report.source_line(line).strip())[:_SOURCE_WIDTH]
+
+
+def _loop_sections(report: Report, kernel: KernelReport) -> Iterator[tuple[Table, list[str]]]:
+    """For each hot loop, its costliest lines, and what was found in it. The findings of a kind share their remedy."""
+    for number, loop in enumerate(loops := kernel.loops, 1):
+        title = f"Hot loop {number} of {len(loops)}: {counted(loop.instructions, 'instruction')}"
+        if products := loop.matrix_instructions:
+            title += f", {loop.per_matrix_instruction:.3g} for each of its {counted(products, 'matrix instruction')}"
+        rows = [[place_of(line), str(count), _quote(report, line)] for line, count in loop.costliest]
+        sentences = []
+        for remedy, findings in groupby(loop.findings, key=lambda finding: finding.remedy):
+            sentences += [f"{place_of(each.line)}: {each.kind}: {each.text}." for each in findings]
+            sentences.append(f"Remedy: {remedy}" if remedy else "There is nothing to mend in that.")
+        if kernel.counts is None and kernel.listing.mix.get("LDS"):
+            sentences.append("Bank conflicts show only with a launch.")
+        yield Table(title, [["Line", "Instructions", "Source"], *rows]), sentences
+
+
 def _excess(totals: Counter[str], counter: str) -> float:
     return totals[counter] / totals[f"ideal_{counter}"] if totals[f"ideal_{counter}"] else 1
 
@@ -70,11 +90,15 @@ def as_terminal_text(report: Report) -> str:
     parts = []
     for name, kernel in report.kernels.items():
         parts += [f"{printable(name)} on {report.chip}, wave{report.wave}", *map(as_text, _summary(kernel))]
+        for table, sentences in _loop_sections(report, kernel):
+            parts.append(
+                "\n".join([as_text(table), *(fill(each, 100, subsequent_indent="  ") for each in sentences)])
+            )
         rows = [
             [
-                printable(f"{basename(line[0])}:{line[1]}"),
+                place_of(line),
                 *cells,
-                printable(report.source_line(line).strip())[:_SOURCE_WIDTH],
+                _quote(report, line),
             ]
             for line, totals in kernel.lines.items()
             if any(cells := _launch_cells(totals))
@@ -163,6 +187,10 @@ def as_page(report: Report) -> str:
         body += [
             tag("h1", f"{name} on {report.chip}, wave{report.wave}"),
             tag("div", summary, class_="summary"),
+            [
+                tag("section", tag("h2", table.title), as_html(table), (tag("p", each) for each in sentences))
+                for table, sentences in _loop_sections(report, kernel)
+            ],
             tag("div", _source_pane(report, kernel, keys), _isa_pane(kernel, keys), class_="panes"),
         ]
     notes = [*_notes(report), "Point at a line to see its twins in the other pane; click to scroll to them."]

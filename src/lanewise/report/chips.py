@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.hardware.chips import CHIPS, Chip, Feature
 from lanewise.hardware.matrix_forms import forms
-from lanewise.report.tables import Table
+from lanewise.report.tables import Json, Table
 
 
-def chip_facts(chip: Chip) -> dict[str, Any]:
+def chip_facts(chip: Chip) -> dict[str, Json]:
     return {
         "name": chip.name,
         "family": chip.family,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.hardware.chips import CHIPS, spell_chips
 from lanewise.hardware.matrix_forms import MatrixForm, forms
 from lanewise.ir.diagnostics import Error, suggestion
@@ -11,7 +9,7 @@ from lanewise.report.layout_facts import instruction_facts
 from lanewise.report.layout_lanes import MOVES, LanePicture, parse_move, plain_name
 from lanewise.report.layout_matrix import MatrixPicture
 from lanewise.report.layout_picture import Picture
-from lanewise.report.tables import Table
+from lanewise.report.tables import Json, Table
 from lanewise.target import Target, chip_in_product, make_target
 
 # Any chip of a family draws the same pictures, so the first one stands for it.
@@ -24,7 +22,9 @@ _CHIP_NAMES = {
 }
 
 
-def layout(chip: str, instruction: str | None = None, *, wave: int | None = None, **modifiers: Any) -> Any:
+def layout(
+    chip: str, instruction: str | None = None, *, wave: int | None = None, **modifiers: int | str
+) -> Picture:
     """A picture of a matrix instruction or a cross-lane move, or without one the chip's list of them.
 
     `chip` can also be a family or a product. `instruction` is an assembly, rocdl or LLVM name, or a move such
@@ -90,7 +90,7 @@ class InstructionList(Picture):
         ]
         return [table for table in tables if len(table.rows) > 1]
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Json]:
         return {
             "chip": self.target.chip.name,
             "wave": self.target.wave,

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from lanewise.hardware import matrix_encoding
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, Layout, fields
 from lanewise.report.layout_slots import modifier_values
+from lanewise.report.tables import Json
 
 _SIMDS = 4  # in a compute unit, or on RDNA in a workgroup processor
 _ENCODING_FIELDS = {"A": "src0", "B": "src1", "C": "src2", "D": "vdst", "index": "src2"}
 
 
-def instruction_facts(form: MatrixForm) -> dict[str, Any]:
+def instruction_facts(form: MatrixForm) -> dict[str, Json]:
     row, opcode = form.row, matrix_encoding.opcode(form)
     return {
         "mnemonic": form.mnemonic,
@@ -36,7 +35,7 @@ def instruction_facts(form: MatrixForm) -> dict[str, Any]:
     }
 
 
-def operand_facts(form: MatrixForm, operand: str, layout: Layout) -> dict[str, Any]:
+def operand_facts(form: MatrixForm, operand: str, layout: Layout) -> dict[str, Json]:
     types = {"A": form.a_type, "B": form.b_type, "C": form.row.c_type, "D": form.row.d_type, "index": "i2"}
     return {
         "type": types.get(operand, "scale"),

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature, chips_with, spell_chips
 from lanewise.ir.diagnostics import Error
 from lanewise.report.layout_picture import Cell, Picture, checked_number, grid
 from lanewise.report.page import Content, tag
-from lanewise.report.tables import Table
+from lanewise.report.tables import Json, Table
 from lanewise.target import Target
 
 # For each result, what each lane gets: an operand's name and a lane of it, or "old" or "zero" and no lane.
+T = TypeVar("T")
 Source = tuple[str, int | None]
 Sources = dict[str, list[Source]]
 
@@ -160,7 +161,9 @@ def _decoded(code: int) -> tuple[str, list[int]]:
 
 
 class LanePicture(Picture):
-    def __init__(self, name: str, given: list[int], target: Target, modifiers: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, given: list[int], target: Target, modifiers: Mapping[str, int | str]
+    ) -> None:
         move, self.target, self.modifiers = MOVES[name], target, modifiers
         _check_move(name, given, target, modifiers)
         self.name = f"{name}:{','.join(map(str, given))}" if given else name
@@ -169,12 +172,12 @@ class LanePicture(Picture):
         self.title = f"{self.name} on {target.chip}, wave{target.wave}{written}"
         self.summary = f"{move.meaning[0].upper()}{move.meaning[1:]}."
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Json]:
         results = {
             name: [{"operand": operand, "lane": lane} for operand, lane in sources]
             for name, sources in self.sources.items()
         }
-        target = {"chip": self.target.chip.name, "wave": self.target.wave}
+        target: dict[str, Json] = {"chip": self.target.chip.name, "wave": self.target.wave}
         return {**target, "move": self.name, "given": self.modifiers, "results": results}
 
     def tables(self) -> list[Table]:
@@ -210,7 +213,7 @@ class LanePicture(Picture):
 _COLUMNS = [f"+{column}" for column in range(16)]
 
 
-def _check_move(name: str, given: list[int], target: Target, modifiers: dict[str, Any]) -> None:
+def _check_move(name: str, given: list[int], target: Target, modifiers: Mapping[str, int | str]) -> None:
     move, chip = MOVES[name], target.chip
     if move.needs not in chip.has:
         raise Error(f"{chip} has no {name}", note=f"available on {spell_chips(chips_with(move.needs))}")
@@ -225,7 +228,7 @@ def _check_move(name: str, given: list[int], target: Target, modifiers: dict[str
             )
 
 
-def _in_rows(each_lane: list[Any]) -> dict[str, list[Any]]:
+def _in_rows(each_lane: list[T]) -> dict[str, list[T]]:
     return {str(first): each_lane[first : first + 16] for first in range(0, len(each_lane), 16)}
 
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
 
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.report.layout_facts import formulas, instruction_facts, operand_facts
 from lanewise.report.layout_picture import Cell, Picture, checked_choice, checked_number, grid
-from lanewise.report.layout_slots import Slot, apply_modifiers, operand_layouts, slots, spell_bits
+from lanewise.report.layout_slots import (
+    Slot,
+    apply_modifiers,
+    modifier_values,
+    operand_layouts,
+    slots,
+    spell_bits,
+)
 from lanewise.report.page import Content, tag
-from lanewise.report.tables import Table, as_html
+from lanewise.report.tables import Json, Table, as_html
 
 _NOTES = {
     "A": "the stored values: column j stands in dense column 4 * (j // 2) + index[row][j]",
@@ -26,14 +32,13 @@ _DENSE_NOTES = {
 
 
 class MatrixPicture(Picture):
-    def __init__(self, form: MatrixForm, modifiers: dict[str, Any]) -> None:
+    def __init__(self, form: MatrixForm, modifiers: Mapping[str, int | str]) -> None:
         self.modifiers = modifiers
         self.dense = bool(modifiers.get("dense"))
-        self.form = form = apply_modifiers(form, {k: v for k, v in modifiers.items() if k != "dense"})
-        self.layouts = operand_layouts(form, modifiers)
-        self.slots = {
-            name: list(slots(form, name, layout, modifiers)) for name, layout in self.layouts.items()
-        }
+        form, numbers = apply_modifiers(form, modifiers)
+        self.form = form
+        self.layouts = operand_layouts(form, numbers)
+        self.slots = {name: list(slots(form, name, layout, numbers)) for name, layout in self.layouts.items()}
         given = "".join(f", {name}={value}" for name, value in modifiers.items())
         self.title = f"{form} on {form.chip}, wave{form.wave}{given}"
         row = form.row
@@ -98,7 +103,7 @@ class MatrixPicture(Picture):
         facts = instruction_facts(self.form)
         facts |= {
             "sparse": "yes" if facts["sparse"] else "no",
-            "modifiers": ", ".join(facts["modifiers"]) or "none",
+            "modifiers": ", ".join(modifier_values(self.form)) or "none",
         }
         known = [(name, str(value)) for name, value in facts.items() if value is not None]
         operands = {name: operand_facts(self.form, name, layout) for name, layout in self.layouts.items()}
@@ -194,16 +199,20 @@ class MatrixPicture(Picture):
 
     # JSON and HTML
 
-    def data(self) -> dict[str, Any]:
-        operands = {
+    def data(self) -> dict[str, Json]:
+        operands: dict[str, Json] = {
             name: {
                 **operand_facts(self.form, name, layout),
                 "formulas": formulas(layout),
-                "slots": [dict(zip(Slot._fields[1:], slot[1:])) for slot in self.slots[name]],
+                "slots": [dict(list(slot._asdict().items())[1:]) for slot in self.slots[name]],
             }
             for name, layout in self.layouts.items()
         }
-        target = {"chip": self.form.chip.name, "wave": self.form.wave, "settled": self.form.settled}
+        target: dict[str, Json] = {
+            "chip": self.form.chip.name,
+            "wave": self.form.wave,
+            "settled": self.form.settled,
+        }
         return {**target, **instruction_facts(self.form), "given": self.modifiers, "operands": operands}
 
     def _drawing(self) -> Content:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsIndex
 
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.report.page import Content, Markup, notebook_frame, page, tag
-from lanewise.report.tables import TEXT_FORMATS, Table, as_html
+from lanewise.report.tables import TEXT_FORMATS, Json, Table, as_html
 
 _STYLE = """
 #status { position: sticky; top: 0; z-index: 2; padding: 8px 0; min-height: 20px; background: var(--paper);
@@ -68,16 +68,16 @@ def _cell(cell: Cell) -> Markup:
     return tag("td", cell.text, style=style, data_tip=cell.tip, **lists)
 
 
-def checked_number(name: str, value: Any, allowed: Sequence[int], where: str = "") -> int:
-    if not hasattr(value, "__index__") or value not in allowed:
+def checked_number(name: str, value: object, allowed: Sequence[int | str], where: str = "") -> int:
+    if not isinstance(value, SupportsIndex) or value not in allowed:
         span = len(allowed) > 2 and isinstance(allowed, range)
         choices = f"from {allowed[0]} to {allowed[-1]}" if span else listed(allowed, "or")
         raise Error(f"{name} must be {choices}{where}, but is {value!r}")
-    return int(value)
+    return value.__index__()
 
 
-def checked_choice(name: str, value: Any, allowed: Sequence[str]) -> str:
-    if value not in allowed:
+def checked_choice(name: str, value: object, allowed: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
         raise Error(f"{name} must be {listed(allowed, 'or')}, but is {value!r}")
     return value
 
@@ -91,7 +91,7 @@ class Picture:
     def tables(self) -> list[Table]:
         raise NotImplementedError
 
-    def data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Json]:
         """What `json` writes."""
         raise NotImplementedError
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from lanewise.hardware.chips import Feature
 from lanewise.hardware.matrix import FORMAT_CODES
@@ -56,10 +56,10 @@ def spell_bits(start: int, width: int) -> str:
     return registers if width % 32 == 0 else f"{registers}[{low + width - 1}:{low}]"
 
 
-def modifier_values(form: MatrixForm) -> dict[str, Any]:
+def modifier_values(form: MatrixForm) -> dict[str, Sequence[int | str]]:
     """The fields that change this instruction's picture, each with the values that it can have."""
     row = form.row
-    values: dict[str, Any] = {
+    values: dict[str, Sequence[int | str]] = {
         name: range(limit + 1)
         for name, limit in form.field_limits.items()
         if name in ("cbsz", "abid", "blgp")
@@ -77,27 +77,29 @@ def modifier_values(form: MatrixForm) -> dict[str, Any]:
     return {name: allowed for name, allowed in values.items() if len(allowed) > 1}
 
 
-def apply_modifiers(form: MatrixForm, modifiers: dict[str, Any]) -> MatrixForm:
-    """Check the modifiers, and give the form with the formats and register halves that they choose."""
-    values = modifier_values(form)
+def apply_modifiers(
+    form: MatrixForm, modifiers: Mapping[str, int | str]
+) -> tuple[MatrixForm, dict[str, int]]:
+    """Check the modifiers. Gives the form with the formats and register halves that they choose, and the numbers."""
+    values, numbers, types = modifier_values(form), {}, {"a_type": form.a_type, "b_type": form.b_type}
     for name, value in modifiers.items():
-        if name.endswith("_type") and name in values:
-            checked_choice(name, value, values[name])
+        if name == "dense":
+            numbers[name] = int(bool(value))
+        elif name in types and name in values:
+            types[name] = checked_choice(name, value, FORMAT_CODES)
         elif name in values:
-            checked_number(name, value, values[name], f" for {form}")
+            numbers[name] = checked_number(name, value, values[name], f" for {form}")
         elif value != 0 or name not in ("cbsz", "abid", "blgp", "opsel", "neg", "neg_hi"):
             help = f"its modifiers are {listed(values)}" if values else "it has none"
             raise Error(f"{form} has no modifier {name} on {form.chip}", help=help)
     if form.row.blocks > 1:
-        cbsz = modifiers.get("cbsz", 0)
-        checked_number("abid", modifiers.get("abid", 0), range(2**cbsz), f" when cbsz is {cbsz}")
-    form = form.with_fields(modifiers)
-    if "a_type" in values:
-        form = form.with_formats(modifiers.get("a_type", form.a_type), modifiers.get("b_type", form.b_type))
-    return form
+        cbsz = numbers.get("cbsz", 0)
+        checked_number("abid", numbers.get("abid", 0), range(2**cbsz), f" when cbsz is {cbsz}")
+    form = form.with_fields(numbers)
+    return form.with_formats(**types) if "a_type" in values else form, numbers
 
 
-def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, Layout]:
+def operand_layouts(form: MatrixForm, modifiers: Mapping[str, int]) -> dict[str, Layout]:
     layouts = {"A": form.a, "B": form.b, "C": form.c, "D": form.d}
     if form.row.sparse:  # The result is added to D in place.
         del layouts["C"]
@@ -111,7 +113,7 @@ def operand_layouts(form: MatrixForm, modifiers: dict[str, Any]) -> dict[str, La
     return layouts
 
 
-def slots(form: MatrixForm, operand: str, layout: Layout, modifiers: dict[str, Any]) -> Iterator[Slot]:
+def slots(form: MatrixForm, operand: str, layout: Layout, modifiers: Mapping[str, int]) -> Iterator[Slot]:
     cbsz, abid, blgp = (modifiers.get(name, 0) for name in ("cbsz", "abid", "blgp"))
     for block, row, col in layout.elements():
         if operand == "A" and cbsz and form.row.blocks > 1:
@@ -126,7 +128,7 @@ def slots(form: MatrixForm, operand: str, layout: Layout, modifiers: dict[str, A
             yield Slot(operand, block, row, col, lane, register, bit, layout.width, sign)
 
 
-def _sign(form: MatrixForm, operand: str, bit: int, modifiers: dict[str, Any]) -> str:
+def _sign(form: MatrixForm, operand: str, bit: int, modifiers: Mapping[str, int]) -> str:
     own = {"A": 1, "B": 2, "C": 4}.get(operand, 0) * (form.row.d_type != "i32")
     low = modifiers.get("blgp" if form.blgp_negates else "neg", 0) & own
     high = modifiers.get("neg_hi", 0) & own

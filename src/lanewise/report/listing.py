@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from codecs import escape_decode
 from collections import Counter
-from os.path import join
+from os.path import basename, join
 from typing import NamedTuple
 
 from lanewise.ir.diagnostics import printable
@@ -52,6 +52,10 @@ class Listing(NamedTuple):
 def line_at(file: str, number: int) -> Line:
     """With the file spelled as the assembly spells it, so that both name a line alike."""
     return re.sub("/+", "/", printable(file)), number
+
+
+def place_of(line: Line | None) -> str:
+    return printable(f"{basename(line[0])}:{line[1]}") if line else "no line"
 
 
 def own_line(chain: list[Line]) -> Line:

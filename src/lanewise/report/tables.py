@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from shutil import get_terminal_size
 from typing import NamedTuple
 
 from lanewise.report.page import Markup, tag
+
+Json = Mapping[str, "Json"] | Sequence["Json"] | str | float | None
 
 
 class Table(NamedTuple):

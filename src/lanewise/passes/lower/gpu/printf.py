@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from lanewise.dialects.builtin import f64
+from lanewise.dialects.cf import ONLY_SIMULATED
 from lanewise.dialects.gpu.threads import Printf
 from lanewise.dialects.llvm.layout import CONSTANT
 from lanewise.dialects.llvm.types import FuncType, PointerType, ptr
@@ -36,12 +37,16 @@ def _as_word(op: Op, b: LlvmRewriter, argument: Value) -> Value:
 @hip_rules.rule
 def lower_for_hip(op: Printf, b: LlvmRewriter) -> tuple[()]:
     declare = partial(b.declare_function, at_start=True)
-    declare(_BEGIN, FuncType((i64,), (i64,)))
+    is_last_words = (
+        ONLY_SIMULATED in op.attrs
+    )  # The simulator puts standard error into the trap that follows.
+    begin = "__ockl_fprintf_stderr_begin" if is_last_words else _BEGIN
+    declare(begin, FuncType(() if is_last_words else (i64,), (i64,)))
     if op.args:
         declare(_APPEND_ARGUMENTS, FuncType((i64, i32, *[i64] * _ARGUMENTS_PER_CALL, i32), (i64,)))
     declare(_APPEND_STRING, FuncType((i64, ptr, i64, i32), (i64,)))
     zero = b.i64(0)
-    message = b.call_for(_BEGIN, i64, zero)
+    message = b.call_for(begin, i64) if is_last_words else b.call_for(begin, i64, zero)
     text = b.string_constant(_FORMAT_PREFIX, op.format)
     length, last, not_last = b.i64(len(StringAttr(op.format).data) + 1), b.i32(1), b.i32(0)
     message = b.call_for(_APPEND_STRING, i64, message, text, length, not_last if op.args else last)
