@@ -45,11 +45,12 @@ def mlir(arguments, body, lds="", before=""):
     return lw.parse(gpu_module(f"{before}\n{function}"))
 
 
-def llvm(arguments, body, before=""):
+def llvm(arguments, body, before="", attributes=""):
     """A kernel that has %t and %g as i32. `before` holds globals, functions and declarations."""
     return read_llvm(
         f"{before}\ndeclare i32 @llvm.amdgcn.workitem.id.x()\ndeclare i32 @llvm.amdgcn.workgroup.id.x()\n"
-        f"define amdgpu_kernel void @k({arguments}) {{\nentry:\n%t = call i32 @llvm.amdgcn.workitem.id.x()\n"
+        f"define amdgpu_kernel void @k({arguments}) {attributes} {{\n"
+        "entry:\n%t = call i32 @llvm.amdgcn.workitem.id.x()\n"
         f"%g = call i32 @llvm.amdgcn.workgroup.id.x()\n{body}\nret void\n}}\n",
         "kernel.ll",
     )

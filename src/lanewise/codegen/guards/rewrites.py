@@ -18,6 +18,7 @@ _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement")
 _BYTE_TRACKING_DEPTH = 12
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
+_ANY_ZERO = rf"{_ZERO}|0x[HR]8000"
 _EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
 _PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *(f"llvm.{name}" for name in _EXTREMES))
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
@@ -129,10 +130,60 @@ def narrowed_product(listing: Listing) -> None:
                 pending += {source} - seen
                 seen.add(source)
     for line in sorted(products):
-        type, length = line.result.type, line.result.length
-        zero = listing.disguised(line.number, Typed(type, "splat (float -0.0)" if "<" in type else "-0.0"))
-        callee = f"llvm.fma.{f'v{length}' if '<' in type else ''}f32"
-        listing.redefine(line, f"call {type} @{callee}({line.operands[0]}, {line.operands[1]}, {zero})")
+        _as_fma(listing, line)
+
+
+def _as_fma(listing: Listing, product: Line) -> None:
+    type, element = product.result.type, product.result.element
+    zero = listing.disguised(
+        product.number, Typed(type, f"splat ({element} -0.0)" if "<" in type else "-0.0")
+    )
+    callee = f"llvm.fma.{f'v{product.result.length}' if '<' in type else ''}{'f32' if element == 'float' else 'bf16'}"
+    listing.redefine(product, f"call {type} @{callee}({product.operands[0]}, {product.operands[1]}, {zero})")
+
+
+def bf16_product(listing: Listing) -> None:
+    for line in listing.find("= fmul .*bfloat"):
+        if line.result.length % 2 and not line.has("nsz"):
+            _as_fma(listing, line)
+
+
+def chosen_zero(listing: Listing) -> None:
+    """LLVM makes a minimum or a maximum of a choice only if it knows that one side is no NaN."""
+    for line in listing.find("= fcmp [a-z ]*[ou][lg]t "):
+        first, second = line.operands
+        is_number = line.has("nnan") or any(
+            listing.opcode_of(each).endswith("itofp") for each in line.operands
+        )
+        if not (re.search(_ANY_ZERO, second.value) or (is_number and not second.is_constant)):
+            continue
+        for user in listing.users(line):
+            is_relu = (
+                "ogt" in line.flags
+                and user.operands[1:] == line.operands
+                and re.fullmatch(_ZERO, second.value)
+            )
+            if user.opcode == "select" and first in user.operands and not user.has("nsz") and not is_relu:
+                listing.hide_operand(line, second)
+
+
+def stochastic_fp4(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.amdgcn\.cvt\.scalef32\.sr\.pk\.fp4\."):
+        mask, at = 255 << 8 * int(line.operands[-1].value), line.number
+        new = listing.add(at, "i32", f"call i32 @{line.opcode}({', '.join(map(str, line.operands))})")
+        parts = [
+            listing.add(at, "i32", f"and {each}, {bits}")
+            for each, bits in ((new, mask), (line.operands[0], ~mask))
+        ]
+        listing.redefine(line, f"or {parts[0]}, {parts[1].value}")
+
+
+def maximum_with_itself(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.max(?:num|imumnum)\."):
+        for one, other in (line.operands, line.operands[::-1]):
+            source = listing.definition(one)
+            if source and _stem(source) in ("fneg", "llvm.fabs") and source.operands[0] == other:
+                listing.hide_operand(line, one)
 
 
 def difference_from_zero(listing: Listing) -> None:
@@ -199,6 +250,12 @@ def sum_before_carry(listing: Listing) -> None:
             sums = [each for each in map(listing.definition, line.operands) if each and each.opcode in _SUMS]
             if sums and any(user.opcode == "icmp" for each in (line, *sums) for user in listing.users(each)):
                 listing.hide_result(bit)
+
+
+def element_index(listing: Listing) -> None:
+    for line in listing.find("= extractelement .*, i[0-9]+ %"):
+        frozen = listing.add(line.number, line.operands[1].type, f"freeze {line.operands[1]}")
+        listing.redefine(line, f"extractelement {line.operands[0]}, {frozen}")
 
 
 def last_trap(listing: Listing) -> None:

@@ -108,6 +108,39 @@ GUARDS = (
         214544,
         rewrite=rewrites.narrowed_product,
     ),
+    Guard(
+        "bf16-product",
+        "A product of single bf16 values becomes the same FMA",
+        214544,
+        chips="gfx125.",
+        rewrite=rewrites.bf16_product,
+    ),
+    Guard(
+        "chosen-zero",
+        "`x < 0 ? x : 0` becomes a minimum, which picks -0",
+        None,
+        rewrite=rewrites.chosen_zero,
+    ),
+    Guard(
+        "maximum-with-itself",
+        "The clamped maximum of `x` and `|x|` or `-x` is taken for a clamp of `x`",
+        224517,
+        rewrite=rewrites.maximum_with_itself,
+    ),
+    Guard(
+        "product-of-24-bits",
+        "A wide product of 24-bit factors joins its sum as `v_mad_u64_u32`, without the masks that made them so",
+        198729,
+        option="amdgpu-codegenprepare-mul24",
+        harmful_to=r"= mul [a-z ]*(?:<\d+ x )?i(?:3[3-9]|[4-6]\d)\b",
+    ),
+    Guard(
+        "stochastic-fp4",
+        "A stochastic conversion to fp4 loses the bytes that it should keep",
+        None,
+        chips="gfx950",
+        rewrite=rewrites.stochastic_fp4,
+    ),
     Guard("difference-from-zero", "`0 - x` is taken for `-x`", None, rewrite=rewrites.difference_from_zero),
     Guard(
         "negated-median",
@@ -139,6 +172,13 @@ GUARDS = (
         "A sum moves into the addition of a carry, which then reports the sum's overflow",
         204362,
         rewrite=rewrites.sum_before_carry,
+    ),
+    Guard(
+        "element-index",
+        "The optimiser aborts on an element of a loaded vector whose index comes from the same load",
+        None,
+        rewrite=rewrites.element_index,
+        is_early=True,
     ),
     Guard(
         "last-trap",

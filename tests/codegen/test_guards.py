@@ -1,0 +1,374 @@
+"""Each guard gives NumPy's value, and without it LLVM is still wrong. When it no longer is, delete the guard."""
+
+import re
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import hunting
+from support.harness import llvm, run
+from support.lanes import assert_same_bits
+
+import lanewise as lw
+from lanewise.codegen.guards.table import GUARDS
+from lanewise.codegen.job import Job
+
+BF16, NAN, LANE = ml_dtypes.bfloat16, np.nan, np.arange(128)
+TYPES = {"f2": "half", "f4": "float", "V2": "bfloat", "i2": "i16", "i4": "i32", "i8": "i64"}
+
+
+class Case(NamedTuple):
+    """`body` makes %r of %a and %b, which start with the given values and go on with random ones."""
+
+    chip: str
+    dtype: object
+    a: list
+    b: list
+    body: str
+    want: object
+    shows_as: str = ""
+    """In the assembly, where only a real chip would give the wrong value."""
+
+
+def bytes_product(a, b):
+    return (a & 255) * (b & 255)
+
+
+def clamped_byte(x):
+    return np.clip(x >> 7, 0, 255)
+
+
+def from_left(a):
+    return np.where(LANE % 16, np.roll(a, 1), 0)
+
+
+BYTES = "%x = and i32 %a, 255 ; %y = and i32 %b, 255 ; %p = mul i32 %x, %y ; %h = lshr i32 %p, 8"
+CLAMP = "%{0}1 = ashr i32 %{0}, 7 ; %{0}2 = call i32 @llvm.smax.i32(i32 %{0}1, i32 0) ; "
+CLAMP += "%{0}3 = call i32 @llvm.smin.i32(i32 %{0}2, i32 255)"
+DPP = "%m = call i32 @llvm.amdgcn.update.dpp.i32(i32 0, i32 %a, i32 273, i32 15, i32 15, i1 true)"
+HALVES = " ; ".join(
+    f"%{v}{n} = extractelement <2 x half> %{v}v, i32 {n} ; %{v}{n}w = fpext half %{v}{n} to float"
+    for v in "ab"
+    for n in (0, 1)
+)
+CASES = {
+    "narrow-division": [
+        Case(
+            "gfx942",
+            "i4",
+            [13644410],
+            [2],
+            "%x = and i32 %a, 16777215 ; %z = and i32 %b, 255 ; %y = or i32 %z, 1 ; %r = urem i32 %x, %y",
+            lambda a, b: (a & 0xFFFFFF) % (b & 255 | 1),
+        ),
+        Case(
+            "gfx1201",
+            "i8",
+            [-(2**31)],
+            [-1],
+            "%n = trunc i64 %a to i32 ; %m = trunc i64 %b to i32 ; "
+            "%x = sext i32 %n to i64 ; %y = sext i32 %m to i64 ; %r = sdiv i64 %x, %y",
+            lambda a, b: np.trunc(a.astype("i4") / b.astype("i4")),
+        ),
+    ],
+    "dot4": [
+        Case(
+            "gfx942",
+            "i4",
+            [200],
+            [100],
+            f"{BYTES} ; %r = add i32 %p, %h",
+            lambda a, b: bytes_product(a, b) * 257 >> 8,
+        ),
+        Case(
+            "gfx1100",
+            "i4",
+            [200],
+            [100],
+            f"{BYTES} ; %s = add i32 %p, %h ; %r = call i32 @llvm.amdgcn.udot4(i32 %x, i32 %y, i32 %s, i1 false)",
+            lambda a, b: bytes_product(a, b) * 513 >> 8,
+        ),
+    ],
+    "dot2": [
+        Case(
+            "gfx90a",
+            "i4",
+            [0x00020001] * 128,
+            [0x64006400] * 128,
+            f"%av = bitcast i32 %a to <2 x half> ; %bv = bitcast i32 %b to <2 x half> ; {HALVES} ; "
+            "%s = call contract float @llvm.fma.f32(float %a0w, float %b0w, float 1.0) ; "
+            "%u = call contract float @llvm.fma.f32(float %a1w, float %b1w, float %s) ; %r = bitcast float %u to i32",
+            lambda a, b: np.full(128, 1 + 3 / 2**14, "f4").view("i4"),
+            "v_dot2",
+        )
+    ],
+    "bitop3": [
+        Case(
+            "gfx950",
+            "i4",
+            [0x2BCDEF00],
+            [],
+            "%o = and i32 %a, 1 ; %d = sub i32 1001, %o ; %x = xor i32 %o, 1 ; %s = or i32 %d, %x ; "
+            "%k = call i32 @llvm.amdgcn.bitop3.i32(i32 %a, i32 %b, i32 %t, i32 202) ; %r = add i32 %s, %k",
+            lambda a, b: (1001 - (a & 1) | a & 1 ^ 1) + (a & b | ~a & LANE),
+        )
+    ],
+    "shift-and-pack": [
+        Case(
+            "gfx950",
+            "i4",
+            [-5, 900],
+            [700, -1],
+            f"{CLAMP.format('a')} ; {CLAMP.format('b')} ; %h = shl i32 %b3, 8 ; %r = or i32 %h, %a3",
+            lambda a, b: clamped_byte(b) << 8 | clamped_byte(a),
+        )
+    ],
+    "sign-bytes": [
+        Case(
+            "gfx1100",
+            "i4",
+            [-0x12345678],
+            [0],
+            "%s = ashr i32 %a, 16 ; %x = and i32 %b, 16776960 ; %y = and i32 %s, -16777216 ; %u = lshr i32 %s, 16 ; "
+            "%z = and i32 %u, 255 ; %w = or i32 %x, %y ; %r = or i32 %w, %z",
+            lambda a, b: np.where(a < 0, b | ~0xFFFF00, b & 0xFFFF00),
+        )
+    ],
+    "sdwa": [
+        Case(
+            "gfx942",
+            "i4",
+            [0x8000],
+            [],
+            "%n = trunc i32 %a to i16 ; %s = ashr i16 %n, 8 ; %w = zext i16 %s to i32 ; %r = sub i32 %a, %w",
+            lambda a, b: a - (a.astype("i2") >> 8).astype("u2"),
+        )
+    ],
+    "masked-thread-id": [
+        Case(
+            "gfx942",
+            "i4",
+            list(LANE),
+            [],
+            "%m = shl i32 %a, 6 ; %i = and i32 %t, %m ; %at = getelementptr i32, ptr addrspace(1) %bs, i32 %i ; "
+            "%r = load i32, ptr addrspace(1) %at",
+            lambda a, b: b[LANE & a << 6],
+        )
+    ],
+    "wave-sum": [
+        Case(
+            "gfx942",
+            "i4",
+            [],
+            [],
+            "%s = call i32 @llvm.amdgcn.wave.reduce.add.i32(i32 3, i32 0) ; %r = add i32 %a, %s",
+            lambda a, b: a + 192,
+        )
+    ],
+    "narrowed-product": [
+        Case(
+            "gfx942",
+            "f4",
+            [-1, 0],
+            [0, -3],
+            "%p = fmul float %a, %b ; %r = fptrunc float %p to half",
+            lambda a, b: (a * b).astype("f2"),
+        )
+    ],
+    "bf16-product": [Case("gfx1250", BF16, [-1, 0], [0, -3], "%r = fmul bfloat %a, %b", np.multiply)],
+    "chosen-zero": [
+        Case(
+            "gfx950",
+            "f4",
+            [-0.0, NAN],
+            [],
+            "%c = fcmp olt float %a, 0.0 ; %r = select i1 %c, float %a, float 0.0",
+            lambda a, b: np.where(a < 0, a, 0),
+        )
+    ],
+    "maximum-with-itself": [
+        Case(
+            "gfx1201",
+            "f4",
+            [-0.25],
+            [1],
+            "%p = fmul float %a, %b ; %n = call float @llvm.fabs.f32(float %p) ; "
+            "%m = call float @llvm.maxnum.f32(float %n, float %p) ; "
+            "%r = call float @llvm.amdgcn.fmed3.f32(float %m, float 0.0, float 1.0)",
+            lambda a, b: np.minimum(abs(a * b), 1),
+        )
+    ],
+    "product-of-24-bits": [
+        Case(
+            "gfx906",
+            "i8",
+            [-1],
+            [77],
+            "%x = and i64 %a, 16777215 ; %y = and i64 %b, 65535 ; %p = mul i64 %x, %y ; %r = add i64 %p, -17",
+            lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFF) - 17,
+        )
+    ],
+    "stochastic-fp4": [
+        Case(
+            "gfx950",
+            "i4",
+            [],
+            [],
+            "%r = call i32 @llvm.amdgcn.cvt.scalef32.sr.pk.fp4.f32(i32 %a, <2 x float> <float 1.0, float 2.0>, "
+            "i32 %b, float 1.0, i32 1)",
+            lambda a, b: a & ~0xFF00 | 0x4200,
+        )
+    ],
+    "difference-from-zero": [
+        Case(
+            "gfx1100",
+            "f4",
+            [0],
+            [2],
+            "%d = fsub float 0.0, %a ; %r = fmul float %d, %b",
+            lambda a, b: (0 - a) * b,
+        )
+    ],
+    "negated-median": [
+        Case(
+            "gfx942",
+            "f4",
+            [NAN],
+            [1],
+            "%m = call float @llvm.amdgcn.fmed3.f32(float %a, float %b, float 2.0) ; %r = fneg float %m",
+            lambda a, b: -np.where(np.isnan(a), np.minimum(b, 2), np.sort([a, b, 0 * b + 2], axis=0)[1]),
+        )
+    ],
+    "ordered-inequality": [
+        Case(
+            "gfx942",
+            "f4",
+            [NAN, 10],
+            [],
+            "%c = fcmp one float %a, 10.0 ; %r = select i1 %c, float %b, float 10.0",
+            lambda a, b: np.where((a < 10) | (a > 10), b, 10),
+        )
+    ],
+    "bf16-constant": [
+        Case(
+            "gfx1250",
+            "i4",
+            [0x40004080] * 128,
+            [],
+            "%v = bitcast i32 %a to <2 x bfloat> ; %s = fadd <2 x bfloat> %v, splat (bfloat 1.0) ; "
+            "%r = bitcast <2 x bfloat> %s to i32",
+            lambda a, b: (a.view(BF16) + BF16(1)).view("i4"),
+            r"v_pk_\w+_bf16 .* 1\.0",
+        )
+    ],
+    "dpp-operand": [
+        Case(
+            "gfx942",
+            "i4",
+            [],
+            [],
+            f"{DPP} ; %r = sub i32 %a, %m",
+            lambda a, b: a - from_left(a),
+            r"subrev\w+dpp",
+        )
+    ],
+    "sum-before-carry": [
+        Case(
+            "gfx942",
+            "i4",
+            [-1],
+            [1],
+            "%q = call {i32, i1} @llvm.uadd.with.overflow.i32(i32 %t, i32 %b) ; %c = extractvalue {i32, i1} %q, 1 ; "
+            "%l = extractvalue {i32, i1} %q, 0 ; %s = add i32 %a, %b ; %w = zext i1 %c to i32 ; "
+            "%p = call {i32, i1} @llvm.uadd.with.overflow.i32(i32 %s, i32 %w) ; %o = extractvalue {i32, i1} %p, 1 ; "
+            "%v = extractvalue {i32, i1} %p, 0 ; %r = select i1 %o, i32 %l, i32 %v",
+            lambda a, b: a + b + ((b < 0) & (b + LANE >= 0)),
+        )
+    ],
+    "element-index": [
+        Case(
+            "gfx950",
+            "i8",
+            [],
+            [],
+            "%v = load <2 x i32>, ptr addrspace(1) %a.at ; br label %loop ; loop: ; "
+            "%n = phi i64 [0, %entry], [%m, %loop] ; %m = add i64 %n, 1 ; %most = and i64 %b, 7 ; "
+            "%more = icmp ult i64 %n, %most ; br i1 %more, label %loop, label %end ; end: ; "
+            "%k = load i32, ptr addrspace(1) %a.at ; %i = urem i32 %k, 2 ; %r = extractelement <2 x i32> %v, i32 %i",
+            lambda a, b: (a >> 32 * (a & 1)).astype("i4"),
+        )
+    ],
+    "last-trap": [
+        Case(
+            "gfx1100",
+            "i4",
+            [],
+            [],
+            "%one = icmp ult i32 %g, 5 ; br i1 %one, label %on, label %stop ; on: ; "
+            "store volatile i32 %b, ptr addrspace(1) %b.at ; "
+            "%two = icmp ne i32 %g, 3 ; br i1 %two, label %end, label %halt ; stop: ; call void @llvm.trap() ; "
+            "unreachable ; halt: ; call void @llvm.trap() ; unreachable ; end: ; %r = add i32 %a, 1",
+            lambda a, b: a + 1,
+        )
+    ],
+}
+_NARROWER = {"narrowed-product": "f2", "element-index": "i4"}
+
+
+def values(first, dtype, seed):
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    limits = np.iinfo(dtype) if dtype.kind == "i" else None
+    array = (
+        rng.integers(limits.min, limits.max, 128, dtype) if limits else rng.normal(0, 9, 128).astype(dtype)
+    )
+    array[: len(first)] = first
+    return array
+
+
+def kernel_of(case, result):
+    given, made = (TYPES[np.dtype(each).str[1:]] for each in (case.dtype, result))
+    lines = [f"%{v}.at = getelementptr {given}, ptr addrspace(1) %{v}s, i32 %t" for v in "ab"]
+    lines += [f"%{v} = load {given}, ptr addrspace(1) %{v}.at" for v in "ab"] + case.body.split(" ; ")
+    lines += [
+        f"%r.at = getelementptr {made}, ptr addrspace(1) %rs, i32 %t",
+        f"store {made} %r, ptr addrspace(1) %r.at",
+    ]
+    parameters = ", ".join(f"ptr addrspace(1) noalias %{v}s" for v in "abr")
+    shape = "!0 = !{i32 128, i32 1, i32 1}"
+    return llvm(parameters, "\n".join(lines), shape, attributes="!reqd_work_group_size !0")
+
+
+def test_every_guard_has_a_case():
+    assert sorted(CASES) == sorted(guard.name for guard in GUARDS)
+
+
+@pytest.mark.parametrize(
+    ("name", "case"), [pytest.param(n, c, id=n) for n, cases in CASES.items() for c in cases]
+)
+def test_the_guard_is_needed_and_enough(name, case, tmp_path):
+    a, b, result = (
+        values(case.a, case.dtype, 0),
+        values(case.b, case.dtype, 1),
+        _NARROWER.get(name, case.dtype),
+    )
+    want, binary = (
+        np.asarray(case.want(a, b)).astype(result),
+        lw.compile(kernel_of(case, result), chip=case.chip),
+    )
+
+    def check(code, asm):
+        run(code, a, b, found := np.zeros_like(want), chip=case.chip, block=128, fast=True)
+        assert_same_bits(found, want)
+        assert not case.shows_as or not re.search(case.shows_as, asm)
+
+    check(binary, case.shows_as and binary.asm)
+    unguarded = Job(*binary._job)._replace(unguarded=(name,))
+    with pytest.raises((AssertionError, lw.CompileError)):
+        (tmp_path / "k.hsaco").write_bytes(unguarded.run("hsaco").output)
+        check(tmp_path / "k.hsaco", case.shows_as and unguarded.run("asm").output)
+
+
+@pytest.mark.parametrize("number", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 44))])
+def test_random_programs_give_the_same_as_machine_code(number):
+    assert hunting.difference(hunting.batch(number)) is None
