@@ -286,6 +286,7 @@ def in_function(statement):
     ("newer", "older"),
     [
         ("arith.extui %i nneg : i8 to i32", "arith.extui %i : i8 to i32"),
+        ('%0 = llvm.inline_asm "", "" : () -> !llvm.void', 'llvm.inline_asm "", "" : () -> ()'),
         ("arith.addf %x, %x to_nearest_even : f32", "arith.addf %x, %x : f32"),
         ("memref.load %m[] invariant(true) : memref<f32>", "memref.load %m[] : memref<f32>"),
         (

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lanewise.dialects.llvm.attributes import DENORMAL_MODES
-from lanewise.dialects.llvm.types import MOVED_SPACES
+from lanewise.dialects.llvm.types import MOVED_SPACES, void
 from lanewise.hardware.counters import Stage
 from lanewise.ir.attributes import Attribute, DenseArrayAttr, IntegerAttr, OpaqueAttr, StringAttr, integer
 from lanewise.ir.builder import Builder
@@ -289,6 +289,7 @@ SPELLINGS: dict[str, tuple[Spelling, ...]] = {
             "inline_asm",
             {"(`tail_call_kind`": "attr-dict (`tail_call_kind`"},
             hints={"convergent_": Attr(UNIT, name="convergent")},
+            no_result=void,
         ),
         Spelling(r"mlir\.global", unsupported={"tls_mode": Attr(i64)}, convert=_in_space_of_22),
         Spelling("func", convert=_denormal_modes_as_strings),

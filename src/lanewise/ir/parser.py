@@ -17,7 +17,7 @@ from lanewise.ir.interned import lazy
 from lanewise.ir.lexer import Source, TokenLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 from lanewise.ir.location_parser import LocationParser
-from lanewise.ir.spellings import newer_reader, restate, spellings_of
+from lanewise.ir.spellings import has_spare_result, newer_reader, restate, spellings_of
 from lanewise.ir.types import Type
 from lanewise.ir.verifier import verify
 
@@ -176,7 +176,7 @@ class Parser(LocationParser):
         if op.registered and spellings_of(op.name):
             op.location = self.here(start)
             restate(op, Builder(self._block, op.location))
-            if op.declaration.has_spare_result:
+            if has_spare_result(op):
                 self._with_spare_result.append(op)
         return op
 

@@ -16,6 +16,7 @@ from lanewise.ir.core import Op
 from lanewise.ir.declare import Declaration
 from lanewise.ir.dialect import op_class
 from lanewise.ir.fields import Attr, Field
+from lanewise.ir.types import Type
 
 if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
@@ -35,6 +36,7 @@ class Spelling(NamedTuple):
     hints: Mapping[str, Attr] = {}  # new attributes that the op means the same without
     unsupported: Mapping[str, Attr] = {}  # new attributes that Lanewise takes only at zero, their default
     convert: Callable[[Op, Builder], None] | None = None
+    no_result: Type | None = None  # a result of this type stands for none
 
 
 @cache
@@ -82,3 +84,9 @@ def restate(op: Op, b: Builder) -> None:
                 raise op.error(f"has the attribute '{name}', which Lanewise does not support")
         if row.convert:
             row.convert(op, b)
+
+
+def has_spare_result(op: Op) -> bool:
+    """Whether the op means the same without its result, if nothing uses that."""
+    nothing = [row.no_result for row in spellings_of(op.name)]
+    return op.declaration.has_spare_result or any(result.type in nothing for result in op.results)

@@ -170,7 +170,8 @@ class InlineAsm(Op):
     tail_call_kind = Attr(TAIL_CALL, default="none")
     asm_dialect = Attr(Enum("att intel"), optional=True)
     operand_attrs = Attr(ANY, optional=True)
-    res = OptionalResult(LLVMValue | void)
+    res = OptionalResult(LLVMValue)
+    always_restated = True
     syntax = (
         "(`has_side_effects` $has_side_effects^)? (`is_align_stack` $is_align_stack^)? "
         "(`tail_call_kind` `=` $tail_call_kind^)? (`asm_dialect` `=` $asm_dialect^)? "
