@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support import optional
 
+import lanewise as lw
+
 triton = optional("triton")
 
 import triton.language as tl  # noqa: E402
@@ -185,3 +187,20 @@ def test_the_clock_and_the_processors_id_need_no_assembler(chip, monkeypatch):
     monkeypatch.setenv("PATH", "")
     simulate(observe, out := np.zeros(2, np.int64), chip=chip, grid=1)
     assert out[0] > 0 and 0 <= out[1] < 256
+
+
+@triton.jit
+def in_place(x, signs, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    result = libdevice.tanh(tl.load(x + lanes))
+    if signs is not None:  # Every wave stores what it made of the element that the first one changes.
+        tl.store(signs + tl.arange(0, 256), libdevice.tanh(tl.load(x) * 99))
+    tl.store(x + lanes, result)
+
+
+def test_a_race_on_a_spare_copy_matters_only_if_the_branches_on_it_reach_a_result(chip):
+    x = np.linspace(-2, 2, 16, dtype=np.float32)
+    simulate(in_place, out := x.copy(), None, 16, chip=chip, grid=1)
+    np.testing.assert_allclose(out, np.tanh(x), rtol=1e-6)
+    with pytest.raises(lw.KernelFault, match="race between waves"):
+        simulate(in_place, x, np.zeros(256, np.float32), 16, chip=chip, grid=1)

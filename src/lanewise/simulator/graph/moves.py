@@ -74,6 +74,11 @@ def copy_active(f: Function, r: Registers) -> None:
     _copy_lanes(r.results[0], r.operands[0], r.exec)
 
 
+def copy_first(f: Function, r: Registers) -> None:
+    """The other operands are there only for their shadows."""
+    copy_slot(r.results[0], r.operands[0].address)
+
+
 def choose(f: Function, r: Registers) -> None:
     """A select between whole vectors."""
     condition, chosen, otherwise = r.operands

@@ -186,6 +186,7 @@ class Block:
         self.index = 0
         self.loop: Loop | None = None
         self.polls = False  # It is a loop that waits for other waves.
+        self.is_silent = False  # Its branch only picks values, which are tainted if its condition is.
         self.joins = False  # Lanes of one wave may arrive by different edges.
 
     def add(self, node: Node) -> Node:

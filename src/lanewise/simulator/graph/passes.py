@@ -8,6 +8,7 @@ from lanewise.simulator.graph import phis, synchronisation, uniformity
 from lanewise.simulator.graph.nodes import Graph, remove_dead_nodes
 from lanewise.simulator.graph.ordering import order_blocks
 from lanewise.simulator.graph.origins import find_origins, find_stored_loads
+from lanewise.simulator.graph.silent_branches import taint_what_branches_pick
 from lanewise.simulator.graph.simplify import simplify
 
 Pass = Callable[[Graph], None]
@@ -27,6 +28,7 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         attach_checks,
         phis.keep_escaping_values,
         uniformity.spread_taint,
+        taint_what_branches_pick,
         uniformity.find_varying,
         phis.split_inductions,
         simplify,

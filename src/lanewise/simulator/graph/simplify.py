@@ -75,7 +75,8 @@ class _Simplifier:
                 phi.args[edge.position] = self.per_lane(value) if phi.varying else value
         block.condition = condition = block.condition and self.value(block.condition)
         if condition and condition.varying:
-            self.use(condition, Sink.BRANCH, block.site)
+            if not block.is_silent:
+                self.use(condition, Sink.BRANCH, block.site)
             block.lanes_taken = self.lanes_where(condition)
 
     def lanes_where(self, condition: Node) -> Node:
