@@ -1,6 +1,8 @@
 """MLIR's AMD GPU stack in Python: compile kernels to HSACO, and run them lane by lane on any CPU.
 
 Each name is imported on first use, so that a command loads only what it needs.
+
+PYTEST_DONT_REWRITE keeps pytest from warning that this package, which has a plugin, was imported before it.
 """
 
 import sys

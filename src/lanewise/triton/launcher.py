@@ -13,7 +13,7 @@ import numpy as np
 from triton.compiler import ASTSource
 
 from lanewise.abi.arrays import describe_array, is_array
-from lanewise.ir.diagnostics import KernelFault, Location
+from lanewise.ir.diagnostics import Error, KernelFault, Location
 from lanewise.simulator.launch.api import simulate
 from lanewise.triton import addresses, internals
 from lanewise.triton.addresses import bytes_at
@@ -84,6 +84,9 @@ class Launcher:
 
     def _run(self, device: Device, code: Code, grid: tuple[int, int, int], given: Sequence[object]) -> None:
         metadata, signature, options = self.metadata, self.source.signature, device.options
+        if getattr(metadata, "tensordesc_meta", None):
+            problem = f"tensor descriptors that are made on the host cannot be passed to {device.chip}"
+            raise Error(problem, self._location, help="make it in the kernel, with tl.make_tensor_descriptor")
         arguments = list(runtime_arguments(signature, signature.values(), given))
         values = [
             _pointer(device, position, value) if type[0] == "*" else as_scalar(type, value)

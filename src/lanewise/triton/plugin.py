@@ -25,7 +25,9 @@ class _Worker(Protocol):
     config: pytest.Config
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest rewrites the asserts of a plugin's whole package, which would add seconds to a first launch.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("lanewise")
     group = parser.getgroup("lanewise", "a simulated AMD GPU for Triton and torch")
     group.addoption("--lanewise", metavar="CHIP", help="run all tests as on this chip, such as gfx942")
     add_flags(group.addoption, _PREFIX)
