@@ -17,8 +17,6 @@ def _matrix_row(form):
         + "Scaled " * bool(row.scale_block)
         + ("MFMA" if "mfma" in row.kind else "WMMA")
     )
-    if not form.settled:
-        return "32x16 WMMA", REFUSED, "the sources disagree about the layouts"
     if recipe == "integer":
         return f"{kind}, integers", MANUAL, "NumPy"
     if recipe == "fma":

@@ -93,7 +93,12 @@ def test_scaled_narrowing_of_one_value_leaves_zeros():
 
 @pytest.mark.parametrize(
     ("small", "block", "lane", "byte", "upper_byte"),
-    [("f4E2M1FN", 32, 16, 2, 3), ("f4E2M1FN", 16, 0, 1, 3), ("f8E4M3FN", 32, 16, 1, 1)],
+    [
+        ("f4E2M1FN", 32, 16, 2, 3),
+        ("f4E2M1FN", 16, 0, 1, 3),
+        ("f8E4M3FN", 32, 16, 1, 1),
+        ("f8E4M3FN", 16, 16, 2, 3),
+    ],
 )
 def test_scales_from_other_lanes(small, block, lane, byte, upper_byte):
     source, exponents = values(small, 32, 8), np.random.default_rng(4).integers(-20, 20, (32, 4))

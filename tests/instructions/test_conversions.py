@@ -163,10 +163,13 @@ def test_stochastic_rounding_adds_the_top_random_bits_and_truncates(name, chip):
     words = [np.random.default_rng(1).integers(0, 2**32, len(values) // convert.count, np.uint32)]
     for _ in range(convert.count - 1):
         words.append(words[-1] << 1 ^ (words[-1] >> 31) * 197)
+    seeds = words[0]
+    if convert.count in (8, 16):  # On gfx1250, a pair shares a word.
+        words = [half << 16 for word in words[: convert.count // 2] for half in (word, word >> 16)]
     scales, each = lane_scales(convert, values)
     scaled = values.astype(np.float32).astype(float) / each
     expected = stochastically(scaled, np.stack(words, axis=1).ravel(), convert.small, convert.wide)
-    assert_same_bits(convert(values, scales, words[0], part=2 if convert.count <= 2 else 0), expected)
+    assert_same_bits(convert(values, scales, seeds, part=2 if convert.count <= 2 else 0), expected)
 
 
 def test_stochastic_rounding_is_unbiased_and_carries_into_the_exponent():
@@ -220,10 +223,12 @@ def widen_across_lanes(name, select):
     "name, select, first_lane, lower_byte, upper_byte",
     [
         ("cvt.scale.pk8.f32.fp4", 0, 0, 0, 1),
-        ("cvt.scale.pk16.bf16.fp6", 6, 16, 2, 3),
-        ("cvt.scale.pk16.f32.bf6", 3, 0, 1, 3),
-        ("cvt.scale.pk8.f32.bf8", 2, 0, 1, 1),
-        ("cvt.scale.pk8.bf16.fp8", 14, 16, 3, 3),
+        ("cvt.scale.pk16.bf16.fp6", 3, 16, 2, 3),
+        ("cvt.scale.pk16.f32.bf6", 6, 0, 1, 3),
+        ("cvt.scale.pk8.f32.bf8", 4, 0, 1, 1),
+        ("cvt.scale.pk8.f32.fp8", 8, 0, 0, 1),
+        ("cvt.scale.pk8.f32.fp8", 11, 16, 2, 3),
+        ("cvt.scale.pk8.bf16.fp8", 7, 16, 3, 3),
     ],
 )
 def test_gfx1250_widens_by_scales_from_other_lanes(name, select, first_lane, lower_byte, upper_byte):
@@ -231,9 +236,9 @@ def test_gfx1250_widens_by_scales_from_other_lanes(name, select, first_lane, low
     assert (expected == widen_across_lanes(name, select).T).all()
 
 
-def test_gfx1250_fp8_scales_for_blocks_of_16_are_refused():
-    with pytest.raises(lw.Error, match="cvt.scale.pk8.f32.fp8.*do not settle"):
-        widen_across_lanes("cvt.scale.pk8.f32.fp8", 1)
+def test_gfx1250_reserved_selectors_are_refused():
+    with pytest.raises(lw.Error, match="cvt.scale.pk8.f32.fp8.*reserved"):
+        widen_across_lanes("cvt.scale.pk8.f32.fp8", 12)
 
 
 def test_pkrtz_rounds_toward_zero_and_so_never_overflows():

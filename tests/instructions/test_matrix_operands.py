@@ -3,8 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.lanes import size_of
-from support.matrices import dtype_of, from_registers, multiply, operand_types, run_registers, to_registers
+from support.matrices import dtype_of, from_registers, multiply, run_registers, to_registers
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -58,9 +57,7 @@ def assert_close(form, found, expected):
     np.testing.assert_allclose(found.astype(float), expected, rtol=0, atol=slack)
 
 
-@pytest.mark.parametrize(
-    "form", [form for form in FORMS if form.settled], ids=lambda f: f"{f.chip}-{f.wave}-{f.row}"
-)
+@pytest.mark.parametrize("form", FORMS, ids=lambda f: f"{f.chip}-{f.wave}-{f.row}")
 def test_every_instruction_gives_numpys_product(form):
     a, b, c = small_integers(form)
     fields = {"signA": 1, "signB": 1} if form.a_type.startswith("iu") else {}
@@ -69,22 +66,12 @@ def test_every_instruction_gives_numpys_product(form):
         extras["index"] = form.sparse_index(), sparse_positions(form)
         product = made_dense(a, extras["index"][1]) @ b.astype(float)
     elif form.row.scale_block:
-        extras = {"scaleA": (form.scale("a"), scales(form, 1)), "scaleB": (form.scale("b"), scales(form, 2))}
+        b_scales = scales(form, 2)[:, :, : form.row.n]
+        extras = {"scaleA": (form.scale("a"), scales(form, 1)), "scaleB": (form.scale("b"), b_scales)}
         product = scaled_product(form, a, b, extras["scaleA"][1], extras["scaleB"][1])
     else:
         product = a.astype(float) @ b.astype(float)
     assert_close(form, multiply(form, a, b, c, fields, extras), product + c.astype(float))
-
-
-@pytest.mark.parametrize("form", [form for form in FORMS if not form.settled][::6], ids=str)
-def test_instructions_whose_layout_is_unsettled_are_refused_by_name(form):
-    registers = {
-        name: np.zeros(32 * size_of(type), np.uint8)
-        for name, type in operand_types(form).items()
-        if name != "d"
-    }
-    with pytest.raises(lw.Error, match=f"{form.row.shape}.*do not settle"):
-        run_registers(form, registers, {})
 
 
 @pytest.mark.parametrize(
@@ -236,6 +223,26 @@ def test_a_nan_scale_spoils_only_its_own_row():
     extras = {"scaleA": (form.scale("a"), a_scales), "scaleB": (form.scale("b"), scales(form, 2))}
     spoilt = np.isnan(multiply(form, *small_integers(form), extras=extras))
     assert spoilt[:, :, 5].all() and spoilt.sum() == 2 * 16
+
+
+def test_e5m3_scales_are_unsigned_with_a_bias_of_15():
+    fields = {"fmtA": 4, "fmtB": 4, "fmtScaleA": 1, "fmtScaleB": 1}
+    form = form_on("gfx1250", "wmma.scale.f32.16x16x128.f8f6f4").with_fields(fields)
+    a, b, c = small_integers(form)
+    a_codes, b_codes = scales(form, 1, np.uint8, (0xF8, 0xFE, 0xF1)), scales(form, 2, np.uint8, (0, 1, 7, 9))
+    extras = {"scaleA": (form.scale("a"), a_codes), "scaleB": (form.scale("b"), b_codes)}
+    value = np.zeros(256)
+    value[[0xF8, 0xFE, 0xF1, 1, 7, 9]] = 65536, 114688, 36864, 2**-17, 0.875 * 2**-14, 1.125 * 2**-14
+    expected = scaled_product(form, a, b, value[a_codes], value[b_codes]) + c
+    np.testing.assert_array_equal(multiply(form, a, b, c, fields, extras), expected)
+
+
+@pytest.mark.parametrize("constant, factors", [(0, [1] * 4), (0x8281807F, [1, 2, 4, 8])])
+def test_a_constant_wmma_scale_is_inline_or_in_a_vgpr(constant, factors):
+    form = form_on("gfx1250", "wmma.scale.f32.16x16x128.f8f6f4")
+    (a, b, c), b_scales = small_integers(form), scales(form, 2)
+    found = multiply(form, a, b, c, {"scaleA": constant}, {"scaleB": (form.scale("b"), b_scales)})
+    assert_close(form, found, scaled_product(form, a, b, np.array(factors), b_scales) + c)
 
 
 def test_scaled_wmma_takes_e4m3_scales_from_either_half_of_the_wave():

@@ -340,7 +340,7 @@ def test_an_unsigned_fragment_needs_no_flag():
 
 def test_scale_byte_1_is_not_byte_0():
     cases = [samples.scaled_ext_matrix("f4E2M1FN", "f32", 16, 0, byte) for byte in (0, 1)]
-    assert [ops_after(case, "gfx1250", "rocdl.cvt")[0].scale_sel for case in cases] == [0b01, 0b11]
+    assert [ops_after(case, "gfx1250", "rocdl.cvt")[0].scale_sel for case in cases] == [0b100, 0b110]
 
 
 def test_the_smallest_scales_are_not_taken_for_none():

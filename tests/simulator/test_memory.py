@@ -249,8 +249,9 @@ def test_ids_and_sizes_in_three_dimensions(chip):
 )
 def test_a_structured_buffer_is_checked_by_its_index(chip, rule, offset, is_read):
     """Ten records of three words."""
+    flags = rule << 28 | 0x27000
     load = "i32 @llvm.amdgcn.struct.ptr.buffer.load.i32(ptr addrspace(8)"
-    body = f"""%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %in, i16 12, i64 10, i32 {rule << 28})
+    body = f"""%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %in, i16 12, i64 10, i32 {flags})
       %v = call {load} %r, i32 %t, i32 {offset}, i32 4, i32 0)
       %p = getelementptr i32, ptr %out, i32 %t
       store i32 %v, ptr %p"""
@@ -266,7 +267,7 @@ def test_a_structured_buffer_is_checked_by_its_index(chip, rule, offset, is_read
 
 def test_a_negative_offset_is_a_fault_where_a_buffer_stands_for_a_pointer():
     """Triton gives all its buffers one huge size, and switches lanes off by the offset."""
-    body = """%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %data, i16 0, i64 {}, i32 0)
+    body = """%r = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %data, i16 0, i64 {}, i32 159744)
       %v = call <4 x i32> @llvm.amdgcn.raw.ptr.buffer.load.v4i32(ptr addrspace(8) %r, i32 %at, i32 0, i32 0)
       store <4 x i32> %v, ptr %data"""
     huge, bounded = (

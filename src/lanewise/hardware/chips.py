@@ -81,6 +81,7 @@ class Feature(Flag):
     BUFFER_BOUNDS_SELECT = auto()  # word 3 of the descriptor chooses the bounds rule
     BUFFER_45_BIT_SIZE = auto()  # the descriptor has 45 bits of size, and no flags word
     BUFFER_FADD_F32 = auto()
+    FADD_FLUSHES = auto()  # atomic adds of f32 to global memory take subnormals as zero
     BUFFER_FADD_F64 = auto()
     BUFFER_FADD_PK_F16 = auto()
     BUFFER_FADD_PK_BF16 = auto()
@@ -138,6 +139,8 @@ class Lds(NamedTuple):
     banks: int  # of 4 bytes each, as one wave sees them
     granule: int  # a workgroup's share is rounded up to this
     pool: int  # what the four SIMDs of a compute unit (on RDNA, a workgroup processor) share
+    # The masks of lanes 0 to 31 that a read of 16 bytes serves together, where these are not neighbours.
+    wide_read_groups: tuple[int, ...] = ()
 
 
 class Chip(NamedTuple):
@@ -188,6 +191,13 @@ class Chip(NamedTuple):
         return 2 ** (45 if Feature.BUFFER_45_BIT_SIZE in self.has else 32) - 1
 
     @property
+    def buffer_format_bits(self) -> int:
+        """The data format in word 3 of a descriptor, without which it is unbound. 0 if there is no such field."""
+        if Feature.BUFFER_45_BIT_SIZE in self.has:
+            return 0
+        return 0x7F000 if Feature.BUFFER_BOUNDS_SELECT in self.has else 0x78000
+
+    @property
     def version(self) -> tuple[int, int, int]:
         """Major, minor and stepping, for metadata and device libraries."""
         return int(self.name[3:-2]), int(self.name[-2], 16), int(self.name[-1], 16)
@@ -219,7 +229,7 @@ _GCN5 = _features(
     "GLOBAL_WAVE_SYNC MEMTIME",
     to=_GCN3,
 )
-_CDNA1 = _features("MFMA MFMA_CDNA1 SUMS_EXACTLY BUFFER_FADD_F32 BUFFER_FADD_PK_F16", to=_GCN5)
+_CDNA1 = _features("MFMA MFMA_CDNA1 SUMS_EXACTLY BUFFER_FADD_F32 FADD_FLUSHES BUFFER_FADD_PK_F16", to=_GCN5)
 _CDNA2 = _features(
     "MFMA_BF16_1K MFMA_F64 SUMS_AS_TREE DPP_ROW_SHARE BUFFER_FADD_F64 BUFFER_FMAX_F64 BACKOFF_BARRIER",
     to=_CDNA1,
@@ -228,7 +238,7 @@ _CDNA2 = _features(
 _CDNA3 = _features(
     "MFMA_CDNA3 MFMA_XF32 SMFMAC SUMS_ALIGNED FP8 FP8_FNUZ BUFFER_CACHE_SWIZZLE SCOPE_BITS",
     to=_CDNA2,
-    without="MFMA_CDNA1 SUMS_AS_TREE MAD_F32 L1_WRITEBACK",
+    without="MFMA_CDNA1 SUMS_AS_TREE MAD_F32 L1_WRITEBACK FADD_FLUSHES",
 )
 _CDNA4 = _features(
     "MFMA_WIDE_K MFMA_SCALED FP8_OCP CVT_SCALE CVT_SR_HALF BITOP3 DOT2_BF16 DOT2C_BF16 PERMLANE16_SWAP "
@@ -262,8 +272,16 @@ _CDNA5 = _features(
     "EXPORTS WAITCNT",
 )
 
-_CDNA_LDS = Lds(64 * _KIB, banks=32, granule=512, pool=64 * _KIB)
-_CDNA4_LDS = Lds(160 * _KIB, banks=64, granule=1280, pool=160 * _KIB)
+_CDNA_LDS = Lds(
+    64 * _KIB,
+    banks=32,
+    granule=512,
+    pool=64 * _KIB,
+    wide_read_groups=(0x00F0000F, 0x000F00F0, 0xF0000F00, 0x0F00F000),
+)
+_CDNA4_LDS = Lds(
+    160 * _KIB, banks=64, granule=1280, pool=160 * _KIB, wide_read_groups=(0x0FF0F00F, 0xF00F0FF0)
+)
 _CDNA5_LDS = Lds(320 * _KIB, banks=64, granule=2048, pool=320 * _KIB)
 _RDNA_LDS = Lds(64 * _KIB, banks=32, granule=1024, pool=128 * _KIB)
 

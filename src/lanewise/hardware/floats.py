@@ -183,3 +183,6 @@ FORMATS: dict[str, FloatFormat] = {
         FloatFormat("f128", 15, 112, 16383, "ieee"),
     )
 }
+
+# One of gfx1250's formats for scales, for which MLIR 22 has no type.
+E5M3 = FloatFormat("f8E5M3FNU", 5, 3, 15, "all_ones", signed=False)

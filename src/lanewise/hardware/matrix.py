@@ -13,8 +13,8 @@ from lanewise.hardware.chips import Feature
 
 # The element types of `f8f6f4` instructions, by the code that their format fields hold.
 FORMAT_CODES = ("f8E4M3FN", "f8E5M2", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
-# The same for the scale-format fields of scaled WMMA. MLIR has no type for code 1, an unsigned E5M3.
-SCALE_FORMAT_CODES = {0: "f8E8M0FNU", 2: "f8E4M3FN"}
+# The same for the scale-format fields of scaled WMMA.
+SCALE_FORMAT_CODES = {0: "f8E8M0FNU", 1: "f8E5M3FNU", 2: "f8E4M3FN"}
 
 
 class MatrixInstruction(NamedTuple):

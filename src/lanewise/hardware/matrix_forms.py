@@ -50,11 +50,6 @@ class MatrixForm(NamedTuple):
         return self.mnemonic
 
     @property
-    def settled(self) -> bool:
-        """False where the sources disagree about the layouts."""
-        return not (self.row.needs is Feature.WMMA_WIDE_K and self.row.m == 32)
-
-    @property
     def mnemonic(self) -> str:
         row = self.row
         name = row.name.removesuffix(".tied")

@@ -84,7 +84,7 @@ def _candidates(product: Product, chip: Chip, wave: int) -> list[MatrixForm]:
         form
         for form in forms_taking(chip, wave, product.b.ir.text, product.a.ir.text)
         if (row := form.row).blocks == 1
-        and form.settled
+        and form.row.m == form.row.n
         and not row.sparse
         and row.c_type == row.d_type == product.acc.ir.text
         and row.scale_block in ((SCALE_BLOCK,) if product.scaled or row.a_type == "f8f6f4" else (0,))

@@ -46,7 +46,6 @@ class MatrixPicture(Picture):
             f"D ({row.m}x{row.n} {row.d_type}) = A ({row.m}x{row.k} {form.a_type}{', sparse' * row.sparse})"
             f" * B ({row.k}x{row.n} {form.b_type}) + {'D' if row.sparse else 'C'}"
             + f", for each of {row.blocks} blocks" * (row.blocks > 1)
-            + ". The sources disagree about this instruction's layouts" * (not form.settled)
             + "."
         )
 
@@ -208,11 +207,7 @@ class MatrixPicture(Picture):
             }
             for name, layout in self.layouts.items()
         }
-        target: dict[str, Json] = {
-            "chip": self.form.chip.name,
-            "wave": self.form.wave,
-            "settled": self.form.settled,
-        }
+        target: dict[str, Json] = {"chip": self.form.chip.name, "wave": self.form.wave}
         return {**target, **instruction_facts(self.form), "given": self.modifiers, "operands": operands}
 
     def _drawing(self) -> Content:

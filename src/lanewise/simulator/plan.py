@@ -44,7 +44,7 @@ class Allocation(NamedTuple):
     data: bytes = b""
     writable: bool = True
     filled: str = ""
-    """What the launch provides: "dynamic" for the size, and the name of a block of data for that."""
+    """What the launch provides: "dynamic" or "each group" for the size, or else the name of a block of data."""
     skipped: int = 0
     """How many bytes of that data come before it."""
     symbol: str | None = None

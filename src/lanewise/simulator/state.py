@@ -101,6 +101,8 @@ class Counter(IntEnum):
     FENCE = auto()
     STORES = auto()  # to global memory, on chips that count them apart from loads
     LDS = auto()
+    TENSOR = auto()
+    TENSOR_MARKS = auto()
 
 
 class Inline:
@@ -269,6 +271,7 @@ class Worker(Record[Number]):
 
     tallies = Address()
     banks = Word()
+    wide_read_groups = Inline(16)  # four masks of 32 lanes, as in the chip's `Lds`
     states = Address()  # of the observers, one after another
     notes = Address()  # theirs on each region
     fault = Inline(Fault.SIZE)

@@ -128,7 +128,7 @@ class ScaledExtPackedMatrix(Op):
     | 4 or 6 bits | 32 | `first_scale_byte` | the next | 0 or 2 |
     | 4 or 6 bits | 16 | `first_scale_byte` | two further | 0 or 1 |
     | 8 bits | 32 | `first_scale_byte` | the same | 0 to 3 |
-    | 8 bits | 16 | not settled | not settled | 0 with lane 0, or 2 with lane 16 |
+    | 8 bits | 16 | `first_scale_byte` | the next | 0 with lane 0, or 2 with lane 16 |
     """
 
     source = Operand(vector_of(FP4, *OCP_FP8, lengths=[8]) | vector_of(*FP6, lengths=[16]))

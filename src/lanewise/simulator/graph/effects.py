@@ -41,6 +41,8 @@ class Update(NamedTuple):
     name: str  # as in llvm.atomicrmw, or "cmpxchg"
     shape: Shape
     is_used: bool = False  # its result
+    flushes_inputs: bool = False
+    flushes_result: bool = False
 
 
 class Access(NamedTuple):

@@ -218,7 +218,8 @@ class _AccessWriter:
         certain = as_mask(self.in_range(offsets + size, records, flags, scalar_offset)) & self.lanes
         if self.access.buffer is not BoundsRule.START:
             return certain, certain
-        return certain, as_mask(offsets.cmp("ult", records)) & self.lanes
+        # FlyDSL's kernels show that a word which ends at 2^32 is dropped, even if it starts in range.
+        return certain, as_mask(offsets.cmp("ult", records) & offsets.cmp("ult", 2**32 - 4)) & self.lanes
 
     def reach(self, lanes: Val, doubtful: Val) -> None:
         if self.access.buffer:
@@ -260,7 +261,7 @@ class _AccessWriter:
         with f.loop(size, unit) as start:
             lanes = started & self.allowed(start, unit)[1] & self.flagged(start // element, 1)
             (parts + start // unit * 8).store(lanes)
-        self.place.service("count", table, parts, size, unit)
+        self.place.service("count", table, parts, size, unit, int(self.access.writes))
 
     def lane_by_lane(self) -> None:
         f, access, size = self.f, self.access, self.access.size

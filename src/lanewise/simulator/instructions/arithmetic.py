@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from lanewise.hardware.floats import FORMATS
 from lanewise.simulator.graph.nodes import I1, Node
 from lanewise.simulator.instructions import elementwise
 from lanewise.simulator.instructions.builder import Builder, packed_size, splat
@@ -42,7 +43,7 @@ _FLOATS = ("f16", "f32", "f64")
 
 
 @meanings(
-    {name: name for name in _OPERATIONS if name not in _COMPARISONS}
+    {name: name for name in _OPERATIONS if name not in (*_COMPARISONS, "fptosi", "fptoui")}
     | {"fmuladd": "fma", "fptosi.sat": "fptosi", "fptoui.sat": "fptoui"}
     | {f"@__ocml_{name}_{type}": "fma" for name in ("fma", "fmuladd", "mad") for type in (*_FLOATS, "2f16")}
 )
@@ -61,6 +62,38 @@ def next_float(b: Builder, i: Instruction) -> Node:
     moved = b.select(b.compare("oeq", shape, x, 0), smallest, moved)
     moved = b.select(b.compare("oeq", shape, x, goal), goal, moved)
     return b.select(b.compare("uno", shape, x, goal), b.compute("fadd", shape, x, goal), moved)
+
+
+@meanings({"fptosi": True, "fptoui": False})
+def float_to_integer(b: Builder, i: Instruction, is_signed: bool) -> Node:
+    """LLVM leaves what is out of range undefined. This is what its code gives: only the chip's own widths saturate."""
+    shape, bits = i.shape(), i.result.bits
+    if bits == 64 and shape.element != "half":
+        return _to_two_words(b, i.arg(0), shape, is_signed)
+    own = bits if bits > 64 else 16 if shape.element == "half" and bits <= 16 else 32
+    is_signed |= bits not in (16, 32) and bits < own
+    between = i.result._replace(bits=own)
+    value = b.compute("fptosi" if is_signed else "fptoui", shape, i.arg(0), result=between)
+    return b.resize(value, between, bits, is_signed)
+
+
+def _to_two_words(b: Builder, x: Node, shape: Shape, is_signed: bool) -> Node:
+    """Each word is converted by itself. A signed f32 goes by its magnitude."""
+    real = Shape("float", max(shape.bits, 32), shape.count)
+    word, long = (Shape("int", bits, shape.count) for bits in (32, 64))
+    format, by_magnitude = FORMATS[f"f{real.bits}"], is_signed and real.bits == 32
+    x = whole = b.compute("ftrunc", real, x if shape == real else b.compute("fpext", shape, x, result=real))
+    if by_magnitude:
+        x = b.compute("and", word, x, format.sign_bit - 1)
+    upper = b.compute("floor", real, b.compute("fmul", real, x, format.encode(2.0**-32)))
+    lower = b.compute("fma", real, upper, format.encode(-(2.0**32)), x)
+    high = b.compute("fptosi" if is_signed and not by_magnitude else "fptoui", real, upper, result=word)
+    low = b.resize(b.compute("fptoui", real, lower, result=word), word, 64)
+    value = b.compute("or", long, b.compute("shl", long, b.resize(high, word, 64), 32), low)
+    if not by_magnitude:
+        return value
+    sign = b.resize(b.compute("ashr", word, whole, 31), word, 64, signed=True)
+    return b.compute("sub", long, b.compute("xor", long, value, sign), sign)
 
 
 @meanings({"lround llround": "round", "lrint llrint": "rint"})

@@ -8,6 +8,7 @@ from lanewise.hardware.counters import BARRIER_FIELDS
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.effects import Update
 from lanewise.simulator.instructions.elementwise import evaluate
+from lanewise.simulator.instructions.formats import flush
 from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import Place
 
@@ -43,7 +44,9 @@ def _applied(how: Update, old: Val, operands: list[Val]) -> Val:
         return _ON_BITS[how.name](old, *operands)
     type = vec(how.shape.element, how.shape.count)
     values = [value.bitcast(type) for value in (old, *operands)]
-    return evaluate(_ELEMENTWISE[how.name], values, how.shape, how.shape).bitcast(old.type)
+    values = [flush(value) for value in values] if how.flushes_inputs else values
+    result = evaluate(_ELEMENTWISE[how.name], values, how.shape, how.shape)
+    return (flush(result) if how.flushes_result else result).bitcast(old.type)
 
 
 def update(place: Place, r: Registers, how: Update, targets: Val, lanes: Val) -> None:

@@ -11,13 +11,14 @@ from lanewise.simulator.graph.folding import signed
 from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Node, Opcode, const, effect
 from lanewise.simulator.instructions import named_barriers, split_barriers
 from lanewise.simulator.instructions.builder import Builder
+from lanewise.simulator.instructions.clusters import await_cluster, signal_cluster
 from lanewise.simulator.instructions.instruction import Instruction, Refusal
 from lanewise.simulator.instructions.pointers import pointer
 from lanewise.simulator.instructions.registry import meaning, meanings
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.state import NAMED_BARRIERS, Counter, Space, Status
 
-_WORKGROUP_BARRIER = -1
+_WORKGROUP_BARRIER, _CLUSTER_BARRIER = -1, -3
 BARRIER_SPACING = 16  # A named barrier's address is this times its number.
 PACKED_COUNTERS = {"vm": Counter.MEMORY, "lgkm": Counter.LDS}  # the fields of s_waitcnt
 
@@ -60,8 +61,9 @@ def fence(b: Builder, i: Instruction) -> None:
 
 
 def _barrier_number(i: Instruction) -> int:
-    if (number := signed(i.immediate(0) & 0xFFFF, 16)) < _WORKGROUP_BARRIER:
-        raise Refusal("it has no model of cluster and trap barriers", "use the workgroup's barrier, -1")
+    number = signed(i.immediate(0) & 0xFFFF, 16)
+    if number < _WORKGROUP_BARRIER and (number != _CLUSTER_BARRIER or i.results):
+        raise Refusal("it has no model of trap barriers, or of the state of the cluster's")
     return number
 
 
@@ -72,6 +74,9 @@ def signal(b: Builder, i: Instruction) -> Node | None:
         node = b.call(effect(split_barriers.signal_barrier)._replace(results=results))
         b.event(Event(Moment.SIGNAL))
         return b.first(node) if results else None
+    if number == _CLUSTER_BARRIER:
+        signal_cluster(b)
+        return None
     if not number:  # Barrier 0 stands for none.
         return const(0, 1)
     return _signal_named(b, const(number * BARRIER_SPACING, 4), const(0, 4), *results)
@@ -100,6 +105,8 @@ def await_barrier(b: Builder, i: Instruction) -> None:
     if _barrier_number(i) == _WORKGROUP_BARRIER:
         b.event(Event(Moment.AWAIT))
         return meet(b)
+    if _barrier_number(i) == _CLUSTER_BARRIER:
+        return await_cluster(b)
     b.event(Event(Moment.BARRIER))
     b.jump(polling := Block())
     b.block, polling.polls = polling, True
@@ -173,29 +180,33 @@ def packed_wait(b: Builder, i: Instruction) -> None:
         "amdgcn.s.wait.storecnt": Counter.STORES,
         "amdgcn.s.wait.dscnt": Counter.LDS,
         "amdgcn.s.wait.asynccnt": Counter.ASYNC,
+        "amdgcn.s.wait.tensorcnt": Counter.TENSOR,
     }
 )
 def counter_wait(b: Builder, i: Instruction, counter: Counter) -> None:
     wait(b, counter, i.immediate(0))
 
 
-def _names_copies(b: Builder, i: Instruction, position: int) -> bool:
-    """Whether a mask of stages takes in this chip's copies to and from LDS. No mask, or 0, takes in everything."""
+def _marked(b: Builder, i: Instruction, position: int) -> list[Counter]:
+    """The counters of the marks that a mask of stages takes in. No mask, or 0, takes in everything."""
     stages = i.immediate(position) if i.operands[position:] else 0
-    copies = Stage.BUFFER_GLOBAL_LOAD
+    copies = {Counter.MARKS: Stage.BUFFER_GLOBAL_LOAD}
     if Feature.ASYNC_LDS in b.target.chip.has:
-        copies = Stage.GLOBAL_LOAD_ASYNC_TO_LDS | Stage.GLOBAL_LOAD_ASYNC_TO_LDS_MCAST
-        copies |= Stage.GLOBAL_STORE_ASYNC_FROM_LDS
-    return not stages or bool(stages & copies)
+        loads = Stage.GLOBAL_LOAD_ASYNC_TO_LDS | Stage.GLOBAL_LOAD_ASYNC_TO_LDS_MCAST
+        copies = {
+            Counter.MARKS: loads | Stage.GLOBAL_STORE_ASYNC_FROM_LDS,
+            Counter.TENSOR_MARKS: Stage.TENSOR,
+        }
+    return [counter for counter, its_stages in copies.items() if not stages or stages & its_stages]
 
 
 @meaning("amdgcn.asyncmark")
 def mark(b: Builder, i: Instruction) -> None:
-    if _names_copies(b, i, 0):
-        b.event(Event(Moment.ISSUE, counter=Counter.MARKS), const(1, 8))
+    for counter in _marked(b, i, 0):
+        b.event(Event(Moment.ISSUE, counter=counter), const(1, 8))
 
 
 @meaning("amdgcn.wait.asyncmark")
 def await_mark(b: Builder, i: Instruction) -> None:
-    if _names_copies(b, i, 1):
-        wait(b, Counter.MARKS, i.immediate(0))
+    for counter in _marked(b, i, 1):
+        wait(b, counter, i.immediate(0))

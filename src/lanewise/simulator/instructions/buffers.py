@@ -27,7 +27,7 @@ _ATOMICS = {name: name for name in ["add", "sub", "and", "or", "xor", "umax", "u
 _ATOMICS |= {"swap": "xchg", "smax": "max", "smin": "min", "inc": "uinc_wrap", "dec": "udec_wrap"}
 _ATOMICS |= {"cond.sub.u32": "usub_cond", "sub.clamp.u32": "usub_sat", "cmpswap": "cmpxchg"}
 _STRIDE_MASK, _SWIZZLED, _ADDS_LANE = 0x3FFF, 1 << 15, 1 << 23
-_RULE_SHIFT = 28
+_STRIDE_SHIFT, _RULE_SHIFT = 12, 28
 _VOLATILE = 1 << 31
 
 
@@ -35,8 +35,9 @@ def _of_each_kind(name: str) -> str:
     return " ".join(f"amdgcn.{kind}.{name}" for kind in ("raw", "raw.ptr", "struct", "struct.ptr"))
 
 
-def _has_stride(b: Builder) -> bool:
-    return Feature.BUFFER_45_BIT_SIZE not in b.target.chip.has
+def _has_wide_size(b: Builder) -> bool:
+    """Then the stride is in the descriptor's last word, and the size always counts bytes."""
+    return Feature.BUFFER_45_BIT_SIZE in b.target.chip.has
 
 
 @meaning("amdgcn.make.buffer.rsrc")
@@ -44,9 +45,15 @@ def make_descriptor(b: Builder, i: Instruction) -> Descriptor:
     base, stride, size, flags = i.args
     if i.shape().bits != 64:
         raise Refusal("its base is not in global memory")
-    if _has_stride(b):
-        if (stride.constant or 0) & _SWIZZLED or (flags.constant or 0) & _ADDS_LANE:
-            raise Refusal("it has no model of swizzled buffers, or of those that add the lane to the index")
+    is_wide = _has_wide_size(b)
+    if (flags.constant or 0) & (1 if is_wide else _ADDS_LANE) or (stride.constant or 0) & _SWIZZLED * (
+        not is_wide
+    ):
+        raise Refusal("it has no model of swizzled buffers, or of those that add the lane to the index")
+    if is_wide:
+        stride = b.compute("shl", I32, b.resize(stride, i.shape(1), 32), _STRIDE_SHIFT)
+        flags = b.compute("or", I32, b.compute("shl", I32, flags, _RULE_SHIFT), stride)
+    else:
         base = b.compute("or", I64, base, b.compute("shl", I64, b.resize(stride, i.shape(1), 64), BASE_BITS))
     records = b.compute("and", I64, b.resize(size, i.shape(2), 64), b.target.chip.max_buffer_bytes)
     return Descriptor(base, records, flags, const(0, 4))
@@ -73,8 +80,8 @@ def _buffer(b: Builder, i: Instruction, first: int, is_atomic: bool = False) -> 
 
 def _record(b: Builder, buffer: Descriptor, index: Node, scalar_offset: Node) -> Descriptor:
     """One record of a structured buffer as a raw buffer, which is empty if the index is out of range."""
-    if not _has_stride(b):
-        raise Refusal(f"it has no model of structured buffers on {b.target.chip}")
+    if _has_wide_size(b):
+        return _record_within_bytes(b, buffer, index, scalar_offset)
     base, records, flags, offset = buffer
     stride = b.compute("and", I64, b.compute("lshr", I64, base, BASE_BITS), _STRIDE_MASK)
     base = b.compute("add", I64, base, b.compute("mul", I64, index, stride))
@@ -86,11 +93,25 @@ def _record(b: Builder, buffer: Descriptor, index: Node, scalar_offset: Node) ->
         unlimited = b.select(
             within, b.compute("add", I64, stride, b.resize(scalar_offset, I32, 64)), unlimited
         )
-        flags = b.select(within, const(3 << _RULE_SHIFT, 4), flags)
+        flags = b.select(within, b.compute("or", I32, flags, 3 << _RULE_SHIFT), flags)
     size = b.select(
         by_index, b.select(b.compare("ult", I64, index, records), unlimited, const(0, 8)), records
     )
     return Descriptor(base, size, flags, offset)
+
+
+def _record_within_bytes(b: Builder, buffer: Descriptor, index: Node, scalar_offset: Node) -> Descriptor:
+    def field(shift: int, mask: int) -> Node:
+        return b.resize(b.compute("and", I32, b.compute("lshr", I32, buffer.flags, shift), mask), I32, 64)
+
+    scale = field(_STRIDE_SHIFT + 14, 3)  # 1, 4, 8 or 32 times
+    doublings = b.compute("and", I64, b.compute("lshr", I64, 0x5320, b.compute("shl", I64, scale, 2)), 15)
+    stride = b.compute("shl", I64, field(_STRIDE_SHIFT, _STRIDE_MASK), doublings)
+    start = b.compute("mul", I64, index, stride)
+    size = b.compute("usub.sat", I64, buffer.records, start)
+    within = b.compute("umin", I64, size, b.compute("add", I64, stride, b.resize(scalar_offset, I32, 64)))
+    size = b.select(b.compare("ne", I64, field(_RULE_SHIFT + 1, 1), 0), within, size)
+    return buffer._replace(base=b.compute("add", I64, buffer.base, start), records=size)
 
 
 @meanings({_of_each_kind("buffer.load"): False, _of_each_kind("atomic.buffer.load"): True})
@@ -98,9 +119,16 @@ def buffer_load(b: Builder, i: Instruction, is_atomic: bool) -> Value:
     return _buffer(b, i, 0, is_atomic).load(i.results[0])
 
 
+def scalar_buffer_pointer(b: Builder, resource: Value, offset: Node) -> Pointer:
+    """The scalar unit ignores the data format."""
+    buffer = resource if isinstance(resource, Descriptor) else unpack_descriptor(b, resource)
+    buffer = buffer._replace(flags=b.compute("or", I32, buffer.flags, b.target.chip.buffer_format_bits))
+    return buffer_pointer(b, buffer, [offset, const(0, 4)])
+
+
 @meaning("amdgcn.s.buffer.load amdgcn.ptr.s.buffer.load")
 def scalar_buffer_load(b: Builder, i: Instruction) -> Value:
-    return buffer_pointer(b, i.operands[0], [i.arg(1), const(0, 4)]).load(i.results[0])
+    return scalar_buffer_pointer(b, i.operands[0], i.arg(1)).load(i.results[0])
 
 
 @meaning(_of_each_kind("buffer.store"))
@@ -157,7 +185,7 @@ def buffer_load_to_lds(b: Builder, i: Instruction, counter: Counter) -> None:
     }
 )
 def async_load(b: Builder, i: Instruction, size: int) -> None:
-    """On gfx1250 each lane names its own place in LDS. Launches have no clusters, so no other workgroup gets it."""
+    """On gfx1250 each lane names its own place in LDS. In a multicast, each workgroup here fetches its own."""
     offset, target = b.resize(i.arg(2), I32, 64, signed=True), pointer(b, i, 1)
     meant, counters = target.lanes_meant(_NULL_IN_LDS), (Counter.ASYNC, Counter.MARKS)
     data = (pointer(b, i, 0) + offset).access(size, Intent.READ, mask=meant)

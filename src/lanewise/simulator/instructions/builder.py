@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
 from lanewise.program import Promises
@@ -59,6 +60,7 @@ class Builder:
         self.regions: dict[Hashable, int] = {}
         self.has_flat_lds = False
         self.is_compiled = False  # The kernel is machine code, whose front end states each ISSUE itself.
+        self.cluster: Sequence[int] = (1, 1, 1)  # the workgroups in one, along each axis
         self.saturates = False  # MODE.FP16_OVFL
         self.flushed: set[int] = set()  # the widths of the floats whose subnormals count as zero
 
@@ -233,6 +235,24 @@ class Builder:
         """End the block, and give the new blocks for lanes where the condition holds and where not."""
         self.block.condition, self.block.site = condition, self.site()
         return Edge(self.block, Block()).target, Edge(self.block, Block()).target
+
+    @contextmanager
+    def when(self, condition: Node) -> Iterator[None]:
+        """What is built inside runs only in the lanes where the condition holds."""
+        self.block, others = self.branch(condition)
+        yield
+        after = Block()
+        self.jump(after)
+        self.block = others
+        self.jump(after)
+        self.block = after
+
+    def wait_until(self, is_over: Callable[[], Node]) -> None:
+        self.jump(polling := Block())
+        self.block = polling
+        after, self.block = self.branch(is_over())
+        self.jump(polling)
+        self.block = after
 
     def fail(self, message: str, kind: str = "trap") -> None:
         self.fail_if(const(1, 1), message, kind)

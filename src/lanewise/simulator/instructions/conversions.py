@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lanewise.hardware.floats import FORMATS, FloatFormat
+from lanewise.hardware.floats import E5M3, FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.graph.nodes import Call, Node
 from lanewise.simulator.instructions.builder import Builder
@@ -94,6 +94,11 @@ class _Conversion(NamedTuple):
     """For each lane, where in the `scale` operand of the whole wave its scale is."""
 
     @property
+    def splits_seed(self) -> bool:
+        """In gfx1250's conversions, a pair of values takes the halves of one random word."""
+        return self.values in (8, 16)
+
+    @property
     def sizes(self) -> tuple[int, int]:
         """The bytes that a lane reads and writes."""
         small, wide = (self.values * format.bits // 8 for format in (self.small, self.wide))
@@ -103,15 +108,21 @@ class _Conversion(NamedTuple):
 _IMMEDIATES = ("source_part", "result_part", "scale_select")
 
 
-@meanings(
-    dict(
-        row for small in ("fp8", "bf8", *_SMALL_TYPES) for wide in _WIDE_TYPES for row in _forms(small, wide)
-    )
+_FORMS = dict(
+    row for small in ("fp8", "bf8", *_SMALL_TYPES) for wide in _WIDE_TYPES for row in _forms(small, wide)
 )
+_FORMS |= {
+    f"amdgcn.cvt.{name}.e5m3": _FORMS[f"amdgcn.cvt.{name}"]._replace(small="e5m3")
+    for name in ("f32.fp8", "pk.fp8.f32", "sr.fp8.f32")
+}
+
+
+@meanings(_FORMS)
 def convert(b: Builder, i: Instruction, form: _Form) -> Node:
     """The chip check has seen to the types and the selectors' ranges."""
     chip, roles = b.target.chip, form.operands.split()
-    small = FORMATS[(_SMALL_TYPES | dict(zip(("fp8", "bf8"), chip.fp8)))[form.small]]
+    types = _SMALL_TYPES | dict(zip(("fp8", "bf8"), chip.fp8))
+    small = E5M3 if form.small == "e5m3" else FORMATS[types[form.small]]
     registers = tuple(role for role in roles if role not in _IMMEDIATES)
     fields = {role: i.immediate(position) for position, role in enumerate(roles) if role in _IMMEDIATES}
     conversion = _Conversion(
@@ -135,15 +146,16 @@ def convert(b: Builder, i: Instruction, form: _Form) -> Node:
 
 
 def _scale_bytes(small: FloatFormat, select: int) -> tuple[int, ...]:
-    """`scaleSel` as `amdgpu.scaled_ext_packed_matrix` writes it, where MLIR's account is consistent."""
-    blocks_of_16, byte = select & 1, select >> 1 & 3
-    if blocks_of_16 if small.bits == 8 else select >= 8:
-        raise Refusal(f"the sources do not settle which scales scaleSel = {select} picks")
-    if small.bits == 8:
-        half, by_row = select >> 3, (byte, byte)
+    """Tables 36 and 37 of the CDNA5 manual."""
+    half, second, third, fourth = (select >> bit & 1 for bit in range(4))
+    if small.bits < 8:
+        by_row = (second, second + 2) if third else (2 * second, 2 * second + 1)
+    elif not fourth:
+        by_row = (2 * second + third, 2 * second + third)
+    elif not third:
+        half, by_row = second, (2 * second, 2 * second + 1)
     else:
-        half, later = divmod(byte, 2)
-        by_row = (later, later + 2) if blocks_of_16 else (2 * later, 2 * later + 1)
+        raise Refusal(f"scaleSel = {select} is reserved")
     return tuple((16 * half + lane) * 4 + chosen for chosen in by_row for lane in range(16))
 
 
@@ -214,8 +226,10 @@ def _narrow(codes: Val, parts: dict[str, Slot], conversion: _Conversion) -> Val:
 def _random_words(seed: Val, conversion: _Conversion) -> Val:
     """Each value's random word, of which only as many bits count as its mantissa loses."""
     words = [seed]
-    for _ in range(conversion.values - 1):
+    while len(words) < conversion.values // (1 + conversion.splits_seed):
         words.append(next_random(words[-1]))
+    if conversion.splits_seed:
+        words = [half for word in words for half in (word << 16, word & 0xFFFF0000)]
     by_lane = (value * seed.count + lane for lane in range(seed.count) for value in range(len(words)))
     lost = conversion.wide.mantissa_bits - conversion.small.mantissa_bits
     return seed.f.concat(words).shuffle(by_lane) & -1 << 32 - lost

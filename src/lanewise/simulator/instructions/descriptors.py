@@ -41,4 +41,7 @@ def pack_descriptor(b: Builder, descriptor: Descriptor, with_offset: bool) -> No
     if records_at == 64:
         return b.join([*offset, low, b.resize(records, I64, 32), flags])
     low = b.compute("or", I64, low, b.compute("shl", I64, records, records_at))
-    return b.join([*offset, low, b.compute("lshr", I64, records, 64 - records_at)])
+    high = b.compute("shl", I64, b.resize(flags, I32, 64), 32)
+    return b.join(
+        [*offset, low, b.compute("or", I64, high, b.compute("lshr", I64, records, 64 - records_at))]
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from lanewise.simulator.graph.effects import Ordering, Scope
-from lanewise.simulator.graph.nodes import I1, I32, I64, Block, Node, const
+from lanewise.simulator.graph.nodes import I1, I32, I64, Node, const
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.ids import AXES, grid_size, lane_number, thread_number
 from lanewise.simulator.instructions.instruction import GLOBAL, LDS, Instruction, Outcome
@@ -106,18 +106,14 @@ def _meet_across_workgroups(b: Builder, arrives: Node, members: Node) -> None:
     """Lanes in which `arrives` is set count as one member each, and wait for the others."""
     address = b.allocate("arrivals", 64, lambda: Allocation("the grid's barrier", Space.GLOBAL, 4))
     arrivals = Pointer(b, address, GLOBAL, ordering=Ordering())
-    b.block, others = b.branch(arrives)
-    ticket = arrivals.update("add", I32, const(1, 4))
-    round_start = b.compute("sub", I32, ticket, b.compute("urem", I32, ticket, members))
-    b.jump(polling := Block())
-    b.block = polling
-    so_far = b.compute("sub", I32, arrivals.access(4, Intent.READ), round_start)
-    b.block, released = b.branch(b.compare("ult", I32, so_far, members))
-    b.jump(polling)
-    after = Block()
-    for b.block in released, others:
-        b.jump(after)
-    b.block = after
+    with b.when(arrives):
+        ticket = arrivals.update("add", I32, const(1, 4))
+        start = b.compute("sub", I32, ticket, b.compute("urem", I32, ticket, members))
+        b.wait_until(
+            lambda: b.compare(
+                "uge", I32, b.compute("sub", I32, arrivals.access(4, Intent.READ), start), members
+            )
+        )
 
 
 @meaning("amdgcn.ds.gws.barrier")

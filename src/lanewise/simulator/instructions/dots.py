@@ -8,7 +8,7 @@ from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.graph.nodes import Call, Node
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.float_modes import expect_default_overflow
-from lanewise.simulator.instructions.formats import clamped_field, decode, field, shape_of
+from lanewise.simulator.instructions.formats import clamped_field, decode, field, flush, shape_of
 from lanewise.simulator.instructions.helper_calls import call_helper
 from lanewise.simulator.instructions.instruction import (
     Instruction,
@@ -75,15 +75,21 @@ def float_dot(b: Builder, i: Instruction, names: tuple[str, str, str]) -> Node:
     # On RDNA3 and RDNA4, one of these is one step of a WMMA.
     recipe = chip.summation if Feature.WMMA in chip.has else "unknown"
     formats = tuple(FORMATS[types.get(name, name)] for name in names)
-    return call_helper(b, i, Call(Helper(_float_dot, (recipe, *formats))), (0, 1, 2))
+    flushes = Feature.SUMS_AS_TREE in chip.has  # as its MFMAs do
+    return call_helper(b, i, Call(Helper(_float_dot, (recipe, flushes, *formats))), (0, 1, 2))
 
 
-def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFormat, d: FloatFormat) -> None:
+def _float_dot(
+    f: Function, r: Registers, name: str, flushes: bool, a: FloatFormat, b: FloatFormat, d: FloatFormat
+) -> None:
     recipe = RECIPES[name]
+
+    def take(value: Val, format: FloatFormat) -> Val:
+        return flush(value, format, keep_sign=False) if flushes else recipe.take(value, format)
 
     def factors(slot: Slot, format: FloatFormat) -> list[Val]:
         values = [decode(field([slot.read("i32")], i, format.bits), format) for i in range(32 // format.bits)]
-        return [recipe.take(value, format) for value in values]
+        return [take(value, format) for value in values]
 
     with f.loop(r.lanes, _LANES_AT_ONCE) as first:
         left, right, c = (slot.part(first, _LANES_AT_ONCE) for slot in r.operands)
@@ -95,7 +101,6 @@ def _float_dot(f: Function, r: Registers, name: str, a: FloatFormat, b: FloatFor
             )
             for x, y in zip(factors(left, a), factors(right, b))
         ]
-        step = Step(
-            products, recipe.take(decode(c.read(f"i{d.bits}"), d), d).to(recipe.element), a, d, careful=True
-        )
-        r.results[0].part(first, _LANES_AT_ONCE).write(narrow(recipe.add(step), shape_of(d)))
+        step = Step(products, take(decode(c.read(f"i{d.bits}"), d), d).to(recipe.element), a, d, careful=True)
+        total = narrow(recipe.add(step), shape_of(d))
+        r.results[0].part(first, _LANES_AT_ONCE).write(flush(total) if flushes else total)

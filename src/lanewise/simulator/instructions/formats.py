@@ -106,7 +106,8 @@ def _decode_power_of_two(codes: Val, format: FloatFormat) -> Val:
 
 def _decode_through_f16(codes: Val, format: FloatFormat) -> Val:
     """Line the fields up with f16's, so that the host's conversion deals with subnormals, then rebias."""
-    top = codes.to("i16") << 16 - format.bits
+    shift = 15 - format.exponent_bits - format.mantissa_bits
+    top = (codes.to("i16") if format.signed else codes.to("i16") & 0xFF) << shift
     spare = F16.exponent_bits - format.exponent_bits
     magnitude = (top & 0x7FFF) >> spare
     half = top.ashr(spare) & (0x8000 | 0x7FFF >> spare)
@@ -118,7 +119,7 @@ def _decode_through_f16(codes: Val, format: FloatFormat) -> Val:
         scale = highest.select(scale * 2.0, scale)
     if format.specials in ("all_ones", "negative_zero"):
         compared = top | 0x8000 if format.specials == "all_ones" else top
-        half = compared.cmp("eq", (format.nan_code or 0) << 8 | 0x8000).select(F16.nan_code or 0, half)
+        half = compared.cmp("eq", (format.nan_code or 0) << shift | 0x8000).select(F16.nan_code or 0, half)
     return half.view("half").to("float") * scale
 
 

@@ -71,13 +71,9 @@ def _zero(b: Builder, axis: str) -> Node:
     return const(0, 8)
 
 
-# Launches have no clusters, so each workgroup is its own.
 _REGISTERS: dict[str, AlongAxis] = {
     "workitem.id": thread_id,
     "workgroup.id": group_id,
-    "cluster.id": group_id,
-    "cluster.workgroup.id": _zero,
-    "cluster.workgroup.max.id": _zero,
     "workgroup.dim": block_size,
     "grid.dim": grid_size,
 }
@@ -87,11 +83,6 @@ _REGISTERS: dict[str, AlongAxis] = {
 def register(b: Builder, i: Instruction, which: tuple[AlongAxis, str]) -> Node:
     read, axis = which
     return b.resize(read(b, axis), I64, i.result.bits)
-
-
-@meaning("amdgcn.cluster.workgroup.flat.id amdgcn.cluster.workgroup.max.flat.id")
-def place_in_cluster(b: Builder, i: Instruction) -> Node:
-    return const(0, i.result.size)
 
 
 # Each with what it gives for an axis beyond z.

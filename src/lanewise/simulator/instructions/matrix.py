@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from lanewise.hardware.matrix import BY_NAME, REGISTER_OPERANDS, SCALE_FORMAT_CODES
+from lanewise.hardware.matrix import BY_NAME, REGISTER_OPERANDS
 from lanewise.hardware.matrix_forms import MatrixForm, form_of
 from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph.effects import Event, Moment
-from lanewise.simulator.graph.nodes import Call, Node, effect
+from lanewise.simulator.graph.folding import signed
+from lanewise.simulator.graph.nodes import Call, Node, const, effect
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.float_modes import expect_default_overflow
 from lanewise.simulator.instructions.helper_calls import call_helper
@@ -18,9 +19,10 @@ from lanewise.simulator.instructions.matrix_product import multiply
 from lanewise.simulator.instructions.matrix_shadow import spread_shadows
 from lanewise.simulator.instructions.matrix_variant import Variant
 from lanewise.simulator.instructions.registry import meanings
-from lanewise.simulator.meaning import Helper, Registers
+from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.state import Place, Tally
 
+_INLINE_CONSTANTS, _UNIT_SCALE = range(-16, 65), 0x7F
 _HINTS = ("reuseA", "reuseB")
 _UNEQUAL_COPIES = "on this chip, lane L of a WMMA must hold the same A and B as lane L mod 16"
 
@@ -30,8 +32,6 @@ def matrix_product(b: Builder, i: Instruction, name: str) -> Node:
     form = form_of(name, b.target.chip, b.target.wave)
     if form is None:
         raise Refusal(f"{b.target.chip} does not have it")
-    if not form.settled:
-        raise Refusal("AMD's manual and emulator do not settle which lanes hold its operands")
     expect_default_overflow(b, i)
     registers, fields = _arguments(i, form)
     _check_sizes(i, form.with_fields(fields), registers)
@@ -41,6 +41,11 @@ def matrix_product(b: Builder, i: Instruction, name: str) -> Node:
         fields = {name: value for name, value in fields.items() if name not in selectors}
         unscaled = {name: registers[name] for name in "abc"}
         registers = unscaled if _is_unscaled(i, registers) else registers | selectors
+    elif "scaleA" in registers and not b.is_compiled:
+        operands, scales = list(i.operands), (registers["scaleA"], registers["scaleB"])
+        for position in scales:
+            operands[position] = _scales_as_compiled(b, i.arg(position))
+        i = i._replace(operands=operands)
     variant = Variant(name, form.chip.name, form.wave, tuple(registers), tuple(fields.items()))
     b.event(Event(Moment.WHOLE_WAVE), site=b.site(form.mnemonic))
     if b.mode.counting:
@@ -61,6 +66,24 @@ def matrix_product(b: Builder, i: Instruction, name: str) -> Node:
     return b.join([d, b.slice(i.arg(registers["c"]), half.size, half.size)])
 
 
+def _scales_as_compiled(b: Builder, scales: Node) -> Node:
+    """LLVM gives WMMA a uniform scale in an SGPR, and a small constant inline. Then its low byte serves for all."""
+    if scales.constant is None:
+        shape = Shape("int", 8 * scales.size)
+        return b.call(Call(Helper(_spread_if_scalar), (shape,), (shape,), scalars=(0,)), scales)
+    if signed(scales.constant, 8 * scales.size) not in _INLINE_CONSTANTS:
+        return scales
+    return b.join([const(scales.constant % 256 or _UNIT_SCALE, 1)] * scales.size)
+
+
+def _spread_if_scalar(f: Function, r: Registers) -> None:
+    [scales], [result] = r.operands, r.results
+    is_scalar = scales.lanes == 1
+    result.write(
+        scales.address.load("i8").splat(r.lanes * scales.shape.size) if is_scalar else scales.read("i8")
+    )
+
+
 def _count_execution(f: Function, r: Registers) -> None:
     place = Place(f)
     (Tally(place.worker.tallies) + place.site.to("i64")).executions += 1
@@ -75,8 +98,6 @@ def _arguments(i: Instruction, form: MatrixForm) -> tuple[dict[str, int], dict[s
     fields = {name: i.immediate(at) for at, name in enumerate(names) if name not in (*registers, *_HINTS)}
     if problem := form.field_problem(fields):
         raise Refusal(f"it {problem}")
-    if not {fields.get("fmtScaleA", 0), fields.get("fmtScaleB", 0)} <= set(SCALE_FORMAT_CODES):
-        raise Refusal("the sources do not settle what its E5M3 scales mean")
     return registers, {name: value for name, value in fields.items() if value}
 
 

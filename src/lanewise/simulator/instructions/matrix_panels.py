@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, product
 from typing import NamedTuple
 
-from lanewise.hardware.floats import FORMATS, FloatFormat
+from lanewise.hardware.floats import E5M3, FORMATS, FloatFormat
 from lanewise.simulator.emitter import Function, Val, bits_of, vec
 from lanewise.simulator.instructions.formats import F32, absolute, as_bits, decode, field
 from lanewise.simulator.instructions.matrix_variant import Source
@@ -43,7 +43,7 @@ class Factors(NamedTuple):
 
 
 def format_of(type: str) -> FloatFormat | None:
-    return FORMATS.get("tf32" if type == "xf32" else type)
+    return E5M3 if type == E5M3.name else FORMATS.get("tf32" if type == "xf32" else type)
 
 
 def gather(slot: Slot, source: Source, blocks: int, strips: Sequence[Sequence[int]]) -> Panel:

@@ -51,12 +51,23 @@ class Variant(NamedTuple):
     def slots(self, r: Registers, data: list[Slot]) -> dict[str, Slot]:
         """The operands, or their shadows, by name. The byte of a scale that `opsel` picks is moved to byte 0."""
         slots = dict(zip(self.registers, data))
+        if (tiers := self._tiers) > 1:
+            a = slots["a"]
+            slots["a"] = a._replace(
+                shape=a.shape._replace(count=a.shape.count // tiers), lanes=a.lanes * tiers
+            )
         for side in "AB" if "opselA" in slots else "":
             byte = r.operands[self.registers.index("opsel" + side)].address.load("i32")
             scale = slots["scale" + side]
             slots["scale" + side] = moved = scale._replace(address=byte.f.scratch(4 * r.lanes))
             moved.write(scale.read("i32") >> byte * 8)
         return slots
+
+    @property
+    def _tiers(self) -> int:
+        """How many rows of A one lane holds. Each is read as if it had a lane of its own."""
+        form = self.form
+        return 2 if form.a.place(form.row.m - 1, 0)[1] else 1
 
     def negates(self, operand: str) -> bool:
         if self.form.blgp_negates:
@@ -66,11 +77,16 @@ class Variant(NamedTuple):
     def sources(self) -> dict[str, Source]:
         form = self.form
         cbsz, abid, blgp = map(self.field, ("cbsz", "abid", "blgp"))
-        signed = form.a_type == "i8"
+        signed, tiers = form.a_type == "i8", self._tiers
+
+        def a_place(block: int, row: int, k: int) -> tuple[int, int]:
+            lane, item = form.a_place(row, k, block, cbsz, abid)
+            return divmod(lane * form.a.items + item, form.a.items // tiers)
+
         found = [
             Source(
                 *("a", form.a_type, form.a.width, form.a.shape[2]),
-                lambda block, row, k: form.a_place(row, k, block, cbsz, abid),
+                a_place,
                 signed or self.negates("A"),
             ),
             Source(

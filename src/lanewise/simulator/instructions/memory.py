@@ -71,9 +71,10 @@ def store(b: Builder, i: Instruction) -> None:
 @meanings(
     {f"atomicrmw.{name}": name for name in atomics.NAMES - {"cmpxchg", "arrive"}}
     | {f"amdgcn.{space}.atomic.{name}.num": name for space in ("flat", "global") for name in ("fmax", "fmin")}
+    | {"amdgcn.global.atomic.fadd": "fadd"}
 )
 def atomic_update(b: Builder, i: Instruction, name: str) -> Node:
-    return pointer(b, i, 0).update(name, i.shape(1), i.arg(1))
+    return pointer(b, i, 0).update(name, i.shape(1), i.arg(1), is_native=i.name.startswith("amdgcn."))
 
 
 @meaning("cmpxchg")

@@ -92,7 +92,7 @@ class Pointer:
         args = [self.address, *values, mask] if mask else [self.address, *values]
         if buffer:
             base = b.compute("and", I64, buffer.base, (1 << BASE_BITS) - 1)
-            args += base, buffer.records, buffer.flags, self.scalar_offset or const(0, 4)
+            args += base, _bytes_bound(b, buffer), buffer.flags, self.scalar_offset or const(0, 4)
             if b.promises.unbounded_buffer_bytes == (buffer.records.constant or 0):
                 access = access._replace(stands_for_pointer=True)
         site = b.site("atomic" if update else "store" if values else "load")
@@ -111,10 +111,27 @@ class Pointer:
             data = self.b.to_bytes(value, plain_shape(shape))
         self.access(data.size, intent, data, mask=self.lanes_meant())
 
-    def update(self, name: str, shape: Shape, *values: Node) -> Node:
+    def update(self, name: str, shape: Shape, *values: Node, is_native: bool = True) -> Node:
+        """LLVM makes a loop of compare-and-swap for an atomic whose instruction would give another result."""
         if name not in atomics.NAMES or shape.size not in SCALAR_SIZES:
             raise Refusal(f"it has no atomic {name} on {shape}")
-        return self.access(shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=Update(name, shape))
+        how, b = Update(name, shape), self.b
+        if name == "fadd" and shape.element == "float":
+            always = (
+                is_native and Feature.FADD_FLUSHES in b.target.chip.has and self.likely_space() != Space.LDS
+            )
+            how = how._replace(flushes_inputs=always or 32 in b.flushed, flushes_result=32 in b.flushed)
+        return self.access(shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=how)
+
+
+def _bytes_bound(b: Builder, buffer: Descriptor) -> Node:
+    """Nothing is in range of an unbound buffer."""
+    if not (format_bits := b.target.chip.buffer_format_bits):
+        return buffer.records
+    is_bound = b.compare("ne", I32, b.compute("and", I32, buffer.flags, format_bits), 0)
+    if is_bound.constant is not None:
+        return buffer.records if is_bound.constant else const(0, 8)
+    return b.select(is_bound, buffer.records, const(0, 8))
 
 
 def _bounds_rule(b: Builder) -> BoundsRule:

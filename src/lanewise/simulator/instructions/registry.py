@@ -36,6 +36,8 @@ _FAMILIES = [
     "division",
     "requests",
     "device_library",
+    "clusters",
+    "tensor_dma",
 ]
 _MEANINGS: dict[str, Meaning] = {}
 

@@ -13,7 +13,7 @@ from lanewise.simulator.state import Place
 _TICKS_PER_READING = 1000
 _HINTS = (
     "s.nop s.sleep s.setprio sched.barrier sched.group.barrier iglp.opt flat.prefetch global.prefetch "
-    "s.wait.expcnt s.wait.tensorcnt s.wait.kmcnt s.wait.samplecnt s.wait.bvhcnt s.sleep.var s.wakeup.barrier "
+    "s.wait.expcnt s.wait.kmcnt s.wait.samplecnt s.wait.bvhcnt s.sleep.var s.wakeup.barrier "
     "s.setprio.inc.wg s.prefetch.data s.buffer.prefetch.data s.dcache.inv s.dcache.inv.vol s.dcache.wb "
     "s.dcache.wb.vol buffer.wbinvl1 buffer.wbinvl1.vol s.incperflevel s.decperflevel s.ttracedata s.ttracedata.imm "
     "ds.gws.init"

@@ -23,7 +23,8 @@ from lanewise.simulator.state import (
 LINE_BYTES = 128
 BANK_BYTES = 4
 LDS_MODEL = (
-    "LDS serves as many consecutive lanes at once as fit its banks. Such a group takes one cycle for each "
+    "LDS serves as many consecutive lanes at once as fit its banks; on GCN and CDNA1 to CDNA4, reads of 16 "
+    "bytes group them in AMD's own pattern. A group takes one cycle for each "
     "different word that its busiest bank must supply; ideally, one. Wider accesses count in pieces of "
     f"{WIDEST_ACCESS} bytes."
 )
@@ -62,7 +63,9 @@ def counts_of(plan: Plan, seats: list[Seat]) -> list[Count]:
     return counts
 
 
-def count(place: Place, mode: Mode, addresses_at: Val, parts_at: Val, size: Val, unit: Val) -> None:
+def count(
+    place: Place, mode: Mode, addresses_at: Val, parts_at: Val, size: Val, unit: Val, writes: Val
+) -> None:
     """One access by a wave. For each `unit` of its `size` bytes, a mask has the lanes that touch it."""
     addresses, parts = addresses_at, parts_at
     f, tally = place.f, Tally(place.worker.tallies) + place.site.to("i64")
@@ -71,7 +74,7 @@ def count(place: Place, mode: Mode, addresses_at: Val, parts_at: Val, size: Val,
         lanes = (parts + number * 8).load("i64")
         some.set(some.get() | lanes)
         every.set(every.get() & lanes)
-    access = _Counted(addresses, parts, size, some.get().cmp("eq", every.get()).select(size, unit))
+    access = _Counted(addresses, parts, size, some.get().cmp("eq", every.get()).select(size, unit), writes)
     regions, left = addresses.load(vec("i64", mode.lanes)) >> REGION_SHIFT[64], f.variable(some.get())
     in_lds, in_global = f.variable(f.const("i64", 0)), f.variable(f.const("i64", 0))
     with f.forever() as done:  # Through a flat pointer, lanes can reach different kinds of memory.
@@ -94,6 +97,7 @@ class _Counted(NamedTuple):
     parts: Val
     size: Val
     unit: Val
+    writes: Val
 
     def address(self, lane: Val) -> Val:
         return (self.addresses + lane * 8).load("i64")
@@ -155,11 +159,17 @@ def _count_cycles(
     stop = f.math("umin", start + WIDEST_ACCESS, access.size)
     width = stop - start
     group_size = banks >> width.cmp("ugt", BANK_BYTES).to("i64") + width.cmp("ugt", 2 * BANK_BYTES).to("i64")
+    is_wide_read = width.cmp("eq", WIDEST_ACCESS) & ~access.writes.any()
     first_part = start // unit
     parts = (stop - 1) // unit - first_part + 1
     depths, words = f.scratch(_MAX_BANKS), f.scratch(4 * _MAX_BANKS * _MAX_LANES)
     with f.loop((group_size + (mode.lanes - 1)) // group_size) as number:
-        group = lanes & (f.const("i64", -1) >> (64 - group_size)) << (number * group_size)
+        neighbours = (f.const("i64", -1) >> (64 - group_size)) << (number * group_size)
+        half, first_lane = number * group_size & 32, number * group_size & 31
+        apart = (place.worker.wide_read_groups + (first_lane // group_size & 3) * 4).load("i32").to(
+            "i64"
+        ) << half
+        group = lanes & (is_wide_read & apart.any()).select(apart, neighbours)
         f.fill(depths, 0, _MAX_BANKS)
         with f.loop(parts) as index:
             part = first_part + index

@@ -137,6 +137,8 @@ class Workspace:
 
     def _declare(self, allocation: Allocation) -> None:
         name, space, size, data, writable, filled, *_ = allocation
+        if filled == "each group":
+            size, filled = size * prod(self.grid), ""
         if filled == HOST_CALL and self._host_calls:
             size, filled = self._host_calls.size, ""
         if space == Space.GLOBAL:
@@ -206,6 +208,10 @@ class Workspace:
         return bytes(data)
 
 
+def _packed_masks(masks: tuple[int, ...]) -> bytes:
+    return struct.pack(f"<{len(masks)}I", *masks).ljust(16, b"\0")
+
+
 class Seat:
     """Room for one workgroup at a time: a worker, frames, LDS and private memory."""
 
@@ -233,6 +239,7 @@ class Seat:
         worker.grid_x, worker.grid_y, worker.grid_z = space.grid
         worker.block_x, worker.block_y, worker.block_z = space.block
         worker.waves, worker.frame_size, worker.banks = waves, frame_size, space.chip.lds.banks
+        ctypes.memmove(worker.wide_read_groups, _packed_masks(space.chip.lds.wide_read_groups), 16)
         worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
         worker.pointees = len(space.areas) - space.first_pointee
         self._describe_regions(space.areas)

@@ -111,13 +111,11 @@ def lower_scaled_trunc(op: PackedScaledTrunc, b: LlvmRewriter) -> Value:
 
 
 def _scale_selector(op: ScaledExtPackedMatrix) -> int:
-    """From the lowest bit up: blocks of 16, which byte, and which half of the wave holds the scales."""
+    """As in tables 36 and 37 of the CDNA5 manual. MLIR puts the bits in another order."""
     short_blocks, upper_half = op.block_size == 16, op.first_scale_lane == 16
     if op.source.type.element.bits == 8:
-        return short_blocks | op.first_scale_byte << 1 | upper_half << 3
-    # MLIR sets the bit only for byte 2, and so takes byte 1 for byte 0.
-    later_byte = op.first_scale_byte > 0
-    return short_blocks | later_byte << 1 | upper_half << 2
+        return upper_half | op.first_scale_byte & 2 | (op.first_scale_byte & 1) << 2 | short_blocks << 3
+    return upper_half | (op.first_scale_byte > 0) << 1 | short_blocks << 2
 
 
 @rules.rule

@@ -20,7 +20,7 @@ from lanewise.simulator.state import Address, Counter, Inline, Number, Place, Re
 if TYPE_CHECKING:
     from lanewise.simulator.graph.nodes import Graph
 
-_TICKS = vec("i64", 8)  # one for each queue, and two to spare
+_TICKS = vec("i64", 8)  # one for each queue, and one to spare
 _REMEMBERED_ISSUES = 64  # The counters that hardware waits on have six bits.
 
 
@@ -29,6 +29,7 @@ class Queue(IntEnum):
     LOADS_TO_LDS = auto()
     MARKED_LOADS_TO_LDS = auto()  # which no fence covers
     ASYNC_LOADS_TO_LDS = auto()  # which have a counter of their own
+    TENSOR_COPIES = auto()  # likewise
     LOADS = auto()
     STORES = auto()
 
@@ -37,10 +38,13 @@ _COUNTED = {
     Counter.MEMORY: (Queue.LOADS, Queue.LOADS_TO_LDS, Queue.MARKED_LOADS_TO_LDS),
     Counter.ASYNC: (Queue.ASYNC_LOADS_TO_LDS,),
     Counter.MARKS: (Queue.MARKED_LOADS_TO_LDS, Queue.ASYNC_LOADS_TO_LDS),
+    Counter.TENSOR: (Queue.TENSOR_COPIES,),
+    Counter.TENSOR_MARKS: (Queue.TENSOR_COPIES,),
     Counter.FENCE: (Queue.LOADS_TO_LDS,),
     Counter.STORES: (Queue.STORES,),
     Counter.LDS: (Queue.LDS,),
 }
+MARK_COUNTERS = {Counter.MARKS, Counter.TENSOR_MARKS}
 _FENCED = {Space.GLOBAL: (Queue.LOADS, Queue.STORES), Space.LDS: (Queue.LDS, Queue.LOADS_TO_LDS)}
 _OF_SPACE = {Space.GLOBAL: _FENCED[Space.GLOBAL], Space.LDS: tuple(Queue)[: Queue.LOADS]}
 
@@ -171,7 +175,7 @@ def _wait(clock: WaveClock[Val], counter: Counter, outstanding: Val, tick: Val) 
     covered = outstanding.cmp("ult", _REMEMBERED_ISSUES).select(
         _issue_at(clock, counter, newest).load("i64"), 0
     )
-    if counter is not Counter.MARKS:  # Marks cover only what came before one.
+    if counter not in MARK_COUNTERS:  # Marks cover only what came before one.
         covered = outstanding.any().select(covered, tick)
     for queue in _COUNTED[counter]:
         done = clock.done + 8 * queue

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from lanewise.hardware.chips import WIDEST_ACCESS, Feature
-from lanewise.simulator.checks.support.clocks import Queue
+from lanewise.simulator.checks.support.clocks import MARK_COUNTERS, Queue
 from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Trait
 from lanewise.simulator.graph.effects import Access, Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.nodes import Graph, Node, Opcode, const
@@ -32,7 +32,7 @@ def state_order(graph: Graph) -> None:
         traits |= Trait.OBSERVES * (node in graph.observing) | Trait.CERTAIN * (node in graph.stored_loads)
         node.payload = node.access._replace(traits=node.access.traits | int(traits))
     waits = [node for node in graph.nodes() if node.op is Opcode.EVENT and node.event.moment is Moment.WAIT]
-    counted = {node.event.counter for node in waits if node.args[0].constant != 0} | {Counter.MARKS}
+    counted = {node.event.counter for node in waits if node.args[0].constant != 0} | MARK_COUNTERS
     # A load to LDS is one instruction, but two accesses.
     fetches = sources(node.args[1] for node in accesses if node.access.counters and node.access.writes)
 
@@ -46,6 +46,7 @@ def state_order(graph: Graph) -> None:
         access, nodes = node.access, _with_fences(node, graph)
         counter = _COUNTERS.get(_queue(access, is_gfx9), Counter.MEMORY)
         is_counted = counter in counted and access.space is not Space.PRIVATE
+        is_counted &= Counter.TENSOR not in access.counters  # Many accesses make one such instruction.
         if is_counted and not graph.is_compiled and (node not in fetches or access.space is not Space.GLOBAL):
             instructions = const(-(-access.size // WIDEST_ACCESS), 8)
             nodes.append(_event(Event(Moment.ISSUE, counter=counter), instructions))
@@ -63,6 +64,8 @@ def _drained(counter: Counter) -> Node:
 
 
 def _queue(access: Access, is_gfx9: bool) -> Queue:
+    if Counter.TENSOR in access.counters:
+        return Queue.TENSOR_COPIES
     if Counter.ASYNC in access.counters:
         return Queue.ASYNC_LOADS_TO_LDS
     if access.counters:

@@ -129,11 +129,14 @@ def _convert(m: Machine, d: Decoded, *operands: Node | int) -> None:
     m.write(d, "dst", m.b.value(_intrinsic(d), *operands, result=raw(4 * d.operands["dst"].words)))
 
 
+def _small_conversion(m: Machine, d: Decoded) -> str:
+    is_e5m3 = bool(d.modifiers.get("clamp")) and not m.is_gfx9
+    return _intrinsic(d).replace("f16", "f32") + ".e5m3" * is_e5m3
+
+
 @lifts(f"v_cvt_(pk_)?f(16|32)_{_SMALL}")
 def _widen(m: Machine, d: Decoded) -> None:
-    if d.modifiers.get("clamp") and not m.is_gfx9:
-        raise Refusal("it has no model of conversions from E5M3")
-    count, name = 2 if "pk" in d.name else 1, _intrinsic(d).replace("f16", "f32")
+    count, name = 2 if "pk" in d.name else 1, _small_conversion(m, d)
     word = m.source(d, "src0", "u32", d.modifiers.get("op_sel", 0) & 1 if count == 2 else 0)
     value = m.b.value(
         name, word.node, d.modifiers.get("byte_sel", 0), result=SHAPES["f32"]._replace(count=count)
@@ -146,10 +149,8 @@ def _widen(m: Machine, d: Decoded) -> None:
 
 @lifts(f"v_cvt_(pk|sr)_{_SMALL}_f(16|32)")
 def _narrow(m: Machine, d: Decoded) -> None:
-    if d.modifiers.get("clamp"):
-        raise Refusal("it has no model of conversions to E5M3")
     m.follow_float_mode()
-    name, type, fields = _intrinsic(d).replace("f16", "f32"), d.name[-3:], d.modifiers
+    name, type, fields = _small_conversion(m, d), d.name[-3:], d.modifiers
     if "sr" in d.name:
         value, seed = sources(m, d, type, "u32")
         byte = fields.get("byte_sel", fields.get("op_sel", 0) >> 2)
@@ -213,7 +214,7 @@ def _dot(m: Machine, d: Decoded) -> None:
         result = signs[0].apply(f"amdgcn.sudot{count}", a, signs[1], b, c, clamp, result=type)
     else:
         result = a.apply(f"amdgcn.{'s' if c.is_signed else 'u'}dot{count}", b, c, clamp, result=type)
-    write_result(m, d, result)
+    write_result(m, d._replace(modifiers={**fields, "clamp": 0}), result)  # It does nothing to float sums.
 
 
 # Matrices.

@@ -20,7 +20,7 @@ from lanewise.simulator.frontends.isa.terms import FLAG, SHAPES, Term
 from lanewise.simulator.graph.effects import Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.nodes import I1, I32, I64, Node, Opcode, const, raw
 from lanewise.simulator.instructions import barriers
-from lanewise.simulator.instructions.buffers import buffer_pointer
+from lanewise.simulator.instructions.buffers import buffer_pointer, scalar_buffer_pointer
 from lanewise.simulator.instructions.builder import Operand as Argument
 from lanewise.simulator.instructions.ids import lane_number
 from lanewise.simulator.instructions.instruction import FLAT, GLOBAL, LDS, PRIVATE, Refusal
@@ -306,8 +306,9 @@ def _load_transposed(m: Machine, d: Decoded) -> None:
 def _scalar_pointer(m: Machine, d: Decoded, size: int) -> Pointer:
     offset = _word(m, d, "soffset") * (size if d.modifiers.get("scale_offset") else 1)
     if "buffer" in d.name:
-        position = (offset + d.modifiers["offset"] & -min(size, 4)).node, const(0, 4)
-        return buffer_pointer(m.b, m.value(d, "base"), position)
+        return scalar_buffer_pointer(
+            m.b, m.value(d, "base"), (offset + d.modifiers["offset"] & -min(size, 4)).node
+        )
     address = _word(m, d, "base", "u64") + d.modifiers["offset"] + offset & -min(size, 4)
     return Pointer(
         m.b, address.node, GLOBAL, ordering=Ordering() if d.returns or d.modifiers.get("scope") else None

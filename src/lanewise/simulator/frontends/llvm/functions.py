@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from math import prod
 
 from lanewise.abi.signature import KernelSignature
 from lanewise.dialects.llvm.aggregates import ExtractValue, InsertValue, ShuffleVector
@@ -40,6 +42,8 @@ from lanewise.target import Target
 _MAX_OPS = 300_000
 Returns = list[tuple[Block, Tree]]  # the blocks that return, each with its value
 
+_LARGEST_CLUSTER = 16
+
 
 class Reader(Builder):
     def __init__(self, target: Target, mode: Mode, promises: Promises) -> None:
@@ -61,7 +65,7 @@ class Reader(Builder):
             raise self.refused(f"'{signature.name}'", refusal) from None
         self.stacked = {op for each in calls.callees for op in stacked_arrays(each, each in calls.recursive)}
         self.stack = Stack(self) if self.stacked or calls.recursive else None
-        self.flushed = _flushed_widths(kernel)
+        self.flushed, self.cluster = _flushed_widths(kernel), _cluster_size(kernel)
         self.read_region(kernel.regions[0], arguments)
 
     def refused(self, name: str, refusal: Refusal) -> Error:
@@ -188,6 +192,14 @@ class Reader(Builder):
             self.jump_with(after, [value])
         self.block = after
         return results[0] if results else ()
+
+
+def _cluster_size(kernel: Func) -> list[int]:
+    """Zeros mean no clusters, and 1024s that the launch chooses, which here is none."""
+    sizes = [
+        int(size) for size in re.findall("[0-9]{1,4}", passed_through(kernel, "amdgpu-cluster-dims") or "")
+    ]
+    return sizes if len(sizes) == 3 and 0 < prod(sizes) <= _LARGEST_CLUSTER else [1, 1, 1]
 
 
 def _flushed_widths(kernel: Func) -> set[int]:

@@ -21,6 +21,7 @@ from lanewise.simulator.state import Space
 
 _SCOPES = {"singlethread": Scope.LANE, "wavefront": Scope.WAVE, "workgroup": Scope.WORKGROUP}
 _ACQUIRING, _RELEASING = ("acquire", "acq_rel", "seq_cst"), ("release", "acq_rel", "seq_cst")
+_FOR_NATIVE_ADD = ("rocdl.ignore_denormal_mode", "rocdl.no_fine_grained_memory")
 _SPACE_TAG, _TAGGED_SPACES = "amdgpu-synchronize-as", {"global": Space.GLOBAL, "local": Space.LDS}
 
 
@@ -47,6 +48,8 @@ def _name(op: Op) -> str:
     if isinstance(op, ICmp | FCmp):
         return f"{op.name.removeprefix('llvm.')}.{op.predicate.strip('_')}"
     if isinstance(op, AtomicRMW):
+        if op.bin_op == "fadd" and all(leave in op.attrs for leave in _FOR_NATIVE_ADD):
+            return "amdgcn.global.atomic.fadd"
         return f"atomicrmw.{op.bin_op.strip('_')}"
     if "isDisjoint" in op.attrs and op.name == "llvm.or":
         return "disjoint"
