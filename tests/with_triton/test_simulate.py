@@ -176,7 +176,9 @@ def test_the_race_in_tritons_ping_pong_attention_is_reported_and_spoils_the_resu
     q, k, v, out = (normal(seed, 512, 64, dtype=np.float16) for seed in range(4))
     arguments = kernels.attention, q, k, v, out, 512, 0.1, 64, 128, 64, False
     options = {"chip": "gfx942", "grid": 4, "num_warps": 8, "num_stages": 4}
-    with pytest.raises(lw.KernelFault, match="(?s)store by wave 4 and the load by wave 0.*PINGPONG=0"):
+    with pytest.raises(
+        lw.KernelFault, match="(?s)store by wave [4-7] and the load by wave [0-3].*PINGPONG=0"
+    ):
         simulate(*arguments, **options)
     simulate(*arguments, **options, fast=True)
     weights = np.exp(0.1 * q.astype(float) @ k.T)

@@ -139,12 +139,17 @@ def _memref_parameter(type: MemRefType, kind: str) -> Parameter:
     )
 
 
-def _thread_range(function: Func) -> tuple[int, int]:
+def stated_threads(function: Func) -> str | None:
+    """The range of block sizes that it is to be compiled for, as it spells that, or None."""
     stated = _value(function, "rocdl.flat_work_group_size") or _value(
         function, "rocdl.max_flat_work_group_size"
     )
     for entry in function.passthrough or ():
         if isinstance(entry, ArrayAttr) and entry.value[0].value == "amdgpu-flat-work-group-size":
             stated = entry.value[-1].value
-    least, _, most = (word.strip() for word in str(stated).rpartition(","))
+    return str(stated) if stated else None
+
+
+def _thread_range(function: Func) -> tuple[int, int]:
+    least, _, most = (word.strip() for word in str(stated_threads(function)).rpartition(","))
     return max(1, int(least)) if least.isdecimal() else 1, int(most) if most.isdecimal() else MOST_THREADS

@@ -198,6 +198,18 @@ class Chip(NamedTuple):
         return 0x7F000 if Feature.BUFFER_BOUNDS_SELECT in self.has else 0x78000
 
     @property
+    def max_grid_height(self) -> int:
+        """Workgroups along y or z. From gfx12 on, the two ids share one register (RDNA4 ISA 3.5.3)."""
+        return 1 << (16 if Feature.SPLIT_COUNTERS in self.has else 32)
+
+    @property
+    def max_wave_scratch(self) -> int:
+        """The bytes of private memory that COMPUTE_TMPRING_SIZE can give one wave."""
+        if Feature.SPLIT_COUNTERS in self.has:
+            return 256 * (2**18 - 1)
+        return 256 * (2**15 - 1) if Feature.WAITCNT_GFX11 in self.has else 1024 * (2**13 - 1)
+
+    @property
     def version(self) -> tuple[int, int, int]:
         """Major, minor and stepping, for metadata and device libraries."""
         return int(self.name[3:-2]), int(self.name[-2], 16), int(self.name[-1], 16)

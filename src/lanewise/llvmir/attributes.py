@@ -74,7 +74,8 @@ PASSTHROUGH_FLAGS = frozenset(
     ]
 )
 FLAT_WORK_GROUP_SIZE, UNIFORM_WORK_GROUP_SIZE = "amdgpu-flat-work-group-size", "uniform-work-group-size"
-_KERNEL_DEFAULTS = {FLAT_WORK_GROUP_SIZE: "1,256", UNIFORM_WORK_GROUP_SIZE: "true"}
+DEFAULT_THREADS = 256
+_KERNEL_DEFAULTS = {FLAT_WORK_GROUP_SIZE: f"1,{DEFAULT_THREADS}", UNIFORM_WORK_GROUP_SIZE: "true"}
 _INTEGER = Kind[int]("an integer", IntegerAttr)
 # The string attribute that each sets, and its text. Where two set the same, the later wins.
 _FUNCTION_STRINGS: dict[str, tuple[Kind, str, str]] = {

@@ -72,8 +72,10 @@ def _record(module: Op, target: Target) -> None:
 
 def _mark_accesses(module: Op, target: Target) -> None:
     from lanewise.passes.check.mark_accesses import mark_accesses
+    from lanewise.passes.check.mark_lanes import mark_lanes
 
     mark_accesses(module)
+    mark_lanes(module)
 
 
 def _drop_simulated_asserts(module: Op, target: Target) -> None:
@@ -94,7 +96,7 @@ STEPS = (
     Step("checking the sizes of values", check_value_sizes),
     Step("spelling out accesses", spell_out_accesses),
     # Indices are marked while the accesses are still those that the user wrote.
-    Step("marking memory accesses", _mark_accesses, for_compiler=False),
+    Step("marking accesses and lanes", _mark_accesses, for_compiler=False),
     Step("dropping the simulator's asserts", _drop_simulated_asserts, for_simulator=False),
     Step("rewriting what the chip lacks", rewrite_exactly),
     Step("lowering", lower_kernels),

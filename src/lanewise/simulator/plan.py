@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from lanewise.abi.signature import KernelSignature
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
 REQUEST = "__lanewise_request"  # what host code calls, and the label of such a site
@@ -68,6 +69,8 @@ class Plan(NamedTuple):
     """It may meet undefined data other than by a race."""
     polls: bool
     prints: bool
+    compiled_threads: int = MAX_WORKGROUP_SIZE
+    """The largest block that LLVM would compile it for."""
     hidden_arguments: tuple[tuple[str, int, int], ...] | None = None
     """Only for machine code, whose waves keep all their lanes: the kind, offset and size of each."""
 

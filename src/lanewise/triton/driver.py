@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
+from lanewise.hardware import products
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
-from lanewise.triton import internals, products
+from lanewise.triton import internals
 from lanewise.triton.backend import Backend
 from lanewise.triton.launcher import Code, Launcher
 from lanewise.triton.patching import Shared

@@ -5,6 +5,7 @@ Lowering turns indices into one address, after which `[0, 8]` of a 4x8 array wou
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanewise.dialects.gpu.modules import GpuFunc
@@ -12,7 +13,7 @@ from lanewise.dialects.llvm.layout import FAT_POINTER
 from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.dialects.memref.access import Access
-from lanewise.dialects.vector.memory import Load, Moving, Store, Transfer
+from lanewise.dialects.vector.memory import Load, Moving, Store, Transfer, minor_identity
 from lanewise.ir.attributes import StringAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
@@ -42,16 +43,34 @@ def mark_scalar(op: Access, b: Rewriter[_Seen]) -> Op | None:
 
 @rules.rule
 def mark_vector(op: Load | Store, b: Rewriter[_Seen]) -> Op | None:
-    return _checked(op, op.base, b)
+    return _checked_vector(op, b)
 
 
 @rules.rule
 def mark_transfer(op: Transfer, b: Rewriter[_Seen]) -> Op | None:
     """A transfer that may be masked or padded may also start outside its array."""
-    return _checked(op, op.base, b) if op.mask is None and all(op.in_bounds) else None
+    if op.mask is not None or not all(op.in_bounds):
+        return None
+    is_along_rows = op.permutation_map is minor_identity(op.base.type, op.moved)
+    return _checked_vector(op, b) if is_along_rows else _checked(op, op.base, b)
 
 
-def _checked(op: Access | Moving, array: Value, b: Rewriter[_Seen]) -> Op | None:
+def _checked_vector(op: Load | Store | Transfer, b: Rewriter[_Seen]) -> Op | None:
+    """Its last element too, unless it is longer than any row, and so is meant to take several."""
+    type, lengths = op.base.type, op.moved.shape
+    if not _checked(op, op.base, b):
+        return None
+    if type.rank > 1 and not type.element.shape and len(lengths) <= type.rank:
+        reaches = [0] * (type.rank - len(lengths)) + [(length or 1) - 1 for length in lengths]
+        if any(reaches) and all(size is None or reach < size for reach, size in zip(reaches, type.shape)):
+            last = [b.arith.addi(at, b.constant(n, index)) if n else at for at, n in zip(op.indices, reaches)]
+            _checked(op, op.base, b, last)
+    return op
+
+
+def _checked(
+    op: Access | Moving, array: Value, b: Rewriter[_Seen], indices: Sequence[Value] = ()
+) -> Op | None:
     type = array.type
     if not isinstance(type, MemRefType) or not 0 < type.rank <= len(CHECK_FUNCTIONS):
         return None
@@ -62,7 +81,8 @@ def _checked(op: Access | Moving, array: Value, b: Rewriter[_Seen]) -> Op | None
         for axis, size in enumerate(type.shape)
     ]
     operands = [
-        value if value.type is i64 else b.arith.index_cast(value, type=i64) for value in (*op.indices, *sizes)
+        value if value.type is i64 else b.arith.index_cast(value, type=i64)
+        for value in (*(indices or op.indices), *sizes)
     ]
     callee = CHECK_FUNCTIONS[type.rank - 1]
     if callee not in b.context.declared:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.graph.effects import Event, Moment
-from lanewise.simulator.graph.moves import lanes_with_bits
+from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import Place
 
@@ -17,4 +17,4 @@ class Trap(Check):
     moments = (Moment.FAILURE,)
 
     def on_event(self, place: Place, event: Event, r: Registers) -> None:
-        r.fail(lanes_with_bits(r.operands[0]) & r.exec if r.operands else r.exec)
+        r.fail(scalar(r.operands[0]) & r.exec)

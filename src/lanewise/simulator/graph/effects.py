@@ -94,11 +94,20 @@ class Access(NamedTuple):
 
 
 class Moment(Enum):
-    """The kinds of event, each with its node's arguments."""
+    """The kinds of event, each with its node's arguments.
 
-    FAILURE = auto()  # a fault that its site words; in the lanes where a flag is set, if it has one
+    Simplifying turns a flag into a uniform mask of lanes, and splits an index into its per-lane and uniform parts.
+    """
+
+    FAILURE = auto()  # a fault that its site words; in the lanes where a flag is set
+    UNDEFINED = auto()  # a source of `kind` gives undefined data, in the lanes where a flag is set
     INDICES = auto()  # an i64 index for each dimension of an array, and then each dimension's size
     WHOLE_WAVE = auto()  # the instruction that its site names needs all lanes
+    ALL_ACTIVE = auto()  # the kernel has promised that all of the wave's lanes are here
+    ALIGNED = auto()  # an address, and a uniform i64 that the kernel has promised it is a multiple of
+    SCALING = (
+        auto()
+    )  # an index, the limit below which its offset is sure to fit, and what a check needs besides
     UNIFORM = auto()  # a value that the instruction named by its site takes from one lane for all
     USE = auto()  # a value that reaches `sink`, in the lanes of a uniform i64
     FENCE = auto()  # as `ordering` says
@@ -118,5 +127,6 @@ class Event(NamedTuple):
     ordering: Ordering = Ordering()
     counter: Counter = Counter.MEMORY
     sink: Sink = Sink.STORE
+    kind: str = ""
     guarded: bool = False
     """The node has one more argument, a uniform flag which says that all is well."""

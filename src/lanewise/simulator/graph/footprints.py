@@ -8,9 +8,10 @@ from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import as_mask
 
 # The lowest value, the distance to the highest, the step from lane 0 to lane 1, the lanes that do not follow
-# their neighbour by that step, a number for the pattern, and each lane's distance from the lowest.
+# their neighbour by that step, a number for the pattern, all the bits of the distances, and each lane's
+# distance from the lowest.
 FOOTPRINT = raw(6)
-LOWEST, SPAN, STEP, BREAKS, PATTERN, DISTANCES = 0, 8, 16, 24, 32, 64
+LOWEST, SPAN, STEP, BREAKS, PATTERN, SPACING, DISTANCES = 0, 8, 16, 24, 32, 40, 64
 WIDEST_SPAN = 1 << 31
 TOO_FAR = 1 << 62
 _MIXER = 0x9E3779B1
@@ -26,6 +27,7 @@ def measure(f: Function, r: Registers) -> None:
     (result + STEP).store(steps[1].to("i64"))
     (result + BREAKS).store(as_mask(steps.cmp("ne", steps[1])) & ~1)
     (result + PATTERN).store(span.any().select(_pattern(distances), 0))
+    (result + SPACING).store(distances.reduce("or").to("i64"))
     (result + DISTANCES).store(distances)
 
 

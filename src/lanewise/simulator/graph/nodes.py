@@ -42,6 +42,9 @@ class Opcode(IntEnum):
     CALL = auto()  # runs the helper of `call`
     ACCESS = auto()  # reads or writes memory as `access` says
     EVENT = auto()  # tells the checks of `event`
+    DOUBT = (
+        auto()
+    )  # a false flag that is undefined where its argument is set, for the source that `event` names
     SET_EXEC = auto()  # until the block ends, only the lanes of its uniform i64 are on
     PAUSE = auto()  # leaves the kernel with `status`, to be resumed later
 
@@ -71,6 +74,8 @@ class Call(NamedTuple):
     """Gives the results' shadows. Without it or `moves`, an undefined bit spreads to all of its lane's results."""
     in_place: int | None = None
     """The operand that may share its slot with the result."""
+    taints: bool = False
+    """Its `shadow` may be set even where those of its operands are not."""
     takes_mode: bool = False
     """Its last parameter is the `Mode`. When tracking it gets shadows, and its result's as a second result."""
     guarded: bool = False
@@ -116,7 +121,7 @@ def _payload_as(kind: type[T]) -> _Field[T]:
 
 
 class Node:
-    __slots__ = ("op", "args", "size", "payload", "site", "block", "varying", "tainted")
+    __slots__ = ("op", "args", "size", "payload", "site", "block", "varying", "tainted", "poison")
 
     bits = offset = _payload_as(int)
     loop = _payload_as(Loop)
@@ -134,6 +139,7 @@ class Node:
         self.block: Block | None = None
         self.varying = False
         self.tainted = False  # It may hold bits that the chip does not define.
+        self.poison = 0  # Of a constant, the bits that are zero only because they had to be something.
 
     @property
     def home(self) -> Block:
@@ -161,6 +167,24 @@ def computed(name: str, args: Sequence[Node], shape: Shape, result: Shape) -> No
 
 def const(value: int, size: int) -> Node:
     return Node(Opcode.CONST, (), size, value & ((1 << 8 * size) - 1))
+
+
+def poison(size: int, site: int) -> Node:
+    node = Node(Opcode.CONST, (), size, 0, site)
+    node.poison = (1 << 8 * size) - 1
+    return node
+
+
+def _constant_part(source: Node, offset: int, length: int) -> Node:
+    part = const(source.bits >> 8 * offset, length)
+    part.poison, part.site = source.poison >> 8 * offset & (1 << 8 * length) - 1, source.site
+    return part
+
+
+def _joined_constants(low: Node, high: Node) -> Node:
+    both = const(low.bits | high.bits << 8 * low.size, low.size + high.size)
+    both.poison, both.site = low.poison | high.poison << 8 * low.size, low.site or high.site
+    return both
 
 
 class Edge:
@@ -223,12 +247,12 @@ def assemble(pieces: Sequence[Piece]) -> Node:
     for piece in pieces:
         for source, offset, length in _origins(*piece):
             if source.op is Opcode.CONST:
-                source, offset = const(source.bits >> 8 * offset, length), 0
+                source, offset = _constant_part(source, offset, length), 0
             last, start, count = runs[-1] if runs else (None, 0, 0)
             if last is source and start + count == offset:
                 runs[-1] = source, start, count + length
             elif last and last.op is source.op is Opcode.CONST:
-                runs[-1] = const(last.bits | source.bits << 8 * count, count + length), 0, count + length
+                runs[-1] = _joined_constants(last, source), 0, count + length
             else:
                 runs.append((source, offset, length))
     if len(runs) == 1 and runs[0][2] == runs[0][0].size:

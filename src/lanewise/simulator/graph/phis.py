@@ -18,6 +18,10 @@ from lanewise.simulator.graph.nodes import (
 )
 
 
+def _identity(node: Node) -> Node | tuple[int, int]:
+    return (node.bits, node.poison) if node.op is Opcode.CONST else node
+
+
 def remove_trivial_phis(graph: Graph) -> None:
     """Drop phis that only ever hold one value, such as the fields of a memref that a loop carries."""
     forward: dict[Node, Node] = {}
@@ -33,7 +37,7 @@ def remove_trivial_phis(graph: Graph) -> None:
         for block in graph.blocks:
             for phi in block.phis:
                 sources = [source for source in map(resolved, phi.args) if source is not phi]
-                if len({source.bits if source.op is Opcode.CONST else source for source in sources}) == 1:
+                if len(set(map(_identity, sources))) == 1:
                     forward[phi], settled = sources[0], False
             block.phis = [phi for phi in block.phis if phi not in forward]
     if forward:

@@ -157,6 +157,7 @@ class _Simplifier:
     def classify(self, node: Node) -> None:
         if node.op not in ALWAYS_UNIFORM:
             node.varying = varies_by_itself(node)
+            node.tainted = type(node.payload) is Call and node.payload.taints
             for argument in node.args:
                 node.varying |= argument.varying
                 node.tainted |= argument.tainted
@@ -187,6 +188,8 @@ class _Simplifier:
         return block is self.prologue or block.depth < self.block.depth
 
     def call(self, call: Call, args: Sequence[Node], site: int = 0) -> Node:
+        if call.helper.build is moves.choose and args[0].op is Opcode.CONST:
+            return args[1 if args[0].bits else 2]
         args = [
             arg if i in call.scalars or i == len(call.operands) else self.per_lane(arg)
             for i, arg in enumerate(args)
@@ -346,10 +349,17 @@ class _Simplifier:
             return self.indices(node, args)
         if event.moment is Moment.UNIFORM and not args[0].varying:
             return args[0]
-        if event.moment is Moment.FAILURE and args:
+        if event.moment is Moment.SCALING:
+            index, limit, *others = args
+            is_well = self.all_below("ult", index, limit)
+            return self.tell(event, [*self.split(index), limit, *others], node.site, is_well)
+        if event.moment is Moment.FAILURE:
             self.use(args[0], Sink.BRANCH, node.site)
-        if event.moment is Moment.FAILURE and args and not args[0].varying:
-            return self.tell(event, [], node.site, self.compute("xor", [args[0], self.constant(1, 1)], I1))
+        if event.moment in (Moment.FAILURE, Moment.UNDEFINED):
+            lanes = self.lanes_where(args[0])
+            return self.tell(
+                event, [lanes], node.site, self.compute("icmp.eq", [lanes, self.constant(0, 8)], I64, I1)
+            )
         return self.tell(event, args, node.site)
 
     def use(self, value: Node, sink: Sink, site: int, within: Node | None = None) -> None:

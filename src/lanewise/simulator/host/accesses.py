@@ -21,6 +21,7 @@ from lanewise.simulator.graph.footprints import (
     FOOTPRINT,
     LOWEST,
     PATTERN,
+    SPACING,
     SPAN,
     STEP,
     TOO_FAR,
@@ -144,10 +145,9 @@ class _AccessWriter:
         where = region, self.lanes, start, distances, extent, is_dense
         values = access.size, access.size, self.data.address, self.shadow.address
         lane_order = self.pattern(), start + distances.load("i32").to("i64")
+        spacing = access.alignment, (self.footprint + SPACING).load("i64")
         traits = self.f.const("i64", traits_of(access))
-        return Touch(
-            self.place, access.space, self.writes, traits, *where, *values, *lane_order, access.alignment
-        )
+        return Touch(self.place, access.space, self.writes, traits, *where, *values, *lane_order, *spacing)
 
     def is_stepping(self) -> Val:
         """Whether all lanes are on, and lane 1's bytes follow lane 0's."""

@@ -81,11 +81,12 @@ def access(
             place, mode, addresses_at, left.get(), size, traits, spaces
         )
         where = region, members, start, distances, extent, f.const("i1", 0)
+        facts = pattern, first, alignment, f.const("i64", -1)
         values = size, stride, data_at, shadow_at
         for space in Space:
             for writes in (False, True):
                 with f.when(region.space.cmp("eq", space) & has(traits, Trait.WRITE).cmp("eq", writes)):
-                    touch = Touch(place, space, writes, traits, *where, *values, pattern, first, alignment)
+                    touch = Touch(place, space, writes, traits, *where, *values, *facts)
                     _carry_out(touch, mode, addresses_at)
         left.set(left.get() & ~members)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lanewise.hardware.cache_policy import is_device_coherent
 from lanewise.hardware.chips import Feature
 from lanewise.simulator.graph.effects import Ordering
-from lanewise.simulator.graph.nodes import I32, I64, Node, const
+from lanewise.simulator.graph.nodes import I1, I32, I64, Node, const
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.descriptors import BASE_BITS, unpack_descriptor
 from lanewise.simulator.instructions.ids import lane_number
@@ -55,7 +55,14 @@ def make_descriptor(b: Builder, i: Instruction) -> Descriptor:
         flags = b.compute("or", I32, b.compute("shl", I32, flags, _RULE_SHIFT), stride)
     else:
         base = b.compute("or", I64, base, b.compute("shl", I64, b.resize(stride, i.shape(1), 64), BASE_BITS))
-    records = b.compute("and", I64, b.resize(size, i.shape(2), 64), b.target.chip.max_buffer_bytes)
+    wanted, most = b.resize(size, i.shape(2), 64), b.target.chip.max_buffer_bytes
+    records = b.compute("and", I64, wanted, most)
+    is_cut = b.compute(
+        "and", I1, b.compare("ne", I64, wanted, records), b.compare("ult", I64, records, most >> 1)
+    )
+    b.fail_if(
+        is_cut, f"this buffer's size loses its high bits: it can be at most {most} bytes", "buffer-wrap"
+    )
     return Descriptor(base, records, flags, const(0, 4))
 
 

@@ -22,6 +22,7 @@ from lanewise.simulator.graph.nodes import (
     assemble,
     computed,
     const,
+    poison,
     raw,
 )
 from lanewise.simulator.instructions.instruction import Instruction, Outcome, Refusal, Value, ValueShape
@@ -103,6 +104,9 @@ class Builder:
         for value in map(instruction.arg, positions):
             if value.constant is None:
                 self.event(Event(Moment.UNIFORM), value, site=self.site(instruction.name))
+
+    def expect_aligned(self, address: Node, alignment: int) -> None:
+        self.event(Event(Moment.ALIGNED), address, const(alignment, 8), site=self.site("pointer"))
 
     # Sites and memory.
 
@@ -260,6 +264,19 @@ class Builder:
     def fail_if(self, condition: Node, message: str, kind: str = "trap") -> None:
         if condition.constant != 0 and self.mode.has(kind):
             self.event(Event(Moment.FAILURE), condition, site=self.site(message, kind=kind))
+
+    def doubt(self, is_undefined: Node, what: str, kind: str) -> Node:
+        """A flag that is never set, but is undefined in these lanes. So is whatever is selected by it."""
+        if is_undefined.constant == 0 or self.is_compiled or not self.mode.has(kind):
+            return const(0, 1)
+        event = Event(Moment.UNDEFINED, kind=kind)
+        return self.block.add(Node(Opcode.DOUBT, [is_undefined], 1, event, self.site(what)))
+
+    def doubted(self, value: Node, doubt: Node) -> Node:
+        return value if doubt.op is Opcode.CONST else self.select(doubt, const(0, value.size), value)
+
+    def poison(self, size: int) -> Node:
+        return poison(size, self.site("a poison or undef value"))
 
     def jump(self, target: Block, values: Sequence[Node] = ()) -> None:
         Edge(self.block, target)

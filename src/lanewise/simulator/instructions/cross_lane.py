@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature
+from lanewise.passes.check.mark_lanes import ALL_ACTIVE, READS_LANE
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.graph.moves import lanes_with_bits
-from lanewise.simulator.graph.nodes import Call, Node
+from lanewise.simulator.graph.effects import Event, Moment
+from lanewise.simulator.graph.moves import lane_values, lanes_with_bits
+from lanewise.simulator.graph.nodes import I1, I32, Call, Node
 from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.elementwise import evaluate
 from lanewise.simulator.instructions.helper_calls import call_helper, each_result
@@ -20,6 +22,7 @@ from lanewise.simulator.instructions.instruction import (
 )
 from lanewise.simulator.instructions.registry import meaning, meanings
 from lanewise.simulator.meaning import Helper, Registers, Slot
+from lanewise.simulator.state import all_lanes
 
 
 class _Rule(NamedTuple):
@@ -81,7 +84,9 @@ def _fixed(
 ) -> Node:
     i.expect_sizes([i.result.size] * data, [i.result.size])
     sources = tuple(map(source, range(b.target.wave)))
-    return _moving(b, i, Helper(_permute, (sources, rule, written)), range(data), data)
+    keeps_old = not rule.zero or ~written & all_lanes(b.target.wave)
+    operands = range(data) if keeps_old else [data - 1]
+    return _moving(b, i, Helper(_permute, (sources, rule, written)), operands, len(operands))
 
 
 @meanings({"amdgcn.update.dpp": 2, "amdgcn.mov.dpp": 1})
@@ -237,7 +242,33 @@ def readlane(b: Builder, i: Instruction, selector: tuple[int, ...]) -> Node:
     b.expect_uniform(i, *selector)
     uniform = i.result.count == 1
     value = _moving(b, i, Helper(_broadcast, (uniform,)), (0, *selector), 1)
-    return b.first(value) if uniform else value
+    value = b.first(value) if uniform else value
+    return b.doubted(value, _if_missing(b, i.arg(1))) if selector else value
+
+
+def _if_missing(b: Builder, lane: Node) -> Node:
+    """A flag that is undefined where this lane is off, or past the end of the wave."""
+    is_missing = b.call(Call(Helper(_flag_missing), (I32,), (I1,), scalars=(0,), pinned=True), lane)
+    return b.doubt(is_missing, "a value from a lane that is off or absent", "inactive-lane")
+
+
+def _flag_missing(f: Function, r: Registers) -> None:
+    sources = lane_values(r.operands[0], r.lanes)
+    r.results[0].write(sources.cmp("uge", r.lanes).to("i8"))
+    with f.when(r.exec.cmp("ne", all_lanes(r.lanes))):
+        is_off = ~(r.exec >> (sources & r.lanes - 1).to("i64")).to("i1")
+        r.results[0].write((sources.cmp("uge", r.lanes) | is_off).to("i8"))
+
+
+@meaning(f"@{READS_LANE}")
+def marked_source(b: Builder, i: Instruction) -> Node:
+    """The instructions define what such a lane gives, but the op that they were lowered from does not."""
+    return _if_missing(b, i.arg(0))
+
+
+@meaning(f"@{ALL_ACTIVE}")
+def marked_reduction(b: Builder, i: Instruction) -> None:
+    b.event(Event(Moment.ALL_ACTIVE))
 
 
 def _broadcast(f: Function, r: Registers, uniform: bool) -> None:

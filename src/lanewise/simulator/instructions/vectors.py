@@ -20,15 +20,24 @@ _REDUCTIONS = {
 _REDUCTIONS |= {"fmax": "maxnum", "fmin": "minnum", "fmaximum": "maximum", "fminimum": "minimum"}
 
 
+def _past_the_end(b: Builder, i: Instruction, position: int) -> Node:
+    index, count = b.resize(i.arg(position), i.shape(position), 64), i.shape().count
+    is_past = (
+        const(index.bits >= count, 1) if index.constant is not None else b.compare("uge", I64, index, count)
+    )
+    return b.doubt(is_past, "a value from indexing past the end of a vector", "poison")
+
+
 @meaning("extractelement")
 def element(b: Builder, i: Instruction) -> Node:
     (vector, index), shape = i.args, i.shape()
     if index.constant is not None or shape.count == 1:
-        return b.slice(
-            vector, min(index.constant or 0, shape.count - 1) * shape.element_size, shape.element_size
-        )
-    call = Call(Helper(moves.extract_element), (shape, I64), (i.result,), scalars=(1,), moves=(0,))
-    return b.call(call, vector, b.resize(index, i.shape(1), 64))
+        size = shape.element_size
+        value = b.slice(vector, min(index.constant or 0, shape.count - 1) * size, size)
+    else:
+        call = Call(Helper(moves.extract_element), (shape, I64), (i.result,), scalars=(1,), moves=(0,))
+        value = b.call(call, vector, b.resize(index, i.shape(1), 64))
+    return b.doubted(value, _past_the_end(b, i, 1))
 
 
 def _replaced(b: Builder, vector: Node, part: Node, start: int) -> Node:
@@ -40,9 +49,13 @@ def _replaced(b: Builder, vector: Node, part: Node, start: int) -> Node:
 def new_element(b: Builder, i: Instruction) -> Node:
     (vector, value, index), shape = i.args, i.shape()
     if index.constant is not None or shape.count == 1:
-        return _replaced(b, vector, value, min(index.constant or 0, shape.count - 1) * value.size)
-    call = Call(Helper(moves.insert_element), (shape, i.shape(1), I64), (shape,), scalars=(2,), moves=(0, 1))
-    return b.call(call, vector, value, b.resize(index, i.shape(2), 64))
+        changed = _replaced(b, vector, value, min(index.constant or 0, shape.count - 1) * value.size)
+    else:
+        call = Call(
+            Helper(moves.insert_element), (shape, i.shape(1), I64), (shape,), scalars=(2,), moves=(0, 1)
+        )
+        changed = b.call(call, vector, value, b.resize(index, i.shape(2), 64))
+    return b.doubted(changed, _past_the_end(b, i, 2))
 
 
 @meaning("vector.extract")

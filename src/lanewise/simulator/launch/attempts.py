@@ -79,16 +79,17 @@ class Attempts:
             self.threads = 1
 
     def blame(self, use: UndefinedUse) -> KernelFault:
-        """Shadows do not say where their bits come from. If several sources gave some, each is tried alone."""
+        """Shadows do not say where their bits come from. If several causes gave some, each is tried alone."""
         sources = self.observers.of_type(Source)
         culprits = sorted(
             (each for each in sources if each.finding(use.worker).count), key=lambda each: each.rank
         )
-        fault = culprits[-1].blame(self.run.scene, use.worker, use.sink)
+        fault = culprits[0].blame(self.run.scene, use.worker, use.sink)
         self.patience = sys.maxsize
-        for culprit in culprits[:-1]:
+        causes = [(culprit, cause) for culprit in culprits for cause in culprit.causes()]
+        for culprit, cause in causes if len(causes) > 1 else ():
             for source in sources:
-                source.is_muted = source is not culprit
+                source.is_muted, source.sole = source is not culprit, cause
             self.rewind()
             try:
                 with suppress(Unsettled):

@@ -5,10 +5,11 @@ from __future__ import annotations
 from contextlib import closing
 from functools import partial
 
-from lanewise.abi.lowered import kernel_functions, read_signature
+from lanewise.abi.lowered import kernel_functions, read_signature, stated_threads
 from lanewise.abi.signature import KernelSignature, pick_kernel
 from lanewise.ir.diagnostics import CompileError, Location
 from lanewise.ir.garbage import collector_paused
+from lanewise.llvmir.attributes import DEFAULT_THREADS
 from lanewise.program import Program
 from lanewise.simulator.checks.support.hooks import attach_checks
 from lanewise.simulator.checks.support.observer import Service, observers_of
@@ -41,7 +42,9 @@ def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode,
         function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
         reader, signature = Reader(target, mode, program.promises), read_signature(function)
         reader.read_kernel(function, signature)
-        return _plan(reader, signature, compilation)
+        plan = _plan(reader, signature, compilation)
+        is_stated = signature.block or stated_threads(function)
+        return plan if is_stated else plan._replace(compiled_threads=DEFAULT_THREADS)
 
 
 def _add_runtime(compilation: native.Compilation, mode: Mode) -> None:

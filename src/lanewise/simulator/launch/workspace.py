@@ -12,6 +12,7 @@ from math import prod
 from lanewise.abi.arguments import Buffer, Packed, check_set
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import WIDEST_ACCESS, Chip
+from lanewise.hardware.products import most_resident
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.checks.outside_view import OutsideView
 from lanewise.simulator.checks.support.observer import Observers
@@ -30,7 +31,6 @@ from lanewise.simulator.state import (
     region_address,
 )
 
-_COMPUTE_UNITS, _WAVES_PER_UNIT = 304, 32  # as on an MI300X, which has the most
 _MOST_SEAT_BYTES = 4 << 30
 LARGEST_ARRAY = (1 << (REGION_SHIFT[64] - 1)) - (1 << 32)
 
@@ -243,8 +243,7 @@ class Seat:
         worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
         worker.pointees = len(space.areas) - space.first_pointee
         self._describe_regions(space.areas)
-        per_unit = min(_WAVES_PER_UNIT // waves, space.chip.lds_bytes // max(lds_size, 1))
-        self.most_resident = min(_COMPUTE_UNITS * max(per_unit, 1), _MOST_SEAT_BYTES // total)
+        self.most_resident = min(most_resident(space.chip, waves, lds_size), _MOST_SEAT_BYTES // total)
         self.states: set[int] = set()  # the fingerprints that it has had while waiting
         self._wave_state = starts[5], end - starts[5]
         for index in range(waves):

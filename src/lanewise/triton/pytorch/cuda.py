@@ -14,9 +14,9 @@ from typing import NoReturn, Self
 import torch
 from torch import Generator as _HostGenerator
 
+from lanewise.hardware import products
 from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
 from lanewise.ir.diagnostics import Error
-from lanewise.triton import products
 from lanewise.triton.patching import Patches
 from lanewise.triton.pytorch import internals
 from lanewise.triton.pytorch.mode import GPU, Place, residence_at

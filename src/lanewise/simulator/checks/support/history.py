@@ -229,7 +229,7 @@ class History(Observer):
         writes, is_full = has(traits, Trait.WRITE), books.aside_count.cmp("eq", _MOST_ASIDE)
         with f.when(is_full | writes & (blocks & books.loaded).any()):
             self._enter_aside(place, is_full.select(-1, blocks))
-        with f.when(~writes & ~(blocks & books.stored).any()):
+        with f.when(~has(traits, Trait.WRITE | Trait.DEFERRED) & ~(blocks & books.stored).any()):
             self._put_aside(books, visit, blocks, has(traits, Trait.STEADY))
             f.ret()
         with f.when(writes):

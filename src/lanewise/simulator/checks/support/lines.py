@@ -268,7 +268,11 @@ class _LineWriter:
                 self.meet(entry)
             self.tidy(entry)
         # What races with a load of the wave's own store races with that store.
-        self.insert(self.writes.select(self.bytes, self.bytes & ~self.own.get()))
+        self.insert(
+            has(self.now.traits, Trait.WRITE | Trait.DEFERRED).select(
+                self.bytes, self.bytes & ~self.own.get()
+            )
+        )
 
     def survey(self) -> None:
         """Find the bytes that hold a store's value, those of them that this access follows, and its wave's own."""

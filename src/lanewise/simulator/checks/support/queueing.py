@@ -28,7 +28,9 @@ def state_order(graph: Graph) -> None:
         else _when_needed(graph)
     )
     for node in accesses:
-        traits = _queue(node.access, is_gfx9) << QUEUE_SHIFT | needed.get(node, 0)
+        traits = _queue(node.access, is_gfx9) << QUEUE_SHIFT | (
+            Trait.DEFERRED if node.access.counters else needed.get(node, 0)
+        )
         traits |= Trait.OBSERVES * (node in graph.observing) | Trait.CERTAIN * (node in graph.stored_loads)
         node.payload = node.access._replace(traits=node.access.traits | int(traits))
     waits = [node for node in graph.nodes() if node.op is Opcode.EVENT and node.event.moment is Moment.WAIT]

@@ -7,7 +7,7 @@ launch starts again with their bytes undefined.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from lanewise.simulator.checks.support.happens_before import HappensBefore
     from lanewise.simulator.graph.nodes import Graph
 
+_MOST_CAUSES = 8
+_WHOLE_CLASH = ctypes.c_int64 * (Clash.SIZE // 8)
 _FOR_EVER = 1 << 62
 _MOST_ATTEMPTS = 24  # Each runs several times as far as the one before, unless the launch differs every time.
 
@@ -64,11 +66,15 @@ class RacingLoads(Source):
 
     def prepare(self, scene: Scene, arena: Arena, threads: int) -> None:
         if not self.attempts:
-            self.suspects: dict[Suspect, bytes] = {}  # each with the record of its conflict
+            self.suspects: dict[
+                Suspect, ctypes.Array[ctypes.c_int64]
+            ] = {}  # each with the record of its conflict
         self.scene, self.attempts, self.is_unsettled = scene, self.attempts + 1, False
         self.order: HappensBefore | None = None
         self.questions_seen, self.has_lost_records = 0, False
         self.listed = [] if self.is_muted else sorted(self.suspects)
+        if self.sole is not None:
+            self.listed = [each for each in self.listed if self._cause(each) == self.sole]
         self.table = np.array(self.listed, np.int64) if self.listed else None
 
     def furnish(self, worker: Worker[int], arena: Arena) -> None:
@@ -153,7 +159,8 @@ class RacingLoads(Source):
         if suspect not in self.suspects and not self.is_muted:
             if self.attempts > _MOST_ATTEMPTS:
                 raise self._fault(clash)
-            self.suspects[suspect], self.is_unsettled = ctypes.string_at(clash.address, Clash.SIZE), True
+            record = _WHOLE_CLASH.from_buffer_copy(_WHOLE_CLASH.from_address(clash.address))
+            self.suspects[suspect], self.is_unsettled = record, True
 
     def rewind(self) -> None:
         self.team[History].is_exhaustive |= bool(self.suspects)
@@ -168,8 +175,15 @@ class RacingLoads(Source):
         account = account._replace(related=(*account.related, *notes))
         return scene.fault(race.kind, account, now.site, now.group, now.wave, clash.lane)
 
+    def _cause(self, suspect: Suspect) -> tuple[int, int, int]:
+        clash = Clash(ctypes.addressof(self.suspects[suspect]))
+        return clash.check, Entry(clash.earlier).site, Entry(clash.now).site
+
+    def causes(self) -> Sequence[Hashable]:
+        return list(dict.fromkeys(map(self._cause, self.suspects)))[:_MOST_CAUSES]
+
     def blame(self, scene: Scene, worker: Worker[int], sink: Sink) -> KernelFault:
-        record = ctypes.create_string_buffer(self.suspects[self.listed[self.finding(worker).detail]])
+        record = self.suspects[self.listed[self.finding(worker).detail]]
         use = Fault(worker.fault).site, f"the value that was loaded {SINKS[sink]} here"
         return self._fault(Clash(ctypes.addressof(record)), use)
 

@@ -84,6 +84,8 @@ class Touch(NamedTuple):
     first: Val
     """The lowest bits of lane 0's offset, whether that lane is on or not."""
     alignment: Val | int
+    spacing: Val
+    """All the bits that are set in any distance."""
 
     def offset(self, lane: Val) -> Val:
         return self.start + (self.distances + lane * 4).load("i32").to("i64", signed=True)

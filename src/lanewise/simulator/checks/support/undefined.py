@@ -6,7 +6,7 @@ each value that the source can reach has a shadow, with a bit set for each undef
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from lanewise.ir.diagnostics import KernelFault
@@ -76,6 +76,7 @@ class Source(Observer):
     state_size = Finding.SIZE
     rank: ClassVar[int] = 1
     """Where several sources reach a result, the lowest is blamed."""
+    sole: Hashable = None
     is_muted = False  # It gives defined data, so that an attempt can show which source is to blame.
 
     @property
@@ -98,6 +99,10 @@ class Source(Observer):
 
     def review(self, workers: Sequence[Worker[int]]) -> bool:
         return not self.is_tracked and any(self.finding(worker).count for worker in workers)
+
+    def causes(self) -> Sequence[Hashable]:
+        """If it stands for several causes, a key for each. An attempt follows only `sole`, if that is set."""
+        return [None]
 
     def blame(self, scene: Scene, worker: Worker[int], sink: Sink) -> KernelFault:
         """The fault for this source's data, at the place where the worker has stopped."""

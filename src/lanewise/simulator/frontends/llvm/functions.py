@@ -11,6 +11,7 @@ from lanewise.dialects.llvm.aggregates import ExtractValue, InsertValue, Shuffle
 from lanewise.dialects.llvm.arithmetic import Freeze, Select
 from lanewise.dialects.llvm.calls import Call, InlineAsm
 from lanewise.dialects.llvm.constants import Constant, Placeholder
+from lanewise.dialects.llvm.intrinsics import Assume
 from lanewise.dialects.llvm.memory import Alloca, GetElementPtr, Load, Store
 from lanewise.dialects.llvm.symbols import AddressOf, Func
 from lanewise.ir.attributes import StringAttr
@@ -106,8 +107,12 @@ class Reader(Builder):
                 return constant_value(op.attrs["value"], op.results[0].type)
             case GetElementPtr():
                 return structure.element_address(self, op, args)
-            case Placeholder():
+            case Placeholder() if op.name == "llvm.mlir.zero":
                 return grow(op.results[0].type, lambda shape: const(0, shape.size))
+            case Placeholder():
+                return grow(op.results[0].type, lambda shape: self.poison(shape.size))
+            case Assume() if op.op_bundle_operands:
+                return structure.assumed(self, op, args)
             case ExtractValue():
                 return structure.member_at(args[0], op.position)
             case InsertValue():

@@ -72,7 +72,9 @@ class Register:
 class Stack:
     def __init__(self, b: Builder) -> None:
         self.b, self.top, self.frame = b, Register(b, "the stack pointer"), Register(b, "the frame pointer")
-        self.bottom = b.allocate("stack", 32, lambda: Allocation("the stack", Space.PRIVATE, STACK_BYTES))
+        self.bottom = b.allocate(
+            "stack", 32, lambda: Allocation("the stack", Space.PRIVATE, STACK_BYTES, filled="stack")
+        )
         self.top.set(self.bottom)
 
     def push(self, size: Node) -> Node:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from lanewise.dialects.llvm.aggregates import ShuffleVector
+from lanewise.dialects.llvm.intrinsics import Assume
 from lanewise.dialects.llvm.memory import GetElementPtr, LoadOrStore
 from lanewise.ir.core import Value
 from lanewise.ir.types import Type
@@ -20,7 +21,7 @@ from lanewise.simulator.frontends.llvm.values import (
     shape_of,
     value_shape,
 )
-from lanewise.simulator.graph.nodes import I32, Node, assemble, const
+from lanewise.simulator.graph.nodes import I1, I32, Node, assemble
 from lanewise.simulator.instructions.builder import Builder, splat
 from lanewise.simulator.instructions.instruction import Descriptor
 from lanewise.simulator.instructions.pointers import Pointer, pointer_shape
@@ -48,10 +49,20 @@ def selected(b: Builder, condition: Node, chosen: Tree, otherwise: Tree) -> Tree
 def shuffled(b: Builder, op: ShuffleVector, args: list[Tree]) -> Node:
     shape, vectors = shape_of(op.operands[0].type), list(map(as_node, args))
     count, size = shape.count, shape.element_size
-    anything = const(0, size), 0, size
+    anything = b.poison(size), 0, size
     return b.add(
         assemble([(vectors[n // count], n % count * size, size) if n >= 0 else anything for n in op.mask])
     )
+
+
+def assumed(b: Builder, op: Assume, args: list[Tree]) -> Tree:
+    """Of what its bundles can say, only alignment is checked."""
+    values = dict(zip(op.operands, args))
+    b.emit("assume", (as_node(args[0]), I1))
+    for tag, operands in op.bundles():
+        if tag == "align" and len(operands) == 2 and isinstance(address := values[operands[0]], Node):
+            b.expect_aligned(address, as_node(values[operands[1]]).constant or 1)
+    return ()
 
 
 def _broadcast(b: Builder, value: Node, shape: Shape, count: int) -> Node:
