@@ -3,6 +3,7 @@
 import ast
 import re
 import runpy
+from collections import Counter
 
 import pytest
 from support import ROOT
@@ -36,14 +37,26 @@ MAY_IMPORT = {
 }
 
 
-def imported_layers(path):
+SIMULATOR = PACKAGE / "simulator"
+# The simulator's rooms. All may import its loose files, which import no room.
+ROOMS = {
+    "graph": set(),
+    "checks": {"graph"},
+    "instructions": {"graph", "checks"},
+    "frontends": {"graph", "checks", "instructions"},
+    "host": {"graph", "checks", "instructions"},
+    "launch": {"graph", "checks", "instructions", "frontends", "host"},
+}
+
+
+def imported_layers(path, package="lanewise."):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("lanewise."))
+        yield from (name.removeprefix(package).split(".")[0] for name in names if name.startswith(package))
 
 
 def test_each_layer_imports_only_those_below_it():
@@ -53,6 +66,25 @@ def test_each_layer_imports_only_those_below_it():
         if wrong := set(imported_layers(path)) - MAY_IMPORT[layer] - {layer}:
             found[str(path.relative_to(PACKAGE))] = wrong
     assert found == {}
+
+
+def test_each_room_of_the_simulator_imports_only_those_before_it():
+    found = {}
+    for path in SIMULATOR.rglob("*.py"):
+        room = path.relative_to(SIMULATOR).parts[0]
+        rooms = set(imported_layers(path, "lanewise.simulator.")) & set(ROOMS)
+        if wrong := rooms - ROOMS.get(room, set()) - {room}:
+            found[str(path.relative_to(SIMULATOR))] = wrong
+    assert found == {}
+    assert len(list(SIMULATOR.glob("*.py"))) <= 6
+    assert {path.parent.name for path in SIMULATOR.glob("*/__init__.py")} == set(ROOMS)
+
+
+def test_no_two_modules_or_classes_of_the_simulator_share_a_name():
+    paths = [path for path in SIMULATOR.rglob("*.py") if path.stem != "__init__"]
+    classes = [re.findall(r"(?m)^class _?(\w+)", path.read_text(encoding="utf-8")) for path in paths]
+    for names in ([path.stem for path in paths], [name for each in classes for name in each]):
+        assert [name for name, count in Counter(names).items() if count > 1] == []
 
 
 def test_generated_pages_are_fresh():

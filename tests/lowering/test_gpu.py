@@ -143,7 +143,8 @@ def test_workgroup_reductions_in_a_loop(chip, threads):
           gpu.yield %larger : i32
         } : (i32) -> i32"""
     total = (x.sum(dtype=np.int32) ^ x).sum(dtype=np.int32) ^ x
-    check(body, {"x": x}, {"total": total, "most": np.full_like(x, x.max())}, chip=chip)
+    expected = {"total": total, "most": np.full_like(x, x.max())}
+    check(body, {"x": x}, expected, chip=chip, ignore={"launch-limit"})  # It states no block.
 
 
 def test_printf(capfd):

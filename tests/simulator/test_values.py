@@ -12,7 +12,7 @@ from lanewise.llvmir.reader import read_llvm
 from lanewise.simulator.graph.folding import signed
 
 
-def applied(expressions, type, inputs, result_type, dtype, before=""):
+def applied(expressions, type, inputs, result_type, dtype, before="", **options):
     """Each expression of %a, %b and %c, on the rows of `inputs`: per lane, then from uniform operands."""
     count, loads = len(expressions), ""
     for position, name in enumerate("abc"):
@@ -27,10 +27,12 @@ def applied(expressions, type, inputs, result_type, dtype, before=""):
         )
 
     by_lane, uniform = np.zeros((2, len(inputs), count), dtype)
-    run(llvm("ptr %in, ptr %out", loads + stores("%t"), before), inputs, by_lane, block=len(inputs))
+    run(
+        llvm("ptr %in, ptr %out", loads + stores("%t"), before), inputs, by_lane, block=len(inputs), **options
+    )
     kernel = llvm(f"{type} %a, {type} %b, {type} %c, ptr %out", stores(0), before)
     for row, out in zip(inputs, uniform):
-        run(kernel, *row, out, block=1)
+        run(kernel, *row, out, block=1, **options)
     return by_lane, uniform
 
 
@@ -78,7 +80,7 @@ def test_undefined_operations_do_not_harm_the_host():
     rows = np.array([[5, 0, 200], [-(2**63), -1, -1]], np.int64)
     expressions = [f"{name} i64 %a, %b" for name in ("sdiv", "udiv", "srem", "urem")] + ["shl i64 %a, %c"]
     expressions += ["extractelement <2 x i64> <i64 7, i64 7>, i64 %a"]
-    by_lane, uniform = applied(expressions, "i64", rows, "i64", np.int64)
+    by_lane, uniform = applied(expressions, "i64", rows, "i64", np.int64, ignore={"poison"})
     assert (by_lane == uniform).all() and (by_lane[:, -1] == 7).all()
 
 

@@ -23,6 +23,7 @@ class Role(IntEnum):
     WRITTEN = 2
     OBSERVED = 4  # by an atomic whose result it looks at
     SKIMMED = 8  # by a load whose value may be dropped
+    TARGETED = 16  # by a store whose address is known to come from it
 
 
 class Site(NamedTuple):
@@ -45,7 +46,10 @@ class Allocation(NamedTuple):
     data: bytes = b""
     writable: bool = True
     filled: str = ""
-    """What the launch provides: "dynamic" or "each group" for the size, or else the name of a block of data."""
+    """What the launch provides: "dynamic" or "each group" for the size, or else the name of a block of data.
+
+    The lanes' "stack" is the simulator's own, and far larger than a kernel needs.
+    """
     skipped: int = 0
     """How many bytes of that data come before it."""
     symbol: str | None = None

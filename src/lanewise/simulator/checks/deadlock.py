@@ -39,9 +39,8 @@ class Deadlock(Check):
         )
         help = "make sure that another wave changes it, before any barrier that it has to pass"
         if most_resident is not None:
-            help += (
-                f"; {scene.chip} holds at most {most_resident} of these workgroups, so the rest cannot start"
-            )
+            help += f"; with this chip no GPU holds more than {most_resident} of these workgroups,"
+            help += " so the rest cannot start"
         account = Account("deadlock: this wave waits for a change that nothing can make", help, related)
         return scene.stopped(
             cls.kind, account, worker, next((n for n in waves if n not in waiting), waves[0])

@@ -94,4 +94,7 @@ def _bad_index(evidence: Evidence) -> Account:
     indices, sizes = (evidence.details[start : 1 + 2 * site.words : 2] for start in (1, 2))
     shape = "x".join(map(str, sizes))
     message = f"out-of-bounds access: index {list(indices)} is outside {site.label}, whose shape is {shape}"
-    return Account(message, "guard the access, or launch fewer threads")
+    help = "guard the access, or launch fewer threads"
+    if len(sizes) > 1 and indices[-1] >= sizes[-1]:
+        help += "; past the end of a row lies the next, or the gap between the elements of a view"
+    return Account(message, help)

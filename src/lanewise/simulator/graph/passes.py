@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 
 from lanewise.simulator.graph import phis, synchronisation, uniformity
@@ -21,6 +23,7 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         phis.remove_trivial_phis,
         phis.merge_split_vectors,
         remove_dead_nodes,
+        synchronisation.excuse_seed_loads,
         synchronisation.note_used_results,
         synchronisation.find_polling,
         find_stored_loads,
@@ -34,3 +37,22 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         simplify,
         remove_dead_nodes,
     )
+
+
+def run_passes(graph: Graph, attach_checks: Pass) -> None:
+    """LANEWISE_GRAPH=verify verifies the graph after each pass, and LANEWISE_GRAPH=print also prints it."""
+    wanted = os.environ.get("LANEWISE_GRAPH")
+    for run in passes(attach_checks):
+        run(graph)
+        if wanted:
+            _inspect(graph, getattr(run, "__name__", "attach_checks"), prints=wanted == "print")
+
+
+def _inspect(graph: Graph, name: str, prints: bool) -> None:
+    from lanewise.simulator.graph.printer import graph_text
+    from lanewise.simulator.graph.verifier import problems
+
+    if prints:
+        print(f"; after {name}\n{graph_text(graph)}", file=sys.stderr)
+    if problem := next(problems(graph), None):
+        raise AssertionError(f"after {name}, {problem}")

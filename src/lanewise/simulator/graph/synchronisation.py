@@ -8,6 +8,8 @@ from lanewise.simulator.graph.effects import Moment
 from lanewise.simulator.graph.nodes import Graph, Loop, Node, Opcode
 from lanewise.simulator.state import Intent, Space
 
+_REPACK = ("trunc", "zext")
+
 
 def sources(roots: Iterable[Node]) -> set[Node]:
     """The roots, and all that they are computed from without going through memory."""
@@ -21,6 +23,26 @@ def sources(roots: Iterable[Node]) -> set[Node]:
 
 def _atomics(graph: Graph) -> set[Node]:
     return {node for node in graph.accesses() if Intent.ATOMIC in node.access.intent}
+
+
+def excuse_seed_loads(graph: Graph) -> None:
+    """A load whose value a compare-exchange then expects is only a guess. It counts as a relaxed atomic."""
+    seen = set(work := [node.args[2] for node in graph.accesses() if node.access.values == 2])
+    while work:
+        if (node := work.pop()).op is not Opcode.ACCESS:
+            work += (fresh := set(_copied(node)) - seen)
+            seen |= fresh
+        elif not node.access.writes:
+            node.payload = node.access._replace(intent=node.access.intent | Intent.ATOMIC)
+
+
+def _copied(node: Node) -> list[Node]:
+    """The arguments whose bits it passes on."""
+    if node.op is Opcode.CALL:
+        return [node.args[position] for position in node.call.moves]
+    if node.op is Opcode.COMPUTE:
+        return node.args[1:] if node.computes == "select" else node.args if node.computes in _REPACK else []
+    return node.args
 
 
 def note_used_results(graph: Graph) -> None:

@@ -3,47 +3,21 @@
 from __future__ import annotations
 
 import ctypes
-import os
-import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 from lanewise import cache as disk
 from lanewise import worker
 from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
+from lanewise.simulator.cpu import host, llvm_lock
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.state import KERNEL, SCHEDULER
 
 COMPILER = "lanewise.simulator.host.host_compiler"
 _SCHEDULER_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int32)
 _objects: Recent[bytes] = Recent(4096)
-
-# A fork while another thread is inside LLVM would leave the child with locks that nobody releases.
-_llvm_lock = threading.RLock()
-_renew_lock = _llvm_lock._at_fork_reinit  # type: ignore[attr-defined]
-os.register_at_fork(before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_renew_lock)
-
-
-@cache
-def host() -> tuple[str, str]:
-    """The CPU and its features. LANEWISE_HOST_FEATURES switches some off, as in -avx512f."""
-    with _llvm_lock:
-        import llvmlite.binding as llvm
-
-        features = dict(llvm.get_host_cpu_features())
-        for change in filter(None, os.environ.get("LANEWISE_HOST_FEATURES", "").split(",")):
-            stem = change.strip("-").removesuffix("f")  # Without avx512f there is no other avx512.
-            features |= {name: False for name in features if name.startswith(stem)}
-        flags = sorted(f"{'-+'[present]}{name}" for name, present in features.items())
-        return llvm.get_host_cpu_name(), ",".join(flags)
-
-
-@cache
-def host_features() -> frozenset[str]:
-    return frozenset(flag[1:] for flag in host()[1].split(",") if flag.startswith("+"))
 
 
 class Compilation:
@@ -82,7 +56,7 @@ class Library:
     """Loaded code, which is unloaded when the last launch and cache entry let go of it."""
 
     def __init__(self, objects: list[bytes], location: Location) -> None:
-        with _llvm_lock:
+        with llvm_lock:
             import llvmlite.binding as llvm
 
             llvm.initialize_native_target()
@@ -104,6 +78,6 @@ class Library:
 
 
 def _unload(symbols: Any, engine: Any) -> None:
-    with _llvm_lock:
+    with llvm_lock:
         symbols.close()
         engine.close()

@@ -12,8 +12,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from lanewise.simulator.cpu import host_features
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.host.native import host_features
 from lanewise.simulator.instructions.formats import F32, F64, absolute, shape_of
 from lanewise.simulator.instructions.matrix_panels import (
     Bounds,
@@ -34,7 +34,7 @@ _STRIP = 16
 def multiply(f: Function, r: Registers, variant: Variant, fast: bool) -> None:
     if variant.form.a.repeat and not fast:
         _check_copies(f, r, 1 << len(variant.form.a.row))
-    product = _Product(f, r, variant, fast)
+    product = _ProductWriter(f, r, variant, fast)
     is_ordinary = product.is_ordinary()
     if is_ordinary is None:
         product.write_tiles(careful=False)
@@ -66,7 +66,7 @@ class _Rows(NamedTuple):
     positions: list[Val]
 
 
-class _Product:
+class _ProductWriter:
     def __init__(self, f: Function, r: Registers, variant: Variant, fast: bool) -> None:
         self.f, self.variant, self.form = f, variant, variant.form
         self.slots = variant.slots(r, r.operands) | {"d": r.results[0]}

@@ -16,6 +16,7 @@ from lanewise.ir.diagnostics import Error
 from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.checks.catalogue import ignorable
+from lanewise.simulator.cpu import host
 from lanewise.simulator.host import native
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.launch.attempts import Attempts, Loaded
@@ -191,7 +192,7 @@ def loaded(program: Program, kernel: str | None, target: Target, mode: Mode, cac
         return build_plan(program, kernel, target, mode, cache).to_plain()
 
     def link() -> Loaded:
-        key = disk.key("simulator", identity, native.host()) if cache else None
+        key = disk.key("simulator", identity, host()) if cache else None
         plan = Plan.from_plain(disk.remembered(key, build))
         return Loaded(plan._replace(objects=[]), native.Library(plan.objects, plan.signature.location))
 

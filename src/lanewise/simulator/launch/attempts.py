@@ -15,7 +15,7 @@ from typing import NamedTuple
 from lanewise.ir.diagnostics import KernelFault
 from lanewise.progress import Progress
 from lanewise.simulator.checks.support.observer import Observers
-from lanewise.simulator.checks.support.undefined import Source
+from lanewise.simulator.checks.support.undefined import UndefinedSource
 from lanewise.simulator.host.native import Library
 from lanewise.simulator.launch.running import Limits, Run, UndefinedUse, Unsettled
 from lanewise.simulator.launch.workspace import Workspace
@@ -52,7 +52,7 @@ class Attempts:
                 return self.attempt()
             except Unsettled as stop:
                 self.patience = _PATIENCE_GROWTH * max(self.patience, stop.slices)
-                self.track({each.name for each in stop.observers if isinstance(each, Source)})
+                self.track({each.name for each in stop.observers if isinstance(each, UndefinedSource)})
             except UndefinedUse as use:
                 raise self.blame(use) from None
 
@@ -80,7 +80,7 @@ class Attempts:
 
     def blame(self, use: UndefinedUse) -> KernelFault:
         """Shadows do not say where their bits come from. If several causes gave some, each is tried alone."""
-        sources = self.observers.of_type(Source)
+        sources = self.observers.of_type(UndefinedSource)
         culprits = sorted(
             (each for each in sources if each.finding(use.worker).count), key=lambda each: each.rank
         )

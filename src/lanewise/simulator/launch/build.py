@@ -17,7 +17,7 @@ from lanewise.simulator.frontends.isa.machine_program import MachineProgram
 from lanewise.simulator.frontends.llvm.functions import Reader
 from lanewise.simulator.graph.addresses import from_host
 from lanewise.simulator.graph.nodes import Graph
-from lanewise.simulator.graph.passes import passes
+from lanewise.simulator.graph.passes import run_passes
 from lanewise.simulator.host import lane_accesses, native
 from lanewise.simulator.host.kernel_writer import KernelWriter, weight_of
 from lanewise.simulator.host.services import write_services
@@ -72,8 +72,7 @@ def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compi
     graph.has_flat_pointers = reader.has_flat_lds or any(
         each.space == Space.PRIVATE for each in reader.allocations
     )
-    for run in passes(partial(attach_checks, mode=mode)):
-        run(graph)
+    run_passes(graph, partial(attach_checks, mode=mode))
     blocks = graph.blocks
     writer = KernelWriter(blocks, mode)
     if writer.size > _MAX_FRAME_BYTES:

@@ -18,7 +18,7 @@ from lanewise.simulator.checks.outside_view import OutsideView
 from lanewise.simulator.checks.support.observer import Observers
 from lanewise.simulator.checks.support.scene import Area, Arena, Scene, writable_stretches
 from lanewise.simulator.launch.host_calls import HostCalls
-from lanewise.simulator.plan import HOST_CALL, Allocation, Plan
+from lanewise.simulator.plan import HOST_CALL, Allocation, Plan, Role
 from lanewise.simulator.state import (
     REGION_SHIFT,
     Mode,
@@ -119,8 +119,9 @@ class Workspace:
             numbers |= {Worker.SIZE + place + half: number for place in buffer.places for half in (0, 4)}
         roles = [0] * len(self.areas)
         for origins, role in self.plan.roles.items() if self.mode.checks else ():
-            for number in [numbers[each] for each in origins if each in numbers] or range(len(roles)):
-                roles[number] |= role
+            known = [numbers[each] for each in origins if each in numbers]
+            for number in known or range(len(roles)):
+                roles[number] |= role | Role.TARGETED if known and role & Role.WRITTEN else role
         self.areas = [area._replace(role=role) if role else area for area, role in zip(self.areas, roles)]
 
     def _adopt(self, buffer: Buffer, may_write: bool = True) -> None:

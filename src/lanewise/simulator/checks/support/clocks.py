@@ -24,7 +24,7 @@ _TICKS = vec("i64", 8)  # one for each queue, and one to spare
 _REMEMBERED_ISSUES = 64  # The counters that hardware waits on have six bits.
 
 
-class Queue(IntEnum):
+class AccessQueue(IntEnum):
     LDS = 0
     LOADS_TO_LDS = auto()
     MARKED_LOADS_TO_LDS = auto()  # which no fence covers
@@ -35,18 +35,21 @@ class Queue(IntEnum):
 
 
 _COUNTED = {
-    Counter.MEMORY: (Queue.LOADS, Queue.LOADS_TO_LDS, Queue.MARKED_LOADS_TO_LDS),
-    Counter.ASYNC: (Queue.ASYNC_LOADS_TO_LDS,),
-    Counter.MARKS: (Queue.MARKED_LOADS_TO_LDS, Queue.ASYNC_LOADS_TO_LDS),
-    Counter.TENSOR: (Queue.TENSOR_COPIES,),
-    Counter.TENSOR_MARKS: (Queue.TENSOR_COPIES,),
-    Counter.FENCE: (Queue.LOADS_TO_LDS,),
-    Counter.STORES: (Queue.STORES,),
-    Counter.LDS: (Queue.LDS,),
+    Counter.MEMORY: (AccessQueue.LOADS, AccessQueue.LOADS_TO_LDS, AccessQueue.MARKED_LOADS_TO_LDS),
+    Counter.ASYNC: (AccessQueue.ASYNC_LOADS_TO_LDS,),
+    Counter.MARKS: (AccessQueue.MARKED_LOADS_TO_LDS, AccessQueue.ASYNC_LOADS_TO_LDS),
+    Counter.TENSOR: (AccessQueue.TENSOR_COPIES,),
+    Counter.TENSOR_MARKS: (AccessQueue.TENSOR_COPIES,),
+    Counter.FENCE: (AccessQueue.LOADS_TO_LDS,),
+    Counter.STORES: (AccessQueue.STORES,),
+    Counter.LDS: (AccessQueue.LDS,),
 }
 MARK_COUNTERS = {Counter.MARKS, Counter.TENSOR_MARKS}
-_FENCED = {Space.GLOBAL: (Queue.LOADS, Queue.STORES), Space.LDS: (Queue.LDS, Queue.LOADS_TO_LDS)}
-_OF_SPACE = {Space.GLOBAL: _FENCED[Space.GLOBAL], Space.LDS: tuple(Queue)[: Queue.LOADS]}
+_FENCED = {
+    Space.GLOBAL: (AccessQueue.LOADS, AccessQueue.STORES),
+    Space.LDS: (AccessQueue.LDS, AccessQueue.LOADS_TO_LDS),
+}
+_OF_SPACE = {Space.GLOBAL: _FENCED[Space.GLOBAL], Space.LDS: tuple(AccessQueue)[: AccessQueue.LOADS]}
 
 
 class WaveClock(Record[Number]):
@@ -127,9 +130,9 @@ class Clocks(Observer):
         if ordering.scope is Scope.DEVICE and Space.GLOBAL in ordering.spaces:
             clock.released, clock.released_for_all = tick, self.floor(place.worker, Space.GLOBAL)
 
-    def _settled(self, worker: Worker[Val], clock: WaveClock[Val]) -> Val:
-        """For each queue, the tick up to which it is complete: the present, if it is empty."""
-        time, done = self.time(worker), clock.done.load(_TICKS)
+    def _settled(self, worker: Worker[Val], clock: WaveClock[Val], field: str = "done") -> Val:
+        """For each queue, the tick up to which it is complete: the present, if no access has come since."""
+        time, done = self.time(worker), clock.address_of(field).load(_TICKS)
         is_empty = clock.last.load(_TICKS).cmp("sle", done.f.math("smax", done, time.start))
         return is_empty.select(time.tick, done)
 
@@ -144,7 +147,9 @@ class Clocks(Observer):
             clock = self.of_wave(worker, wave)
             has_ended, has_signalled = (~worker.live >> wave & 1).any(), (worker.signalled >> wave & 1).any()
             clock.done.store(done := has_ended.select(time.tick.splat(8), self._settled(worker, clock)))
-            clock.published.store(published := has_signalled.select(clock.signalled.load(_TICKS), done))
+            clock.published.store(
+                published := has_signalled.select(self._settled(worker, clock, "signalled"), done)
+            )
             clock.fenced = time.tick
             least.set(f.math("smin", least.get(), published))
         time.barrier = time.tick

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.ir.diagnostics import KernelFault
 from lanewise.simulator.checks.support.observer import Check, observers_of
 from lanewise.simulator.checks.support.scene import Account, Scene
-from lanewise.simulator.checks.support.undefined import SINKS, Source
+from lanewise.simulator.checks.support.undefined import SINKS, UndefinedSource
 from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph import moves
 from lanewise.simulator.graph.effects import Event, Moment
@@ -14,7 +14,7 @@ from lanewise.simulator.meaning import Helper, Registers
 from lanewise.simulator.state import Mode, Place, Sink, Worker
 
 
-class Doubted(Source, Check):
+class Doubted(UndefinedSource, Check):
     """Front ends mark its data with `Builder.doubt`, whose label says what each value is."""
 
     moments = (Moment.UNDEFINED,)

@@ -136,7 +136,7 @@ class HappensBefore:
     def has_observed(self, number: int, locations: range) -> bool:
         return not self.groups[number].observed.isdisjoint(locations)
 
-    def is_ordered(self, earlier: Step, now: Step) -> bool:
+    def is_ordered(self, earlier: Occurrence, now: Occurrence) -> bool:
         """An atomic goes past the caches, so as the later access it needs no acquire, and as the earlier no release."""
         group = self.groups[now.group]
         known = [group.known[now.wave], group.shared]
@@ -171,7 +171,7 @@ class HappensBefore:
         return Knowledge(_later(a.ticks, b.ticks), self._merged(a.positions, b.positions))
 
 
-class Step(NamedTuple):
+class Occurrence(NamedTuple):
     """An access, as far as its order goes."""
 
     group: int

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.checks.support import lines
-from lanewise.simulator.checks.support.clocks import Clocks, Queue
+from lanewise.simulator.checks.support.clocks import AccessQueue, Clocks
 from lanewise.simulator.checks.support.conflicts import (
     LAST_SITE,
     LINE,
@@ -23,7 +23,7 @@ from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges, Flag
 from lanewise.simulator.checks.support.journal import Journal
 from lanewise.simulator.checks.support.lines import POOL_BATCH, Pool, Visit, bits_between
 from lanewise.simulator.checks.support.observer import Observer, Service
-from lanewise.simulator.checks.support.scene import Arena, Scene
+from lanewise.simulator.checks.support.scene import Arena, MemoryStretch, Scene
 from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Touch, Trait, has
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.plan import Role
@@ -75,13 +75,14 @@ class Lining(Record[Number]):
 
     origin = Word()  # where it starts among the lines
     for_loads = Word()
-    for_stores = Word()
+    has_loads, has_stores = Word(), Word()
 
 
 class History(Observer):
     needs = (Clocks, Journal, Exchanges)
     state_size, note_size = Books.SIZE, Lining.SIZE
     is_exhaustive = False
+    surprises: frozenset[int] = frozenset()  # the stretches, by their starts, that turned out to be written
 
     def books(self, worker: Worker[Number]) -> Books[Number]:
         return Books(self.state_at(worker))
@@ -104,8 +105,11 @@ class History(Observer):
         for stretch in scene.stretches:
             for number in stretch.numbers:
                 origin = size + scene.areas[number].start - stretch.start
-                self.linings.append((number, origin, bool(stretch.role & Role.WRITTEN)))
+                self.linings.append((number, origin, not self._is_watched(stretch)))
             size += stretch.size + -stretch.size % LINE
+        self.watched = [
+            each for each in scene.stretches if each.role & Role.WRITTEN and self._is_watched(each)
+        ]
         self.heads = arena.take(size // LINE * Entry.SIZE, is_dense=True)
         self.pool_size = min(size // LINE * _ENTRIES_PER_LINE + _SPARE_ENTRIES, _MOST_ENTRIES)
         self.entries = arena.take(
@@ -117,7 +121,7 @@ class History(Observer):
         books.reorders = not plan.is_compiled
         for number, origin, for_loads in self.linings:
             lining = Lining(self.note_at(worker, number))
-            lining.origin, lining.for_loads, lining.for_stores = origin, for_loads, True
+            lining.origin, lining.for_loads = origin, for_loads
         pool = Pool(books.global_pool)
         pool.heads, pool.size, pool.is_shared = self.heads, self.pool_size, self.is_shared
         pool.entries = pool.taken = self.entries
@@ -134,7 +138,17 @@ class History(Observer):
         if Flag(self.entries).is_set > self.pool_size + POOL_BATCH:
             help = 'pass ignore={"global-race", "lane-exchange"}, or check a smaller launch'
             raise Error("the race checks have run out of room for this launch's accesses", help=help)
-        return False
+        for stretch in self.watched:
+            linings = [
+                Lining(self.note_at(worker, number)) for worker in workers for number in stretch.numbers
+            ]
+            if any(each.has_stores for each in linings) and any(each.has_loads for each in linings):
+                self.surprises |= {stretch.start}
+        return any(stretch.start in self.surprises for stretch in self.watched)
+
+    def _is_watched(self, stretch: MemoryStretch) -> bool:
+        """No store is known to go there, so its loads are left out unless one does."""
+        return not stretch.role & Role.TARGETED and stretch.start not in self.surprises
 
     # Generated code.
 
@@ -155,7 +169,7 @@ class History(Observer):
         with f.loop(count) as index:
             aside = Aside(books.aside) + index
             entry = Entry(aside.entry)
-            published = (clocks.of_wave(place.worker, entry.wave).published + 8 * Queue.LDS).load("i64")
+            published = (clocks.of_wave(place.worker, entry.wave).published + 8 * AccessQueue.LDS).load("i64")
             with f.when((entry.tick + start).cmp("sgt", published) & aside.blocks.any()):
                 self._put_aside(books, aside, aside.blocks, aside.distances.cmp("ne", aside.own_distances))
 
@@ -163,7 +177,9 @@ class History(Observer):
         if not self.watches(touch.space):
             return
         place, lining = touch.place, self.lining(touch)
-        with place.f.when((lining.for_stores if touch.writes else lining.for_loads).any()):
+        if touch.space is Space.GLOBAL:
+            lining.address_of("has_stores" if touch.writes else "has_loads").store(place.f.const("i64", 1))
+        with place.f.when(lining.for_loads.any() | int(touch.writes)):
             visit = Visit(self.books(place.worker).visit)
             visit.region, visit.origin, visit.data = touch.region.address, lining.origin, touch.data
             visit.start, visit.extent, visit.distances = touch.start, touch.extent, touch.distances

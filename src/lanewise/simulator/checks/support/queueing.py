@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from lanewise.hardware.chips import WIDEST_ACCESS, Feature
-from lanewise.simulator.checks.support.clocks import MARK_COUNTERS, Queue
+from lanewise.simulator.checks.support.clocks import MARK_COUNTERS, AccessQueue
 from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Trait
 from lanewise.simulator.graph.effects import Access, Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.nodes import Graph, Node, Opcode, const
@@ -13,9 +13,9 @@ from lanewise.simulator.graph.synchronisation import sources
 from lanewise.simulator.state import Counter, Intent, Space, Status
 
 _COUNTERS = {
-    Queue.LDS: Counter.LDS,
-    Queue.ASYNC_LOADS_TO_LDS: Counter.ASYNC,
-    Queue.STORES: Counter.STORES,
+    AccessQueue.LDS: Counter.LDS,
+    AccessQueue.ASYNC_LOADS_TO_LDS: Counter.ASYNC,
+    AccessQueue.STORES: Counter.STORES,
 }
 _GLOBAL_FENCE = Event(Moment.FENCE, Ordering(Scope.WORKGROUP, releases=True, spaces=(Space.GLOBAL,)))
 
@@ -65,17 +65,19 @@ def _drained(counter: Counter) -> Node:
     return _event(Event(Moment.WAIT, counter=counter), const(0, 8))
 
 
-def _queue(access: Access, is_gfx9: bool) -> Queue:
+def _queue(access: Access, is_gfx9: bool) -> AccessQueue:
     if Counter.TENSOR in access.counters:
-        return Queue.TENSOR_COPIES
+        return AccessQueue.TENSOR_COPIES
     if Counter.ASYNC in access.counters:
-        return Queue.ASYNC_LOADS_TO_LDS
+        return AccessQueue.ASYNC_LOADS_TO_LDS
     if access.counters:
-        return Queue.MARKED_LOADS_TO_LDS if Counter.MARKS in access.counters else Queue.LOADS_TO_LDS
+        return (
+            AccessQueue.MARKED_LOADS_TO_LDS if Counter.MARKS in access.counters else AccessQueue.LOADS_TO_LDS
+        )
     if access.space is Space.LDS:
-        return Queue.LDS
+        return AccessQueue.LDS
     returns = access.update.is_used if access.update else not access.writes
-    return Queue.LOADS if returns or is_gfx9 else Queue.STORES
+    return AccessQueue.LOADS if returns or is_gfx9 else AccessQueue.STORES
 
 
 def _with_fences(node: Node, graph: Graph) -> list[Node]:

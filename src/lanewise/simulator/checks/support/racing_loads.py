@@ -21,7 +21,7 @@ from lanewise.simulator.checks.support.lines import Pool, Visit
 from lanewise.simulator.checks.support.observer import Service
 from lanewise.simulator.checks.support.scene import Arena, Scene
 from lanewise.simulator.checks.support.touch import Touch, Trait
-from lanewise.simulator.checks.support.undefined import SINKS, Finding, Source
+from lanewise.simulator.checks.support.undefined import SINKS, Finding, UndefinedSource
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.state import Address, Fault, Number, Place, Record, Sink, Space, Word, Worker
 
@@ -57,8 +57,8 @@ class Search(Finding[Number]):
     length = Word()
 
 
-class RacingLoads(Source):
-    needs = (*Source.needs, History)
+class RacingLoads(UndefinedSource):
+    needs = (*UndefinedSource.needs, History)
     state_size = Search.SIZE
     rank = 0  # Memory may seem uninitialised only because the wave that writes it comes later.
     attempts = 0
@@ -121,14 +121,14 @@ class RacingLoads(Source):
             order.barrier(group)
 
     def _answer(self, order: HappensBefore, clash: Clash[int]) -> None:
-        from lanewise.simulator.checks.support.happens_before import Step
+        from lanewise.simulator.checks.support.happens_before import Occurrence
 
         if self.has_lost_records:
             self.records_all = self.is_unsettled = True
             return
         space = Space.LDS if clash.line & IN_LDS else Space.GLOBAL
         earlier, now = (
-            Step(entry.group, entry.wave, space, entry.tick, bool(entry.traits & Trait.ATOMIC))
+            Occurrence(entry.group, entry.wave, space, entry.tick, bool(entry.traits & Trait.ATOMIC))
             for entry in (Entry(clash.earlier), Entry(clash.now))
         )
         if order.is_ordered(earlier, now):

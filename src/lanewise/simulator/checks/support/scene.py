@@ -48,7 +48,7 @@ class Area(NamedTuple):
         return f"index {offset // self.item_bytes} (byte {offset})" if self.item_bytes else f"byte {offset}"
 
 
-class Stretch(NamedTuple):
+class MemoryStretch(NamedTuple):
     """Areas of global memory that overlap, by their numbers, and all that they cover together."""
 
     start: int
@@ -57,9 +57,9 @@ class Stretch(NamedTuple):
     role: int
 
 
-def writable_stretches(areas: Sequence[Area]) -> list[Stretch]:
+def writable_stretches(areas: Sequence[Area]) -> list[MemoryStretch]:
     """Arrays that overlap go together, so that a race through two is seen."""
-    stretches: list[Stretch] = []
+    stretches: list[MemoryStretch] = []
     shared = [
         (area.start, n, area) for n, area in enumerate(areas) if area.space == Space.GLOBAL and area.size
     ]
@@ -67,8 +67,8 @@ def writable_stretches(areas: Sequence[Area]) -> list[Stretch]:
         is_inside = bool(stretches) and area.start < stretches[-1].start + stretches[-1].size
         start, size, numbers, role = stretches.pop() if is_inside else (area.start, 0, [], 0)
         numbers.append(number)
-        role |= area.role if area.writable else area.role & ~Role.WRITTEN
-        stretches.append(Stretch(start, max(size, area.start + area.size - start), numbers, role))
+        role |= area.role if area.writable else area.role & ~(Role.WRITTEN | Role.TARGETED)
+        stretches.append(MemoryStretch(start, max(size, area.start + area.size - start), numbers, role))
     return [each for each in stretches if any(areas[number].writable for number in each.numbers)]
 
 
@@ -114,7 +114,7 @@ class Scene(NamedTuple):
     areas: Sequence[Area]
     first_pointee: int
     """The areas from this one on are reached by their host addresses."""
-    stretches: Sequence[Stretch]
+    stretches: Sequence[MemoryStretch]
 
     def locate(self, address: int) -> tuple[Area | None, int]:
         """The area that a kernel's address is in or near, and the offset there."""

@@ -8,7 +8,7 @@ from lanewise.ir.diagnostics import KernelFault
 from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.checks.support.scene import Account, Arena, Scene
 from lanewise.simulator.checks.support.touch import Piece, Touch, Trait, has
-from lanewise.simulator.checks.support.undefined import SINKS, UNDEFINED, Finding, Source
+from lanewise.simulator.checks.support.undefined import SINKS, UNDEFINED, Finding, UndefinedSource
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.state import Address, Mode, Number, Sink, Space, Word, Worker
 
@@ -19,7 +19,7 @@ class Plane(Finding[Number]):
     """What a defined byte holds there. Zeroed bits so mean unwritten memory, unless the check is off."""
 
 
-class ShadowedMemory(Source, Check):
+class ShadowedMemory(UndefinedSource, Check):
     space: ClassVar[Space]
     what: ClassVar[str]
     state_size = Plane.SIZE

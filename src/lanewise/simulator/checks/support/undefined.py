@@ -69,7 +69,7 @@ class Finding(Record[Number]):
     is_muted = Word()
 
 
-class Source(Observer):
+class UndefinedSource(Observer):
     """Something that gives undefined data. Its state starts with a `Finding`."""
 
     needs: ClassVar[tuple[type[Observer], ...]] = (Undo, Sinks)

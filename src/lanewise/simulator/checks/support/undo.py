@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from lanewise.simulator.checks.support.observer import Observer, Service
-from lanewise.simulator.checks.support.scene import Area, Arena, Scene, Stretch
+from lanewise.simulator.checks.support.scene import Area, Arena, MemoryStretch, Scene
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.plan import Role
@@ -43,7 +43,7 @@ class Undo(Observer):
         # What atomics return may differ next time, and with it the places that are written.
         may_differ = any(each.role & Role.OBSERVED for each in stretches)
         may_repeat = may_differ or plan.observes or plan.has_undefined
-        may_repeat |= any(each.role & Role.SKIMMED for each in stretches)
+        may_repeat |= any(each.role & Role.SKIMMED or not each.role & Role.TARGETED for each in stretches)
         self.areas = scene.areas
         self.kept = [
             (stretch, arena.take(_page_count(stretch)), arena.take(stretch.size, is_dense=True))
@@ -97,7 +97,7 @@ class Undo(Observer):
                     _restore(area, stretch.start + page * _PAGE, copy - stretch.start)
 
 
-def _page_count(stretch: Stretch) -> int:
+def _page_count(stretch: MemoryStretch) -> int:
     return -(-stretch.size // _PAGE)
 
 

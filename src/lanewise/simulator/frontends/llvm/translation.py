@@ -78,7 +78,8 @@ def translate(op: Op, args: list[Tree]) -> Instruction:
 def _alignment(op: Access | Fence) -> int:
     if not isinstance(op, LoadOrStore):
         return 1  # Atomics have a check of their own.
-    return op.alignment or align_of((op.results if isinstance(op, Load) else op.operands)[0].type)
+    moved = (op.results if isinstance(op, Load) else op.operands)[0].type
+    return op.alignment or align_of(moved.element)  # Few who leave it out mean a whole vector's.
 
 
 def ordering_of(op: Access | Fence) -> Ordering | None:
