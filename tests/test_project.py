@@ -31,6 +31,7 @@ MAY_IMPORT = {
     "simulator": LOWERING | {"codegen"},
     "kernels": ENGINES,
     "report": ENGINES,
+    "verification": ENGINES,
     "triton": ENGINES,
     "runner": LOWERING | {"simulator"},
     "cli": ENGINES | {"kernels", "report", "runner"},

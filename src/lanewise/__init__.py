@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lanewise.report.captured import captured as captured
     from lanewise.report.layout import layout as layout
     from lanewise.simulator.launch.api import simulate as simulate
+    from lanewise.verification.verify import verify as verify
 
 __version__ = "0.1.0"
 
@@ -38,6 +39,7 @@ _HOMES = {
     "layout": "report.layout",
     "parse": "ir.parser",
     "simulate": "simulator.launch.api",
+    "verify": "verification.verify",
 }
 
 

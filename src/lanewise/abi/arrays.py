@@ -9,6 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 
+class Relocated(np.ndarray):
+    """A copy that stands in for a pointee, and answers to the original's addresses."""
+
+    moved_by = 0
+
+
 class Array(NamedTuple):
     address: int  # of the element whose indices are all zero
     dtype: str  # as NumPy and ml_dtypes name it
@@ -21,6 +27,7 @@ class Array(NamedTuple):
     device: int | None = None  # which GPU, if it says
     stream: int | None = None  # on which work may still be producing it, if the launch has to wait for that
     exporter: object = None  # the tensor, if `owner` is only its capsule
+    moved_by: int = 0  # from where pointers in memory say that it is
 
     def bounds(self) -> tuple[int, int]:
         """The lowest address that belongs to the array, and the one past its highest."""
@@ -80,7 +87,7 @@ def describe_array(value: object, stream: int | None) -> Array:
     """Raises BufferError when the value's library will not share it. `stream` is the GPU's, if any."""
     if isinstance(value, np.ndarray):
         facts = _dtype_name(value.dtype), value.itemsize, value.shape, value.strides, value.flags.writeable
-        return Array(value.ctypes.data, *facts, False, value)
+        return Array(value.ctypes.data, *facts, False, value, moved_by=getattr(value, "moved_by", 0))
     if hasattr(value, "__dlpack__"):
         from lanewise.abi.dlpack import read_dlpack
 

@@ -49,6 +49,8 @@ class Mode(NamedTuple):
     tracking: tuple[str, ...] = ()
     """The kinds of undefined data that values carry shadows for. A launch starts again so when it meets some."""
     counting: bool = False
+    watching: bool = False
+    """The last store to one byte is noted."""
 
     def has(self, kind: str) -> bool:
         """Whether the check of this kind is on."""
@@ -189,6 +191,7 @@ class Region(Record[Number]):
     pitch = Word()
     width = Word()
     number = Word()
+    known_as = Word()  # a pointee's address, as pointers in memory have it
 
 
 class Wave(Record[Number]):

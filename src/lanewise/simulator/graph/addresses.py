@@ -30,10 +30,10 @@ def from_host(place: Place, address: Val) -> Val:
     with f.forever() as found:
         f.jump_if(count.get().cmp("eq", 1), found)
         middle = low.get() + (count.get() >> 1)
-        low.set((regions + middle).host.cast("ptrtoint", "i64").cmp("ule", address).select(middle, low.get()))
+        low.set((regions + middle).known_as.cmp("ule", address).select(middle, low.get()))
         count.set(count.get() - (count.get() >> 1))
     region = regions + low.get()
-    offset = address - region.host.cast("ptrtoint", "i64")
+    offset = address - region.known_as
     inside = _start_of(low.get(), 64) + offset
     return offset.cmp("ult", region.size).select(inside, address)
 

@@ -12,7 +12,7 @@ from lanewise import cache as disk
 from lanewise import worker
 from lanewise.abi.arguments import pack
 from lanewise.abi.geometry import launch_geometry
-from lanewise.ir.diagnostics import Error
+from lanewise.ir.diagnostics import Error, KernelFault
 from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.checks.catalogue import ignorable
@@ -107,6 +107,29 @@ def count(
     return counts_of(run.space.plan, run.seats) if run else []
 
 
+def last_store(
+    source: Any,
+    *args: object,
+    address: int,
+    chip: str,
+    wave: int,
+    saturate_fp8: bool,
+    bare_pointers: bool,
+    ignore: Iterable[str],
+    fast: bool = False,
+    **options: Any,
+) -> KernelFault | None:
+    """Simulate, and say which lane of which instruction wrote last to the byte at this host address."""
+    from lanewise.simulator.checks.support.watch import Watch
+
+    launch = [options.get(name) for name in ("kernel", "grid", "block")]
+    source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, *launch)
+    mode = _mode(target, fast, ignore)._replace(watching=True)
+    options["threads"] = 1
+    run = _launch(source, args, target, mode, **options, watched=address)
+    return run.observers[Watch].last_store() if run else None
+
+
 def _mode(target: Target, fast: bool, ignore: Iterable[str]) -> Mode:
     ignored = ignorable(ignore)
     if fast:  # Only this one changes what is left, the bounds.
@@ -151,6 +174,7 @@ def _launch(
     timeout: float | None = None,
     cache: bool = True,
     progress: bool | Progress = False,
+    watched: int = 0,
 ) -> Run | None:
     check_limits(threads, timeout)
     _check_options(lds_bytes, kernel)
@@ -165,7 +189,9 @@ def _launch(
         return None
     with reporter(progress or False, "Workgroups") as report, space.shared_symbols():
         reload = partial(loaded, program, kernel, target, cache=cache)
-        return Attempts(space, reload, int(threads or worker.core_count()), timeout, report).complete(library)
+        attempts = Attempts(space, reload, int(threads or worker.core_count()), timeout, report)
+        attempts.observers.watched = watched
+        return attempts.complete(library)
 
 
 def check_limits(threads: object, timeout: object) -> None:

@@ -262,7 +262,7 @@ class Seat:
         for number, (_, space, start, size, writable, _, _, gaps, *_) in enumerate(areas):
             shared, in_lds, in_private = (size * (space == each) for each in bases)
             limits = shared, shared * writable, in_lds, in_private
-            fields += bases[Space(space)] + start, size, space, *limits, *gaps, number
+            fields += bases[Space(space)] + start, size, space, *limits, *gaps, number, areas[number].known_as
         ctypes.memmove(self.worker.regions, struct.pack(f"{len(fields)}q", *fields), 8 * len(fields))
 
     def tally(self, site: int) -> Tally[int]:

@@ -134,8 +134,10 @@ class Observers:
     def __init__(self, mode: Mode, in_launch: bool = False) -> None:
         """The checks that cannot be switched off keep nothing, so a launch with `fast` need not import any."""
         self.mode, self.state_size, self.note_size = mode, 0, 0
+        self.watched = 0  # the host address of the byte that the mode is watching
         self._members: dict[type[Observer], Observer] = {}
-        for observer in _switched_on(mode._replace(tracking=())) if mode.checks or not in_launch else ():
+        is_idle = in_launch and not mode.checks and not mode.watching
+        for observer in () if is_idle else _switched_on(mode._replace(tracking=())):
             self._members[observer] = observer(self, self.state_size, self.note_size)
             self.state_size += aligned(observer.state_size)
             self.note_size += observer.note_size
@@ -165,7 +167,11 @@ def _switched_on(mode: Mode) -> tuple[type[Observer], ...]:
     def with_needs(observer: type[Observer]) -> list[type[Observer]]:
         return [*(each for need in observer.needs for each in with_needs(need)), observer]
 
-    checks = [check for check in map(check_of, kinds()) if check.is_on(mode)]
+    checks: list[type[Observer]] = [check for check in map(check_of, kinds()) if check.is_on(mode)]
+    if mode.watching:
+        from lanewise.simulator.checks.support.watch import Watch
+
+        checks.append(Watch)
     return tuple(dict.fromkeys(each for check in checks for each in with_needs(check)))
 
 

@@ -40,8 +40,13 @@ class Area(NamedTuple):
         start, end = self.array.storage() if self.array else (0, 0)
         return start <= self.start + offset <= end - size
 
+    @property
+    def known_as(self) -> int:
+        """The address that pointers in memory have for its start."""
+        return self.start - (self.array.moved_by if self.array else 0)
+
     def distance_to(self, host_address: int) -> int:
-        return max(self.start - host_address, host_address + 1 - self.start - self.size)
+        return max(self.known_as - host_address, host_address + 1 - self.known_as - self.size)
 
     def element(self, offset: int) -> str:
         """Which element of an array a byte is, counted in memory order."""
@@ -122,7 +127,7 @@ class Scene(NamedTuple):
         pointees = self.areas[self.first_pointee :]
         nearest = min(pointees, key=lambda area: area.distance_to(address), default=None)
         if nearest and nearest.distance_to(address) < _NEAR_A_POINTEE:
-            return nearest, address - nearest.start
+            return nearest, address - nearest.known_as
         return self.areas[number] if 0 < number < self.first_pointee else None, offset
 
     def byte(self, region: int, offset: int) -> str:

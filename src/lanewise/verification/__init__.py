@@ -1,0 +1,1 @@
+"""`lw.verify`: runs a kernel from its source and as machine code, and compares the results."""
