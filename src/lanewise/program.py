@@ -99,6 +99,7 @@ def _kernel_symbol(name: str | None, file: str, symbols: list[str]) -> str:
 class TextProgram(Program):
     def __init__(self, text: str, name: str, fingerprint: str, is_llvm: bool = False) -> None:
         self.text, self.name, self.fingerprint, self.is_llvm = text, name, fingerprint, is_llvm
+        self._waves: set[int] | None = None
 
     def module(self) -> Op:
         if self.is_llvm:
@@ -117,7 +118,9 @@ class TextProgram(Program):
             raise
 
     def stated_waves(self) -> set[int]:
-        return _waves_in(self.text)
+        if self._waves is None:  # A large file is kept from one launch to the next.
+            self._waves = _waves_in(self.text)
+        return set(self._waves)
 
 
 class ModuleProgram(Program):

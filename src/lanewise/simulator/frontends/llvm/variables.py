@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lanewise.abi.names import readable
 from lanewise.dialects.llvm.constants import Placeholder
 from lanewise.dialects.llvm.layout import WORKGROUP, size_of
 from lanewise.dialects.llvm.symbols import AddressOf, Global
@@ -30,7 +31,7 @@ def address_of(b: Reader, op: AddressOf) -> Node:
     if not size:
         return b.allocate("dynamic", 32, lambda: Allocation("dynamic LDS", Space.LDS, 0, filled="dynamic"))
     # Lowerings make up the names that start so.
-    which = f"from line {variable.location.line}" if name.startswith("__") else f"'{name}'"
+    which = f"from line {variable.location.line}" if name.startswith("__") else f"'{readable(name)}'"
     return b.allocate(variable, 32, lambda: Allocation(f"the LDS array {which}", Space.LDS, size))
 
 
@@ -38,7 +39,7 @@ def _global_variable(b: Reader, variable: Global) -> Allocation:
     size = size_of(variable.global_type)
     if size > _MAX_GLOBAL_BYTES:
         raise Refusal(f"a global variable takes at most {_MAX_GLOBAL_BYTES} bytes", "pass an array instead")
-    name = f"the {'constant' if variable.constant else 'variable'} '{variable.sym_name}'"
+    name = f"the {'constant' if variable.constant else 'variable'} '{readable(variable.sym_name)}'"
     data = _initial_bytes(b, variable)
     return Allocation(name, Space.GLOBAL, size, data, not variable.constant, symbol=variable.sym_name)
 
