@@ -21,7 +21,8 @@ def in_function(body, arguments="%i: i32, %f: f32"):
 
 def test_every_op_reads_back_from_both_forms():
     module = lw.parse(EVERY_OP)
-    assert len({op.name for op in module.walk() if op.name.startswith("rocdl.")}) == 323
+    read = {op.name.removeprefix("rocdl.") for op in module.walk()}
+    assert read >= {name for name in OF_MLIR_22 if name in rocdl.op_makers}
     assert str(lw.parse(str(module))) == str(module)
     assert str(lw.parse(print_op(module, generic=True))) == str(module)
 

@@ -166,8 +166,13 @@ def test_integers_take_their_signs_from_fields_and_wrap_unless_clamped(
         for x, sign in ((form.a, sign_a), (form.b, sign_b))
     )
     c = rng.choice([2**31 - 1, -(2**31), 2**31 - 50, 7], (2, *form.c.shape))
-    exact = a @ b + c
-    expected = np.clip(exact, -(2**31), 2**31 - 1) if clamp else exact.astype(np.int32)
+    expected, group = (
+        c,
+        {"gfx1100": 16, "gfx1201": 64}.get(chip, 512) // bits,
+    )  # as captures from cards have it
+    for k in range(0, form.row.k, group):
+        expected = expected + a[..., k : k + group] @ b[..., k : k + group, :]
+        expected = np.clip(expected, -(2**31), 2**31 - 1) if clamp else expected.astype(np.int32)
     fields = {"signA": sign_a, "signB": sign_b, "clamp": clamp}
     assert np.array_equal(
         multiply(form, a.astype(np.int8), b.astype(np.int8), c.astype(np.int32), fields), expected

@@ -88,7 +88,8 @@ class MatrixForm(NamedTuple):
     def rounding(self) -> Rounding:
         row, recipe = self.row, self.chip.summation
         if row.d_type == "i32":
-            return Rounding("integer", row.k)
+            bits = {"rdna3": 16, "rdna4": 64}.get(recipe)  # of A, after which `clamp` saturates
+            return Rounding("integer", min(bits // self.a.width, row.k) if bits and not row.sparse else row.k)
         if row.a_type in ("f32", "f64"):
             return Rounding("fma", 1)
         match recipe:

@@ -88,9 +88,13 @@ class _ProductWriter:
     def _choose_recipe(self, fast: bool) -> tuple[Recipe, int]:
         name, group = self.form.rounding
         recipe = RECIPES[name] if name in RECIPES and not fast else in_order(self.inputs)
-        if not recipe.is_ordinary:
+        if not recipe.is_ordinary and not self._saturates_early:
             group = 16 if "scaleA" in self.slots else 8  # any size gives the same sum, within a scale's block
         return recipe, min(group, self.depth)
+
+    @property
+    def _saturates_early(self) -> bool:
+        return bool(self.variant.field("clamp")) and self.form.rounding.group < self.depth
 
     def _codes(self, source: Source) -> Panel:
         slot = self.slots[source.name]
@@ -212,12 +216,16 @@ class _ProductWriter:
         ]
 
     def _first_sum(self, c: Val) -> Val:
+        if self._saturates_early:
+            return c
         # Integer products add up exactly in f32, and C joins them at the end.
         if not self.result:
             return self.f.const("float", [0.0] * c.count)
         return self.recipe.take(c, F32).to("double" if self.scales else self.recipe.element)
 
     def _last_sum(self, total: Val, c: Val) -> Val:
+        if self._saturates_early:
+            return total
         if not self.result:
             total = total.cast("fptosi", "i32")
             return self.f.math("sadd.sat", c, total) if self.variant.field("clamp") else c + total
@@ -227,9 +235,11 @@ class _ProductWriter:
 
     def _add_step(self, total: Val, rows: _Rows, bases: Sequence[Val], column: int, careful: bool) -> Val:
         products = [self._product(rows, bases[1], column, k) for k in range(self.group)]
-        if not self.scales:
+        if not (self.scales or self._saturates_early):
             return self.recipe.add(Step(products, total, self.inputs, self.result or F32, careful))
         partial = self.recipe.add(Step(products, self.f.const(products[0].a.type, -0.0)))
+        if self._saturates_early:
+            return self.f.math("sadd.sat", total, partial.cast("fptosi", "i32"))
         of_rows = self.scales[0].load(bases[2], count=total.count)
         of_column = self.scales[1].load(bases[3], self.scales[1].offset(0, column, 0))
         return self.f.math("fmuladd", partial.to("double"), of_rows * of_column, total)
