@@ -3,7 +3,7 @@
 from lanewise.hardware.chips import CHIPS, Feature, spell_chips
 from lanewise.hardware.matrix_forms import forms
 
-EXACT, MANUAL, APPROXIMATE, REFUSED = "bit-exact", "manual only", "approximate", "refused"
+EXACT, MANUAL, APPROXIMATE = "bit-exact", "manual only", "approximate"
 
 MMASIM = "MMA-Sim 2.1.1's vectors, a model fitted to the chips"
 CAPTURES = "the published recipe in exact fractions; a sample of rocjitsu's captures from the card"
@@ -42,9 +42,12 @@ OTHERS = (
         Feature.CVT_SCALE_PK8,
         "Scaled conversions of 8 and 16 values",
         MANUAL,
-        "ml_dtypes; MLIR's op description",
+        "ml_dtypes; the manual's tables of selectors; Gluon's `scaled_upcast`",
     ),
     (Feature.FP8, "Stochastic rounding", MANUAL, "the rule below, in NumPy"),
+    (Feature.CVT_E5M3, "E5M3 conversions", MANUAL, "the manual's table, on every code"),
+    (Feature.TENSOR_DMA, "Tensor DMA, clusters, structured buffers", MANUAL, "NumPy"),
+    (Feature.NONE, "Floats to integers, out of range", MANUAL, "LLVM 22's machine code, in the simulator"),
     (Feature.NONE, "`cvt.pkrtz`", EXACT, "NumPy"),
     (
         Feature.NONE,
@@ -88,7 +91,8 @@ Nothing here has run on an AMD GPU. The table says what each family of instructi
 - **bit-exact**: equal to outside data in every bit, with all NaNs counted as one value.
 - **manual only**: follows AMD's manuals or a published recipe, with too little outside data to claim more.
 - **approximate**: a stated model. The chip's last bits may differ.
-- **refused**: `simulate` raises an error that names the instruction. [Other cases](simulator.md#what-is-refused) are listed with the simulator.
+
+[What is refused](simulator.md#what-is-refused) is listed with the simulator.
 
 | Instructions | Chips | Model | Checked against |
 |---|---|---|---|
@@ -110,13 +114,20 @@ rounded once at the end, and scales are applied in f64 to each 16 products.
 | RDNA4 | 4; 8 for fp8 | Products are aligned in pairs (fours for fp8), rounding down, then with C. |
 | gfx950, gfx1250 | all of k | **A model**: exact products and scales are summed in f64 and rounded once. |
 
-Float dot products are one such group on RDNA3 and RDNA4, and follow the f64 model elsewhere.
+Float dot products are one such group on RDNA3 and RDNA4, and follow the f64 model elsewhere. CDNA2's flush subnormals.
+
+Dense integer WMMA with `clamp` saturates after each 16 bits of a row of A on RDNA3, and after each 64 on RDNA4, with
+or without `fast=True`. Those sizes fit rocjitsu's captures from cards; RDNA4's rests on few values.
+
+gfx1250 takes only the low byte of a WMMA scale that is in an SGPR, and reads an inline 0 as 1.0. From IR, the simulator
+does that for constants from -16 to 64 and for values that it can prove uniform, since LLVM 22 puts those there. LLVM
+may still keep a uniform load in a VGPR, so give all bytes of a uniform scale one value, or simulate the code object.
 
 Known differences from the hardware:
 
 - A NaN result has no particular sign or payload.
-- Integer WMMA with `clamp` saturates the final sum, as the manuals say. Captures from RDNA3 and RDNA4 cards show
-  saturation after every few products, which differs only if a partial sum passes the limits of i32 and returns.
+- Sparse integer WMMA with `clamp` saturates only the final sum. RDNA4 cards saturate on the way too, in an order that
+  the published captures do not give. That differs only if a partial sum passes the limits of i32 and returns.
 - CDNA3's bf8 by bf8 instructions drop an infinite or NaN accumulator when a product in the group has an
   exponent of 25 or more. MMA-Sim's vectors do so in one element; rocjitsu reports that an MI300X keeps it.
 
@@ -129,7 +140,7 @@ Known differences from the hardware:
 | A scale | Only the f32's exponent field counts, as E8M0: 7.9 is 4, zero is 2^-127, and infinity is NaN. |
 | Direction | Widening multiplies by the scale. Narrowing divides by it, and then rounds once. |
 | Stochastic rounding | The top random bits are added to the bits about to be lost, and the sum is truncated. |
-| Several stochastic results | The random word steps between them: shift left, and xor 197 if a 1 fell off. |
+| Several stochastic results | The random word steps between them: shift left, and xor 197 if a 1 fell off. On gfx1250 a pair of results takes its low and its high half. |
 
 A kernel may set MODE.FP16_OVFL with `s.setreg` before its first branch, as Triton's do when they convert to fp8.
 Conversions to fp8 then saturate, infinities included (gfx1250's scaled ones turn those into NaN), and f16
@@ -166,8 +177,12 @@ OCML do not.
 | gfx1250's sparse WMMA | The manual's layouts, read so that a lane holds the same k of A and of B. Its pseudo-code differs. `bf16f32` leaves the upper half of C as it was. |
 | gfx1250's barriers in LDS | The pending count has 29 bits, as in MLIR. An asynchronous arrival ends its wave's earlier loads at once. |
 | gfx1250's stages of `asyncmark` | Loads, cluster loads and stores share one sequence of marks. |
-| gfx1250's `cvt.scale.pk8` and `pk16` | MLIR's description. fp8 with blocks of 16 is refused. |
-| gfx1250's E5M3 scales; `clamp` on float dot products | Refused. |
+| `scaleSel` of gfx1250's `cvt.scale.pk8` and `pk16` | The manual's bits, with which Triton agrees and MLIR does not. The bytes for lanes 16 to 31 are those of MLIR's op description. Reserved values are refused. |
+| A negative number to E5M3, which has no sign | Its magnitude. |
+| `clamp` on float dot products | It does nothing. AMD's library sets it for every `amd_mixed_dot`, and gives the plain sum on chips without the instruction. |
+| Subnormals in an f32 atomic add to global memory | Taken as zero on gfx908 and gfx90a. Later chips keep them, as LLVM assumes, though the manuals of CDNA3, CDNA4 and RDNA3 say otherwise. |
+| `global.load.tr.b64` on gfx1250 | rocjitsu's blocks of 8 by 8. The manual's figure shows the pattern of `ds.load.tr8.b64`. |
+| Tensor DMA's iterations | Each starts its padding afresh, and has the bounds of the first. |
 """
 
 

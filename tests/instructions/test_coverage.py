@@ -110,7 +110,8 @@ VALUES = {
     r"(sin|cos)": lambda v, name: getattr(np, name)(2 * np.pi * v.arg.astype(float)),
     r"(exp2|log|rcp|rsq|sqrt|tanh)": lambda v, name: (FUNCTIONS.get(name) or getattr(np, name))(v.arg),
     r"fmed3": lambda v: np.median([v.src0, v.src1, v.src2], axis=0),
-    r"s.barrier.signal.isfirst|s.get.*state": lambda v: 0 * v.lane,
+    r"s.barrier.signal.isfirst": lambda v: 0 * v.lane,  # of barrier 0, which stands for none
+    r"s.get.*state": lambda v: 0 * v.lane + 1,  # valid, with no members and no signals
     r"ds.atomic.async.*": lambda v: arrive(v, 1),
     r"ds.atomic.barrier.*": lambda v: arrive(v, v.val),
     r".*buffer.load": lambda v: v.memory[:, 0],
