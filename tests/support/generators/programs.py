@@ -122,7 +122,9 @@ class Program:
         self.uniform_share = rng.choice([0, 0, 0.2, 0.5, 1])
         self.steps = [step for step in _STEPS if rng.random() < 0.4] or _STEPS
         length = rng.choice([1] * 7 + [2, 2, 4, 3])
-        self.integers = [Type("i8", length).of(bits) for bits in rng.choices(_WIDTHS, k=2)]
+        self.integers = [
+            Type("i8", length).of(bits) for bits in rng.choices([*_WIDTHS, rng.randint(3, 63)], k=2)
+        ]
         self.integers = [type for type in self.integers if type.bits * length <= 8 * SLOT] or [I32]
         floats = rng.choices(["half"] * 3 + ["float"] * 4 + ["bfloat", "double"], k=2)
         self.floats = [Type(name, 2 if name == "double" and length > 2 else length) for name in floats]
@@ -469,6 +471,29 @@ class Program:
             f"fpto{rng.choice('su')}i.sat", a, type=type, suffix=f".{type.suffix}.{a.type.suffix}"
         )
 
+    def intrinsic(self):
+        """The chip's own instructions, which LLVM folds and merges too."""
+        a, b, rng = self.get(I32), self.other(constant(I32, 0)), self.rng
+        x, y = (self.quiet(self.signed(self.get(Type("float")))) for _ in range(2))
+        choices = [
+            ("perm", I32, a, b, constant(I32, int.from_bytes(bytes(rng.choices(range(14), k=4))))),
+            ("alignbyte", I32, a, b, constant(I32, rng.randrange(4))),
+            (f"{rng.choice('su')}bfe.i32", I32, a, f"i32 {rng.randrange(16)}", f"i32 {rng.randrange(1, 17)}"),
+            (f"mul.{rng.choice('iu')}24.i32", I32, a, b),
+            ("udot4", I32, a, b, self.other(a), f"i1 {rng.choice(['true', 'false'])}"),
+            ("cvt.pkrtz", Type("half", 2), x, y),
+            (f"cvt.pk.{rng.choice('iu')}16", Type("i16", 2), a, b),
+        ]
+        if Feature.FP8 in self.chip.has:
+            small, word = rng.choice(["fp8", "bf8"]), f"i1 {rng.choice(['true', 'false'])}"
+            choices += [
+                (f"cvt.f32.{small}", Type("float"), a, f"i32 {rng.randrange(4)}"),
+                (f"cvt.pk.f32.{small}", Type("float", 2), a, word),
+                (f"cvt.pk.{small}.f32", I32, x, y, b, word),
+            ] * 2
+        name, type, *arguments = rng.choice(choices)
+        return self.call(f"amdgcn.{name}", *arguments, type=type, suffix="")
+
     # Other lanes, which only whole waves may ask
 
     def other_lanes(self):
@@ -581,6 +606,7 @@ _STEPS = [
     Program.float_arithmetic,
     Program.float_function,
     Program.extreme,
+    Program.intrinsic,
     Program.to_float,
     Program.to_integer,
     Program.other_lanes,

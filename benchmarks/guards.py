@@ -1,0 +1,49 @@
+"""What the guards against LLVM's miscompiles cost, in instructions and in compile time."""
+
+import re
+from statistics import geometric_mean
+
+from compile import OUTSIDE, SMALL
+from harness import best_time, row
+
+import lanewise as lw
+from lanewise import kernels
+from lanewise.codegen.guards.table import GUARDS
+from lanewise.codegen.job import Job
+
+LIBRARY = [
+    kernels.matmul_kernel(lw.f16),
+    kernels.flash_attention_kernel(lw.f16, 128),
+    kernels.softmax_kernel(lw.f16),
+    kernels.rms_norm_kernel(lw.bf16),
+    kernels.quantize_mxfp4_kernel(),
+    kernels.dequantize_mxfp4_kernel(lw.f16),
+]
+
+
+def cost(source, chip):
+    """The ratios of instructions and of `lw.compile`'s time, with the guards and without."""
+    guarded = Job(*lw.compile(source, chip=chip)._job)
+    jobs = guarded, guarded._replace(unguarded=tuple(guard.name for guard in GUARDS))
+    counts = [len(re.findall(r"(?m)^\t[a-z]", job.run("asm").output)) for job in jobs]
+    with_guards, without = (best_time(lambda job=job: job.run("hsaco")) for job in jobs)
+    whole = best_time(lambda: lw.compile(source, chip=chip, cache=False))
+    return counts[0] / counts[1], whole / (whole - with_guards + without)
+
+
+def main():
+    library = [(kernel, chip) for kernel in LIBRARY for chip in ("gfx942", "gfx950", "gfx1201")]
+    for name, pairs in ("shared", (SMALL | OUTSIDE).items()), ("library", library):
+        instructions, times = zip(*(cost(*pair) for pair in pairs))
+        for what, ratios, at_most in ("instructions", instructions, 1.02), ("compile time", times, 1.1):
+            detail = f"{max(ratios):.3f} at most"
+            row(
+                f"{what} with guards / without, {name} kernels",
+                geometric_mean(ratios),
+                at_most=at_most,
+                detail=detail,
+            )
+
+
+if __name__ == "__main__":
+    main()
