@@ -250,6 +250,40 @@ CASES = {
             lambda a, b: np.where((a < 10) | (a > 10), b, 10),
         )
     ],
+    "ballot-of-inequality": [
+        Case(
+            "gfx1100",
+            "f4",
+            [NAN] * 128,
+            [],
+            "%c = fcmp one float %a, %b ; %m = call i32 @llvm.amdgcn.ballot.i32(i1 %c) ; %r = uitofp i32 %m to float",
+            lambda a, b: np.zeros(128),
+        )
+    ],
+    "packed-negative-zero": [
+        Case(
+            "gfx908",
+            "i4",
+            [],
+            [],
+            "%v = bitcast i32 %a to <2 x half> ; %z = insertelement <2 x half> %v, half -0.0, i32 1 ; "
+            "%s = fmul <2 x half> %z, splat (half 1.0) ; store <2 x half> %s, ptr addrspace(1) %b.at ; "
+            "%r = load volatile i32, ptr addrspace(1) %b.at",
+            lambda a, b: a & 0xFFFF | -(2**31),
+        )
+    ],
+    "wide-comparison": [
+        Case(
+            "gfx1100",
+            "i8",
+            [],
+            [],
+            "%x = zext i64 %a to i128 ; %y = zext i64 %b to i128 ; %w = mul i128 %x, %y ; "
+            f"%c = icmp ne i128 %w, {2**110 - 1} ; %s = select i1 %c, i128 %y, i128 {2**110 - 1} ; "
+            "%u = mul i128 %s, 2 ; %h = lshr i128 %u, 64 ; %r = trunc i128 %h to i64",
+            lambda a, b: b < 0,
+        )
+    ],
     "bf16-constant": [
         Case(
             "gfx1250",

@@ -281,7 +281,7 @@ class Program:
 
     def shift(self):
         a = self.integer()
-        if self.rng.random() < 0.2:
+        if self.rng.random() < 0.2 and a.type.bits != 96:  # which LLVM refuses
             return self.call(self.rng.choice(["fshl", "fshr"]), a, self.other(a), self.amount(a.type))
         return self.op(self.rng.choice(["shl", "lshr", "ashr"]), a, self.amount(a.type))
 

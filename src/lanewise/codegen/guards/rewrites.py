@@ -19,6 +19,7 @@ _BYTE_TRACKING_DEPTH = 12
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
 _ANY_ZERO = rf"{_ZERO}|0x[HR]8000"
+_WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
 _EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
 _PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *(f"llvm.{name}" for name in _EXTREMES))
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
@@ -187,16 +188,35 @@ def maximum_with_itself(listing: Listing) -> None:
 
 
 def difference_from_zero(listing: Listing) -> None:
-    for line in listing.find(f"= fsub .*{_ZERO}"):
-        if line.operands[0].is_constant and not line.has("nsz"):
-            listing.hide_operand(line, line.operands[0])
+    """A sum with zero becomes such a difference once LLVM has found a negation in its other term."""
+    for line in listing.find(f"= f(?:add|sub) .*{_ZERO}"):
+        zero = line.operands[0 if line.opcode == "fsub" else 1]
+        if zero.is_constant and not line.has("nsz"):
+            listing.hide_operand(line, zero)
+
+
+def ballot_of_inequality(listing: Listing) -> None:
+    for line in listing.find("= fcmp [a-z ]*(?:one|ueq) "):
+        if _reaches(listing, line, ("llvm.amdgcn.ballot",), (*_REGROUPS, "xor"), 3):
+            listing.hide_result(line)
+
+
+def wide_comparison(listing: Listing) -> None:
+    for line in listing.find(rf"= icmp [a-z ]*(?:eq|ne) {_WIDE}"):
+        if line.operands[1].is_constant:
+            listing.hide_operand(line, line.operands[1])
 
 
 def constant_operands(pattern: str) -> Rewrite:
     def rewrite(listing: Listing) -> None:
         for line in listing.find(pattern):
             for operand in line.operands:
-                if operand.is_constant and operand.bits and operand.element[0] != "i":
+                if (
+                    operand.is_constant
+                    and operand.bits
+                    and operand.element[0] != "i"
+                    and operand.value != "poison"
+                ):
                     listing.hide_operand(line, operand)
 
     return rewrite
@@ -238,9 +258,7 @@ def dpp_operand(listing: Listing) -> None:
 
 
 def sum_before_carry(listing: Listing) -> None:
-    for line in listing.find(
-        r"(?:= (?:add|sub) [a-z ]*(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})|@llvm\.u(?:add|sub)\.with)"
-    ):
+    for line in listing.find(rf"(?:= (?:add|sub) [a-z ]*{_WIDE}|@llvm\.u(?:add|sub)\.with)"):
         for operand in line.operands:
             if not operand.is_constant and operand.bits >= 32:
                 listing.hide_operand(line, operand)

@@ -155,6 +155,24 @@ GUARDS = (
         rewrite=constant_operands("= fcmp [a-z ]*(?:one|ueq) "),
     ),
     Guard(
+        "ballot-of-inequality",
+        "A ballot of `x <> y` counts the lanes that hold a NaN",
+        None,
+        rewrite=rewrites.ballot_of_inequality,
+    ),
+    Guard(
+        "packed-negative-zero",
+        "A -0 that is packed beside another 16-bit float becomes +0",
+        None,
+        rewrite=constant_operands("= (?:insertelement|shufflevector) .*0x[HR]8000"),
+    ),
+    Guard(
+        "wide-comparison",
+        "LLVM aborts on a choice by comparison with a constant of more than 64 bits",
+        None,
+        rewrite=rewrites.wide_comparison,
+    ),
+    Guard(
         "bf16-constant",
         "An inline constant of a packed bf16 instruction is looked for in the wrong half",
         209861,
