@@ -192,5 +192,9 @@ def install(patches: Patches) -> None:
     patches.set(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing)
     patches.set(torch.version, hip=_HIP_VERSION, cuda=None)
     module_of = torch.get_device_module
-    patches.set(torch, Generator=Generator, get_device_module=lambda device=None: module_of(device or GPU))
+    patches.set(
+        torch,
+        Generator=Generator,
+        get_device_module=wraps(module_of)(lambda device=None: module_of(device or GPU)),
+    )
     internals.without_driver(patches)
