@@ -283,6 +283,8 @@ def test_torch_compile_runs_inductors_kernels_and_the_users(tmp_path, monkeypatc
             ]
             torch.testing.assert_close(*results)
             assert tally.launches >= 4
+            constant = torch.compile(lambda: torch.arange(5, device="cuda") * 3, mode="reduce-overhead")
+            assert constant().tolist() == [0, 3, 6, 9, 12]
         assert any(f"cc='{chip}'" in file.read_text() for file in tmp_path.rglob("*.py"))
 
 

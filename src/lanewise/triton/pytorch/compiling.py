@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 
 import torch
 
@@ -83,13 +84,21 @@ def _patch_dynamo(patches: Patches) -> None:
 
 
 def _patch_inductor(patches: Patches) -> None:
-    from torch._inductor import config
+    from torch._inductor import compile_fx, config
     from torch._inductor.runtime.benchmarking import benchmarker
     from torch._inductor.runtime.hints import DeviceProperties
 
     def benchmark(fn: Callable[[], object], *args: object, **kwargs: object) -> float:
         return trial(fn, [0.5])[0]
 
+    @wraps(compile_graph := compile_fx.compile_fx)
+    def compile_on_host(*args: object, **kwargs: object) -> object:
+        """If it finds a GPU, Inductor makes example tensors there."""
+        with Patches() as meanwhile:
+            meanwhile.set(torch.cuda, is_available=lambda: False)
+            return compile_graph(*args, **kwargs)
+
+    patches.set(compile_fx, compile_fx=compile_on_host)
     describe = DeviceProperties.create.__wrapped__
     patches.enter_context(config.patch(_INDUCTOR_SETTINGS))
     patches.set(DeviceProperties, create=classmethod(lambda kind, device: describe(kind, GPU)))
