@@ -14,7 +14,7 @@ _EXACT_IN_FLOAT = 22  # the most bits that LLVM's division through f32 gets righ
 _REGROUPS = ("bitcast", "freeze", "extractelement", "insertelement", "shufflevector")
 _MOVES_BYTES = (*_REGROUPS, "and", "shl", "lshr", "ashr", "trunc", "zext", "sext", "llvm.bswap")
 # An `add` or a `xor` of parts that share no bits becomes an `or`, and so does a vector of bytes.
-_MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement")
+_MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shufflevector")
 _BYTE_TRACKING_DEPTH = 12
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
