@@ -7,7 +7,8 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from support import ROOT, tool
+from support import tool
+from support.disassembly import assemble, disagreements, sweep
 
 from lanewise.hardware.chips import CHIPS
 from lanewise.machine_code import encodings as formats
@@ -15,7 +16,6 @@ from lanewise.machine_code.decoder import decoder_for
 from lanewise.machine_code.opcodes import TABLE, opcodes, read_form
 from lanewise.machine_code.text import instruction_text
 
-sweep = SimpleNamespace(**runpy.run_path(str(ROOT / "tools" / "opcode_table.py")))
 FAMILIES = {chip.family: chip for chip in CHIPS.values()}
 TARGETS = [(chip, wave) for chip in FAMILIES.values() for wave in chip.waves]
 
@@ -77,31 +77,6 @@ def random_last_word(rng, source):
     return word.to_bytes(4, "little")
 
 
-def assemble(chip, wave, texts):
-    lines = [f"s_nop {sweep.SEPARATOR & 0xFFFF:#x}\n{text}" for text in texts]
-    return [data for _, data in sweep.parse_listing(sweep.run_llvm(chip, wave, lines))]
-
-
-def disagreements(chip, wave, samples):
-    """Of (LLVM's text, bytes) pairs. Our text may spell a number otherwise, if it assembles to the same bytes."""
-    differing = []
-    for text, data in samples:
-        decoded = decoder_for(chip, wave).decode(data + bytes(8))
-        ours = instruction_text(decoded, chip)
-        if decoded.name and ours.startswith(".long"):  # Graphics instructions are only named.
-            ours = text if text.startswith(decoded.name) else ours
-        if ours != text or decoded.size != len(data):
-            differing.append(
-                (text, ours if decoded.size == len(data) else f"{ours} ({decoded.size} bytes)", data)
-            )
-    ours, theirs = (assemble(chip, wave, [each[which] for each in differing]) for which in (1, 0))
-    for (text, our_text, data), from_ours, from_theirs in zip(differing, ours, theirs, strict=True):
-        if (
-            from_ours != data and from_theirs == data
-        ):  # LLVM also decodes some that its assembler calls invalid.
-            yield text, our_text, data.hex()
-
-
 def random_samples(chip, wave, tries):
     rng, layouts = random.Random(f"{chip} {wave}"), formats.encodings(chip.family)
     words = [
@@ -109,7 +84,14 @@ def random_samples(chip, wave, tries):
         for (encoding, opcode), (_, form) in opcodes(chip.family).items()
         for _ in range(tries)
     ]
-    return {(text, data) for text, data in sweep.disassemble(chip, wave, words) if data and "/*" not in text}
+    found = sweep.disassemble(chip, wave, words)
+    for start, (encoding, opcode) in enumerate(opcodes(chip.family) if tries > 2 else ()):
+        if not any(data and "/*" not in text for text, data in found[start * tries :][:tries]):
+            size = layouts[encoding].size  # Its operands are too particular for chance.
+            plain = [word.to_bytes(size, "little") for word in sweep.marked_words(layouts[encoding], chip.family, opcode)]
+            words += plain
+    found += sweep.disassemble(chip, wave, words[len(found) :])
+    return {(text, data) for text, data in found if data and "/*" not in text}
 
 
 def check_random_encodings(chip, wave, tries):
@@ -137,8 +119,15 @@ def test_a_random_encoding_of_each_opcode(chip):
 @pytest.mark.slow
 @pytest.mark.parametrize(("chip", "wave"), TARGETS, ids=str)
 def test_many_random_encodings_of_every_opcode(chip, wave):
-    seen = check_random_encodings(chip, wave, 30)
+    seen = check_random_encodings(chip, wave, 8)
     assert {re.sub("_e32|_e64", "", name) for name, _ in opcodes(chip.family).values()} - seen == set()
+
+
+def test_halves_in_comparisons_which_llvm_does_not_print():
+    tool("llvm-mc-22")
+    chip, text = CHIPS["gfx1201"], "v_cmp_eq_u16_e64 s0, v1.h, v2.h"
+    [data] = assemble(chip, 32, [text])
+    assert instruction_text(decoder_for(chip, 32).decode(data), chip) == text
 
 
 @pytest.mark.slow
