@@ -160,12 +160,16 @@ def _waves_in(text: str) -> set[int]:
 
 def load_for(
     source: Source,
-    chip: str,
+    chip: str | None,
     wave: int | None = None,
     saturate_fp8: bool = False,
     bare_pointers: bool = False,
 ) -> tuple[Program, Target]:
     """Without `wave`, the target has the one size that the program states, or else the chip's default."""
+    if chip is None:
+        raise CompileError(
+            "only a code object says which chip it is for", help="give the chip, such as gfx942"
+        )
     target = make_target(chip, wave, saturate_fp8, bare_pointers)
     program = load(source, target)
     if wave is None and len(target.chip.waves) > 1 and len(stated := program.stated_waves()) == 1:

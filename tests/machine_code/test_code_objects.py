@@ -50,7 +50,9 @@ def block_size_in(hsaco, **options):
     return out[0]
 
 
-@pytest.mark.parametrize(("version", "source"), [(4, ("dispatch", 4)), (5, ("implicitarg", 12)), (6, ("implicitarg", 12))])
+@pytest.mark.parametrize(
+    ("version", "source"), [(4, ("dispatch", 4)), (5, ("implicitarg", 12)), (6, ("implicitarg", 12))]
+)
 def test_each_version_runs(version, source):
     hsaco = with_llc(SIZE.format(*source, version), "gfx90a")
     assert (CodeObject(hsaco, "k").version, block_size_in(hsaco)) == (version, 37)
@@ -67,7 +69,10 @@ def test_generic_code_runs_on_each_of_its_chips():
 
 def test_the_chip_picks_from_an_offload_bundle():
     members = {"host-x86_64-unknown-linux-": b""}
-    members |= {f"hipv4-amdgcn-amd-amdhsa--{chip}": with_llc(SIZE.format("dispatch", 4, 5), chip) for chip in ("gfx90a", "gfx1030")}
+    members |= {
+        f"hipv4-amdgcn-amd-amdhsa--{chip}": with_llc(SIZE.format("dispatch", 4, 5), chip)
+        for chip in ("gfx90a", "gfx1030")
+    }
     head, position = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(members)), 4096
     for name, data in members.items():
         head += struct.pack("<QQQ", position, len(data), len(name)) + name.encode()
@@ -138,3 +143,15 @@ def test_random_damage_never_gives_a_traceback(count):
     [text] = [section for section in CodeObject(data, "k").file.sections if section.name == ".text"]
     for places in [at for at, byte in enumerate(data) if byte], range(text.offset, text.offset + text.size):
         assert 0 < survivors(mutants(data, places, count)) < count
+
+
+def test_a_report_on_machine_code(tmp_path):
+    loop = "s_mov_b32 s12, 2\nagain: global_load_dword v3, v1, s[4:5]\nWAIT\ns_sub_u32 s12, s12, 1\ns_cbranch_scc0 again"
+    (path := tmp_path / "k.co").write_bytes(assembled(f"{loop}\n{BODY}", lds=256).hsaco)
+    [kernel] = lw.analyze(path).kernels.values()
+    assert (kernel.resources.vgprs, kernel.resources.lds_bytes, kernel.counts) == (64, 256, None)
+    assert (kernel.listing.mix["LDS"], kernel.listing.mix["global memory"]) == (2, 3)
+    assert [loop.instructions for loop in kernel.loops] == [4]
+    report = lw.analyze(path, np.zeros(64, np.int32), grid=1, block=64)
+    assert sorted(count.executions for count in report.kernels["k"].counts) == [1, 1, 1, 1, 3]
+    assert "gfx942" in str(report) and "ds_write_b32 v1, v2" in report.html()

@@ -2,9 +2,7 @@
 
 import random
 import re
-import runpy
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 from support import tool
@@ -88,7 +86,10 @@ def random_samples(chip, wave, tries):
     for start, (encoding, opcode) in enumerate(opcodes(chip.family) if tries > 2 else ()):
         if not any(data and "/*" not in text for text, data in found[start * tries :][:tries]):
             size = layouts[encoding].size  # Its operands are too particular for chance.
-            plain = [word.to_bytes(size, "little") for word in sweep.marked_words(layouts[encoding], chip.family, opcode)]
+            plain = [
+                word.to_bytes(size, "little")
+                for word in sweep.marked_words(layouts[encoding], chip.family, opcode)
+            ]
             words += plain
     found += sweep.disassemble(chip, wave, words[len(found) :])
     return {(text, data) for text, data in found if data and "/*" not in text}

@@ -30,7 +30,10 @@ from support.harness import run
 from lanewise.hardware.chips import CHIPS
 
 THREADS = 2048
-QUICK, OTHERS = ["gfx950", "gfx1201"], ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx1250"]
+QUICK, OTHERS = (
+    ["gfx950", "gfx1201"],
+    ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx1250"],
+)
 REGISTERS = {"A": 2, "B": 4, "C": 6, "D": 8}
 
 
@@ -42,7 +45,9 @@ class Pair:
         self.u, self.uw = u32(bits), u32(bits >> 32)
         self.i, self.f, self.fw = self.u.view(i32), self.u.view(f32), self.uw.view(f32)
         self.s, self.sh = u16(bits), u16(bits >> 16)
-        self.z, self.zh, self.e, self.eh = (each.view(type) for type in (i16, f16) for each in (self.s, self.sh))
+        self.z, self.zh, self.e, self.eh = (
+            each.view(type) for type in (i16, f16) for each in (self.s, self.sh)
+        )
 
 
 def packed(low, high):
@@ -332,10 +337,15 @@ def inputs(type):
     rng, shape = np.random.default_rng(0), (4, THREADS * 8 // np.dtype(type).itemsize)
     bits = np.frombuffer(rng.bytes(4 * THREADS * 8), type).reshape(shape)
     if type is u32:
-        small, edges = u32(rng.integers(-70, 70, shape)), u32([0, 1, 2**31, 2**31 - 1, 2**32 - 1, 0x8000, 0xFFFF])
+        small, edges = (
+            u32(rng.integers(-70, 70, shape)),
+            u32([0, 1, 2**31, 2**31 - 1, 2**32 - 1, 0x8000, 0xFFFF]),
+        )
     else:
         facts, small = np.finfo(type), type(rng.standard_normal(shape) * rng.choice([1, 100], shape))
-        edges = type([0, 1, 2.5, np.inf, np.nan, facts.max, facts.tiny, facts.tiny / 4, facts.smallest_subnormal])
+        edges = type(
+            [0, 1, 2.5, np.inf, np.nan, facts.max, facts.tiny, facts.tiny / 4, facts.smallest_subnormal]
+        )
         edges, bits = np.concatenate([edges, -edges]), np.where(np.isnan(bits), type(np.nan), bits)
     return np.choose(rng.integers(0, 3, shape), [bits, small, rng.choice(edges, shape)]).view(u64)
 
@@ -354,7 +364,9 @@ def encoded(chip):
     text = "".join(f"case{n}:\n{spelt(case, wave)}\n".replace("; ", "\n") for n, case in enumerate(CASES))
     for halves in "-+":
         flags = "-triple=amdgcn", f"-mcpu={chip}", f"-mattr={halves}real-true16", "-show-encoding"
-        listing = subprocess.run([tool("llvm-mc-22"), *flags], input=text, text=True, capture_output=True).stdout
+        listing = subprocess.run(
+            [tool("llvm-mc-22"), *flags], input=text, text=True, capture_output=True
+        ).stdout
         for case, part in zip(CASES, re.split(r"case\d+:", listing)[1:]):
             if len(lines := re.findall(r"encoding: \[(.*)\]", part)) == case.count(";") + 1:
                 found.setdefault(case, ",".join(lines))
@@ -381,14 +393,27 @@ def outcomes(chip):
         lines += ["WAIT", *(f"v_readfirstlane_b32 s{20 + n}, v{n}" for n in range(2, 10) if is_scalar(case))]
         lines.append(f".byte {data}")
         if is_scalar(case):
-            lines += ["v_mov_b32 v8, s28", "v_mov_b32 v9, s29", "s_cselect_b32 s30, 1, 0", "v_mov_b32 v10, s30"]
+            lines += [
+                "v_mov_b32 v8, s28",
+                "v_mov_b32 v9, s29",
+                "s_cselect_b32 s30, 1, 0",
+                "v_mov_b32 v10, s30",
+            ]
         else:
             lines.append(f"v_cndmask_b32 v10, 0, 1, {vcc}")
         lines += [f"s_mov_b32 s30, {16 * THREADS * position}", "v_add3_u32 v11, v1, v1, s30"]
         lines.append("global_store_dwordx3 v11, v[8:10], s[6:7]")
     results = np.zeros((len(cases), THREADS, 2), u64)
     given = np.stack([inputs(type) for type in KINDS])
-    run(assembled("\n".join(lines), chip, 2), given, results, chip=chip, grid=THREADS // wave, block=wave, fast=True)
+    run(
+        assembled("\n".join(lines), chip, 2),
+        given,
+        results,
+        chip=chip,
+        grid=THREADS // wave,
+        block=wave,
+        fast=True,
+    )
     return dict(zip(cases, results))
 
 

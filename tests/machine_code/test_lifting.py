@@ -13,10 +13,15 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 
 LANE = np.arange(64, dtype=np.int32)
-FAMILIES = [(chip.name, wave) for chip in {chip.family: chip for chip in CHIPS.values()}.values() for wave in chip.waves]
+FAMILIES = [
+    (chip.name, wave)
+    for chip in {chip.family: chip for chip in CHIPS.values()}.values()
+    for wave in chip.waves
+]
 QUICK = [("gfx942", 64), ("gfx1201", 32)]
 ON_EACH_FAMILY = pytest.mark.parametrize(
-    ("chip", "wave"), [each if each in QUICK else pytest.param(*each, marks=pytest.mark.slow) for each in FAMILIES]
+    ("chip", "wave"),
+    [each if each in QUICK else pytest.param(*each, marks=pytest.mark.slow) for each in FAMILIES],
 )
 STORE = "global_store_dword v1, v2, s[4:5]"
 
@@ -208,7 +213,12 @@ def test_arguments_can_be_preloaded():
 
 @pytest.mark.parametrize(
     ("directives", "want"),
-    [({}, 3), ({"float_denorm_mode_32": 0}, 0), ({"float_round_mode_32": 3}, 2), ({"float_round_mode_32": 2}, 2)],
+    [
+        ({}, 3),
+        ({"float_denorm_mode_32": 0}, 0),
+        ({"float_round_mode_32": 3}, 2),
+        ({"float_round_mode_32": 2}, 2),
+    ],
 )
 def test_the_descriptor_sets_the_float_mode(directives, want):
     assert set(stored("v_mov_b32 v2, 11\nv_mul_f32 v2, 0x3e800000, v2", **directives)) == {want}
@@ -235,10 +245,18 @@ def test_symbols_are_read_and_written_in_place(tmp_path):
     assert_array_equal(sums, 10 * LANE)
 
 
-@pytest.mark.parametrize(("chip", "wave"), [("gfx942", 64), pytest.param("gfx1100", 32, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("chip", "wave"), [("gfx942", 64), pytest.param("gfx1100", 32, marks=pytest.mark.slow)]
+)
 def test_printf(chip, wave, capfd):
     optional("triton")  # for the device libraries
-    compiled(mlir("%a: f32", 'gpu.printf "%d has %.1f\\n", %t, %a : index, f32'), 2.5, chip=chip, wave=wave, block=3)
+    compiled(
+        mlir("%a: f32", 'gpu.printf "%d has %.1f\\n", %t, %a : index, f32'),
+        2.5,
+        chip=chip,
+        wave=wave,
+        block=3,
+    )
     assert capfd.readouterr().out == "0 has 2.5\n1 has 2.5\n2 has 2.5\n"
 
 
@@ -259,7 +277,9 @@ def test_lds_accesses_with_two_addresses_and_atomics():
 
 def test_scalar_stores_and_atomics():
     x = np.array([40, 0], np.int32)
-    body = "s_mov_b32 s10, 2\ns_atomic_add s10, s[4:5], 0 glc\nWAIT\ns_store_dword s10, s[4:5], 4\ns_dcache_wb"
+    body = (
+        "s_mov_b32 s10, 2\ns_atomic_add s10, s[4:5], 0 glc\nWAIT\ns_store_dword s10, s[4:5], 4\ns_dcache_wb"
+    )
     run(assembled(body), x)
     assert x.tolist() == [42, 40]
 
@@ -278,7 +298,9 @@ def test_a_fault_shows_the_instruction_and_its_source_line(tmp_path):
 def test_an_unknown_instruction_is_refused_only_if_it_can_be_reached():
     unknown = "buffer_load_format_xy v[2:3], off, s[4:7], 0\n.long 0xffffffff"
     assert_array_equal(stored(f"s_branch over\n{unknown}\nover: v_mov_b32 v2, v0"), LANE)
-    with pytest.raises(lw.CompileError, match=r"hsaco:0x\w+: error: .*cannot run .*\nbuffer_load_format_xy v\[2:3\]"):
+    with pytest.raises(
+        lw.CompileError, match=r"hsaco:0x\w+: error: .*cannot run .*\nbuffer_load_format_xy v\[2:3\]"
+    ):
         stored(unknown)
     with pytest.raises(lw.CompileError, match=r"no instruction of gfx942\n.long 0xffffffff"):
         stored(".long 0xffffffff")
@@ -302,11 +324,23 @@ WAITS = {
     "gfx9 counts stores": ("gfx942", AND_STORE + "s_waitcnt vmcnt({})", 1, 2, "v2"),
     "later chips do not": ("gfx1100", AND_STORE + "s_waitcnt vmcnt({})", 0, 1, "v2"),
     "scalar loads pass LDS": ("gfx942", MIXED + "s_waitcnt lgkmcnt({})", 0, 1, "v2"),
-    "and each other": ("gfx942", "s_load_dword s11, s[4:5], 0\ns_load_dword s10, s[4:5], 0\ns_waitcnt lgkmcnt({})\nv_mov_b32 v2, s11", 0, 1, "s11"),
+    "and each other": (
+        "gfx942",
+        "s_load_dword s11, s[4:5], 0\ns_load_dword s10, s[4:5], 0\ns_waitcnt lgkmcnt({})\nv_mov_b32 v2, s11",
+        0,
+        1,
+        "s11",
+    ),
     "overwriting": ("gfx942", LOADS + "s_waitcnt vmcnt({})\nv_mov_b32 v3, 0", 0, 1, "v3"),
     "the next round": ("gfx942", ROUNDS, "s_waitcnt vmcnt(0)", "s_nop 0", "v2"),
     "the path that runs": ("gfx942", MAYBE, 1, 0, "v2"),
-    "a full counter": ("gfx942", "ds_swizzle_b32 v2, v0\n.rept {}\nds_swizzle_b32 v3, v0\n.endr", 15, 14, "v2"),
+    "a full counter": (
+        "gfx942",
+        "ds_swizzle_b32 v2, v0\n.rept {}\nds_swizzle_b32 v3, v0\n.endr",
+        15,
+        14,
+        "v2",
+    ),
 }
 
 
@@ -321,7 +355,10 @@ def test_a_load_must_be_awaited(name):
 
 
 def test_a_load_to_lds_must_be_awaited():
-    body = "s_mov_b32 m0, 0\nglobal_load_lds_dword v1, s[4:5]\n{}\nds_read_b32 v2, v1\nWAIT\nv_not_b32 v2, v2\n" + STORE
+    body = (
+        "s_mov_b32 m0, 0\nglobal_load_lds_dword v1, s[4:5]\n{}\nds_read_b32 v2, v1\nWAIT\nv_not_b32 v2, v2\n"
+        + STORE
+    )
     x = LANE.copy()
     run(assembled(body.format("s_waitcnt vmcnt(0)"), lds=256), x)
     assert_array_equal(x, ~LANE)

@@ -34,7 +34,12 @@ def assembled(body, chip="gfx942", pointers=1, wave=None, lds=0, scratch=0, afte
     fields |= {"wavefront_size32": int(wave == 32)} if len(CHIPS[chip].waves) > 1 else {}
     kernel = {
         **{".name": "k", ".symbol": "k.kd", ".wavefront_size": wave, ".max_flat_workgroup_size": 256},
-        **{".vgpr_count": 64, ".sgpr_count": 64, ".kernarg_segment_size": 8 * pointers, ".kernarg_segment_align": 8},
+        **{
+            ".vgpr_count": 64,
+            ".sgpr_count": 64,
+            ".kernarg_segment_size": 8 * pointers,
+            ".kernarg_segment_align": 8,
+        },
         **{".group_segment_fixed_size": lds, ".private_segment_fixed_size": scratch},
         ".args": [{".offset": 8 * n, ".size": 8, ".value_kind": "global_buffer"} for n in range(pointers)],
     }

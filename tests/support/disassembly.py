@@ -29,7 +29,7 @@ def disagreements(chip, wave, samples, lenient=True):
             )
     ours, theirs = (assemble(chip, wave, [each[which] for each in differing]) for which in (1, 0))
     for (text, our_text, data), from_ours, from_theirs in zip(differing, ours, theirs, strict=True):
-        if (
-            from_ours != data and (from_theirs == data or not lenient)
+        if from_ours != data and (
+            from_theirs == data or not lenient
         ):  # LLVM also decodes some that its assembler calls invalid.
             yield text, our_text, data.hex()

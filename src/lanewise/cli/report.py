@@ -1,6 +1,6 @@
 """Show a kernel's registers, LDS, occupancy and instruction mix, and what to mend in its hot loops.
 
-FILE is as for `lanewise compile`, and so may be a Python file.
+FILE is as for `lanewise compile`, and so may be a Python file. It may also be a .hsaco or .co file.
 With --grid and arguments, as for `lanewise run`, it also simulates the launch and counts LDS bank conflicts,
 global-memory transactions and matrix instructions for each source line. No argument file is changed.
 """
@@ -17,7 +17,7 @@ from lanewise.report.analysis import analyze
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
-    add_target_arguments(parser)
+    add_target_arguments(parser, takes_code_objects=True)
     parser.add_argument("--json", action="store_true", help="print everything as JSON")
     parser.add_argument("--html", metavar="OUT", help="write a page with the source, its counts and the ISA")
     add_launch_arguments(parser, required=False)

@@ -137,10 +137,10 @@ def read_kernels(hsaco: bytes) -> dict[str, Kernel]:
 def _kernel(entry: dict[str, Any]) -> Kernel:
     return Kernel(
         name=entry[".name"],
-        vgprs=entry[".vgpr_count"],
-        sgprs=entry[".sgpr_count"],
-        agprs=entry.get(".agpr_count", 0),
-        lds_bytes=entry[".group_segment_fixed_size"],
+        vgprs=int(entry[".vgpr_count"]),
+        sgprs=int(entry[".sgpr_count"]),
+        agprs=int(entry.get(".agpr_count", 0)),
+        lds_bytes=int(entry[".group_segment_fixed_size"]),
         spills=entry.get(".vgpr_spill_count", 0) + entry.get(".sgpr_spill_count", 0),
         scratch_bytes=entry[".private_segment_fixed_size"],
         wave=entry[".wavefront_size"],

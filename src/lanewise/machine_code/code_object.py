@@ -25,6 +25,7 @@ _GENERIC_TARGETS = {
     0x59: ("RDNA4",),
     0x5F: ("CDNA3", "CDNA4"),
 }
+_LONGEST_INSTRUCTION = 20
 _MAX_IMAGE_BYTES = 1 << 30
 _MAX_ARGUMENT_BYTES = 1 << 20
 
@@ -42,6 +43,7 @@ class KernelEntry(NamedTuple):
     argument_bytes: int
     block: tuple[int, int, int] | None
     max_threads: int
+    cluster: tuple[int, ...]
     metadata: Mapping[str, Any]
 
 
@@ -56,17 +58,17 @@ class CodeObject:
 
     def __init__(self, data: bytes, name: str, chip: str | None = None) -> None:
         self.name = name
-        with self._reading("header"):
+        with self.reading("header"):
             self.data = self._unbundled(data, chip)
             header = self._check_header(self.data)
             self.version = _VERSIONS[header.identity[8]]
             self.chip = self._pick_chip(header.flags & 0xFF, chip)
-        with self._reading("sections"):
+        with self.reading("sections"):
             self.file = elf.ElfFile(self.data)
             loaded = [section for section in self.file.sections if section.flags & elf.ALLOC]
             self.image = self._load(loaded)
             self.code = [range(s.address, s.address + s.size) for s in loaded if s.flags & elf.EXECUTE]
-        with self._reading("symbols"):
+        with self.reading("symbols"):
             symbols = self.file.symbols(elf.DYNSYM) + self.file.symbols()
             self.functions = {s.value: _name(s) for s in symbols if s.type == elf.FUNCTION and s.section}
             self.variables = {
@@ -74,10 +76,10 @@ class CodeObject:
                 for symbol in symbols
                 if symbol.type == elf.OBJECT and 0 < symbol.section < len(self.file.sections)
             }
-        with self._reading("relocations"):
+        with self.reading("relocations"):
             self.pointers = dict(self._relocations())
             """The places that the loader fills with an address, and those addresses."""
-        with self._reading("metadata"):
+        with self.reading("metadata"):
             kernels = map(self._kernel, self.file.metadata()["amdhsa.kernels"])
             self.kernels = {kernel.name: kernel for kernel in kernels}
 
@@ -87,8 +89,12 @@ class CodeObject:
     def holds_code(self, address: int) -> bool:
         return address % 4 == 0 and any(address in section for section in self.code)
 
+    def code_at(self, address: int) -> bytes:
+        """Enough for one instruction, or nothing outside the code."""
+        return self.image[address : address + _LONGEST_INSTRUCTION] if self.holds_code(address) else b""
+
     @contextmanager
-    def _reading(self, part: str) -> Iterator[None]:
+    def reading(self, part: str) -> Iterator[None]:
         try:
             yield
         except (struct.error, LookupError, ValueError, TypeError, OverflowError):
@@ -200,6 +206,7 @@ class CodeObject:
             max([stated, *(argument.offset + argument.size for argument in arguments)]),
             (x, y, z) if x * y * z else None,
             _within(entry[".max_flat_workgroup_size"], MAX_WORKGROUP_SIZE),
+            tuple(_within(size, MAX_WORKGROUP_SIZE) or 1 for size in entry.get(".cluster_dims", (1, 1, 1))),
             entry,
         )
 

@@ -9,10 +9,11 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.abi.geometry import Sizes, dynamic_lds_bytes, launch_geometry
-from lanewise.codegen.binary import Kernel
+from lanewise.abi.signature import KernelSignature
+from lanewise.codegen.binary import Kernel, read_kernels
 from lanewise.codegen.compile import compile
 from lanewise.ir.diagnostics import Error, Location
-from lanewise.program import load_for
+from lanewise.program import is_machine_code, load_for
 from lanewise.progress import Progress
 from lanewise.report.analysis_source import SourceFacts, source_facts
 from lanewise.report.findings import STRICTER, HotLoop, examine
@@ -169,7 +170,7 @@ def _loop_entry(loop: HotLoop) -> Json:
 def analyze(
     source: Source,
     *args: object,
-    chip: str,
+    chip: str | None = None,
     grid: Sizes | None = None,
     block: Sizes | None = None,
     kernel: str | None = None,
@@ -186,7 +187,7 @@ def analyze(
     timeout: float | None = None,
     progress: bool | Progress | None = None,
 ) -> Report:
-    """Report on a file, module or Python kernel. With `grid` it is also simulated on `args`, which it writes to.
+    """Report on whatever `simulate` takes. With `grid` it is also simulated on `args`, which it writes to.
 
     The options are those of `simulate`.
     """
@@ -194,7 +195,6 @@ def analyze(
         raise Error(
             "there are arguments for a launch, but no grid", help="give the grid too, or leave them out"
         )
-    program, target = load_for(source, chip, wave, saturate_fp8, bare_pointers)
     options: dict[str, Any] = {
         "chip": chip,
         "wave": wave,
@@ -202,31 +202,62 @@ def analyze(
         "bare_pointers": bare_pointers,
         "cache": cache,
     }
-    if kernel is not None or grid is not None:
-        program = program.only(kernel)
-    binary, counts = compile(program, **options, line_tables=True), None
+    read = _read_machine_code if is_machine_code(source) else _compile
+    found, counts = read(source, kernel, kernel is not None or grid is not None, options), None
     if grid is not None:
         from lanewise.simulator.launch.api import count
 
         options |= {"grid": grid, "block": block, "kernel": kernel, "lds_bytes": lds_bytes}
         options |= {"pointees": pointees, "symbols": symbols, "ignore": ignore}
         counts = count(
-            program, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
+            found.source, *args, **options, threads=threads, fast=fast, timeout=timeout, progress=progress
         )
-    listings = dict(zip(binary.kernels, kernel_listings(binary.asm), strict=True))
-    reports, facts = {}, source_facts(program, target.chip, cache)
-    for name in binary.kernels:
-        resources, signature = binary.kernels[name], binary.signatures[name]
+    reports, target = {}, found.target
+    for name, (resources, signature, listing) in found.kernels.items():
         sizes = min(signature.min_threads, resources.max_threads), resources.max_threads
         if block is not None or signature.block:
             sizes = (prod(launch_geometry(signature, signature.grid or 1, block)[1]),) * 2
         free = target.chip.lds_bytes - resources.lds_bytes
         dynamic = dynamic_lds_bytes(signature, lds_bytes, free, target.chip.name)
-        found = _occupancy(target, resources, listings[name], resources.lds_bytes + dynamic, sizes)
+        waves = _occupancy(target, resources, listing, resources.lds_bytes + dynamic, sizes)
         reports[name] = KernelReport(
-            resources, dynamic, sizes, found, listings[name], counts, facts.load_waits
+            resources, dynamic, sizes, waves, listing, counts, found.facts.load_waits
         )
-    return Report(target, reports, facts)
+    return Report(target, reports, found.facts)
+
+
+class _Subject(NamedTuple):
+    source: object  # for the simulator
+    target: Target
+    kernels: dict[str, tuple[Kernel, KernelSignature, Listing]]
+    facts: SourceFacts
+
+
+def _compile(source: Source, kernel: str | None, only_one: bool, options: dict[str, Any]) -> _Subject:
+    program, target = load_for(
+        source, *(options[name] for name in ("chip", "wave", "saturate_fp8", "bare_pointers"))
+    )
+    program = program.only(kernel) if only_one else program
+    binary = compile(program, **options, line_tables=True)
+    listings = zip(binary.kernels, kernel_listings(binary.asm), strict=True)
+    kernels = {name: (binary.kernels[name], binary.signatures[name], listing) for name, listing in listings}
+    return _Subject(program, target, kernels, source_facts(program, target.chip, options["cache"]))
+
+
+def _read_machine_code(source: Any, kernel: str | None, only_one: bool, options: dict[str, Any]) -> _Subject:
+    from lanewise.report.disassembly import disassembled
+    from lanewise.simulator.frontends.isa.machine_program import MachineProgram, open_code
+
+    code, _ = open_code(source, options["chip"])
+    names = [kernel] if only_one or not code.kernels else list(code.kernels)
+    programs = [MachineProgram(source, options["chip"], options["wave"], name) for name in names]
+    with code.reading("metadata"):
+        resources = read_kernels(code.data)
+    kernels = {
+        each.kernel.name: (resources[each.kernel.name], each.signature, disassembled(code, each.kernel))
+        for each in programs
+    }
+    return _Subject(source, programs[0].target, kernels, SourceFacts({}, False, {}))
 
 
 def _occupancy(target: Target, used: Kernel, listing: Listing, lds: int, sizes: tuple[int, int]) -> Occupancy:

@@ -49,6 +49,10 @@ class Listing(NamedTuple):
         return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
 
+def kind_of(instruction: str) -> str:
+    return next(kind for kind, pattern in KINDS.items() if re.match(pattern, instruction))
+
+
 def line_at(file: str, number: int) -> Line:
     """With the file spelled as the assembly spells it, so that both name a line alike."""
     return re.sub("/+", "/", printable(file)), number
@@ -86,7 +90,7 @@ def _listing(text: str, files: dict[str, str]) -> Listing:
             instructions.append(Instruction(label[0], None, None))
         elif re.match(r"\t[a-z]", row):
             written = " ".join(row.partition(";")[0].split())
-            kind = next(kind for kind, pattern in KINDS.items() if re.match(pattern, written))
+            kind = kind_of(written)
             # Chips before gfx942 and gfx11 spill with buffer instructions, which only LLVM's comment tells apart.
             kind = "scratch" if kind == "global memory" and "-byte Folded " in row else kind
             instructions.append(Instruction(written, kind, line))

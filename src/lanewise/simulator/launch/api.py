@@ -154,8 +154,6 @@ def _with_target(
         program = MachineProgram(source, chip, wave, kernel)
         program.fit(grid, block)
         return program, program.target
-    if chip is None:
-        raise Error("only a code object says which chip it is for", help='pass one, such as chip="gfx942"')
     return load_for(source, chip, wave, saturate_fp8, bare_pointers)
 
 

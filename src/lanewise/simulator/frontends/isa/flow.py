@@ -33,7 +33,7 @@ class Stretch(NamedTuple):
 
 
 def find_stretches(
-    decode: Callable[[int], Decoded], entry: int, functions: Collection[int]
+    decode: Callable[[int], Decoded], entry: int, functions: Collection[int], follows_calls: bool = True
 ) -> dict[int, Stretch]:
     """By address, in reverse postorder. A return may go to the place after any call."""
     found: dict[int, Placed] = {}
@@ -47,6 +47,8 @@ def find_stretches(
             run.append(placed)
             if _LEAVES.match(placed.decoded.name):
                 targets[address] = _targets(run, functions, after_calls)
+                if placed.decoded.name in CALLS and not follows_calls:
+                    targets[address] = [placed.end]
                 reached = targets[address] + [placed.end] * (placed.decoded.name in CALLS)
                 starts.update(reached)
                 work += reached

@@ -192,9 +192,9 @@ _FLOAT_DOTS = {"f32_f16": "fdot2", "f32_bf16": "fdot2.f32.bf16", "f16_f16": "fdo
 _FLOAT_DOTS["bf16_bf16"] = "fdot2.bf16.bf16"
 
 
-@lifts(r"v_dot\d.*")
+@lifts(r"v_(dual_)?dot\d.*")
 def _dot(m: Machine, d: Decoded) -> None:
-    _, kind, type, element, *_ = d.name.split("_")
+    _, kind, type, element, *_ = d.name.replace("dual_", "").split("_")
     fields, count, clamp = d.modifiers, kind[3], m.term(d.modifiers.get("clamp", 0), "b1")
     if count == "2" and d.encoding == "vop3p":
         a, b = (

@@ -40,6 +40,7 @@ class KernelLifter:
         b, code, descriptor = self.b, self.code, self.descriptor
         b.location, b.is_compiled = Location(code.name), True
         b.site()
+        b.cluster = self.kernel.cluster
         entries = {kernel.descriptor.entry for kernel in code.kernels.values()}
         skips = descriptor.preloaded and Feature.WAITCNT_GFX9 in code.chip.has
         entry = descriptor.entry + _PRELOAD_PROLOGUE * bool(skips)
@@ -49,9 +50,7 @@ class KernelLifter:
         )
 
     def _decode(self, address: int) -> Decoded:
-        decoded = self.decoder.decode(
-            self.code.image if self.code.holds_code(address) else b"", max(address, 0)
-        )
+        decoded = self.decoder.decode(self.code.code_at(address))
         self.has_apertures |= any(
             each.file == "s" and each.number in APERTURES for each in decoded.operands.values()
         )

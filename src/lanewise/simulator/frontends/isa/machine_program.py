@@ -31,9 +31,8 @@ class MachineProgram(Program):
         kernel: str | None,
     ) -> None:
         signatures: Mapping[str, KernelSignature] = getattr(source, "signatures", {})
-        self.name = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else "hsaco"
-        data = read_file(self.name) if isinstance(source, (str, os.PathLike)) else source.hsaco
-        self.code, digest = _opened(data, self.name, None if chip is None else find_chip(chip).name)
+        self.code, digest = open_code(source, chip)
+        self.name = self.code.name
         self.kernel = pick_kernel(self.code.kernels, kernel, Location(self.name))
         self.target = Target(self.code.chip, self.kernel.descriptor.wave)
         if wave not in (None, self.target.wave):
@@ -55,6 +54,13 @@ class MachineProgram(Program):
         """Code for blocks of whole waves knows that it starts with all lanes on."""
         self.has_whole_waves = prod(launch_geometry(self.signature, grid, block)[1]) % self.target.wave == 0
         self.fingerprint += f" {self.has_whole_waves}"
+
+
+def open_code(source: Compiled | str | os.PathLike[str], chip: str | None) -> tuple[CodeObject, str]:
+    """With a digest of its bytes."""
+    name = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else "hsaco"
+    data = read_file(name) if isinstance(source, (str, os.PathLike)) else source.hsaco
+    return _opened(data, name, None if chip is None else find_chip(chip).name)
 
 
 @lru_cache(maxsize=16)

@@ -300,6 +300,24 @@ def _load_transposed(m: Machine, d: Decoded) -> None:
     )
 
 
+@lifts("tensor_(load_to|store_from)_lds")
+def _move_tensor(m: Machine, d: Decoded) -> None:
+    """It ignores EXEC, and counts itself. Its descriptor has the address in LDS in its second word."""
+    first, *others = (m.value(d, f"src{n}") for n in range(4))
+    words = m.b.elements(first, I32._replace(count=4))
+    words[1] = _in_lds(m, m.term(words[1]))
+    m.b.emit(f"amdgcn.{d.name}".replace("_", "."), m.b.join(words), *others, 0)
+
+
+@lifts("ds_atomic_(async_)?barrier_arrive(_rtn)?_b64")
+def _arrive_in_lds(m: Machine, d: Decoded) -> None:
+    [pointer], name = _pointers(m, d, 8), f"amdgcn.{d.name}".replace("_", ".")
+    count = [m.value(d, "data")] if "rtn" in name else []
+    m.under_exec()
+    if isinstance(old := m.b.emit(name, (pointer.address, LDS), *count, result=I64 if count else None), Node):
+        m.write(d, "dst", old)
+
+
 # Scalar accesses, which one lane makes for the wave.
 
 
@@ -366,7 +384,7 @@ def _split_barrier(m: Machine, d: Decoded) -> None:
     )
     is_m0 = field == "src0" and d.operands[field].file == "s"
     operands, members = [word.node], (m.scalar(M0) >> 16 & 0x7F).node
-    if is_m0 or re.search("init|join", name):
+    if (is_m0 and "isfirst" not in name) or re.search("init|join", name):
         name = name.replace("signal", "signal.var").replace("get.", "get.named.")
         operands = [
             ((word & 31) * barriers.BARRIER_SPACING).node,

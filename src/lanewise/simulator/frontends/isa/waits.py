@@ -35,6 +35,7 @@ class Queue(IntEnum):
     SCALAR = 2
     STORES = 3
     ASYNC = 4
+    TENSOR = 5
 
 
 _COUNTERS = {
@@ -42,6 +43,7 @@ _COUNTERS = {
     Queue.LDS: Counter.LDS,
     Queue.STORES: Counter.STORES,
     Queue.ASYNC: Counter.ASYNC,
+    Queue.TENSOR: Counter.TENSOR,
 }
 _QUEUES = {
     **dict.fromkeys(("vm", "load"), (Queue.LOADS,)),
@@ -50,6 +52,7 @@ _QUEUES = {
     "ds": (Queue.LDS,),
     "km": (Queue.SCALAR,),
     "async": (Queue.ASYNC,),
+    "tensor": (Queue.TENSOR,),
 }
 _RETURNING = (Queue.LOADS, Queue.LDS, Queue.SCALAR)
 _FILE_STARTS = {"s": 0, "a": 128, "v": 384}  # Sets of registers are integers with a bit for each half.
@@ -74,7 +77,7 @@ def _issues(d: Decoded, chip: Chip) -> tuple[Queue, ...]:
     if d.encoding == "smem" or d.name.startswith(("s_sendmsg", "s_get_barrier_state")):
         return (Queue.SCALAR,)
     if d.encoding == "ds":
-        return (Queue.LDS,)
+        return (Queue.ASYNC if "async" in d.name else Queue.LDS,)
     if d.encoding not in ("flat", "buffer") or re.search("prefetch|gl._inv", d.name):
         return ()
     if "async" in d.name:
