@@ -146,7 +146,7 @@ def test_random_damage_never_gives_a_traceback(count):
 
 
 def test_a_report_on_machine_code(tmp_path):
-    loop = "s_mov_b32 s12, 2\nagain: global_load_dword v3, v1, s[4:5]\nWAIT\ns_sub_u32 s12, s12, 1\ns_cbranch_scc0 again"
+    loop = "s_mov_b32 s9, 2\nback: global_load_dword v3, v1, s[4:5]\nWAIT\ns_sub_u32 s9, s9, 1\ns_cbranch_scc0 back"
     (path := tmp_path / "k.co").write_bytes(assembled(f"{loop}\n{BODY}", lds=256).hsaco)
     [kernel] = lw.analyze(path).kernels.values()
     assert (kernel.resources.vgprs, kernel.resources.lds_bytes, kernel.counts) == (64, 256, None)

@@ -26,7 +26,7 @@ REFUSED = re.compile(
     "image_|tbuffer_|exp|lds_|.*_format_|.*(fcmpswap|cmpswap_f|ordered|_block|_src2_|_ld_scale|legacy_f32)"
     "|ds_(bvh|cmpst.*_f|condxchg|direct|gws|mskor|param|rsub|wrap|.*_gs_reg)|tensor_s(ave|top)"
     "|s_(add_pc|alloc|cbranch_(._fork|join)|endpgm_|movrelsd|rfe|scratch|sendmsghalt|setkill|subvector)"
-    "|v_(interp|cube|m?qsad|mullit|screen|swaprel|cvt_sr_pk_b?f16|perm_pk16|permlane_|sat_pk4)"
+    "|v_(interp|cube|m?qsad|mullit|screen|swaprel|cvt_sr_pk_b?f16|perm_pk16|permlane_idx|sat_pk4)"
     "|v_(wmma_.*16x16x(16|32_iu4)|swmmac_.*16x16x(32|64_iu4))"
 )
 

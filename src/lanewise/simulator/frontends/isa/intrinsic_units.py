@@ -20,6 +20,7 @@ from lanewise.simulator.frontends.isa.vector_unit import (
 )
 from lanewise.simulator.frontends.isa.words import Spilled
 from lanewise.simulator.graph.nodes import I32, Node, const, raw
+from lanewise.simulator.instructions.ids import lane_number
 from lanewise.simulator.instructions.instruction import Refusal
 
 _SMALL = "(?:[fb]p[468]|bf[68])"
@@ -75,6 +76,22 @@ def _permute_in_rows(m: Machine, d: Decoded) -> None:
     selectors = [m.term(m.value(d, field)) for field in source_fields(d)[1:]]
     m.under_exec()
     m.write(d, "dst", old.apply(_intrinsic(d)[:-4], value, *selectors, fetches_inactive, zeroes).node)
+
+
+@lifts("v_permlane_(bcast|up|down|xor)_b32")
+def _permute_in_groups(m: Machine, d: Decoded) -> None:
+    """A lane whose source is outside its group reads itself."""
+    lane, (_, step, width) = m.term(lane_number(m.b)), sources(m, d, "u32", "u32", "u32")
+    own, kind = lane & width - 1, d.name.split("_")[2]
+    if kind == "xor":
+        is_inside, source = (own ^ step).compare("lt", width), lane ^ step
+    elif kind == "bcast":
+        is_inside, source = own.compare("lt", width), lane - own + (step & width - 1)
+    else:
+        is_inside = step.compare("le", own) if kind == "up" else step.compare("lt", width - own)
+        source = lane - step if kind == "up" else lane + step
+    address = is_inside.choose(source, lane) << 2
+    m.write(d, "dst", address.apply("amdgcn.ds.bpermute.fi.b32", _whole(m, d, "src0")).node)
 
 
 @lifts("v_permlane64_b32")
