@@ -35,16 +35,18 @@ def _kernel(dtype: lw.DType, out: lw.DType) -> lw.Kernel:
         mma = lw.matrix(rows, columns, BLOCK // 2, a=dtype)
         if not mma.instruction(lw.chip().name):  # The fragments widen as they are loaded.
             mma = lw.matrix(rows, columns, 16 if has_large_fragments() else 32, a=lw.f16)
+        depth = BLOCK // 2 if has_large_fragments() else BLOCK  # Less is in flight, and so in registers.
         m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
         own_rows = lw.minimum(mma.row_index(m + wave_m), A.shape[0] - 1)
 
         def multiply(acc: lw.Fragment, step: Step) -> lw.Fragment:
-            scale = A_scales[own_rows, step.number] * B_scales[lw.block_id.x, step.number]
+            block = step.number // (BLOCK // depth)
+            scale = A_scales[own_rows, block] * B_scales[lw.block_id.x, block]
             return lw.fma(
                 multiply_tiles(mma, step.tiles[0], wave_m, step.tiles[1], wave_n, mma.zeros()), scale, acc
             )
 
-        a, b = lw.stream(A[m:], (TILE, BLOCK)), lw.stream(B[n:], (TILE, BLOCK))
+        a, b = lw.stream(A[m:], (TILE, depth)), lw.stream(B[n:], (TILE, depth))
         mma.store(C, m + wave_m, n + wave_n, out(pipeline((a, b), mma.zeros(), multiply, a.steps, a.steps)))
 
     return matmul_block_scaled

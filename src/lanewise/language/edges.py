@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 @inlined
 def load_at_edge(array: Array, index: Index, values: LaneValue) -> LaneValue:
-    count, words = values.length, _as_words(values)
+    count, words = values.length, as_words(values)
     if array.contains(*index, extent=(count or 1,)):
-        words = _as_words(array.read(index, count))
+        words = as_words(array.read(index, count))
     elif count:
         for step in _steps_inside(array, index, count):
             words = _with_element(words, step, array.read((*index[:-1], index[-1] + step)))
     return words if words.dtype is array.dtype else bitcast(words, array.dtype)
 
 
-def _as_words(values: LaneValue) -> LaneValue:
+def as_words(values: LaneValue) -> LaneValue:
     """Where paths meet, LLVM would give each narrow element a register of its own."""
     narrow = values.dtype.bits in (8, 16) and values.ir.type.bits % 32 == 0
     return vector(bitcast(values, u32)) if narrow else values

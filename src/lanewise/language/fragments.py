@@ -18,6 +18,7 @@ from lanewise.language.arrays import Array
 from lanewise.language.bitcasts import bitcast, code_of
 from lanewise.language.context import builder, current, inlined
 from lanewise.language.dtypes import i32, u32, u64
+from lanewise.language.edges import as_words
 from lanewise.language.known_bits import alignment
 from lanewise.language.ranges import no_unroll
 from lanewise.language.threads import lane_id
@@ -75,18 +76,18 @@ def load_parts(
         return tuple(bitcast(words, array.dtype) for words in gather(partial(_packed_run, array)))
     inside = array.contains(row, col, extent=(tiling.rows, _in_bytes(tiling.cols, bits).__index__()))
     load = _transposed_load_for(array, tiling, row) if bits == 8 else None
-    return _choose(
-        inside,
-        partial(_read_transposed, array, tiling, row, col, load) if load else partial(gather, array.read),
-        partial(gather, lambda at, count: array.load(*at, count=count, fill=fill)),
-    )
+    plain = partial(_read_transposed, array, tiling, row, col, load) if load else partial(gather, array.read)
+    if inside is True:
+        return plain()
+    words = _choose(inside, plain, partial(gather, lambda at, count: array.load(*at, count=count, fill=fill)))
+    return tuple(part if part.dtype is array.dtype else bitcast(part, array.dtype) for part in words)
 
 
 @inlined
 def _choose(
     inside: Truth, plain: Callable[[], tuple[LaneValue, ...]], at_edge: Callable[[], tuple[LaneValue, ...]]
 ) -> tuple[LaneValue, ...]:
-    return plain() if inside else at_edge()
+    return tuple(map(as_words, plain())) if inside else tuple(map(as_words, at_edge()))
 
 
 @inlined
