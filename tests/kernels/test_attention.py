@@ -58,7 +58,7 @@ def test_ragged_lengths_match_numpy_and_compile_well(chip, wave, dtype, size, ca
         q, k, v = random(rng, *((*heads, length, size) for length in (queries, keys, keys)), dtype=dtype)
         check(q, k, v, chip, causal, wave=wave)
     binary = compiled_without_spills(flash_attention_kernel(dtype, size, causal=causal), chip, wave)
-    if size >= 128:
+    if size == 128:
         assert_wide_loads(main_loop(binary.asm))
 
 

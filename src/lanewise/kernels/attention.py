@@ -36,6 +36,7 @@ class Softmax(NamedTuple):
     ) -> "Softmax":
         """The weights are 2 ** scores, and `values` has an operand for each of the sums."""
         highest = lw.maximum(self.highest, qk.row_max(scores))
+        # Chips add two at a time, but LLVM subtracts one by one.
         weights, shrink = lw.fast_exp2(scores + -highest), lw.fast_exp2(self.highest - highest)
         total, rounded, sums = self.total * shrink + qk.row_sum(weights), pv.a(weights), list(self.sums)
         for number, fragment in enumerate(values):
@@ -143,9 +144,10 @@ def flash_attention(
         )
     if scale is None:
         scale = max(q.shape[-1], 1) ** -0.5
+    size = max(q.shape[-1], min(v.shape[-1], WIDEST))
     kernel = flash_attention_kernel(
-        dtype, max(q.shape[-1], _width(max(q.shape[-1], min(v.shape[-1], WIDEST)))), causal=causal
-    )
+        dtype, max(size, _width(size)), causal=causal
+    )  # Near sizes share a kernel.
     grid = host.ceil_div(Q.shape[2], QUERIES), prod(Q.shape[:2]), host.ceil_div(V.shape[3], WIDEST)
     host.launch(kernel, *arrays, scale, chip=chip, grid=grid, options=options)
     return out

@@ -10,7 +10,7 @@ from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
 from lanewise.kernels.gemm import THREADS, TILE
 from lanewise.kernels.host import NDArray, TypeLike
-from lanewise.kernels.tiles import Step, has_large_fragments, multiply_tiles, pipeline, two_waves
+from lanewise.kernels.tiles import Step, multiply_tiles, pipeline, shortest_k, two_waves
 
 BLOCK = 128  # values along K that share a scale; as the tile has as many columns, a step has one scale of B
 
@@ -34,8 +34,8 @@ def _kernel(dtype: lw.DType, out: lw.DType) -> lw.Kernel:
         rows, columns, wave_m, wave_n = gemm.wave_tile()
         mma = lw.matrix(rows, columns, BLOCK // 2, a=dtype)
         if not mma.instruction(lw.chip().name):  # The fragments widen as they are loaded.
-            mma = lw.matrix(rows, columns, 16 if has_large_fragments() else 32, a=lw.f16)
-        depth = BLOCK // 2 if has_large_fragments() else BLOCK  # Less is in flight, and so in registers.
+            mma = lw.matrix(rows, columns, shortest_k(lw.f16), a=lw.f16)
+        depth = BLOCK if mma.a is dtype else BLOCK // 2  # Less is in flight, and so in registers.
         m, n = lw.block_id.y * TILE, lw.block_id.x * TILE
         own_rows = lw.minimum(mma.row_index(m + wave_m), A.shape[0] - 1)
 

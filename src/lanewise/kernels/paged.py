@@ -11,6 +11,7 @@ from lanewise.ir.diagnostics import Error
 from lanewise.kernels import attention, gemm, host
 from lanewise.kernels.attention import Softmax
 from lanewise.kernels.host import NDArray, TypeLike
+from lanewise.kernels.tiles import shortest_k
 
 WAVES = 4  # each takes its own keys
 HEADS = 16  # of the query, that share their keys and so make the rows of a product
@@ -48,7 +49,7 @@ def _kernel(dtype: lw.DType, stored: lw.DType, head_size: int) -> lw.Kernel:
         assert max(Q.shape[2], V.shape[2]) <= head_size, (
             f"this kernel was made for heads of up to {head_size}"
         )
-        keys = 16 if lw.matrix(HEADS, 16, 16, a=dtype).instruction(lw.chip().name) else 32
+        keys = shortest_k(dtype)
         qk, pv = lw.matrix(HEADS, keys, width, a=dtype), lw.matrix(HEADS, width, keys, a=dtype)
         sequence, shared, group = lw.block_id.x, lw.block_id.y, Q.shape[1] // K.shape[1]
         heads = slice(shared * group + lw.block_id.z * HEADS, (shared + 1) * group)

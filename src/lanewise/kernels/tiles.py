@@ -11,7 +11,7 @@ State = TypeVar("State")
 
 class Step(NamedTuple):
     number: lw.Integer
-    tiles: tuple[lw.Array, ...]  # one of each stream
+    tiles: list[lw.Array]  # one of each stream
     at_edge: bool  # known while compiling, so that the main loop needs no masks
 
 
@@ -32,9 +32,7 @@ def pipeline(
             for side in lw.unroll(sides):
                 lw.lds_barrier()
                 fetches = [each.fetch(first + side + 1, (side + 1) % sides) for each in streams]
-                state = compute(
-                    state, Step(first + side, tuple([each.tiles[side] for each in streams]), False)
-                )
+                state = compute(state, Step(first + side, [each.tiles[side] for each in streams], False))
                 if sides == 1:
                     lw.lds_barrier()
                 for each, fetch in zip(streams, fetches):
@@ -44,7 +42,7 @@ def pipeline(
         for each in streams:
             each.copy(number)
         lw.lds_barrier()
-        state = compute(state, Step(number, tuple([each.tiles[0] for each in streams]), True))
+        state = compute(state, Step(number, [each.tiles[0] for each in streams], True))
     return state
 
 
@@ -56,6 +54,11 @@ def two_waves(chip: Chip) -> int:
 def has_large_fragments() -> bool:
     """RDNA3 holds a copy of A and B in each 16 lanes."""
     return Feature.WMMA_REPEATED in lw.chip().has
+
+
+def shortest_k(dtype: lw.DType) -> int:
+    """Of a product of 16-bit values on this chip, from 16 up."""
+    return 16 if lw.matrix(16, 16, 16, a=dtype).instruction(lw.chip().name) else 32
 
 
 def multiply_tiles(

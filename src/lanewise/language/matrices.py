@@ -255,9 +255,10 @@ class Matrix:
         tiling, items = self._tiling(role), self._layout(role).items
         if order:
             tiling = tiling._replace(layout=tiling.layout._replace(col=order))
-        wholes = [
-            _as_input(part, self.a if role == "a" else self.b, role) for part in in_layout(fragment, tiling)
-        ]
+        dtype = self.a if role == "a" else self.b
+        if _packed_in_bytes(dtype, fragment.dtype) and fragment.tiling != tiling:
+            raise self._misfit(fragment, role)
+        wholes = [_as_input(part, dtype, role) for part in in_layout(fragment, tiling)]
         return [whole[first : first + items] for whole in wholes for first in range(0, len(whole), items)]
 
     # Working with the accumulator.

@@ -41,12 +41,9 @@ def _moved(fragment: Fragment, tiling: Tiling) -> tuple[LaneValue, ...]:
     old, new = fragment.tiling.layout, tiling.layout
     _, height, width = old.shape
     parts = dict(zip(fragment.tiling.origins(), fragment.parts))
-    between_lanes: list[
-        tuple[int, int]
-    ] = []  # a bit of this lane's number, and the source lane's bit that it is
-    picking: list[
-        tuple[int, int, int]
-    ] = []  # a bit of this lane's number, and what it adds to the row and column
+    # Each bit of this lane's number is a bit of the source lane's, or picks by what it adds to the row and column.
+    between_lanes: list[tuple[int, int]] = []
+    picking: list[tuple[int, int, int]] = []
     for axis, (sources, targets) in enumerate(((old.row, new.row), (old.col, new.col))):
         for position, (of, bit) in enumerate(targets):
             if of == "lane" and position < len(sources) and sources[position][0] == "lane":

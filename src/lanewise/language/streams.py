@@ -112,10 +112,8 @@ class Stream(Runtime):
         # The lanes that write to LDS together take a few pieces of each of four blocks, in different banks.
         run, near = gcd(4 if source.dtype.bits > 8 else 8, across), gcd(4, rows // count)
         group, runs = thread // (run * near), across // run
-        block, column = (
-            group // runs * near + thread // run % near,
-            (group % runs * run + thread % run) * width,
-        )
+        block = group // runs * near + thread // run % near
+        column = (group % runs * run + thread % run) * width
         return width, [(block * count + step, column) for step in range(count)]
 
     def _plan(self, rows: int, columns: int) -> Integer:
@@ -131,17 +129,11 @@ class Stream(Runtime):
         # LLVM divides in vector registers, and would then build each descriptor in a loop over the lanes.
         self._base, self._first = memory.base, read_lane(memory.offset - before)
         self._advance = memory.strides[0] * rows if walks_rows else columns
-        nowhere, stride, tile = (
-            _NOWHERE // element_bytes(self._source.dtype),
-            i32(memory.strides[0]),
-            self._stored[0],
-        )
-        self._offsets = []
+        nowhere, stride = _NOWHERE // element_bytes(self._source.dtype), i32(memory.strides[0])
+        tile, self._offsets = self._stored[0], []
         for row, column in self._places:
-            if self._direct and isinstance(
-                tile, SwizzledArray
-            ):  # Lanes land in order, so they load out of it.
-                column ^= tile.turn(row)
+            if self._direct and isinstance(tile, SwizzledArray):
+                column ^= tile.turn(row)  # Lanes land in order, so each loads what belongs where it lands.
             inside = column < length if walks_rows else row < height
             self._offsets.append(select(inside, u32(i32(before) + row * stride + column), nowhere))
         self._wave_start = read_lane(wave_id()) * (wave_size() * self._width) if self._direct else 0

@@ -10,14 +10,14 @@ from math import gcd
 
 from lanewise.hardware.chips import Chip
 from lanewise.ir.attributes import DYNAMIC, StridedLayout
-from lanewise.ir.core import Value
+from lanewise.ir.core import Op, Value
 from lanewise.ir.types import MemRefType, row_major_strides
 from lanewise.language.arrays import Array
 from lanewise.language.context import builder, current, refuse
 from lanewise.language.dtypes import DType
 from lanewise.language.known_bits import alignment, known_bits
 from lanewise.language.tiling import transposed_read
-from lanewise.language.values import Index, Integer, span_of
+from lanewise.language.values import Index, Integer, LaneValue, span_of
 from lanewise.language.vectors import as_index
 
 PIECES = (16, 8, 4)  # bytes
@@ -51,7 +51,8 @@ class SwizzledArray(Array):
         *outer, row, column = self.place(index)
         row_ones, column_ones = (known_bits(each).ones for each in (row, column))
         fixed, group = column_ones ^ self.turn(row_ones), self.pieces * self.piece
-        varying = (column - column_ones) ^ self.turn(row - row_ones) ^ fixed % group
+        varying_row = _less(row, row_ones)
+        varying = _less(column, column_ones) ^ self.turn(varying_row) ^ fixed % group
         fixed -= fixed % group
         rows, columns = self.type.shape[-2:]
         if not all(
@@ -61,7 +62,7 @@ class SwizzledArray(Array):
                 map(as_index, [*outer, row, varying + fixed])
             )  # for the simulator to check
         # LLVM would fold a constant that is merely added to an index into the bits around it.
-        start = as_index((row - row_ones) * columns + varying)
+        start = as_index(varying_row * columns + varying)
         moved = current().once_here((self.memref, start), lambda: self._starting_at(start))
         return moved, list(map(as_index, [*outer, row_ones, fixed]))
 
@@ -88,6 +89,15 @@ class SwizzledArray(Array):
 
     def longest_access(self, start: Integer, count: int) -> int:
         return gcd(super().longest_access(start, count), alignment(self.starts[-1] + start), self.piece)
+
+
+def _less(number: Integer, constant: int) -> Integer:
+    """Where the constant was just added, the value from before, whose sums are known already."""
+    if isinstance(number, LaneValue) and isinstance(op := number.ir.owner, Op) and op.name == "arith.addi":
+        before, added = op.operands
+        if added.constant and added.constant.value == constant and number.span:
+            return LaneValue(before, number.dtype, (number.span[0] - constant, number.span[1] - constant))
+    return number - constant
 
 
 def _turns(chip: Chip, row_bytes: int, piece_bytes: int, bits: int) -> list[int]:
