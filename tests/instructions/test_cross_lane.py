@@ -24,8 +24,8 @@ class Wave:
         assert all((result[~self.on.ravel()] == UNTOUCHED).all() for result in results)
         return [result.view(dtype).reshape(WAVES, self.size) for result in results]
 
-    def call(self, name, arguments, type="i32", dtype=np.uint32):
-        options = {"chip": self.chip, "wave": self.size, "active": self.on}
+    def call(self, name, arguments, type="i32", dtype=np.uint32, **options):
+        options |= {"chip": self.chip, "wave": self.size, "active": self.on}
         return run_intrinsic(name, arguments, type, dtype, **options).reshape(WAVES, self.size)
 
     def check(self, found, expected):
@@ -216,14 +216,16 @@ def test_one_lane_is_read_or_written_for_the_whole_wave(chip, size, type, dtype)
     selector = "i32", (last + size).astype(np.uint32).repeat(size)
     source = type, wave.src
     wave.check(wave.call("readfirstlane", [source], type, dtype), lambda n, _: wave.src[n, first[n]])
-    wave.check(wave.call("readlane", [source, selector], type, dtype), lambda n, _: wave.src[n, last[n]])
+    found = wave.call("readlane", [source, selector], type, dtype, ignore={"inactive-lane"})
+    wave.check(found, lambda n, _: wave.src[n, last[n]])
     found = wave.call("writelane", [source, selector, (type, wave.old)], type, dtype)
     wave.check(found, lambda n, lane: wave.src[n, first[n]] if lane == last[n] else wave.old[n, lane])
 
 
 def test_readlane_reads_a_lane_that_is_off():
     wave = Wave("gfx942")
-    wave.check(wave.call("readlane", [("i32", wave.src), "$40:i32"]), lambda number, _: wave.src[number, 40])
+    found = wave.call("readlane", [("i32", wave.src), "$40:i32"], ignore={"inactive-lane"})
+    wave.check(found, lambda number, _: wave.src[number, 40])
 
 
 @pytest.mark.parametrize("chip, size", TARGETS)

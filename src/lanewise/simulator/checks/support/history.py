@@ -74,7 +74,7 @@ class Lining(Record[Number]):
     """How a region's accesses are entered."""
 
     origin = Word()  # where it starts among the lines
-    for_loads = Word()
+    for_loads, for_stores = Word(), Word()  # Neither is set where the region has no lines.
     has_loads, has_stores = Word(), Word()
 
 
@@ -121,7 +121,7 @@ class History(Observer):
         books.reorders = not plan.is_compiled
         for number, origin, for_loads in self.linings:
             lining = Lining(self.note_at(worker, number))
-            lining.origin, lining.for_loads = origin, for_loads
+            lining.origin, lining.for_loads, lining.for_stores = origin, for_loads, 1
         pool = Pool(books.global_pool)
         pool.heads, pool.size, pool.is_shared = self.heads, self.pool_size, self.is_shared
         pool.entries = pool.taken = self.entries
@@ -179,7 +179,7 @@ class History(Observer):
         place, lining = touch.place, self.lining(touch)
         if touch.space is Space.GLOBAL:
             lining.address_of("has_stores" if touch.writes else "has_loads").store(place.f.const("i64", 1))
-        with place.f.when(lining.for_loads.any() | int(touch.writes)):
+        with place.f.when((lining.for_stores if touch.writes else lining.for_loads).any()):
             visit = Visit(self.books(place.worker).visit)
             visit.region, visit.origin, visit.data = touch.region.address, lining.origin, touch.data
             visit.start, visit.extent, visit.distances = touch.start, touch.extent, touch.distances
