@@ -152,6 +152,26 @@ def test_a_wait_leaves_one_store_too_many_in_flight(mended):
 
 
 @paired("lds-race")
+def test_a_load_is_still_unused_at_a_second_bare_barrier(mended):
+    @lw.kernel(block=128)
+    def reverse(x: F, y: F):
+        tile, t = lw.lds(128, lw.f32), lw.thread_id.x
+        tile[t] = x[t]
+        lw.barrier()
+        value = tile[127 - t]
+        lw.rocdl.s_barrier()
+        if mended:
+            y[t] = value
+        lw.rocdl.s_barrier()
+        tile[t] = 0
+        y[t] = value
+
+    x, y = numbers(128), zeros(128)
+    launch(reverse, x, y)
+    return y, x[::-1]
+
+
+@paired("lds-race")
 def test_one_buffer_serves_where_two_are_needed(mended):
     @lw.kernel(block=128)
     def total(x: F2, y: F):

@@ -113,6 +113,7 @@ class Moment(Enum):
     FENCE = auto()  # as `ordering` says
     ISSUE = auto()  # a uniform i64 of instructions that `counter` counts
     WAIT = auto()  # until only a uniform i64 of them are outstanding
+    NEED = auto()  # the wave uses a load that `counter` counts, from before its last barrier
     BARRIER = auto()  # the wave is about to wait at any barrier
     SIGNAL = auto()  # it has signalled the workgroup's split barrier
     AWAIT = auto()  # it is about to wait for that one

@@ -76,7 +76,7 @@ class Time(Record[Number]):
 
 class Clocks(Observer):
     state_size = Time.SIZE
-    moments = (Moment.FENCE, Moment.ISSUE, Moment.WAIT, Moment.SIGNAL)
+    moments = (Moment.FENCE, Moment.ISSUE, Moment.WAIT, Moment.NEED, Moment.SIGNAL)
 
     def time(self, worker: Worker[Number]) -> Time[Number]:
         return Time(self.state_at(worker))
@@ -110,6 +110,9 @@ class Clocks(Observer):
 
     def on_event(self, place: Place, event: Event, r: Registers) -> None:
         clock, tick = self.of_wave(place.worker, place.wave.index), self.time(place.worker).tick
+        if event.moment is Moment.NEED:  # Those that were issued with it count as complete too.
+            done = clock.done + 8 * (AccessQueue.LDS if event.counter is Counter.LDS else AccessQueue.LOADS)
+            return done.store(place.f.math("smax", done.load("i64"), clock.fenced))
         clock.fenced = tick
         if event.moment is Moment.FENCE:
             self._fence(place, clock, event.ordering)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from lanewise.hardware.chips import WIDEST_ACCESS, Feature
 from lanewise.simulator.checks.support.clocks import MARK_COUNTERS, AccessQueue
@@ -17,6 +18,7 @@ _COUNTERS = {
     AccessQueue.ASYNC_LOADS_TO_LDS: Counter.ASYNC,
     AccessQueue.STORES: Counter.STORES,
 }
+_CARRY_LOADS = (Opcode.ACCESS, Opcode.ASSEMBLE, Opcode.PHI)
 _GLOBAL_FENCE = Event(Moment.FENCE, Ordering(Scope.WORKGROUP, releases=True, spaces=(Space.GLOBAL,)))
 
 
@@ -97,40 +99,66 @@ def _with_fences(node: Node, graph: Graph) -> list[Node]:
     return nodes
 
 
-def _when_needed(graph: Graph) -> dict[Node, int]:
-    """The traits of the loads whose values are needed before the next store or barrier, in the order of the sweep."""
-    times: dict[Node, tuple[int, int]] = {}  # how many barriers and how many stores come before it
-    uses: defaultdict[Node, list[tuple[int, int]]] = defaultdict(list)
+class _Use(NamedTuple):
+    """When a value is needed: after how many barriers and stores, in the order of the sweep, and where."""
+
+    barriers: int
+    stores: int
+    block: int
+    position: int
+
+
+def _uses(graph: Graph) -> tuple[dict[Node, _Use], dict[Node, set[_Use]]]:
+    """When each access is made, and when each value is needed. Joins and forward phis only carry a value."""
+    times: dict[Node, _Use] = {}
+    uses: defaultdict[Node, set[_Use]] = defaultdict(set)
     carriers: defaultdict[Node, list[Node]] = defaultdict(list)
     barriers = stores = 0
     for block in graph.blocks:
-        for node in block.nodes:
+        for position, node in enumerate(block.nodes):
+            now = _Use(barriers, stores, block.index, position)
             for argument in node.args:
                 if node.op is Opcode.ASSEMBLE:
                     carriers[argument].append(node)
-                else:
-                    uses[argument].append((barriers, stores))
-            stores += node.op is Opcode.ACCESS and node.access.writes
+                elif argument.op in _CARRY_LOADS:
+                    uses[argument].add(now)
+            if node.op is Opcode.ACCESS:
+                times[node], stores = now, stores + node.access.writes
             barriers += _is_barrier(node)
-            times[node] = barriers, stores
+        at_end = _Use(barriers, stores, block.index, len(block.nodes))
         if block.condition:
-            uses[block.condition].append((barriers, stores))
+            uses[block.condition].add(at_end)
         for edge in block.edges:
             for phi in edge.target.phis:
                 if edge.target.index <= block.index:
-                    uses[phi.args[edge.position]].append((barriers, stores))
+                    uses[phi.args[edge.position]].add(at_end)
                 else:
                     carriers[phi.args[edge.position]].append(phi)
     for node in reversed(graph.nodes()):
-        if node in carriers:
-            uses[node] += [uses[each][0] for each in carriers[node] if uses[each]]
-            uses[node].sort()
-    return {
-        node: Trait.AWAITED * (uses[node][0][0] == times[node][0])
-        | Trait.CONSUMED * (uses[node][0][1] == times[node][1] and not node.access.writes)
-        for node in graph.accesses()
-        if uses[node]
-    }
+        uses[node].update(min(uses[each]) for each in carriers.get(node, ()) if uses[each])
+    return times, uses
+
+
+def _when_needed(graph: Graph) -> dict[Node, int]:
+    """The traits of loads whose values are needed soon. One that is needed after a barrier gets an event there."""
+    times, uses = _uses(graph)
+    traits: dict[Node, int] = {}
+    needs: dict[tuple[int, int, Counter], _Use] = {}
+    for node, made in times.items():
+        if not uses[node]:
+            continue
+        first, access = min(uses[node]), node.access
+        traits[node] = Trait.CONSUMED * (first.stores == made.stores and not access.writes)
+        if first.barriers == made.barriers:
+            traits[node] |= Trait.AWAITED
+            continue
+        counter = Counter.LDS if access.space is Space.LDS else Counter.MEMORY
+        needs |= {(use.block, use.barriers, counter): use for use in uses[node]}
+    for (*_, counter), use in sorted(needs.items(), key=lambda need: need[1], reverse=True):
+        block, event = graph.blocks[use.block], _event(Event(Moment.NEED, counter=counter))
+        event.block = block
+        block.nodes.insert(use.position, event)
+    return traits
 
 
 def _is_barrier(node: Node) -> bool:
