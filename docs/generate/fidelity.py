@@ -154,6 +154,25 @@ functions are the host C library's, or have 13 digits where it lacks them). The 
 `rsq`, `sqrt`, `exp2` and `log` flush subnormal inputs and results, as the chip does; LLVM's intrinsics and
 OCML do not.
 
+## Machine code
+
+| Part | Checked against |
+|---|---|
+| Decoding | `llvm-mc-22` on seeded random encodings of every opcode of every family, and `llvm-objdump-22` on AITER's code objects. Graphics instructions are only named |
+| Scalar and vector ALU, modifiers, SDWA, DPP, VOPD, true16, indexed registers, float modes | The manuals' definitions, worked out in NumPy on random and edge values, on one chip of each family |
+| Small floats, dot products, matrices, cross-lane | The meanings above. Where their fields lie: LLVM's use of them |
+| Memory, calls, scratch, the descriptor | LLVM's and IREE's code on each family that they target, and three of AITER's kernels, against NumPy |
+| Counters and their order | The manuals |
+
+| Question | The lifter's choice |
+|---|---|
+| `v_div_scale` and `v_div_fmas` | The manuals' factors do not undo each other. Each case scales so that LLVM's sequence is IEEE division, subnormals included. |
+| Signalling NaNs in `v_min` and `v_max` | They count as quiet ones, whatever the IEEE bit. |
+| The other half of a 16-bit result | Cleared on gfx9, except by instructions that have `op_sel`. Later chips keep it. |
+| The other half of a `d16` load | Cleared from gfx90a to gfx950, whose registers have ECC, and else kept. |
+| Output modifiers | Before gfx11, ignored in IEEE mode or if subnormals are kept. |
+| `v_cvt_pk_u8_f32` | Rounds to nearest even. |
+
 ## Where the sources are silent or disagree
 
 | Question | The simulator's choice |

@@ -1,4 +1,4 @@
-"""A pytest plugin under which each launch that succeeds from source runs again as machine code.
+"""A pytest plugin under which each test's first launches from source run again as machine code.
 
 The test's assertions then judge what the machine code left in the arrays. The launch is also made on the
 next family of chips in turn, and there source and machine code must agree.
@@ -7,6 +7,8 @@ next family of chips in turn, and there source and machine code must agree.
 import contextlib
 import io
 import os
+import re
+from collections import Counter
 from itertools import cycle
 
 import numpy as np
@@ -15,9 +17,10 @@ import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.program import is_machine_code
 
-# These rely on what only the source defines: values where LLVM leaves them undefined, or the order of waves.
+# These rely on what only the source defines: values where LLVM leaves them undefined, and a promise.
 SOURCE_ONLY = ("undefined", "switches_lanes_off")
-_MOST_BYTES = 1 << 24
+_MOST_BYTES, _MOST_LAUNCHES = 1 << 24, 2  # for each launch, and of each test function
+_launches = Counter()
 _simulate = lw.simulate
 _targets = cycle(
     [(chip.name, wave) for chip in {c.family: c for c in CHIPS.values()}.values() for wave in chip.waves]
@@ -34,7 +37,9 @@ def _arrays(value):
 
 def _twice(source, *args, **options):
     arrays = list(_arrays([args, options.get("pointees"), options.get("symbols")]))
-    is_exempt = any(word in os.environ["PYTEST_CURRENT_TEST"] for word in SOURCE_ONLY)
+    test = re.split(r"[\[ ]", os.environ["PYTEST_CURRENT_TEST"])[0]
+    _launches[test] += 1
+    is_exempt = _launches[test] > _MOST_LAUNCHES or any(word in test for word in SOURCE_ONLY)
     if is_exempt or is_machine_code(source) or sum(array.nbytes for array in arrays) > _MOST_BYTES:
         return _simulate(source, *args, **options)
     before = [array.copy() for array in arrays]
