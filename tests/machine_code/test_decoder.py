@@ -124,11 +124,18 @@ def test_many_random_encodings_of_every_opcode(chip, wave):
     assert {re.sub("_e32|_e64", "", name) for name, _ in opcodes(chip.family).values()} - seen == set()
 
 
-def test_halves_in_comparisons_which_llvm_does_not_print():
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("gfx1201", "v_cmp_eq_u16_e64 s0, v1.h, v2.h"),  # LLVM does not print these halves.
+        ("gfx942", "v_cvt_pk_f32_fp8_sdwa v[40:41], v250 src0_sel:WORD_1"),
+    ],
+)
+def test_forms_that_random_encodings_miss(name, text):
     tool("llvm-mc-22")
-    chip, text = CHIPS["gfx1201"], "v_cmp_eq_u16_e64 s0, v1.h, v2.h"
-    [data] = assemble(chip, 32, [text])
-    assert instruction_text(decoder_for(chip, 32).decode(data), chip) == text
+    chip, wave = CHIPS[name], CHIPS[name].waves[0]
+    [data] = assemble(chip, wave, [text])
+    assert instruction_text(decoder_for(chip, wave).decode(data), chip) == text
 
 
 @pytest.mark.slow

@@ -150,7 +150,8 @@ def _modifiers(decoded: Decoded, chip: Chip) -> Iterator[str]:
             yield _modifier(decoded, name, values[name])
     if decoded.extension == "sdwa":
         fields = [f"{field}_sel" for field in ("src0", "src1") if field in decoded.operands]
-        for name in fields if decoded.encoding == "vopc" else ["dst_sel", "dst_unused", *fields]:
+        selects_result = decoded.encoding != "vopc" and not decoded.name.endswith(("_fp8", "_bf8"))
+        for name in ["dst_sel", "dst_unused"] * selects_result + fields:
             yield _named(name, values[name])
     elif decoded.extension == "dpp":
         yield _dpp_control(values["control"], chip)

@@ -68,7 +68,10 @@ class KernelLifter:
         return self.b.allocate("LDS", 32, lambda: Allocation("LDS", Space.LDS, size, filled="dynamic"))
 
     def private(self) -> Node:
-        size = self.descriptor.scratch_bytes + _DYNAMIC_STACK_BYTES * self.descriptor.has_dynamic_stack
+        size = self.descriptor.scratch_bytes
+        if self.descriptor.has_dynamic_stack:
+            most = self.code.chip.max_wave_scratch // self.descriptor.wave
+            size = max(size, min(size + _DYNAMIC_STACK_BYTES, most))
         return self.b.allocate("scratch", 32, lambda: Allocation("scratch memory", Space.PRIVATE, size))
 
     def code_address(self, offset: int) -> Node:
