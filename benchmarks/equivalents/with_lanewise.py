@@ -60,8 +60,8 @@ def gemm():
             for step in lw.unroll(8):
                 tile_b[b_column + step, b_k : b_k + 4] = lw.vector([each[step] for each in b])
             lw.lds_barrier()
-            acc = mma(mma.load_a(tile_b, wave_n), mma.load_b(tile_a, wave_m), acc)  # C.T, for wide stores
-        mma.store(C.T, n + wave_n, m + wave_m, acc)
+            acc = mma(mma.load_a(tile_a, wave_m), mma.load_b(tile_b, wave_n), acc)
+        mma.store(C, m + wave_m, n + wave_n, acc)
 
     return gemm
 

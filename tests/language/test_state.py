@@ -111,6 +111,15 @@ def changes_in_place(n):
     weights += 1
 
 
+class Box:
+    def __init__(self):
+        self.held = 0
+
+    def put(self, value):
+        self.held = value
+        return value
+
+
 def ticket():
     return next(TICKETS)
 
@@ -126,6 +135,7 @@ def ticket():
         (lambda n: collections.deque((1, 2)).pop(), "pop changes a deque"),
         (lambda n: np.add(1, 2, out=np.ones(1)), "add changes a"),
         (lambda n: operator.iadd(np.ones(2), 1), "iadd changes a"),
+        (lambda n: Box().put(5) if n else 0, "put changes a Box"),
         (changes_in_place, "x = x \\+ 1"),
         (lambda n: (n > 0) is True, "write =="),
         (lambda n: operator.is_(n > 0, True), "cannot run on the GPU"),

@@ -1,18 +1,22 @@
 """Flash attention, forward: softmax(Q @ K.T * scale) @ V, without ever storing the scores."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from functools import cache
 from math import e, inf, log2, prod
-from typing import NamedTuple, TypeAlias, Unpack
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, Unpack
 
 import lanewise as lw
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.kernels.tiles import Step, has_large_fragments, pipeline, two_waves
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 QUERIES = 128  # for one workgroup
 WIDEST = 128  # columns of the result for one workgroup
@@ -27,13 +31,13 @@ class Softmax(NamedTuple):
     sums: tuple[lw.Fragment, ...]  # side by side
 
     @staticmethod
-    def start(pv: lw.Matrix, width: int) -> "Softmax":
+    def start(pv: lw.Matrix, width: int) -> Softmax:
         """The highest score starts finite, as -inf - -inf is NaN."""
         return Softmax(pv.per_row(lw.f32.min), pv.per_row(0), (pv.zeros(),) * (width // pv.n))
 
     def add(
         self, qk: lw.Matrix, scores: lw.Fragment, pv: lw.Matrix, values: Iterable[lw.Fragment]
-    ) -> "Softmax":
+    ) -> Softmax:
         """The weights are 2 ** scores, and `values` has an operand for each of the sums."""
         highest = lw.maximum(self.highest, qk.row_max(scores))
         # Chips add two at a time, but LLVM subtracts one by one.

@@ -1,16 +1,20 @@
 """An fp8 product with f32 scales: one for each 128 values of a row of A, and one for each 128x128 block of B."""
 
-from functools import cache
-from typing import Unpack
+from __future__ import annotations
 
-from numpy.typing import ArrayLike
+from functools import cache
+from typing import TYPE_CHECKING, Unpack
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
 from lanewise.kernels.gemm import THREADS, TILE
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.kernels.tiles import Step, multiply_tiles, pipeline, shortest_k, two_waves
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 BLOCK = 128  # values along K that share a scale; as the tile has as many columns, a step has one scale of B
 

@@ -1,19 +1,23 @@
 """Matrix products, on tiles that a workgroup shares through LDS."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
-from typing import Unpack
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Unpack
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.kernels import host
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.kernels.tiles import Step, has_large_fragments, multiply_tiles, pipeline, two_waves
 from lanewise.target import find_chip
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 TILE = 128  # rows and columns of the result for one workgroup
 STEP_BYTES = 128  # of each row of A and B in one step: a cache line

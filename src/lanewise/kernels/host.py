@@ -1,22 +1,26 @@
 """The host's side of the ready kernels: checking types, and shaping arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from math import inf, prod
 from numbers import Integral
 from types import SimpleNamespace
-from typing import Any, TypedDict, TypeVar
-
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error, listed
 from lanewise.language.dtypes import DType, bf16, f16, f32
 from lanewise.progress import Progress
 
+if TYPE_CHECKING:  # Making a kernel needs no NumPy, which takes long to import.
+    import numpy as np
+    from numpy.typing import ArrayLike, DTypeLike
+
+    TypeLike = DType | DTypeLike
+    NDArray = np.ndarray
+
 IntegerT = TypeVar("IntegerT", int, lw.LaneValue, lw.Integer)
-TypeLike = DType | DTypeLike
-NDArray = np.ndarray
 FLOATS = (f32, f16, bf16)
 
 
@@ -49,6 +53,8 @@ def element_type(given: TypeLike, allowed: Sequence[DType], what: str) -> DType:
     """The Lanewise type that `given` names, as a Lanewise, NumPy or torch type."""
     name = given
     if not isinstance(given, DType):
+        import numpy as np
+
         try:
             name = given = str(np.dtype(given))
         except (TypeError, ValueError):
@@ -73,6 +79,7 @@ def operand(value: ArrayLike, name: str, allowed: Sequence[DType], rank: int = 1
 
 def _as_numpy(value: ArrayLike, name: str) -> NDArray:
     import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
+    import numpy as np
 
     from lanewise.abi.arrays import describe_array, is_array
 
@@ -90,6 +97,8 @@ def _as_numpy(value: ArrayLike, name: str) -> NDArray:
 
 
 def empty(shape: Sequence[int], dtype: DType) -> NDArray:
+    import numpy as np
+
     return np.empty(shape, dtype.numpy)
 
 
@@ -104,6 +113,8 @@ def as_rows(array: NDArray) -> NDArray:
 
 def broadcast(arrays: dict[str, NDArray], kept: int) -> list[NDArray]:
     """The arrays with the same leading dimensions, by NumPy's rules. The last `kept` stay as they are."""
+    import numpy as np
+
     try:
         leading = np.broadcast_shapes(*(array.shape[:-kept] for array in arrays.values()))
     except ValueError:

@@ -1,17 +1,21 @@
 """MXFP4: 4-bit floats, two to a byte with the first in the low bits, and one E8M0 scale for each 32 of a row."""
 
+from __future__ import annotations
+
 from functools import cache
 from numbers import Integral
-from typing import Unpack
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Unpack
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import gemm, host
 from lanewise.kernels.gemm import STEP_BYTES, THREADS, TILE
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.kernels.tiles import Step, pipeline, two_waves
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 GROUP = 32  # values that share a scale
 PER_LANE = 8  # one word of packed values

@@ -1,17 +1,21 @@
 """Attention for decoding: one query a sequence and head, over an fp8 cache of keys and values that is kept in pages."""
 
+from __future__ import annotations
+
 from functools import cache
 from math import e, inf, log2
-from typing import TypeAlias, Unpack
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import attention, gemm, host
 from lanewise.kernels.attention import Softmax
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.kernels.tiles import shortest_k
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 WAVES = 4  # each takes its own keys
 HEADS = 16  # of the query, that share their keys and so make the rows of a product

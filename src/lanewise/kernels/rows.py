@@ -1,16 +1,20 @@
 """Softmax and RMSNorm: one workgroup to a row, which it reads twice in 16-byte pieces, and sums in f32."""
 
+from __future__ import annotations
+
 from functools import cache
 from numbers import Integral
-from typing import Unpack
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Unpack
 
 import lanewise as lw
 from lanewise.ir.diagnostics import Error
 from lanewise.kernels import host
-from lanewise.kernels.host import NDArray, TypeLike
 from lanewise.language.lanes import Reduction
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from lanewise.kernels.host import NDArray, TypeLike
 
 THREADS = 256
 INFINITY = float("inf")

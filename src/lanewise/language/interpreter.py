@@ -113,7 +113,7 @@ class Interpreter(Evaluator):
             return function(*arguments, **named)
         self.captures.reusable = False
         mutable = self._mutable((getattr(function, "__self__", None), *given))
-        return NativeCall(partial(function, *arguments, **named), mutable).result(name, may_memoise=False)
+        return NativeCall(partial(function, *arguments, **named), mutable).result(name)
 
     def _pass_through(
         self, function: Function, arguments: tuple[object, ...], named: dict[str, object]
@@ -151,7 +151,7 @@ class Interpreter(Evaluator):
                 call = NativeCall(run, self._mutable(given))
         except Exception:  # It uses the GPU after all, or has a fault that tracing will locate.
             return self.inline(function, arguments, named)
-        return call.result(function.__name__, may_memoise=True)
+        return call.result(function.__name__)
 
     def inline(self, function: object, arguments: tuple[object, ...], named: dict[str, object]) -> object:
         if isinstance(function, FunctionType):

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from lanewise.dialects.gpu.base import ADDRESS_SPACE, WORKGROUP
 from lanewise.ir.attributes import StridedLayout, TypeAttr
 from lanewise.ir.core import Argument, Value
-from lanewise.ir.diagnostics import listed
 from lanewise.ir.types import MemRefType, ranked, row_major_strides
 from lanewise.language.arithmetic import require
 from lanewise.language.arrays import Array, as_array, as_subscripts
@@ -17,7 +16,7 @@ from lanewise.language.dtypes import DType, ValueType
 from lanewise.language.known_bits import alignment
 from lanewise.language.lanes import ballot, shuffle
 from lanewise.language.raw_ops import amdgpu
-from lanewise.language.swizzling import PIECES, SwizzledArray, unswizzled
+from lanewise.language.swizzling import SwizzledArray, piece_bytes, unswizzled
 from lanewise.language.threads import lane_id
 from lanewise.language.values import Index, Integer, LaneValue
 from lanewise.language.vectors import as_index
@@ -32,13 +31,13 @@ def sizes_of(shape: Integer | Iterable[Integer]) -> tuple[Integer, ...]:
 
 
 def _allocate(
-    space: str, title: str, shape: int | Iterable[int], dtype: DType, pad: int = 0, piece_bytes: int = 0
+    space: str, title: str, shape: int | Iterable[int], dtype: DType, pad: int = 0, piece: int = 0
 ) -> Array:
     sizes, name = tuple(size.__index__() for size in sizes_of(shape)), f"from {title}"
     type = MemRefType((*sizes[:-1], sizes[-1] + pad), element_type(dtype).ir, None, ADDRESS_SPACE.wrap(space))
     current().memories[space].append(whole := Argument(type, current().region.entry))
-    if piece_bytes:
-        array: Array = SwizzledArray(whole, dtype, name, sizes, piece_bytes)
+    if piece:
+        array: Array = SwizzledArray(whole, dtype, name, sizes, piece)
     else:
         array = Array(_corner(whole, sizes) if pad else whole, dtype, name, sizes)
     array.unnamed = whole
@@ -65,11 +64,7 @@ def lds(shape: int | Iterable[int], dtype: DType, *, pad: int = 0, swizzle: bool
     """
     if pad.__index__() < 0 or (pad and swizzle):
         raise refuse("pad is a count of elements, given in place of swizzle=True")
-    if swizzle not in (False, True, *PIECES):
-        raise refuse(f"swizzle is True, or the bytes of a piece: {listed(PIECES, 'or')}")
-    return _allocate(
-        "workgroup", "lw.lds", shape, dtype, int(pad), PIECES[0] if swizzle == 1 else int(swizzle)
-    )
+    return _allocate("workgroup", "lw.lds", shape, dtype, int(pad), piece_bytes(swizzle))
 
 
 def private(shape: int | Iterable[int], dtype: DType) -> Array:

@@ -16,6 +16,8 @@ from lanewise.language.context import is_ours, refuse
 from lanewise.language.iterators import Cursor
 from lanewise.language.values import FixedList, describe
 
+_IMMUTABLE_TYPE = 1 << 8  # Python's flag of the types that are written in C
+
 
 class _Fingerprint(pickle.Pickler):
     def persistent_id(self, thing: object) -> int | None:
@@ -49,25 +51,38 @@ def _own_lists(result: object, again: object) -> object:
     return (FixedList if isinstance(result, list) else tuple)(owned[id(item)] for item in result)
 
 
+def _attributes(thing: object) -> list[str] | None:
+    """Those of an object of plain Python classes, which holds nothing else."""
+    is_plain = all(kind is object or not kind.__flags__ & _IMMUTABLE_TYPE for kind in type(thing).__mro__)
+    return (
+        list(vars(thing))
+        if is_plain and hasattr(thing, "__dict__") and not hasattr(thing, "__slots__")
+        else None
+    )
+
+
 class NativeCall:
-    """Runs the call twice, and watches the objects that it is given."""
+    """Runs the call twice, and watches the objects that it is given. One may gain attributes, as a cache does."""
 
     def __init__(self, run: Callable[[], object], mutable: Sequence[object]) -> None:
-        self._mutable, self._states = mutable, [list(map(_state, mutable))]
-        self._results = []
-        for _ in range(2):
-            self._results.append(run())
-            self._states.append(list(map(_state, mutable)))
+        watched = [(thing, _attributes(thing)) for thing in mutable]
 
-    def result(self, title: str, may_memoise: bool) -> object:
+        def states() -> list[bytes | None]:
+            return [
+                _state(thing if names is None else [*map(vars(thing).get, names)]) for thing, names in watched
+            ]
+
+        before = states()
+        self._results = run(), run()
+        self._changed = [thing for thing, old, new in zip(mutable, before, states()) if old != new]
+
+    def result(self, title: str) -> object:
         first, second = self._results
-        settled = 1 if may_memoise and first is not None else 0
-        for thing, *states in zip(self._mutable, *self._states[settled:]):
-            if len(set(states)) > 1:
-                raise refuse(
-                    f"{title} changes {describe(thing)}, which exists only at compile time",
-                    help="do it before the kernel, or keep the state in variables or an array",
-                )
+        if self._changed:
+            raise refuse(
+                f"{title} changes {describe(self._changed[0])}, which exists only at compile time",
+                help="do it before the kernel, or keep the state in variables or an array",
+            )
         if _differ(first, second):
             raise refuse(
                 f"{title} gives something else at each call, but would run only once, at compile time",

@@ -15,7 +15,7 @@ from lanewise.language.dtypes import i32, u32
 from lanewise.language.lanes import read_lane
 from lanewise.language.memory import gather_to_lds, lds, schedule_barrier, sizes_of, wait
 from lanewise.language.ranges import no_unroll
-from lanewise.language.swizzling import PIECES, SwizzledArray
+from lanewise.language.swizzling import PIECES, SwizzledArray, piece_bytes
 from lanewise.language.threads import thread_id, wave_id, wave_size
 from lanewise.language.tiling import WIDEST_ACCESS, transposed_read
 from lanewise.language.values import Integer, LaneValue, Runtime, describe
@@ -64,7 +64,7 @@ def stream(source: Array, shape: Sequence[int], *, along: int = 1, swizzle: int 
     sizes = [size.__index__() for size in sizes_of(shape)]
     if len(sizes) != 2 or along not in (0, 1):
         raise refuse("a stream has tiles of two sizes, and goes along dimension 0 or 1")
-    return Stream(two_dimensional(source, "lw.stream"), sizes, int(along), swizzle)
+    return Stream(two_dimensional(source, "lw.stream"), sizes, int(along), piece_bytes(swizzle))
 
 
 class Stream(Runtime):
@@ -103,7 +103,8 @@ class Stream(Runtime):
         (thread, threads), source = _threads(), self._source
         width = gcd(WIDEST_ACCESS // source.dtype.bits, columns, rows * columns // threads)
         across, count = columns // width, rows * columns // width // threads
-        if threads % across or rows * across % threads or not (self._turned or source.is_contiguous):
+        is_plain = not source.type.space and (self._turned or source.is_contiguous)
+        if threads % across or rows * across % threads or not is_plain:
             return width, []
         if not self._transposes:
             row, column = thread // across, thread % across * width
@@ -142,6 +143,10 @@ class Stream(Runtime):
 
     def fetch(self, step: Integer, side: int = 0) -> Fetch:
         """Starts to load a tile for `tiles[side]`, and may already write there. Past the quick steps it is zeros."""
+        if not -len(self.tiles) <= side.__index__() < len(self.tiles):
+            raise refuse(
+                f"this stream has no tiles[{side}] on {current().chip}", help="count up to len(stream.tiles)"
+            )
         step, tile = integer(step, "a step"), self._stored[side]
         if not self._places:
             return Fetch(side, ())

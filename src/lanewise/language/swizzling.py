@@ -11,6 +11,7 @@ from math import gcd
 from lanewise.hardware.chips import Chip
 from lanewise.ir.attributes import DYNAMIC, StridedLayout
 from lanewise.ir.core import Op, Value
+from lanewise.ir.diagnostics import listed
 from lanewise.ir.types import MemRefType, row_major_strides
 from lanewise.language.arrays import Array
 from lanewise.language.context import builder, current, refuse
@@ -22,6 +23,13 @@ from lanewise.language.vectors import as_index
 
 PIECES = (16, 8, 4)  # bytes
 _BANK_BYTES = 4
+
+
+def piece_bytes(swizzle: bool | int) -> int:
+    """What a `swizzle=` option means; 0 for none."""
+    if swizzle not in (False, True, *PIECES):
+        raise refuse(f"swizzle is True, or the bytes of a piece: {listed(PIECES, 'or')}")
+    return PIECES[0] if swizzle == 1 else int(swizzle)
 
 
 class SwizzledArray(Array):
