@@ -261,7 +261,7 @@ def test_a_flag_is_not_polled_by_plain_loads(waiter, among):
 # Between workgroups.
 
 
-def locked_sum(take, give, grid=40):
+def locked_sum(take, give, grid=40, chip=None):
     @lw.kernel(block=64)
     def total(x: F, lock: I, out: F):
         if lw.thread_id.x == 0:
@@ -271,7 +271,8 @@ def locked_sum(take, give, grid=40):
             lw.atomic_exchange(lock, 0, 0, **give)
 
     x, out = numbers(grid), zeros(1)
-    launch(total, x, zeros(1, dtype="i4"), out, grid=grid)
+    source = lw.compile(total, chip=chip) if chip else total
+    launch(source, x, zeros(1, dtype="i4"), out, grid=grid, chip=chip or "gfx942")
     return out, x.sum()
 
 
@@ -283,6 +284,17 @@ def test_a_lock_is_taken_without_acquiring(mended):
 @paired("global-race")
 def test_a_lock_is_given_back_without_releasing(mended):
     return locked_sum({}, {"order": "acq_rel" if mended else "relaxed"})
+
+
+@paired("global-race")
+def test_machine_code_takes_a_lock_without_invalidating_its_caches(mended):
+    take = {"order": "acq_rel" if mended else "relaxed"}
+    return locked_sum(take, {}, chip="gfx942")
+
+
+@paired("global-race")
+def test_machine_code_gives_a_lock_back_without_waiting_for_its_store(mended):
+    return locked_sum({}, {"order": "acq_rel" if mended else "relaxed"}, chip="gfx1100")
 
 
 @paired("global-race", "scope")

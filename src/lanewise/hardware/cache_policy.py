@@ -15,3 +15,8 @@ def is_device_coherent(chip: Chip, policy: int, writes: bool) -> bool:
     if Feature.SCOPE_BITS in chip.has:
         return bool(policy & _SC1)
     return bool(policy & _GLC) and not writes
+
+
+def writes_back(chip: Chip) -> bool:
+    """Whether a store that is complete still needs `buffer_wbl2` before the whole device sees it."""
+    return Feature.SCOPE_BITS in chip.has

@@ -130,8 +130,9 @@ class Clocks(Observer):
         for space in ordering.spaces:
             for queue in _FENCED.get(space, ()):
                 (clock.done + 8 * queue).store(tick)
-        if ordering.scope is Scope.DEVICE and Space.GLOBAL in ordering.spaces:
-            clock.released, clock.released_for_all = tick, self.floor(place.worker, Space.GLOBAL)
+        if ordering.scope is Scope.DEVICE and (Space.GLOBAL in ordering.spaces or not ordering.spaces):
+            clock.released = self.completed(place, Space.GLOBAL)
+            clock.released_for_all = self.floor(place.worker, Space.GLOBAL)
 
     def _settled(self, worker: Worker[Val], clock: WaveClock[Val], field: str = "done") -> Val:
         """For each queue, the tick up to which it is complete: the present, if no access has come since."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from lanewise.hardware.cache_policy import writes_back
 from lanewise.hardware.chips import WIDEST_ACCESS, Feature
 from lanewise.simulator.checks.support.clocks import MARK_COUNTERS, AccessQueue
 from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Trait
@@ -19,6 +20,9 @@ _COUNTERS = {
     AccessQueue.STORES: Counter.STORES,
 }
 _CARRY_LOADS = (Opcode.ACCESS, Opcode.ASSEMBLE, Opcode.PHI)
+_WRITTEN_THROUGH = Event(
+    Moment.FENCE, Ordering(releases=True, spaces=())
+)  # It releases what is complete already.
 _GLOBAL_FENCE = Event(Moment.FENCE, Ordering(Scope.WORKGROUP, releases=True, spaces=(Space.GLOBAL,)))
 
 
@@ -83,11 +87,13 @@ def _queue(access: Access, is_gfx9: bool) -> AccessQueue:
 
 
 def _with_fences(node: Node, graph: Graph) -> list[Node]:
-    """In machine code only waits and cache controls are left of the orders, so each atomic is given both."""
+    """Machine code acquires from other workgroups by a cache control, and from its own by nothing that shows."""
     access, nodes = node.access, [node]
     ordering = access.ordering
     if Intent.ATOMIC not in access.intent:
         return nodes
+    if access.writes and graph.is_compiled and not writes_back(graph.chip):
+        nodes.insert(0, _event(_WRITTEN_THROUGH))
     if access.writes and ordering.releases:
         fence = ordering._replace(acquires=False)
         if access.space is Space.LDS and Space.LDS in fence.spaces:  # It is no fence for its own bytes.
@@ -95,7 +101,8 @@ def _with_fences(node: Node, graph: Graph) -> list[Node]:
             nodes = [_drained(Counter.LDS), node, _drained(Counter.FENCE)]
         nodes.insert(0, _event(Event(Moment.FENCE, fence)))
     if node in graph.observing and (ordering.acquires or graph.is_compiled):
-        nodes.append(_event(Event(Moment.FENCE, ordering._replace(acquires=True, releases=False))))
+        scope = ordering.scope if ordering.acquires else Scope.WORKGROUP
+        nodes.append(_event(Event(Moment.FENCE, Ordering(scope, acquires=True, spaces=ordering.spaces))))
     return nodes
 
 
