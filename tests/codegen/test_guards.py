@@ -43,6 +43,16 @@ def from_left(a):
     return np.where(LANE % 16, np.roll(a, 1), 0)
 
 
+def tangled(a, b):
+    value = int(a) & 255
+    for round in range(3):
+        value += 3 * (round == 0 and b & 1)
+        while value & 4 and (round or b & 1):
+            value += 3
+        value *= 5
+    return value
+
+
 BYTES = "%x = and i32 %a, 255 ; %y = and i32 %b, 255 ; %p = mul i32 %x, %y ; %h = lshr i32 %p, 8"
 CLAMP = "%{0}1 = ashr i32 %{0}, 7 ; %{0}2 = call i32 @llvm.smax.i32(i32 %{0}1, i32 0) ; "
 CLAMP += "%{0}3 = call i32 @llvm.smin.i32(i32 %{0}2, i32 255)"
@@ -333,6 +343,34 @@ CASES = {
             lambda a, b: (a >> 32 * (a & 1)).astype("i4"),
         )
     ],
+    "overflowing-half": [
+        Case(
+            "gfx1200",
+            "i4",
+            [],
+            [],
+            "%m = and i32 %a, 2130706432 ; %h = sitofp i32 %m to half ; %w = fpext half %h to float ; "
+            "%r = bitcast float %w to i32",
+            lambda a, b: np.where(a & 0x7F000000, 0x7F800000, 0),
+        )
+    ],
+    "tangled-branches": [
+        Case(
+            "gfx942",
+            "i4",
+            [],
+            [],
+            "%s = and i32 %a, 255 ; %odd = trunc i32 %b to i1 ; br i1 %odd, label %x, label %y ; "
+            "x: ; %xv = phi i32 [%s, %entry], [%v, %m] ; %xn = phi i32 [0, %entry], [%n, %m] ; "
+            "%xw = add i32 %xv, 3 ; store volatile i32 %xw, ptr addrspace(1) %b.at ; br label %m ; "
+            "m: ; %v = phi i32 [%xw, %x], [%r, %y] ; %n = phi i32 [%xn, %x], [%more, %y] ; "
+            "%bit = and i32 %v, 4 ; %set = icmp ne i32 %bit, 0 ; br i1 %set, label %x, label %y ; "
+            "y: ; %yv = phi i32 [%s, %entry], [%v, %m] ; %yn = phi i32 [0, %entry], [%n, %m] ; "
+            "%r = mul i32 %yv, 5 ; %more = add i32 %yn, 1 ; %again = icmp ult i32 %more, 3 ; "
+            "br i1 %again, label %m, label %end ; end:",
+            np.vectorize(tangled),
+        )
+    ],
     "last-trap": [
         Case(
             "gfx1100",
@@ -392,7 +430,7 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     )
 
     def check(code, asm):
-        run(code, a, b, found := np.zeros_like(want), chip=case.chip, block=128, fast=True)
+        run(code, a, b.copy(), found := np.zeros_like(want), chip=case.chip, block=128, fast=True)
         assert_same_bits(found, want)
         assert not case.shows_as or not re.search(case.shows_as, asm)
 

@@ -7,7 +7,6 @@ import operator
 import struct
 from functools import cache
 from numbers import Real
-from typing import SupportsFloat, SupportsIndex
 
 import numpy as np
 
@@ -61,7 +60,7 @@ def value_bits(parameter: Parameter, value: object) -> int:
 def _scalar_bits(parameter: Parameter, value: object) -> int:
     if is_integer(parameter.element):
         return _integer_bits(parameter.element, parameter.bits, value)
-    if not isinstance(value, SupportsFloat) or not (isinstance(value, Real) or _is_small_float(value)):
+    if not hasattr(value, "__float__") or not (isinstance(value, Real) or _is_small_float(value)):
         raise Mismatch(f"must be a number, but is of type {type(value).__name__}")
     try:
         return _float_bits(parameter.element, parameter.bits, float(value))
@@ -75,7 +74,7 @@ def _is_small_float(value: object) -> bool:
 
 def _integer_bits(element: str, bits: int, value: object) -> int:
     try:
-        if not isinstance(value, SupportsIndex | np.bool_):
+        if not (hasattr(value, "__index__") or isinstance(value, np.bool_)):
             raise TypeError
         number = int(value) if isinstance(value, np.bool_) else operator.index(value)
     except TypeError:

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from typing import NamedTuple
 
 _NAME = r'%(?:[-\w$.]+|"[^"]*")'
@@ -24,6 +24,7 @@ _INSTRUCTION = re.compile(
 )
 _CALL = re.compile(r'@([-\w$.]+|"[^"]*")\((.*)\)')
 _COMMA_OR_BRACKET = re.compile(r'"[^"]*"|[,<(\[{}\])>]')
+_LABELS = re.compile(r'^([-\w$.]+|"[^"]*"):|label %([-\w$.]+|"[^"]*")', re.MULTILINE)
 _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
 
 
@@ -169,6 +170,46 @@ class Listing:
     def redefine(self, line: Line, instruction: str) -> None:
         place = re.search(r", !dbg !\d+", self._lines[line.number])
         self.rewrite(line, f"  {line.result.value} = {instruction}{place[0] if place else ''}")
+
+    def is_reducible(self) -> bool:
+        """Whether each cycle of blocks has one way in: then blocks with one predecessor merge until one is left."""
+        sources: defaultdict[str, set[str]] = defaultdict(set)
+        targets: defaultdict[str, set[str]] = defaultdict(set)
+        block = ""
+        for label, target in _LABELS.findall(self.text):
+            block = label or block
+            if target and target != block:
+                sources[target].add(block)
+                targets[block].add(target)
+        pending = list(sources)
+        while pending:
+            if len(sources.get(block := pending.pop(), ())) == 1:
+                (only,) = sources.pop(block)
+                targets[only].discard(block)
+                for target in targets.pop(block, ()):
+                    sources[target].discard(block)
+                    if target != only:
+                        sources[target].add(only)
+                        targets[only].add(target)
+                    pending.append(target)
+        return not any(sources.values())
+
+    def split_last_edge(self, branch: Line, instruction: str) -> None:
+        """Puts a block with this instruction on the edge, unless both of the branch's edges lead to one block."""
+        text, new = self.text_of(branch), self._new_name()
+        first, last = re.findall(rf"label ({_NAME})", text)
+        if first == last:
+            return
+        head, _, tail = text.rpartition(f"label {last}")
+        self.rewrite(branch, f"{head}label {new}{tail}\n{new[1:]}:\n  {instruction}\n  br label {last}")
+        starts = {f"%{found[1]}": n for n, each in enumerate(self._lines) if (found := _LABELS.match(each))}
+        unnamed_entry = f"%{len(re.findall(r' %[0-9]+[,)]', self._lines[0]))}"
+        own = max([(n, name) for name, n in starts.items() if n < branch.number], default=(0, unnamed_entry))[
+            1
+        ]
+        for number in takewhile(lambda n: " = phi " in self._lines[n], count(starts[last] + 1)):
+            phi = self._changed.get(number, self._lines[number])
+            self._changed[number] = phi.replace(f", {own} ]", f", {new} ]")
 
     def unknown_zero(self, before: int, bits: int) -> Typed:
         """A zero that LLVM cannot see into. It is in scalar registers, so uniform values stay uniform."""

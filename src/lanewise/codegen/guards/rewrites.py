@@ -20,6 +20,7 @@ _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
 _ANY_ZERO = rf"{_ZERO}|0x[HR]8000"
 _WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
+_STAYS = 'call void asm sideeffect "", ""()'  # It is no instruction, and no pass removes it.
 _EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
 _PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *(f"llvm.{name}" for name in _EXTREMES))
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
@@ -276,9 +277,16 @@ def element_index(listing: Listing) -> None:
         listing.redefine(line, f"extractelement {line.operands[0]}, {frozen}")
 
 
+def tangled_branches(listing: Listing) -> None:
+    """Gives one edge of each branch a block of its own, so that no branch leads to two of a cycle's ways in."""
+    if not listing.is_reducible():
+        for line in listing.find("br i1 "):
+            listing.split_last_edge(line, _STAYS)
+
+
 def last_trap(listing: Listing) -> None:
     for line in listing.find(r"call void @llvm\.trap\("):
-        listing.rewrite(line, f'{listing.text_of(line)}\n  call void asm sideeffect "", ""()')
+        listing.rewrite(line, f"{listing.text_of(line)}\n  {_STAYS}")
 
 
 def bit_functions(listing: Listing) -> None:

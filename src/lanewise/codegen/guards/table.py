@@ -199,6 +199,19 @@ GUARDS = (
         is_early=True,
     ),
     Guard(
+        "overflowing-half",
+        "The optimiser takes an integer of few significant bits for exact in f16, though it overflows",
+        None,
+        rewrite=results(r"= [su]itofp [a-z ]*(?:<\d+ x )?i(?:1[7-9]|[2-9]\d|\d{3})\b.* to (?:<\d+ x )?half"),
+        is_early=True,
+    ),
+    Guard(
+        "tangled-branches",
+        "In a cycle with several ways in, a branch that leads to two of them loses its condition",
+        None,
+        rewrite=rewrites.tangled_branches,
+    ),
+    Guard(
         "last-trap",
         "After a trap that ends its block, the rest of the function is not finished",
         208912,

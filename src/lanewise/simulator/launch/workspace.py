@@ -167,11 +167,13 @@ class Workspace:
         """A code object's metadata says where it wants each. Those that are not named here are 0."""
         size = max([each.size for each in self.plan.allocations if each.filled == "arguments"], default=0)
         data = bytearray(arguments.ljust(size, b"\0"))
+        if not self.plan.hidden_arguments:
+            return bytes(data)
         values = {"hidden_grid_dims": self._dimensions(), "hidden_dynamic_lds_size": lds_bytes}
         values["hidden_hostcall_buffer"] = self._address_of(HOST_CALL)
         for axis, groups, threads in zip("xyz", self.grid, self.block):
             values |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
-        for kind, offset, size in self.plan.hidden_arguments or ():
+        for kind, offset, size in self.plan.hidden_arguments:
             data[offset : offset + size] = (values.get(kind, 0) % 256**size).to_bytes(size, "little")
         return bytes(data)
 
