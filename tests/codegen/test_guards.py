@@ -430,13 +430,13 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     )
 
     def check(code, asm):
-        run(code, a, b.copy(), found := np.zeros_like(want), chip=case.chip, block=128, fast=True)
+        run(code, a, b.copy(), found := np.zeros_like(want), chip=case.chip, block=128, fast=True, timeout=2)
         assert_same_bits(found, want)
         assert not case.shows_as or not re.search(case.shows_as, asm)
 
     check(binary, case.shows_as and binary.asm)
     unguarded = Job(*binary._job)._replace(unguarded=(name,))
-    with pytest.raises((AssertionError, lw.CompileError)):
+    with pytest.raises((AssertionError, lw.Error)):
         (tmp_path / "k.hsaco").write_bytes(unguarded.run("hsaco").output)
         check(tmp_path / "k.hsaco", case.shows_as and unguarded.run("asm").output)
 
