@@ -42,15 +42,18 @@ def _time_calls(owner, name):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    chosen = random.Random(1).sample(range(len(items)), min(len(items), int(os.environ["SAMPLE_SIZE"])))
-    items[:] = [items[number] for number in sorted(chosen)]
-    if os.environ["SAMPLE_RUN"] == "cold":
+    if os.environ["SAMPLE_RUN"] != "cold":  # The interpreter collects other cases, so a seed would not do.
+        chosen, _ = json.loads(Path(os.environ["SAMPLE_RESULTS"]).with_stem("cold").read_text())
+        items[:] = [item for item in items if item.nodeid in chosen]
+    else:
+        chosen = random.Random(1).sample(range(len(items)), min(len(items), int(os.environ["SAMPLE_SIZE"])))
+        items[:] = [items[number] for number in sorted(chosen)]
         import triton.compiler
 
         from lanewise.simulator.launch import api
 
         _time_calls(triton.compiler, "compile")
-        _time_calls(api, "_load")
+        _time_calls(api, "loaded")
         _spent["workers"] = time.process_time() - cpu_seconds()
 
 
@@ -94,7 +97,7 @@ def main(chip, size, *arguments):
             sep="",
             end="",
         )
-        building = spent["_load"] + spent["workers"]
+        building = spent["loaded"] + spent["workers"]
         print(
             f"  Triton's compiler {spent['compile']:.1f} s; our reading and JIT {building:.1f} s, "
             f"{spent['workers']:.1f} s of it in LLVM: {building / spent['compile']:.2f}x"

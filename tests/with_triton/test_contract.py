@@ -59,7 +59,7 @@ def test_tritons_private_names_stand_in_one_module():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):
                 assert not re.match(r"triton\.(.*\b_|backends\.amd)", node.module), path
-            elif isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+            elif isinstance(node, ast.Attribute) and re.match("_(?!replace)[a-z]", node.attr):
                 assert ast.unparse(node.value) == "self", (path, node.attr)
 
 

@@ -98,6 +98,8 @@ def _tensors_in(values: Iterable[object]) -> list[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             found.append(value)
+        elif isinstance(value, list) and value and isinstance(value[0], (int, float)):
+            continue  # It is data, and may be long.
         elif isinstance(value, (list, tuple)):
             found += _tensors_in(value)
     return found
