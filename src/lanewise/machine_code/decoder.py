@@ -79,13 +79,12 @@ class Decoder:
 
     def decode(self, code: bytes, position: int = 0) -> Decoded:
         recent = self._recent
-        if decoded := recent.get(code[position : position + 4]) or recent.get(code[position : position + 8]):
-            return decoded
+        if known := recent.get(code[position : position + 4]) or recent.get(code[position : position + 8]):
+            return known
         if len(recent) > _MOST_REMEMBERED:
             recent.clear()
-        if (
-            decoded := self._decode_first(code[position : position + _LONGEST])
-        ).name and "ld_scale" not in decoded.name:
+        decoded = self._decode_first(code[position : position + _LONGEST])
+        if decoded.name and "ld_scale" not in decoded.name:
             recent[code[position : position + decoded.size]] = decoded
         return decoded
 
