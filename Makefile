@@ -1,9 +1,10 @@
 PYTHON ?= python3
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
 BIN := .venv/bin
 
 .PHONY: demo test lint bench docs bytecode
 
-demo: .venv/has-ocml bytecode
+demo: .venv/has-lanewise bytecode
 	$(BIN)/lanewise demo
 
 test: .venv/has-dev bytecode
@@ -14,17 +15,22 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The peers come from the reference tools and ../shared: see docs/performance.md.
+# A peer that cannot be installed is left out, and so are the kernels of ../shared if it is absent.
 bench: .venv/has-bench bytecode
-	.ci/install-references
-	for script in $(filter-out %/harness.py,$(wildcard benchmarks/*.py)); do \
-		echo "== $$script"; ROCM_PATH=$(CURDIR)/build/rocm $(BIN)/python $$script || exit 1; done
+	-$(BIN)/pip install --quiet torch==2.13.0
+	-.ci/install-references --peers
+	status=0; for script in $(filter-out %/harness.py,$(wildcard benchmarks/*.py)); do \
+		echo "== $$script"; ROCM_PATH=$(CURDIR)/build/rocm $(BIN)/python $$script || status=1; done; exit $$status
 
 docs: .venv/has-dev
 	$(BIN)/python docs/generate/pages.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+.venv/has-lanewise: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'

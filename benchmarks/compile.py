@@ -1,30 +1,30 @@
 """Compile time and generated code, against MLIR 22's own pipeline. That needs ROCM_PATH: see the manual."""
 
-import csv
 import os
 import re
 import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean
 
-from harness import SCRIPTS, SHARED, best_time, command_time, memory_row, row
+from harness import (
+    SCRATCH,
+    SCRIPTS,
+    best_time,
+    command_time,
+    memory_row,
+    outside_kernels,
+    row,
+    run_each,
+    shared,
+    small_kernels,
+    tool,
+    upstream_compile,
+)
 from lowering import PROGRAMS
 
 import lanewise as lw
 from lanewise import worker
 from lanewise.codegen.binary import read_kernels
-
-UPSTREAM = SHARED / "kernels/upstream-compile"
-SMALL = {
-    path: "gfx1100" if "wmma" in path.name else "gfx942" for path in sorted(SHARED.glob("kernels/*.mlir"))
-}
-with open(SHARED / "conformance/kernels/SOURCES.tsv", newline="") as table:
-    OUTSIDE = {
-        SHARED / "conformance/kernels" / line["file"]: line["chip"]
-        for line in csv.DictReader(table, delimiter="\t")
-    }
 
 
 def time_row(work, pairs, at_most):
@@ -33,8 +33,10 @@ def time_row(work, pairs, at_most):
 
 
 def warm(name, kernels, at_most):
+    upstream = upstream_compile()
+
     def pair(path, chip):
-        return best_time(lambda: lw.compile(path, chip=chip, cache=False)), command_time(UPSTREAM, path, chip)
+        return best_time(lambda: lw.compile(path, chip=chip, cache=False)), command_time(upstream, path, chip)
 
     time_row(
         f"lw.compile, warm and uncached / upstream-compile, {name}",
@@ -43,28 +45,29 @@ def warm(name, kernels, at_most):
     )
 
 
-def new_process(folder):
+def new_process():
+    upstream = upstream_compile()
     # The default cache folder, as a user has it, but under a home of its own.
     environment = {name: value for name, value in os.environ.items() if name != "LANEWISE_CACHE_DIR"}
-    environment |= {"XDG_CACHE_HOME": str(folder)}
+    environment |= {"XDG_CACHE_HOME": str(SCRATCH)}
     for name, flags, at_most in [("uncached", ["--no-cache"], 2), ("from the disk cache", [], 0.6)]:
         pairs = []
-        for path, chip in SMALL.items():
-            command = [SCRIPTS / "lanewise", "compile", path, "--chip", chip, "-o", folder / "out", *flags]
+        for path, chip in small_kernels().items():
+            command = [SCRIPTS / "lanewise", "compile", path, "--chip", chip, "-o", SCRATCH / "out", *flags]
             pairs.append(
                 (
                     command_time(*command, env=environment, repeats=7),
-                    command_time(UPSTREAM, path, chip, repeats=7),
+                    command_time(upstream, path, chip, repeats=7),
                 )
             )
         time_row(f"lanewise compile, new process, {name} / upstream-compile", pairs, at_most)
 
 
-def measure(hsaco, folder):
+def measure(hsaco):
     """Vector registers, scalar registers, instructions and spills."""
-    (folder / "code").write_bytes(hsaco)
+    (SCRATCH / "code").write_bytes(hsaco)
     listing = subprocess.run(
-        ["llvm-objdump-22", "-d", folder / "code"], capture_output=True, text=True, check=True
+        [tool("llvm-objdump-22"), "-d", SCRATCH / "code"], capture_output=True, text=True, check=True
     )
     instructions = re.findall(r"^\t(\w+)", listing.stdout.rpartition("s_endpgm")[0], re.MULTILINE)
     (kernel,) = read_kernels(hsaco).values()
@@ -72,16 +75,16 @@ def measure(hsaco, folder):
 
 
 def upstream_code(path, chip):
-    text = subprocess.run([UPSTREAM, path, chip], capture_output=True, text=True, check=True).stdout
+    text = subprocess.run([upstream_compile(), path, chip], capture_output=True, text=True, check=True).stdout
     (binary,) = [op for op in lw.parse(text).walk() if op.name == "gpu.binary"]
     return binary.attrs["objects"].value[0].contents.data
 
 
-def generated_code(name, kernels, folder):
+def generated_code(name, kernels):
     pairs = [
         (
-            measure(lw.compile(path, chip=chip, cache=False).hsaco, folder),
-            measure(upstream_code(path, chip), folder),
+            measure(lw.compile(path, chip=chip, cache=False).hsaco),
+            measure(upstream_code(path, chip)),
         )
         for path, chip in kernels.items()
     ]
@@ -98,57 +101,55 @@ def generated_code(name, kernels, folder):
     )
 
 
-def growth(folder):
+def growth():
     """LLVM's time included, so its own growth is shown beside ours."""
+    upstream = upstream_compile()
     for what, program in PROGRAMS.items():
         ours, theirs = [], []
         for count in (50, 500):
-            path = folder / "growing.mlir"
+            path = SCRATCH / "growing.mlir"
             path.write_text(
                 f"module attributes {{gpu.container_module}} {{ gpu.module @m {{ {program(count)} }} }}"
             )
             ours.append(best_time(partial(lw.compile, path, chip="gfx942", cache=False), 3))
-            theirs.append(command_time(UPSTREAM, path, "gfx942", repeats=3))
+            theirs.append(command_time(upstream, path, "gfx942", repeats=3))
         detail = f"{ours[0]:.2f} to {ours[1]:.2f} s; upstream-compile {theirs[0]:.2f} to {theirs[1]:.2f} s"
         row(f"lw.compile on ten times the {what}: time", ours[1] / ours[0], at_most=12, detail=detail)
 
 
-def variant(folder, kernel, number):
+def variant(kernel, number):
     """The kernel with a constant of its own, so that no two compiles are alike."""
-    text = (SHARED / f"kernels/{kernel}.mlir").read_text()
+    text = shared(f"kernels/{kernel}.mlir").read_text()
     changed = text.replace("dense<0.0>", f"dense<{number}.5>").replace("constant 0.0", f"constant {number}.5")
-    path = folder / f"{kernel}{number}.mlir"
+    path = SCRATCH / f"{kernel}{number}.mlir"
     path.write_text(changed)
     return path
 
 
-def sweep(folder):
-    paths = [variant(folder, "gemm_mfma", number) for number in range(64)]
+def sweep():
+    paths = [variant("gemm_mfma", number) for number in range(64)]
     serial = best_time(lambda: [lw.compile(path, chip="gfx942", cache=False) for path in paths], 3)
     parallel = best_time(lambda: lw.compile_many(paths, chip="gfx942", cache=False, progress=False), 3)
     detail = f"{parallel:.2f} s against {serial:.2f} s on {worker.core_count()} cores"
     row("lw.compile_many, 64 variants: speed-up over a loop", serial / parallel, at_least=1.7, detail=detail)
 
 
-def memory(folder):
+def memory():
     def compile(number):
-        lw.compile(variant(folder, "softmax", number), chip="gfx942", cache=False)
+        lw.compile(variant("softmax", number), chip="gfx942", cache=False)
 
     memory_row("2,000 different compiles", compile)
 
 
-def main():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        warm("five small kernels", SMALL, 0.5)
-        warm("ten outside kernels", OUTSIDE, 1)
-        new_process(folder)
-        generated_code("five small kernels", SMALL, folder)
-        generated_code("ten outside kernels", OUTSIDE, folder)
-        growth(folder)
-        sweep(folder)
-        memory(folder)
+def small_and_outside_kernels():
+    warm("five small kernels", small_kernels(), 0.5)
+    warm("ten outside kernels", outside_kernels(), 1)
+
+
+def registers_and_instructions():
+    generated_code("five small kernels", small_kernels())
+    generated_code("ten outside kernels", outside_kernels())
 
 
 if __name__ == "__main__":
-    main()
+    run_each(small_and_outside_kernels, new_process, registers_and_instructions, growth, sweep, memory)

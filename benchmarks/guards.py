@@ -3,8 +3,7 @@
 import re
 from statistics import geometric_mean
 
-from compile import OUTSIDE, SMALL
-from harness import best_time, row
+from harness import best_time, outside_kernels, row, run_each, small_kernels
 
 import lanewise as lw
 from lanewise import kernels
@@ -31,19 +30,20 @@ def cost(source, chip):
     return counts[0] / counts[1], whole / (whole - with_guards + without)
 
 
-def main():
-    library = [(kernel, chip) for kernel in LIBRARY for chip in ("gfx942", "gfx950", "gfx1201")]
-    for name, pairs in ("shared", (SMALL | OUTSIDE).items()), ("library", library):
-        instructions, times = zip(*(cost(*pair) for pair in pairs))
-        for what, ratios, at_most in ("instructions", instructions, 1.02), ("compile time", times, 1.1):
-            detail = f"{max(ratios):.3f} at most"
-            row(
-                f"{what} with guards / without, {name} kernels",
-                geometric_mean(ratios),
-                at_most=at_most,
-                detail=detail,
-            )
+def compare(name, pairs):
+    instructions, times = zip(*(cost(*pair) for pair in pairs))
+    for what, ratios, at_most in ("instructions", instructions, 1.02), ("compile time", times, 1.1):
+        work = f"{what} with guards / without, {name} kernels"
+        row(work, geometric_mean(ratios), at_most=at_most, detail=f"{max(ratios):.3f} at most")
+
+
+def shared_kernels():
+    compare("shared", (small_kernels() | outside_kernels()).items())
+
+
+def library_kernels():
+    compare("library", [(kernel, chip) for kernel in LIBRARY for chip in ("gfx942", "gfx950", "gfx1201")])
 
 
 if __name__ == "__main__":
-    main()
+    run_each(shared_kernels, library_kernels)

@@ -1,17 +1,64 @@
-"""Timing and reporting for the benchmarks. Every figure is a ratio to a peer in the same run."""
+"""Timing and reporting for the benchmarks. Every figure is a ratio to a peer in the same run.
 
+A benchmark asks for what a clone may lack with `shared`, `tool` and `optional`, as a test does, inside a
+function that it hands to `run_each`.
+"""
+
+import csv
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
+import pytest
+
 from lanewise import worker
 
-ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared"
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from support import missing, optional, shared, tool
+
+__all__ = ["optional", "shared", "tool"]
+
+_scratch = tempfile.TemporaryDirectory()  # It is removed at exit.
+SCRATCH = Path(_scratch.name)
 SCRIPTS = Path(sys.executable).parent
 HOST = ", no AVX-512" if "LANEWISE_HOST_FEATURES" in os.environ else ""
+
+
+def run_each(*benchmarks):
+    """One whose peer or input is missing is left out, with the reason. In CI that is a failure."""
+    for benchmark in benchmarks:
+        try:
+            benchmark()
+        except pytest.skip.Exception as reason:
+            print(f"left out: {benchmark.__name__.replace('_', ' ')}: {reason.msg}", flush=True)
+
+
+def small_kernels():
+    """Each file with its chip."""
+    paths = sorted(shared("kernels").glob("*.mlir"))
+    return {path: "gfx1100" if "wmma" in path.name else "gfx942" for path in paths}
+
+
+def outside_kernels():
+    """Each file with its chip."""
+    folder = shared("conformance/kernels")
+    table = csv.DictReader((folder / "SOURCES.tsv").read_text().splitlines(), delimiter="\t")
+    return {folder / line["file"]: line["chip"] for line in table}
+
+
+def large_kernel():
+    return shared("conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir")
+
+
+def upstream_compile():
+    """The script that runs MLIR 22's own pipeline."""
+    tool("mlir-opt-22")
+    if not Path(os.environ.get("ROCM_PATH", ""), "llvm/bin/ld.lld").exists():
+        missing("$ROCM_PATH/llvm/bin/ld.lld")
+    return shared("kernels/upstream-compile")
 
 
 def best_time(work, repeats=5):

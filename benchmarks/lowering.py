@@ -1,32 +1,27 @@
 """Lowering against mlir-opt, and how its time and memory grow with the program."""
 
-import csv
 import gc
 import tracemalloc
 from statistics import geometric_mean
 from time import process_time
 
-from harness import SCRIPTS, SHARED, command_time, row
+from harness import SCRIPTS, command_time, outside_kernels, row, run_each, tool
+from support.harness import named_pipeline
 
 import lanewise as lw
 from lanewise.ir.garbage import collector_paused
 from lanewise.passes.pipeline import lower
 from lanewise.target import make_target
 
-PIPELINE = (
-    "--pass-pipeline=builtin.module(gpu.module(convert-arith-to-amdgpu{{chipset={chip}}},"
-    "expand-strided-metadata,lower-affine,convert-scf-to-cf,convert-gpu-to-rocdl{{chipset={chip}}},"
-    "convert-vector-to-llvm,convert-arith-to-llvm,convert-ub-to-llvm,reconcile-unrealized-casts))"
-)
 ARRAY = "memref<?x?xf32>"
 
 
 def against_mlir():
-    folder, ratios = SHARED / "conformance" / "kernels", {}
-    for kernel in csv.DictReader((folder / "SOURCES.tsv").read_text().splitlines(), delimiter="\t"):
-        arguments = folder / kernel["file"], PIPELINE.format(chip=kernel["chip"])
-        ours, theirs = (command_time(opt, *arguments) for opt in (SCRIPTS / "lanewise-opt", "mlir-opt-22"))
-        ratios[kernel["file"]] = ours / theirs
+    programs, ratios = (SCRIPTS / "lanewise-opt", tool("mlir-opt-22")), {}
+    for path, chip in outside_kernels().items():
+        pipeline = f"--pass-pipeline=builtin.module({named_pipeline(chip)})"
+        ours, theirs = (command_time(program, path, pipeline) for program in programs)
+        ratios[path.name] = ours / theirs
     worst = max(ratios, key=ratios.get)
     row(
         "lanewise-opt lowering the outside kernels / mlir-opt-22, mean",
@@ -88,5 +83,4 @@ def growth():
 
 
 if __name__ == "__main__":
-    against_mlir()
-    growth()
+    run_each(against_mlir, growth)

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import SHARED, row
+from harness import large_kernel, row, run_each, shared
 
 import lanewise as lw
 from lanewise import kernels
 
-LARGE_KERNEL = SHARED / "conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir"
 rng = np.random.default_rng(0)
 
 # An empty grid does all that comes before the first workgroup. LLVM's workers count, so this takes CPU time.
@@ -53,19 +52,23 @@ def saxpy(size=1 << 22):
     x, y = rng.standard_normal((2, size), np.float32)
     for chip in "gfx942", "gfx1201":
         against_source(
-            "saxpy", SHARED / "kernels/saxpy.mlir", 2.5, x, y, chip=chip, grid=size // 256, at_least=0.5
+            "saxpy", shared("kernels/saxpy.mlir"), 2.5, x, y, chip=chip, grid=size // 256, at_least=0.5
         )
 
 
-def gemms():
-    def operands(size):
-        return *rng.standard_normal((2, size, size)).astype(np.float16), np.zeros((size, size), np.float32)
+def operands(size):
+    return *rng.standard_normal((2, size, size)).astype(np.float16), np.zeros((size, size), np.float32)
 
+
+def small_gemms():
     for name, chip, tile in ("gemm_mfma", "gfx942", 64), ("gemm_wmma", "gfx1100", 16):
-        source = SHARED / f"kernels/{name}.mlir"
+        source = shared(f"kernels/{name}.mlir")
         against_source(
             f"{name} 512³", source, *operands(512), chip=chip, grid=(512 // tile,) * 2, at_least=0.7
         )
+
+
+def library_gemm():
     for chip, size in ("gfx942", 512), ("gfx950", 500), ("gfx1201", 500):
         source = kernels.matmul_kernel(lw.f16)
         against_source(
@@ -79,7 +82,7 @@ def first_launch():
             environment = os.environ | {"LANEWISE_CACHE_DIR": empty}
             return float(subprocess.check_output([sys.executable, "-c", FIRST_LAUNCH, path], env=environment))
 
-    binary = lw.compile(LARGE_KERNEL, chip="gfx950")
+    binary = lw.compile(large_kernel(), chip="gfx950")
     count = sum(
         line.startswith(("\ts_", "\tv_", "\tds_", "\tbuffer_", "\tglobal_"))
         for line in binary.asm.split("\n")
@@ -93,6 +96,4 @@ def first_launch():
 
 
 if __name__ == "__main__":
-    saxpy()
-    gemms()
-    first_launch()
+    run_each(saxpy, small_gemms, library_gemm, first_launch)

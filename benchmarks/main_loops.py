@@ -8,7 +8,7 @@ import re
 import runpy
 from statistics import geometric_mean
 
-from harness import SHARED, row
+from harness import optional, row, run_each, shared
 
 import lanewise as lw
 from lanewise import kernels
@@ -16,7 +16,6 @@ from lanewise.hardware.chips import CHIPS
 from lanewise.report.occupancy import occupancy
 
 os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
-PEER = runpy.run_path(str(SHARED / "kernels" / "hot-loops"))
 GEMM, ATTENTION = ["*fp16"] * 2 + ["*fp32"] + ["i32"] * 6, ["*fp16"] * 4 + ["i32"] * 3 + ["fp32"]
 JOBS = {
     "A @ B.T": (kernels.matmul_kernel(lw.f16, transposed_b=True), "matmul", GEMM, {"B_IS_NK": True}),
@@ -25,15 +24,15 @@ JOBS = {
 }
 
 
-def with_triton(name, types, constants, chip):
+def with_triton(loops, name, types, constants, chip):
     """Its assembly, and its occupancy with the dynamic LDS that LLVM's own figure leaves out."""
-    triton, target = PEER["triton"], CHIPS[chip]
-    signature = dict(zip(PEER[name].arg_names, types + ["constexpr"] * len(constants)))
+    triton, target = loops["triton"], CHIPS[chip]
+    signature = dict(zip(loops[name].arg_names, types + ["constexpr"] * len(constants)))
     hints = {"*": [["tt.divisibility", 16], ["tt.pointer_range", 32]], "i": [["tt.divisibility", 16]]}
     attributes = {(position,): hints[type[0]] for position, type in enumerate(types) if type[0] in hints}
-    source = PEER["ASTSource"](PEER[name], signature, constants, attributes)
+    source = loops["ASTSource"](loops[name], signature, constants, attributes)
     built = triton.compile(
-        source, PEER["GPUTarget"]("hip", chip, target.wave), {"num_warps": 4, "num_stages": 2}
+        source, loops["GPUTarget"]("hip", chip, target.wave), {"num_warps": 4, "num_stages": 2}
     )
     assembly = built.asm["amdgcn"]
     vgprs, sgprs = (int(re.search(rf"\.{kind}gpr_count: +(\d+)", assembly)[1]) for kind in "vs")
@@ -42,13 +41,15 @@ def with_triton(name, types, constants, chip):
     ).waves
 
 
-def main():
+def main_loops():
+    optional("triton")
+    loops = runpy.run_path(str(shared("kernels/hot-loops")))
     ratios = []
     for chip in "gfx942", "gfx950", "gfx1201":
         for job, (kernel, *peer) in JOBS.items():
-            assembly, their_waves = with_triton(*peer, chip)
+            assembly, their_waves = with_triton(loops, *peer, chip)
             (report,) = lw.analyze(kernel, chip=chip).kernels.values()
-            ours, theirs = PEER["cost"](lw.compile(kernel, chip=chip).asm), PEER["cost"](assembly)
+            ours, theirs = loops["cost"](lw.compile(kernel, chip=chip).asm), loops["cost"](assembly)
             ratios.append(ours / theirs)
             detail = f"{ours:.2f} against {theirs:.2f}"
             row(f"{job} on {chip}: main loop's instructions / Triton's", ratios[-1], at_most=1, detail=detail)
@@ -59,4 +60,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run_each(main_loops)

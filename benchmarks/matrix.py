@@ -2,7 +2,7 @@
 
 import ml_dtypes
 import numpy as np
-from harness import HOST, SHARED, again_without_avx512, best_time, row
+from harness import HOST, again_without_avx512, best_time, row, run_each, shared
 from threadpoolctl import threadpool_limits
 
 import lanewise as lw
@@ -97,12 +97,14 @@ def measure(work, kernel, type, chip, tile, block, fast_target=None, exact_targe
         )
 
 
-def main():
-    if SHARED.exists():
-        tiled = SHARED / "kernels/gemm_mfma.mlir"
-        for chip in "gfx942", "gfx90a", "gfx950":
-            measure("gemm_mfma", tiled, "f16", chip, 64, 256, fast_target=0.25, exact_target=0.04)
-        measure("gemm_wmma", SHARED / "kernels/gemm_wmma.mlir", "f16", "gfx1100", 16, 32, fast_target=0.2)
+def tiled_gemms():
+    tiled = shared("kernels/gemm_mfma.mlir")
+    for chip in "gfx942", "gfx90a", "gfx950":
+        measure("gemm_mfma", tiled, "f16", chip, 64, 256, fast_target=0.25, exact_target=0.04)
+    measure("gemm_wmma", shared("kernels/gemm_wmma.mlir"), "f16", "gfx1100", 16, 32, fast_target=0.2)
+
+
+def other_instructions():
     for kind, m, k, type in (
         ("mfma", 32, 8, "f16"),
         ("mfma", 16, 16, "bf16"),
@@ -116,5 +118,5 @@ def main():
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main()
+        run_each(tiled_gemms, other_instructions)
     again_without_avx512()

@@ -15,29 +15,27 @@ os.environ["TRITON_INTERPRET"] = "1"  # Triton chooses its interpreter on import
 
 import ml_dtypes
 import numpy as np
-import torch
 import triton
 import triton.language as tl
 from harness import (
     HOST,
-    ROOT,
     SCRIPTS,
-    SHARED,
     again_without_avx512,
     best_time,
     command_time,
+    large_kernel,
     memory_row,
+    optional,
     row,
+    run_each,
+    shared,
+    upstream_compile,
 )
+from support.samples import triton as triton_kernels
 from threadpoolctl import threadpool_limits
 
 import lanewise as lw
 
-sys.path.append(str(ROOT / "tests"))
-from support.samples import triton as triton_kernels
-
-LARGE_KERNEL = SHARED / "conformance/kernels/wave_mxfp4_epilogue_opt_256x192x256.mlir"
-SAXPY = SHARED / "kernels/saxpy.mlir"
 rng = np.random.default_rng(0)
 
 # An empty grid does all that comes before the first workgroup.
@@ -57,11 +55,12 @@ def quantize(scale, x, q, BLOCK: tl.constexpr):
 
 
 def simulated(name, *args, threads=1, repeats=7, **options):
-    kernel = SHARED / "kernels" / f"{name}.mlir"
+    kernel = shared(f"kernels/{name}.mlir")
     return best_time(lambda: lw.simulate(kernel, *args, chip="gfx942", threads=threads, **options), repeats)
 
 
 def interpreted(kernel, grid, *args, repeats=2):
+    torch = optional("torch")
     tensors = [torch.from_numpy(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
     return best_time(lambda: kernel[grid](*tensors), repeats=repeats)
 
@@ -102,7 +101,9 @@ def softmax(rows=1024, columns=1024):
 def quantize_fp8(size=1 << 20):
     x, q = rng.standard_normal(size, np.float32), np.zeros(size, ml_dtypes.float8_e4m3fnuz)
     ours = simulated("quantize_fp8", 2.0, x, q, grid=size // 1024)
-    peer = interpreted(quantize, (size // 1024,), 2.0, x, torch.empty(size, dtype=torch.float8_e4m3fn), 1024)
+    torch = optional("torch")
+    out = torch.empty(size, dtype=torch.float8_e4m3fn)
+    peer = interpreted(quantize, (size // 1024,), 2.0, x, out, 1024)
     compare("quantize_fp8 1M, all checks: times Triton's interpreter", ours, peer, at_least=20)
 
 
@@ -110,22 +111,23 @@ def first_launch():
     def launch():
         with tempfile.TemporaryDirectory() as empty:
             command, environment = (
-                [sys.executable, "-c", FIRST_LAUNCH, LARGE_KERNEL],
+                [sys.executable, "-c", FIRST_LAUNCH, large_kernel()],
                 {"LANEWISE_CACHE_DIR": empty},
             )
             return float(subprocess.check_output(command, env=os.environ | environment))
 
+    peer = command_time(upstream_compile(), large_kernel(), "gfx950", repeats=3)
     ours = min(launch() for _ in range(3))
-    peer = command_time(SHARED / "kernels/upstream-compile", LARGE_KERNEL, "gfx950", repeats=3)
     work = f"first launch of 1,800 lines, empty caches: times upstream-compile{HOST}"
     row(work, ours / peer, at_most=3, detail=f"{ours:.2f} s against {peer:.2f} s")
 
 
 def command():
-    peer = command_time(SHARED / "kernels/upstream-compile", SAXPY, "gfx942")
+    saxpy = shared("kernels/saxpy.mlir")
+    peer = command_time(upstream_compile(), saxpy, "gfx942")
     with tempfile.TemporaryDirectory() as folder:
         np.save(array := Path(folder, "x.npy"), np.zeros(256, np.float32))
-        words = SCRIPTS / "lanewise", "run", SAXPY, "--chip", "gfx942", "--grid", "1", "2.0", array, array
+        words = SCRIPTS / "lanewise", "run", saxpy, "--chip", "gfx942", "--grid", "1", "2.0", array, array
         for caches, flags in ("no cache", ["--no-cache"]), ("from the disk cache", []):
             ours = command_time(*words, *flags)
             work = f"lanewise run on saxpy, {caches}: times upstream-compile"
@@ -150,13 +152,13 @@ def larger_grids():
         return most
 
     row("ten times the grid: time", gemm_time(5120) / gemm_time(512), at_most=12)
-    saxpy, arrays = lw.parse(SAXPY.read_text()), np.zeros((2, 256), np.float32)
+    saxpy, arrays = lw.parse(shared("kernels/saxpy.mlir").read_text()), np.zeros((2, 256), np.float32)
     _, small, large = map(peak, (1, 10**5, 10**7))
     row("a hundred times the grid: memory", large / small, at_most=1.2, detail=f"{large / 1024:.0f} KiB")
 
 
 def many_launches():
-    text = (SHARED / "kernels/softmax.mlir").read_text()
+    text = shared("kernels/softmax.mlir").read_text()
 
     def new_kernel(number):
         kernel = lw.parse(text.replace("constant 0.0", f"constant {number}.5"))
@@ -174,6 +176,5 @@ def many_launches():
 if __name__ == "__main__":
     with threadpool_limits(1):
         on_either_host = gemm, saxpy, softmax, quantize_fp8, first_launch
-        for benchmark in on_either_host + (() if HOST else (command, larger_grids, many_launches)):
-            benchmark()
+        run_each(*on_either_host, *(() if HOST else (command, larger_grids, many_launches)))
     again_without_avx512()

@@ -1,13 +1,11 @@
 """lanewise-opt reading, verifying and printing 20,000 ops, of several kinds, against mlir-opt and xDSL."""
 
 import random
-import subprocess
-import tempfile
 import tracemalloc
 from itertools import pairwise
-from pathlib import Path
 
-from harness import SCRIPTS, best_time, command_time, row
+from harness import SCRATCH, SCRIPTS, best_time, command_time, row, run_each, tool
+from support import piped
 
 import lanewise as lw
 
@@ -70,17 +68,14 @@ def functions(ops):
     )
 
 
-def through_mlir(text, *flags):
-    return subprocess.run(
-        ["mlir-opt-22", *flags], input=text, capture_output=True, text=True, check=True
-    ).stdout
-
-
 def inputs():
     rng = random.Random(1)
-    yield "in generic form", through_mlir(kernels(OPS), "--mlir-print-op-generic")
-    yield "with locations", through_mlir(kernels(OPS), "--mlir-print-debuginfo")
-    yield "in the llvm dialect", through_mlir(kernels(OPS // 3), "--convert-scf-to-cf", "--convert-to-llvm")
+    yield "in generic form", piped("mlir-opt-22", kernels(OPS), "--mlir-print-op-generic")
+    yield "with locations", piped("mlir-opt-22", kernels(OPS), "--mlir-print-debuginfo")
+    yield (
+        "in the llvm dialect",
+        piped("mlir-opt-22", kernels(OPS // 3), "--convert-scf-to-cf", "--convert-to-llvm"),
+    )
     yield "in 10,000 blocks", blocks(OPS)
     yield "in 5,000 functions", functions(OPS)
     numbers = (f"%v{n} = arith.constant {rng.random():.6e} : f32" for n in range(OPS))
@@ -98,10 +93,20 @@ def inputs():
     yield "200,000 numbers instead", in_one_function(constants)
 
 
-def against_mlir(work, path):
-    ours, mlir = (command_time(tool, path, repeats=10) for tool in (SCRIPTS / "lanewise-opt", "mlir-opt-22"))
-    row(f"{work}: time / mlir-opt-22's", ours / mlir, at_most=5, detail=f"{ours:.3f} s, {mlir:.3f} s")
-    return ours
+def against_xdsl():
+    (path := SCRATCH / "ops.mlir").write_text(kernels(OPS))
+    ours = command_time(SCRIPTS / "lanewise-opt", path, repeats=10)
+    xdsl = command_time(SCRIPTS / "xdsl-opt", path, repeats=2)
+    row("lanewise-opt, 20,000 ops: time / xDSL's", ours / xdsl, at_most=0.1, detail=f"{xdsl:.2f} s")
+
+
+def against_mlir():
+    programs, path = (SCRIPTS / "lanewise-opt", tool("mlir-opt-22")), SCRATCH / "ops.mlir"
+    others = [(f"the same, {kind}", text) for kind, text in inputs()]
+    for work, text in ("lanewise-opt, 20,000 ops", kernels(OPS)), *others:
+        path.write_text(text)
+        ours, mlir = (command_time(program, path, repeats=10) for program in programs)
+        row(f"{work}: time / mlir-opt-22's", ours / mlir, at_most=5, detail=f"{ours:.3f} s, {mlir:.3f} s")
 
 
 def time_and_memory(text):
@@ -113,20 +118,14 @@ def time_and_memory(text):
     return seconds, peak
 
 
-with tempfile.TemporaryDirectory() as folder:
-    path = Path(folder) / "ops.mlir"
-    path.write_text(kernels(OPS))
-    ours = against_mlir("lanewise-opt, 20,000 ops", path)
-    xdsl = command_time(SCRIPTS / "xdsl-opt", path, repeats=2)
-    row("lanewise-opt, 20,000 ops: time / xDSL's", ours / xdsl, at_most=0.1, detail=f"{xdsl:.2f} s")
-    for kind, text in inputs():
-        path.write_text(text)
-        against_mlir(f"the same, {kind}", path)
+def growth():
+    for parts, make in {"ops": straight, "blocks": blocks, "functions": functions}.items():
+        costs = {ops: time_and_memory(make(ops)) for ops in (1_000, 10_000, 100_000)}
+        for few, many in pairwise(costs):
+            for measure, small, large in zip(("time", "memory"), costs[few], costs[many]):
+                work = f"reading and printing {parts}, {few:,} to {many:,} ops: {measure}"
+                row(work, large / small, at_most=12)
 
-for parts, make in {"ops": straight, "blocks": blocks, "functions": functions}.items():
-    costs = {ops: time_and_memory(make(ops)) for ops in (1_000, 10_000, 100_000)}
-    for few, many in pairwise(costs):
-        for measure, small, large in zip(("time", "memory"), costs[few], costs[many]):
-            row(
-                f"reading and printing {parts}, {few:,} to {many:,} ops: {measure}", large / small, at_most=12
-            )
+
+if __name__ == "__main__":
+    run_each(against_xdsl, against_mlir, growth)

@@ -4,14 +4,12 @@ Both sides have 256 threads to a workgroup, and the same work for each.
 """
 
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from compile import measure, time_row
 from equivalents import with_lanewise, with_triton
-from harness import best_time, command_time, row
+from harness import best_time, command_time, row, run_each
 
 import lanewise as lw
 
@@ -32,7 +30,7 @@ def check_results():
     assert np.allclose(simulated("GEMM", a, b, shape=x.shape, grid=(2, 2)), a @ b.astype(float), atol=1e-3)
 
 
-def main():
+def compile_times():
     check_results()
     for name in with_lanewise.KERNELS:
         # The library's kernels are shown for comparison: they also handle a vector that an edge cuts short.
@@ -41,11 +39,14 @@ def main():
         time_row(f"{name}, warm and uncached: time / Triton's", [warm], at_most=targets[0])
         cold = [command_time(sys.executable, side.__file__, name) for side in SIDES]
         time_row(f"{name}, new process and uncached: time / Triton's", [cold], at_most=targets[1])
-        with tempfile.TemporaryDirectory() as folder:
-            counts = [measure(side.build(name), Path(folder)) for side in SIDES]
+
+
+def registers_and_instructions():
+    for name in with_lanewise.KERNELS:
+        counts = [measure(side.build(name)) for side in SIDES]
         for what, ours, theirs in zip(("vector registers", "scalar registers", "instructions"), *counts):
             row(f"{name}: {what} / Triton's", ours / theirs, detail=f"{ours} against {theirs}")
 
 
 if __name__ == "__main__":
-    main()
+    run_each(compile_times, registers_and_instructions)

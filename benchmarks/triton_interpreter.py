@@ -11,13 +11,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The interpreter multiplies its tiles
 os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
 
 import numpy as np
-import torch
-from harness import ROOT, row
+from harness import optional, row, run_each
+from support.samples.triton import matmul
 
 from lanewise.triton import simulate
-
-sys.path.append(str(ROOT / "tests"))
-from support.samples.triton import matmul
 
 SIZE = 512
 TILES = {"BM": 64, "BN": 64, "BK": 32}
@@ -27,7 +24,7 @@ GRID = (SIZE // TILES["BM"], SIZE // TILES["BN"])
 def checked_time(launch, repeats):
     a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE)).astype(np.float16)
     c = np.zeros((SIZE, SIZE), np.float32)
-    arguments = [*map(torch.from_numpy, (a, b, c)), SIZE, SIZE, SIZE]
+    arguments = [*map(optional("torch").from_numpy, (a, b, c)), SIZE, SIZE, SIZE]
     # CPU time, because on a busy machine only the shorter of two runs can escape being interrupted.
     seconds = min(
         timeit.repeat(lambda: launch(*arguments, **TILES), timer=time.process_time, repeat=repeats, number=1)
@@ -43,7 +40,8 @@ def simulator_time(chip, fast):
     return checked_time(launch, repeats=9)
 
 
-def main():
+def against_the_interpreter():
+    optional("torch")
     # Triton chooses its interpreter on import, so that runs in a process of its own.
     peer = float(
         subprocess.check_output([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"})
@@ -59,4 +57,4 @@ if __name__ == "__main__":
     if "TRITON_INTERPRET" in os.environ:
         print(checked_time(matmul[GRID], repeats=5))
     else:
-        main()
+        run_each(against_the_interpreter)

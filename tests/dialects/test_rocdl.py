@@ -1,9 +1,8 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
-from support import piped, tool
+from support import llvm_file, piped
 from support.samples.rocdl import samples
 
 import lanewise as lw
@@ -45,8 +44,8 @@ def test_every_op_becomes_the_call_that_mlir_makes():
 
 
 def test_the_ops_and_their_field_names_are_mlirs():
-    include = Path(tool("llvm-tblgen-22")).resolve().parents[1] / "include"
-    source = (include / "mlir/Dialect/LLVMIR/ROCDLOps.td").read_text()
+    source = llvm_file("include/mlir/Dialect/LLVMIR/ROCDLOps.td").read_text()
+    include = llvm_file("include")
     records = json.loads(piped("llvm-tblgen-22", source, "--dump-json", f"-I{include}"))
     theirs = {records[name]["opName"]: records[name] for name in records["!instanceof"]["Op"]}
     assert set(theirs) == set(OF_MLIR_22)

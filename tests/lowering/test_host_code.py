@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import piped, tool
+from support import llvm_file, piped
 from support.harness import run_passes
 
 import lanewise as lw
@@ -64,8 +64,8 @@ def test_the_runtime_is_called_as_mlir_calls_it():
 
 
 def test_lowered_prints_run_in_mlirs_runner():
-    library = tool("llvm-config-22") and piped("llvm-config-22", "", "--libdir").strip()
-    flags = "--entry-point-result=void", f"--shared-libs={library}/libmlir_c_runner_utils.so"
+    library = llvm_file("lib/libmlir_c_runner_utils.so.22.1")
+    flags = "--entry-point-result=void", f"--shared-libs={library}"
     printed = piped("mlir-runner-22", str(run_passes(PRINTS, "gpu-to-llvm")), *flags)
     assert printed == "( ( 1.5, -2 ), ( 0.25, 8 ) )\n-3, 1\n7\nend\n"
 

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import ROOT, piped, tool
+from support import ROOT, llvm_file, piped, tool
 
 from lanewise.cli.main import main
 
@@ -79,10 +79,12 @@ def test_the_text_is_that_of_mlir_runner(outcome):
     text = program("\n".join(lines), "\n".join(before))
     passes = "--convert-vector-to-scf --convert-scf-to-cf --convert-vector-to-llvm --convert-to-llvm"
     lowered = piped("mlir-opt-22", text, *passes.split(), "--reconcile-unrealized-casts")
-    libraries = [
-        f"--shared-libs=/usr/lib/llvm-22/lib/libmlir_{name}runner_utils.so.22.1" for name in ("", "c_")
+    libraries = [llvm_file(f"lib/libmlir_{name}runner_utils.so.22.1") for name in ("", "c_")]
+    command = [
+        tool("mlir-runner-22"),
+        "--entry-point-result=void",
+        *(f"--shared-libs={library}" for library in libraries),
     ]
-    command = [tool("mlir-runner-22"), "--entry-point-result=void", *libraries]
     theirs = subprocess.run(command, input=lowered, capture_output=True, text=True, check=True).stdout
     status, ours, _ = outcome(text)
     assert (status, re.sub(r"0x\w+", "", ours)) == (0, re.sub(r"0x\w+", "", theirs))

@@ -1,6 +1,6 @@
 """What tests share. `harness` writes and runs kernels; here are the references outside the project.
 
-CI has every reference, so nothing skips there.
+A test whose reference is missing is skipped, and conftest.py lists it. CI has them all, so nothing skips there.
 """
 
 import importlib.util
@@ -20,23 +20,36 @@ def missing(what):
     pytest.skip(f"{what} is missing", allow_module_level=True)
 
 
+def existing(path, what):
+    return path if path.exists() else missing(what)
+
+
 def shared(relative=""):
-    path = ROOT.parent / "shared" / relative
-    return path if path.exists() else missing(f"the reference data {path}")
+    folder = existing(ROOT.parent / "shared", "the reference folder ../shared")
+    return existing(folder / relative, f"../shared/{relative}")
 
 
 def tool(name):
     return shutil.which(name) or missing(f"the program {name}")
 
 
+def llvm_file(relative):
+    """A file of the LLVM 22 that mlir-opt-22 belongs to. Debian spreads them over several packages."""
+    path = Path(tool("mlir-opt-22")).resolve().parents[1] / relative
+    return existing(path, path)
+
+
 def optional(module):
-    return importlib.import_module(module) if importlib.util.find_spec(module) else missing(module)
+    return (
+        importlib.import_module(module)
+        if importlib.util.find_spec(module)
+        else missing(f"the package {module}")
+    )
 
 
 def generator(name):
     """The folder into which .ci/install-references put iree, flydsl or wave."""
-    path = ROOT / "build" / "generators" / name
-    return path if path.exists() else missing(f"the kernel generator {path}")
+    return existing(ROOT / "build" / "generators" / name, f"the kernel generator build/generators/{name}")
 
 
 def iree_tool(name):
