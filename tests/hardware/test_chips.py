@@ -123,7 +123,8 @@ def test_a_whole_series_has_one_name():
     assert spell_chips([CHIPS["gfx1100"], CHIPS["gfx1101"]]) == "gfx1100, gfx1101"
 
 
-def test_the_command_lists_every_chip(capsys):
+def test_the_command_lists_every_chip(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     assert main(["chips"]) == 0
     text = capsys.readouterr().out
     assert re.findall(r"^gfx\w+", text, re.M) == list(CHIPS)

@@ -152,7 +152,7 @@ def test_a_pass_prints_what_mlir_prints(pipeline):
 
 def test_every_pass_takes_its_options_as_mlir_spells_them_out():
     command = [tool("mlir-opt-22"), "--dump-pass-pipeline"]
-    for name in PASSES:
+    for name in PASSES.keys() - {"gpu-lower-to-rocdl-pipeline"}:  # That one is newer than MLIR 22.
         dump = subprocess.run([*command, f"--{name}"], input="", capture_output=True, text=True).stderr
         (step,) = parse_pipeline(dump[dump.index("builtin.module(") : dump.rindex(")") + 1])
         assert (step.steps[0] if isinstance(step, Nested) else step).name == name

@@ -1,11 +1,10 @@
 """Every rocdl op on every chip: the chip check accepts it exactly where LLVM can select it.
 
-Accepted ops compile together in one module. Each refused one needs a process, so outside CI only a seeded few
-of them are tried, and one chip of each family.
+Accepted ops compile together in one module. Each refused one needs a process, so the quick tests try only a seeded
+few of them, and one chip of each family.
 """
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -22,9 +21,21 @@ from lanewise.llvmir.writer import write_llvm
 from lanewise.passes.check.instructions import check_instructions
 from lanewise.target import make_target
 
-EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
-SWEPT = CHIPS.values() if EVERYTHING else {chip.family[:5]: chip for chip in CHIPS.values()}.values()
-TARGETS = [(chip.name, wave) for chip in SWEPT for wave in chip.waves]
+
+def targets(kind):
+    """One chip of each kind, in each wave size."""
+    return [
+        (chip.name, wave)
+        for chip in {kind(chip): chip for chip in CHIPS.values()}.values()
+        for wave in chip.waves
+    ]
+
+
+def slow(cases):
+    return [pytest.param(*case, marks=pytest.mark.slow) for case in cases]
+
+
+QUICK = targets(lambda chip: chip.family[:5])
 
 # On gfx1250 LLVM takes an LDS address for a global one here, which makes a buffer of the wrong memory.
 # Without clusters, it takes a position in one to be poison.
@@ -68,7 +79,9 @@ def assembles(chip, wave, assembly):
     return subprocess.run(command, input=code, capture_output=True, text=True).returncode == 0
 
 
-@pytest.mark.parametrize(("chip", "wave"), TARGETS)
+@pytest.mark.parametrize(
+    ("chip", "wave"), QUICK + slow(each for each in targets(lambda chip: chip.name) if each not in QUICK)
+)
 def test_llvm_selects_what_the_check_accepts(chip, wave):
     accepted, _ = verdicts(chip, wave)
     assert len(accepted) > 90
@@ -77,9 +90,12 @@ def test_llvm_selects_what_the_check_accepts(chip, wave):
         pytest.fail(f"LLVM cannot select {[sample[:2] for sample, code in zip(accepted, each) if not code]}")
 
 
-@pytest.mark.parametrize(("chip", "wave"), TARGETS)
-def test_llvm_has_no_instruction_for_what_the_check_refuses(chip, wave):
+@pytest.mark.parametrize(
+    ("chip", "wave", "count"),
+    [(*each, 15) for each in QUICK] + slow((*each, None) for each in targets(lambda chip: chip.has)),
+)
+def test_llvm_has_no_instruction_for_what_the_check_refuses(chip, wave, count):
     refused = [sample for sample in verdicts(chip, wave)[1] if sample[:2] not in SELECTED_IN_ERROR]
-    tried = refused if EVERYTHING else random.Random(f"{chip} {wave}").sample(refused, 15)
+    tried = random.Random(f"{chip} {wave}").sample(refused, count or len(refused))
     each = assemblies(chip, wave, [text for _, _, text in tried])
     assert [sample[:2] for sample, code in zip(tried, each) if code and assembles(chip, wave, code)] == []

@@ -57,6 +57,29 @@ def test_reduction_within_a_wave_has_no_wave_barrier(mended):
 
 
 @paired("lane-exchange")
+def test_a_load_is_remembered_where_idle_lanes_point_outside_lds(mended):
+    @lw.kernel(block=64)
+    def total(x: F, out: F):
+        sums, t = lw.lds(64, lw.f32), lw.thread_id.x
+        sums[t] = x[t]
+        lw.barrier()
+        for distance in (32, 16, 8, 4, 2, 1):
+            if t < 32:
+                added = sums[t] + sums[t + distance]
+                if mended:
+                    lw.wave_barrier()
+                sums[t] = added
+            if mended:
+                lw.wave_barrier()
+        if t == 0:
+            out[0] = sums[t]
+
+    x, out = numbers(64), zeros(1)
+    launch(total, x, out)
+    return out, x.sum()
+
+
+@paired("lane-exchange")
 def test_lanes_pass_data_through_global_memory(mended):
     @lw.kernel(block=64)
     def shift(x: F, scratch: F, y: F):

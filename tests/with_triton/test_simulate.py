@@ -287,7 +287,7 @@ def test_device_print_and_assert(capfd):
     with pytest.raises(lw.KernelFault) as caught:
         simulate(debugged, x + 40, 64, chip="gfx942", grid=1, num_warps=1, debug=True)
     assert caught.value.location.line == line_of(debugged, "device_assert")
-    assert "too large" in capfd.readouterr().out
+    assert "too large" in caught.value.message
 
 
 @triton.jit

@@ -273,7 +273,8 @@ class _AccessWriter:
 
         def move(lanes: Val, start: Val | int, count: int) -> None:
             values = self.data.address + start, self.shadow.address + start, size, count
-            facts = traits_of(access), access.spaces, self.pattern(), access.alignment if count == size else 1
+            traits = traits_of(access._replace(is_steady=False))  # The service's distances do not outlast it.
+            facts = traits, access.spaces, self.pattern(), access.alignment if count == size else 1
             self.place.service("access", table, lanes, *values, *facts)
 
         if access.update:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -177,6 +178,7 @@ class Run:
             if self.space.plan.polls and seat.only_polled() and seat.worker.finished == finished:
                 turns += self.seats_to_relieve(seat, changes)
                 fuel = _FIRST_FUEL
+                os.sched_yield()  # The thread that it waits for may be waiting for this core.
             else:
                 seat.states.clear()
                 self.changes += 1

@@ -29,7 +29,7 @@ class Trait(IntFlag):
     OBSERVES = 1 << 17  # an atomic that tells the wave something
     RETURNS = 1 << 18  # an update whose result is used
     OVERWRITES = 1 << 19  # an update that does not depend on the old value
-    STEADY = 1 << 20  # its lanes are spread in the same way throughout the launch
+    STEADY = 1 << 20  # its table of distances stays as it is throughout the launch
 
 
 def traits_of(access: Access) -> int:
