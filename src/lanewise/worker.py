@@ -170,8 +170,10 @@ def _reason(printed: str) -> str:
 
 
 def _send(pipe: int, message: bytes) -> None:
-    with open(pipe, "wb", closefd=False) as stream:
-        stream.write(len(message).to_bytes(8, "little") + message)
+    """Mostly in one system call: after each, a thread waits for Python's lock while another is busy."""
+    left = memoryview(len(message).to_bytes(8, "little") + message)
+    while left:
+        left = left[os.write(pipe, left) :]
 
 
 def _receive(pipe: int) -> bytes | None:

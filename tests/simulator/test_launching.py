@@ -18,7 +18,7 @@ from support.harness import fault_of, llvm, mlir, run
 import lanewise as lw
 from lanewise import worker
 from lanewise.cli.main import main
-from lanewise.simulator.host import native
+from lanewise.simulator.host import compilation
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.launch import api as launch
 
@@ -119,9 +119,9 @@ def test_a_kernel_from_the_disk_cache_needs_no_compiler(monkeypatch):
 
 def test_an_abort_in_llvm_is_an_error():
     text = "define i32 @f() {\n%x = call i32 @llvm.amdgcn.workitem.id.x()\nret i32 %x\n}"
-    (compilation := native.Compilation(cached=False)).add(text, optimised=True)
+    (compiling := compilation.Compilation(cached=False)).add(text, optimised=True)
     with pytest.raises(lw.CompileError, match="LLVM could not"):
-        compilation.objects()
+        compiling.units()
 
 
 def test_what_has_no_model_is_refused_by_name():
@@ -266,7 +266,7 @@ def test_damaged_cache_entries_are_never_run(tmp_path, monkeypatch):
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     for _ in range(2):
         monkeypatch.setattr(launch, "_loaded", Recent(1))
-        monkeypatch.setattr(native, "_objects", Recent(1))
+        monkeypatch.setattr(compilation, "_shared", Recent(1))
         assert scales() and (entries := list(tmp_path.glob("*/*")))
         for entry in entries:
             entry.write_bytes(entry.read_bytes()[:100] + bytes(200) + entry.read_bytes()[300:])

@@ -58,9 +58,19 @@ class Allocation(NamedTuple):
     """The symbols within it, with their offsets. Their arrays are copied in before the launch and out after it."""
 
 
+class Unit(NamedTuple):
+    """A module of host code."""
+
+    name: str
+    """By which kernels share it. The kernel's own has none."""
+    image: bytes
+    source: str
+    """Its LLVM IR, for as long as the image is only a draft."""
+
+
 class Plan(NamedTuple):
     signature: KernelSignature
-    objects: list[bytes]
+    units: list[Unit]
     frame_size: int
     weight: int
     sites: list[tuple[Any, ...]]
@@ -85,12 +95,14 @@ class Plan(NamedTuple):
     def to_plain(self) -> tuple[Any, ...]:
         allocations = [(name, int(space), *rest) for name, space, *rest in self.allocations]
         fields = self._asdict() | {"signature": self.signature.to_plain(), "allocations": allocations}
+        fields["units"] = list(map(tuple, self.units))
         return tuple(fields.values())
 
     @classmethod
     def from_plain(cls, plain: tuple[Any, ...]) -> Plan:
         plan = cls(KernelSignature.from_plain(plain[0]), *plain[1:])
-        return plan._replace(allocations=list(map(Allocation._make, plan.allocations)))
+        units, allocations = map(Unit._make, plan.units), map(Allocation._make, plan.allocations)
+        return plan._replace(units=list(units), allocations=list(allocations))
 
 
 def plain_location(place: Location | None) -> tuple[Any, ...] | None:

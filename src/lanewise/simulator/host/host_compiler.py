@@ -17,14 +17,18 @@ def _machine(cpu: str, features: str, level: int) -> Any:
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
-def compile_object(text: str, optimised: bool, cpu: str, features: str) -> bytes:
-    machine = _machine(cpu, features, 2 if optimised else 0)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        if optimised:
-            _optimise(module, machine)
-        return machine.emit_object(module)
+def compile_objects(texts: list[str], optimised: bool, cpu: str, features: str) -> list[bytes]:
+    machine, objects = _machine(cpu, features, 2 if optimised else 0), []
+    triple, layout = machine.triple, str(machine.target_data)
+    with llvm.create_context() as context:
+        for text in texts:
+            with llvm.parse_assembly(text, context) as module:
+                module.triple, module.data_layout = triple, layout
+                module.verify()
+                if optimised:
+                    _optimise(module, machine)
+                objects.append(machine.emit_object(module))
+    return objects
 
 
 def _optimise(module: Any, machine: Any) -> None:

@@ -1,61 +1,60 @@
-"""Host code: compiling it through the caches, and loading it into this process."""
+"""Host code in this process: loading it, running it, and replacing a draft that has run for long."""
 
 from __future__ import annotations
 
 import ctypes
+import os
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from time import thread_time
 from typing import Any
 
 from lanewise import cache as disk
-from lanewise import worker
-from lanewise.ir.diagnostics import UNKNOWN, CompileError, Location
-from lanewise.simulator.cpu import host, llvm_lock
-from lanewise.simulator.host.recent import Recent
-from lanewise.simulator.state import KERNEL, SCHEDULER
+from lanewise.ir.diagnostics import CompileError, Location
+from lanewise.simulator.cpu import llvm_lock
+from lanewise.simulator.host.compilation import optimised
+from lanewise.simulator.plan import Plan, Unit
+from lanewise.simulator.state import KERNEL, SCHEDULER, Worker
 
-COMPILER = "lanewise.simulator.host.host_compiler"
 _SCHEDULER_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int32)
-_objects: Recent[bytes] = Recent(4096)
-
-
-class Compilation:
-    """The objects of one kernel, which workers compile while the caller goes on."""
-
-    def __init__(self, cached: bool) -> None:
-        self.cached, self.location = cached, UNKNOWN
-        self._pool = ThreadPoolExecutor(worker.core_count())
-        self._objects: list[Future[bytes] | bytes] = []
-
-    def add(self, text: str, optimised: bool) -> None:
-        self._objects.append(self._pool.submit(self._compile, text, optimised))
-
-    def add_shared(self, name: str, write: Callable[[], str]) -> None:
-        """A module that other kernels use too. It is written only if it is new."""
-        known = _objects.peek(name) if self.cached else None
-        self._objects.append(known or self._pool.submit(self._obtain, name, write))
-
-    def objects(self) -> list[bytes]:
-        return [each if isinstance(each, bytes) else each.result() for each in self._objects]
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
-
-    def _compile(self, text: str, optimised: bool = True) -> bytes:
-        return worker.call(f"{COMPILER}:compile_object", text, optimised, *host(), location=self.location)
-
-    def _obtain(self, name: str, write: Callable[[], str]) -> bytes:
-        if not self.cached:
-            return self._compile(write())
-        key = disk.key("simulator helper", name, host())
-        return _objects.get(name, lambda: disk.remembered(key, lambda: self._compile(write())))
+_DRAFT_SECONDS = 0.0 if os.environ.get("LANEWISE_DRAFTS") == "0" else 0.01
 
 
 class Library:
-    """Loaded code, which is unloaded when the last launch and cache entry let go of it."""
+    """A kernel's code. All state is in workers and frames, so optimised code can take over in mid-launch."""
 
-    def __init__(self, objects: list[bytes], location: Location) -> None:
+    def __init__(self, plan: Plan, key: str | None) -> None:
+        """`key` is the plan's in the disk cache."""
+        self._code, self._key = _Code(plan.units, plan.signature.location), key
+        self._draft = plan if any(unit.source for unit in plan.units) else None
+        self._seconds = 0.0
+
+    def run(self, worker: Worker[int]) -> int:
+        """Run the scheduler until it returns a `Status`."""
+        code = self._code
+        worker.kernel = code.kernel
+        if not self._draft:
+            return code.run(worker.frames, 0)
+        start = thread_time()
+        status = code.run(worker.frames, 0)
+        self._seconds += thread_time() - start
+        return status
+
+    def is_worth_optimising(self) -> bool:
+        return self._draft is not None and self._seconds >= _DRAFT_SECONDS
+
+    def optimise(self) -> None:
+        if plan := self._draft:
+            location = plan.signature.location
+            plan = plan._replace(units=optimised(plan.units, self._key is not None, location))
+            self._code, self._draft = _Code(plan.units, location), None
+            if self._key:
+                disk.store(self._key, plan.to_plain())
+
+
+class _Code:
+    """Linked code, which is unloaded when the last slice and library let go of it."""
+
+    def __init__(self, units: list[Unit], location: Location) -> None:
         with llvm_lock:
             import llvmlite.binding as llvm
 
@@ -65,8 +64,8 @@ class Library:
             builder = (
                 llvm.JITLibraryBuilder().add_current_process().export_symbol(KERNEL).export_symbol(SCHEDULER)
             )
-            for image in objects:
-                builder.add_object_img(image)
+            for unit in units:
+                builder.add_object_img(unit.image)
             try:
                 symbols = builder.link(engine, "kernel")
             except RuntimeError as error:

@@ -21,8 +21,12 @@ class Recent(Generic[T]):
 
     def get(self, key: Hashable, build: Callable[[], T]) -> T:
         value = self._values.pop(key, None)
-        self._values[key] = value = build() if value is None else value
+        return self.put(key, build() if value is None else value)
+
+    def put(self, key: Hashable, value: T) -> T:
+        self._values.pop(key, None)
+        self._values[key] = value
         if len(self._values) > self._capacity:
-            with suppress(KeyError):
-                del self._values[list(self._values)[0]]
+            with suppress(KeyError, RuntimeError):  # Another thread got in between.
+                del self._values[next(iter(self._values))]
         return value

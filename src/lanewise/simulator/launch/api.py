@@ -17,7 +17,8 @@ from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.checks.catalogue import ignorable
 from lanewise.simulator.cpu import host
-from lanewise.simulator.host import native
+from lanewise.simulator.host.compilation import COMPILER
+from lanewise.simulator.host.native import Library
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.launch.attempts import Attempts, Loaded
 from lanewise.simulator.launch.running import Run
@@ -209,15 +210,15 @@ def _check_options(lds_bytes: object, kernel: object) -> None:
 def loaded(program: Program, kernel: str | None, target: Target, mode: Mode, cache: bool) -> Loaded:
     identity = program.fingerprint, kernel, target.chip.name, target[1:], mode
 
-    def build() -> tuple[Any, ...]:
-        worker.prepare(native.COMPILER)
+    def build() -> Plan:
+        worker.prepare(COMPILER)
         from lanewise.simulator.launch.build import build_plan
 
-        return build_plan(program, kernel, target, mode, cache).to_plain()
+        return build_plan(program, kernel, target, mode, cache)
 
     def link() -> Loaded:
         key = disk.key("simulator", identity, host()) if cache else None
-        plan = Plan.from_plain(disk.remembered(key, build))
-        return Loaded(plan._replace(objects=[]), native.Library(plan.objects, plan.signature.location))
+        plan = Plan.from_plain(disk.remembered(key, lambda: build().to_plain()))
+        return Loaded(plan._replace(units=[]), Library(plan, key))
 
     return _loaded.get(identity, link) if cache else link()

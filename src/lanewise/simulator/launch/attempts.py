@@ -60,7 +60,10 @@ class Attempts:
         self.printed = 0
         limits = Limits(self.threads, self.timeout, self.started, self.patience)
         self.run = Run(self.space, self.library, self.observers, limits, self.report, self.print)
-        self.run.complete()
+        try:
+            self.run.complete()
+        finally:
+            self.started = self.run.limits.started
         return self.run
 
     def track(self, sources: set[str]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from functools import partial
 
 from lanewise.abi.lowered import kernel_functions, read_signature, stated_threads
@@ -18,7 +17,8 @@ from lanewise.simulator.frontends.llvm.functions import Reader
 from lanewise.simulator.graph.addresses import from_host
 from lanewise.simulator.graph.nodes import Graph
 from lanewise.simulator.graph.passes import run_passes
-from lanewise.simulator.host import lane_accesses, native
+from lanewise.simulator.host import lane_accesses
+from lanewise.simulator.host.compilation import Compilation
 from lanewise.simulator.host.kernel_writer import KernelWriter, weight_of
 from lanewise.simulator.host.services import write_services
 from lanewise.simulator.instructions.builder import Builder
@@ -34,29 +34,30 @@ _OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, an
 
 @collector_paused()
 def build_plan(program: Program, kernel: str | None, target: Target, mode: Mode, cached: bool) -> Plan:
-    with closing(native.Compilation(cached)) as compilation:
-        _add_runtime(compilation, mode)
-        if isinstance(program, MachineProgram):
-            return _lifted_plan(program, Builder(target, mode, program.promises), compilation)
-        module = program.only(kernel).lowered(target, for_simulator=True)
-        function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
-        reader, signature = Reader(target, mode, program.promises), read_signature(function)
-        reader.read_kernel(function, signature)
-        plan = _plan(reader, signature, compilation)
-        is_stated = signature.block or stated_threads(function)
-        return plan if is_stated else plan._replace(compiled_threads=DEFAULT_THREADS)
+    compilation = Compilation(cached)
+    _add_runtime(compilation, mode)
+    if isinstance(program, MachineProgram):
+        return _lifted_plan(program, Builder(target, mode, program.promises), compilation)
+    module = program.only(kernel).lowered(target, for_simulator=True)
+    function = pick_kernel(kernel_functions(module), kernel, Location(program.name))
+    reader, signature = Reader(target, mode, program.promises), read_signature(function)
+    reader.read_kernel(function, signature)
+    plan = _plan(reader, signature, compilation)
+    is_stated = signature.block or stated_threads(function)
+    return plan if is_stated else plan._replace(compiled_threads=DEFAULT_THREADS)
 
 
-def _add_runtime(compilation: native.Compilation, mode: Mode) -> None:
+def _add_runtime(compilation: Compilation, mode: Mode) -> None:
     """It needs nothing of the kernel, so workers compile it while that is read."""
     general: list[Service] = [from_host, lane_accesses.access, *([counting.count] if mode.counting else [])]
     for services in (*(observer.services() for observer in observers_of(mode).all), general):
         if services:
             compilation.add_shared(f"{services[0].__name__} {mode}", partial(write_services, services, mode))
     compilation.add_shared(repr(mode), partial(write_scheduler, mode))
+    compilation.dispatch()
 
 
-def _lifted_plan(program: MachineProgram, b: Builder, compilation: native.Compilation) -> Plan:
+def _lifted_plan(program: MachineProgram, b: Builder, compilation: Compilation) -> Plan:
     from lanewise.simulator.frontends.isa.kernel_lifter import KernelLifter
 
     KernelLifter(b, program.code, program.kernel, program.has_whole_waves).lift()
@@ -64,7 +65,7 @@ def _lifted_plan(program: MachineProgram, b: Builder, compilation: native.Compil
     return _plan(b, program.signature, compilation)._replace(hidden_arguments=hidden)
 
 
-def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compilation) -> Plan:
+def _plan(reader: Builder, signature: KernelSignature, compilation: Compilation) -> Plan:
     compilation.location = signature.location
     target, mode = reader.target, reader.mode
     graph = Graph(reader.prologue, target.chip)
@@ -79,11 +80,11 @@ def _plan(reader: Builder, signature: KernelSignature, compilation: native.Compi
         problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
         raise CompileError(f"{problem}, and the simulator takes {_MAX_FRAME_BYTES}", signature.location)
     compilation.add(writer.write(), sum(len(block.nodes) for block in blocks[1:]) <= _OPTIMISED_UP_TO)
-    for routine, symbol in reversed(writer.routines.items()):  # The last tend to be the largest.
+    for routine, symbol in writer.routines.items():
         compilation.add_shared(symbol, routine.write)
     return Plan(
         signature,
-        compilation.objects(),
+        compilation.units(),
         writer.size,
         weight_of(blocks[1:]),
         [(plain_location(place), *rest) for place, *rest in reader.sites],

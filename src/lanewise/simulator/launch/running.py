@@ -92,6 +92,7 @@ class Run:
             for helper in self.helpers:
                 while helper.is_alive():
                     helper.join(0.1)
+                    self.optimise()
                     self.report()
         except BaseException as failure:
             self.failures.insert(0, failure)
@@ -135,11 +136,7 @@ class Run:
         batch = min(self.groups // (self.wanted * _BATCHES_PER_THREAD), _LARGEST_BATCH)
         with self.lock:
             worker = (seat := Seat(self.space, self.observers, self.arena)).worker
-            worker.kernel, worker.queue, worker.seat = (
-                self.library.kernel,
-                ctypes.addressof(self.queue),
-                len(self.seats),
-            )
+            worker.queue, worker.seat = ctypes.addressof(self.queue), len(self.seats)
             # A workgroup that polls may be waiting for the next one, which must then be free to start elsewhere.
             worker.batch = 1 if self.space.plan.polls else batch or 1
             self.seats.append(seat)
@@ -148,6 +145,14 @@ class Run:
 
     def report(self) -> None:
         self.progress(sum(seat.worker.finished for seat in self.seats), self.groups)
+
+    def optimise(self) -> None:
+        """Time spent compiling does not count against the timeout."""
+        if self.library.is_worth_optimising():
+            before = time.monotonic()
+            limits, self.limits = self.limits, self.limits._replace(timeout=None)
+            self.library.optimise()
+            self.limits = limits._replace(started=limits.started + time.monotonic() - before)
 
     def start_helpers(self) -> None:
         while len(self.helpers) + 1 < self.wanted and self.queue.value < self.groups:
@@ -163,6 +168,8 @@ class Run:
     def work(self, seat: Seat, leads: bool = False) -> None:
         turns, fuel = deque([seat]), _FIRST_FUEL
         while turns and not self.failures:
+            if leads:
+                self.optimise()
             seat, start, changes = turns.popleft(), time.monotonic(), self.changes
             finished = seat.worker.finished
             if not self.run_slice(seat, fuel):
@@ -187,7 +194,7 @@ class Run:
         """Whether the seat has more to do."""
         seat.worker.fuel = fuel
         timeout = self.limits.timeout
-        while (status := self.library.run(seat.worker.frames, 0)) != Status.ENDED:
+        while (status := self.library.run(seat.worker)) != Status.ENDED:
             if status == Status.FAULTED:
                 for observer in self.observers.all:
                     observer.abandon(seat.worker)

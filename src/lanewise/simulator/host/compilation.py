@@ -1,0 +1,125 @@
+"""Compiles host code in workers, through the caches.
+
+New code is first compiled as a draft, without optimisation, which takes a fifth of the time. Most launches are
+over before more would pay.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from threading import Thread
+
+from lanewise import cache as disk
+from lanewise import worker
+from lanewise.ir.diagnostics import UNKNOWN, Location
+from lanewise.simulator.cpu import host
+from lanewise.simulator.host.recent import Recent
+from lanewise.simulator.plan import Unit
+
+COMPILER = "lanewise.simulator.host.host_compiler"
+_BATCH_CHARACTERS = 100_000  # what a worker gets to go on with, while more is being written
+_shared: Recent[Unit] = Recent(4096)
+
+
+class _Batch(Thread):
+    """Units that one worker compiles while the caller goes on."""
+
+    def __init__(self, units: list[Unit], optimised: bool, location: Location, after: _Batch | None) -> None:
+        super().__init__(daemon=True)
+        self.units, self.optimised, self.location, self.after = units, optimised, location, after
+        self.failure: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        if self.after:
+            self.after.join()
+        arguments = [unit.source for unit in self.units], self.optimised, *host()
+        try:
+            self.images = worker.call(f"{COMPILER}:compile_objects", *arguments, location=self.location)
+        except Exception as failure:
+            self.failure = failure
+
+    def result(self) -> list[Unit]:
+        self.join()
+        if self.failure:
+            raise self.failure
+        return [
+            Unit(name, image, "" if self.optimised else source)
+            for (name, _, source), image in zip(self.units, self.images)
+        ]
+
+
+class Compilation:
+    """The units of one kernel. One worker drafts them all, as starting another would take longer."""
+
+    def __init__(self, cached: bool) -> None:
+        self.cached, self.location = cached, UNKNOWN
+        self._known: list[Unit] = []
+        self._written: list[Unit] = []
+        self._batches: list[_Batch] = []
+        self._is_kernel_final = False
+
+    def add(self, text: str, optimised: bool) -> None:
+        """The kernel's own module. Unless it is to be `optimised` in the end, its draft is final."""
+        self._is_kernel_final = not optimised
+        self._written.append(Unit("", b"", text))
+        self.dispatch()
+
+    def add_shared(self, name: str, write: Callable[[], str]) -> None:
+        """A module that other kernels use too. It is written only if it is new."""
+        if self.cached and (known := _shared.peek(name) or _load(name)):
+            self._known.append(_shared.put(name, known))
+            return
+        self._written.append(Unit(name, b"", write()))
+        if sum([len(unit.source) for unit in self._written]) > _BATCH_CHARACTERS:
+            self.dispatch()
+
+    def dispatch(self) -> None:
+        if self._written:
+            last = self._batches[-1] if self._batches else None
+            self._batches.append(_Batch(self._written, False, self.location, last))
+            self._written = []
+
+    def units(self) -> list[Unit]:
+        self.dispatch()
+        return self._known + [
+            unit._replace(source="") if self._is_kernel_final and not unit.name else unit
+            for unit in _collect(self._batches, self.cached)
+        ]
+
+
+def optimised(units: list[Unit], cached: bool, location: Location) -> list[Unit]:
+    """The same units, none of them a draft. All cores work on those that no cache has."""
+    best = [_best_known(unit) for unit in units] if cached else units
+    drafts = sorted((unit for unit in best if unit.source), key=lambda unit: -len(unit.source))
+    count = min(worker.core_count(), 1 + sum(len(unit.source) for unit in drafts) // _BATCH_CHARACTERS)
+    shares = [drafts[first::count] for first in range(count)]
+    batches = [_Batch(share, True, location, None) for share in shares if share]
+    return [unit for unit in best if not unit.source] + _collect(batches, cached)
+
+
+def _best_known(unit: Unit) -> Unit:
+    if unit.name and unit.source:
+        for find in _shared.peek, _load:
+            if (known := find(unit.name)) and not known.source:
+                return _shared.put(unit.name, known)
+    return unit
+
+
+def _collect(batches: Iterable[_Batch], cached: bool) -> list[Unit]:
+    units = []
+    for batch in batches:
+        for unit in batch.result():
+            units.append(unit)
+            if cached and unit.name:
+                disk.store(_key(unit.name), tuple(_shared.put(unit.name, unit)))
+    return units
+
+
+def _load(name: str) -> Unit | None:
+    stored = disk.load(_key(name))
+    return Unit(*stored) if stored else None
+
+
+def _key(name: str) -> str:
+    return disk.key("simulator helper", name, host())
