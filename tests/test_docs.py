@@ -1,24 +1,43 @@
-"""The code in the manual runs."""
+"""The code and the commands in the manual run. Those for HIP and the generators do beside their own tests."""
 
 import re
 import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, optional
+from support.pages import follow_page
 
 from lanewise.cli.main import main
 
-
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/language.md", "docs/kernels.md"])
-def test_a_pages_python_runs_as_one_program(page, tmp_path):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"))
-    assert blocks
-    (script := tmp_path / "page.py").write_text("\n".join(blocks), encoding="utf-8")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+FIRST_PAGES = ["README.md", "docs/tutorial.md", "docs/language.md", "docs/kernels.md"]
+OTHER_PAGES = ["compiling", "launching", "layout", "llvm-ir", "mlir", "programs", "simulator"]
 
 
-def test_the_demo_matches_numpy(capsys):
+@pytest.mark.parametrize(
+    "page", [*FIRST_PAGES, *(pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in OTHER_PAGES)]
+)
+def test_a_page_runs_as_one_program(page, tmp_path):
+    follow_page(page, tmp_path)
+
+
+def test_the_examples_that_pages_name_exist():
+    text = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    assert set(re.findall(r"examples/(\w+\.\w+)", text)) == {path.name for path in ROOT.glob("examples/*.*")}
+
+
+@pytest.mark.slow
+def test_the_readmes_pytest_command_passes():
+    optional("triton"), optional("torch")
+    command = re.search(r"(?m)^pytest --lanewise [^#\n]*", (ROOT / "README.md").read_text(encoding="utf-8"))[
+        0
+    ]
+    done = subprocess.run([sys.executable, "-m", *command.split()], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "1 launch, 0 faults" in done.stdout, done.stdout
+
+
+def test_the_demo_matches_numpy_and_its_machine_code_and_catches_the_race(capsys):
     assert main(["demo"]) == 0
-    assert re.search(r"(?s)VGPRs.*v_mfma_f32_32x32x16_fp8_fp8.*Matches NumPy", capsys.readouterr().out)
+    printed = capsys.readouterr().out
+    assert re.search(r"(?s)VGPRs.*v_mfma_f32_32x32x16_fp8_fp8.*Matches NumPy.*Matches its source", printed)
+    assert re.search(r"race.py:\d+:\d+: error: LDS race.*\n +tile\[t\] = x\[t\]", printed)

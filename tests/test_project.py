@@ -34,7 +34,8 @@ MAY_IMPORT = {
     "verification": ENGINES,
     "triton": ENGINES,
     "runner": LOWERING | {"simulator"},
-    "cli": ENGINES | {"kernels", "report", "runner"},
+    "examples": set(),
+    "cli": ENGINES | {"kernels", "report", "runner", "examples"},
 }
 
 

@@ -29,4 +29,5 @@ def test_an_install_into_an_empty_venv_runs_the_demo(origin, tmp_path, monkeypat
         assert "lanewise/py.typed" in zipfile.ZipFile(requirement).namelist()
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     run(tmp_path / "venv/bin/pip", "install", requirement, cwd=tmp_path)
-    assert "Matches NumPy" in run(tmp_path / "venv/bin/lanewise", "demo", cwd=tmp_path)
+    printed = run(tmp_path / "venv/bin/lanewise", "demo", cwd=tmp_path)
+    assert "Matches NumPy" in printed and "Matches its source" in printed and "tile[t] = x[t]" in printed

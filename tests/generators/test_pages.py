@@ -4,7 +4,7 @@ import os
 
 import pytest
 from support import ROOT, generator, iree_tool, optional
-from support.outside import follow_page
+from support.pages import follow_page
 
 
 @pytest.mark.slow
@@ -12,7 +12,7 @@ from support.outside import follow_page
 def test_the_manuals_commands_run(name, tmp_path):
     optional("torch")
     follow_page(
-        f"{name}.md",
+        f"docs/{name}.md",
         tmp_path,
         PATH=f"{iree_tool('iree-compile').parent}{os.pathsep}{os.environ['PATH']}",
         PYTHONPATH=str(generator(name)),

@@ -10,7 +10,7 @@ from support import optional, tool
 from support.harness import run
 from support.hip import clang
 from support.hip_kernels import CASES, source
-from support.outside import follow_page
+from support.pages import follow_page
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
@@ -70,6 +70,6 @@ def test_a_kernel_compiles_and_gives_numpys_answer(built, build, name):
 @pytest.mark.slow
 def test_the_manuals_commands_run(tmp_path):
     tool("clang-22"), optional("triton")
-    follow_page("hip.md", tmp_path)
+    follow_page("docs/hip.md", tmp_path)
     assert np.load(tmp_path / "out.npy").tolist() == [2] * 256
     assert (tmp_path / "blur.hsaco").exists()

@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
-import sysconfig
 
 import numpy as np
 import pytest
 
 import lanewise as lw
-from support import ROOT, generator
+from support import generator
 
 
 def some(cases, every):
@@ -33,20 +31,6 @@ def generate(name, folder, **request):
     )
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def follow_page(page, folder, **environment):
-    """Runs a page's blocks of code in order. One that starts with a comment naming a file is saved as that."""
-    search_path = os.pathsep.join(
-        [sysconfig.get_path("scripts"), environment.pop("PATH", os.environ["PATH"])]
-    )
-    environment = os.environ | environment | {"PATH": search_path}
-    for language, text in re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text()):
-        if name := re.match(r"(?://|#) (\w+\.\w+)\n", text):
-            (folder / name[1]).write_text(text)
-        else:
-            command = [language, *["-e"] * (language == "sh"), "-c", text]
-            subprocess.run(command, cwd=folder, env=environment, check=True)
 
 
 def check_files(paths, chip, arguments, want, error, **launch):
