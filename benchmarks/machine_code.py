@@ -44,7 +44,7 @@ def against_source(work, source, *args, chip, grid, at_least):
             cpu_time(partial(lw.simulate, each, *args, chip=chip, grid=grid, threads=1, fast=fast))
             for each in (binary, source)
         )
-        title = f"{work} on {chip}{', fast' * fast}: speed of its source"
+        title = f"{work} on {chip}{', fast' if fast else ''}: speed of its source"
         row(title, peer / ours, at_least=at_least, detail=f"{ours * 1e3:.3g} ms against {peer * 1e3:.3g} ms")
 
 

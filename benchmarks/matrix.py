@@ -49,7 +49,8 @@ def gemm_text(kind, m, k, type):
         if kind == "mfma"
         else "r * 2 + t floordiv 16"
     )
-    a, d, modifiers = f"vector<{held}x{type}>", f"vector<{items}xf32>", "blgp = none" * (kind == "mfma")
+    a, d = f"vector<{held}x{type}>", f"vector<{items}xf32>"
+    modifiers = "blgp = none" if kind == "mfma" else ""
     lines, loads, products, stores = [], [], [], []
     for i in range(2):
         for name, block in ("a", "by"), ("b", "bx"):

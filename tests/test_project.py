@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "cache": {"ir"},
     "abi": {"ir", "dialects"},
     "worker": {"ir"},
-    "runtime": {"ir", "abi", "cache"},
+    "runtime": {"ir", "hardware", "abi", "cache"},
     "program": FRONT | {"passes", "llvmir", "cache", "abi"},
     "codegen": LOWERING | {"runtime"},
     "simulator": LOWERING | {"codegen"},

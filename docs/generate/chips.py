@@ -78,7 +78,7 @@ def _matrix() -> Table:
     table = [("name", "MxNxK", "blocks", "A", "B", "D", "chips")]
     for name, rows in BY_NAME.items():
         row, chips = rows[0], spell_chips(chip for each in rows for chip in chips_with(each.needs))
-        label = f"`{name}`" + " *" * (not row.has_op)
+        label = f"`{name}`" + (" *" if not row.has_op else "")
         table.append((label, row.shape, str(row.blocks), row.a_type, row.b_type, row.d_type, chips))
     return Table("", table)
 

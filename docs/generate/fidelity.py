@@ -13,8 +13,8 @@ RECIPE = "the published recipe in exact fractions"
 def _matrix_row(form):
     row, recipe = form.row, form.rounding.recipe
     kind = (
-        "Sparse " * row.sparse
-        + "Scaled " * bool(row.scale_block)
+        ("Sparse " if row.sparse else "")
+        + ("Scaled " if row.scale_block else "")
         + ("MFMA" if "mfma" in row.kind else "WMMA")
     )
     if recipe == "integer":

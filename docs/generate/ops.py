@@ -19,7 +19,7 @@ Ops that are declared alike share an entry.
 
 def describe(field):
     if isinstance(field, Attr):
-        name = f"`{field.key}`" + f" (`{field.name}`)" * (field.name != field.key)
+        name = f"`{field.key}`" + (f" (`{field.name}`)" if field.name != field.key else "")
         usual = f"; by default `{field.kind.show(field.default)}`" if field.default else ""
         return name, "attribute" if field.required else "optional attribute", field.kind.summary + usual
     if not isinstance(field, (OperandField, ResultField)):
@@ -41,7 +41,7 @@ def form(op):
 
 
 def entry(ops, shared):
-    docs = [inspect.cleandoc(op.__doc__) + " New since MLIR 22." * op.newer for op in ops]
+    docs = [inspect.cleandoc(op.__doc__) + (" New since MLIR 22." if op.newer else "") for op in ops]
     if len(ops) == 1:
         return f"### {ops[0].name}\n\n{docs[0]}\n\n{shared}"
     lines = [

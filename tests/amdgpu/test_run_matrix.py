@@ -6,15 +6,8 @@ Values are small integers, so that no rounding rule plays a part.
 import numpy as np
 import pytest
 from support.harness import kernel_text, run
-from support.matrices import dtype_of, from_registers, to_registers
+from support.matrices import dtype_of, form_on, from_registers, to_registers
 from support.samples import amdgpu as samples
-
-from lanewise.hardware.chips import CHIPS
-from lanewise.hardware.matrix_forms import form_of
-
-
-def find(chip, name, wave=None):
-    return form_of(name, CHIPS[chip], wave or CHIPS[chip].wave)
 
 
 def matrices(form, low=-3, high=4):
@@ -53,20 +46,20 @@ def multiply(form, sample, a, b, c, *more):
     ],
 )
 def test_product(chip, name, wave):
-    form = find(chip, name, wave)
+    form = form_on(chip, name, wave)
     a, b, c = matrices(form)
     np.testing.assert_array_equal(multiply(form, samples.matrix_sample(form), a, b, c), a @ b + c)
 
 
 def test_cbsz_and_abid_share_one_block_of_a():
-    form = find("gfx942", "mfma.f32.16x16x4f16")
+    form = form_on("gfx942", "mfma.f32.16x16x4f16")
     a, b, c = matrices(form)
     sample = samples.matrix_sample(form, "cbsz = 1 : i32, abid = 1 : i32")
     np.testing.assert_array_equal(multiply(form, sample, a, b, c), a[[1, 1, 3, 3]] @ b + c)
 
 
 def test_blgp_shares_one_block_of_b():
-    form = find("gfx942", "mfma.f32.32x32x1f32")
+    form = form_on("gfx942", "mfma.f32.32x32x1f32")
     a, b, c = matrices(form)
     sample = samples.matrix_sample(form, blgp="bcast_second_32")
     np.testing.assert_array_equal(multiply(form, sample, a, b, c), a @ b[[1, 1]] + c)
@@ -76,7 +69,7 @@ def test_blgp_shares_one_block_of_b():
     ("flags", "product", "addend"), [("negateA", -1, 1), ("negateA, negateB, negateC", 1, -1)]
 )
 def test_negation(flags, product, addend):
-    form = find("gfx942", "mfma.f64.16x16x4f64")
+    form = form_on("gfx942", "mfma.f64.16x16x4f64")
     a, b, c = matrices(form)
     result = multiply(form, samples.matrix_sample(form, flags), a, b, c)
     np.testing.assert_array_equal(result, product * (a @ b) + addend * c)
@@ -84,14 +77,14 @@ def test_negation(flags, product, addend):
 
 @pytest.mark.parametrize(("integers", "flags"), [("i", "unsignedA, unsignedB"), ("ui", "")])
 def test_unsigned_bytes_by_flag_or_by_type(integers, flags):
-    form = find("gfx1201", "wmma.i32.16x16x16.iu8")
+    form = form_on("gfx1201", "wmma.i32.16x16x16.iu8")
     a, b, c = matrices(form, 0, 256)
     sample = samples.matrix_sample(form, flags, integers=integers)
     np.testing.assert_array_equal(multiply(form, sample, a, b, c), a @ b + c)
 
 
 def test_subword_offset_takes_the_odd_elements():
-    form = find("gfx1100", "wmma.f16.16x16x16.f16")
+    form = form_on("gfx1100", "wmma.f16.16x16x16.f16")
     a, b, c = matrices(form)
     sample = samples.matrix_sample(form, "subwordOffset = 1 : i32")
     np.testing.assert_array_equal(multiply(form.with_fields({"opsel": 1}), sample, a, b, c), a @ b + c)
@@ -106,7 +99,7 @@ def test_subword_offset_takes_the_odd_elements():
     ],
 )
 def test_sparse_product(chip, name, abid):
-    form = find(chip, name)
+    form = form_on(chip, name)
     a, b, c = matrices(form)
     groups = np.random.default_rng(2).random((1, form.row.m, form.row.k // 4, 4))
     positions = np.sort(groups.argsort()[..., :2])
@@ -125,7 +118,7 @@ def test_sparse_product(chip, name, abid):
     ],
 )
 def test_scaled_product(chip, name, selects):
-    form = find(chip, name).with_formats("f4E2M1FN", "f6E3M2FN")
+    form = form_on(chip, name).with_formats("f4E2M1FN", "f6E3M2FN")
     a, b, c = matrices(form)
     block, sample = form.row.scale_block, samples.matrix_sample(form)
     exponents = np.random.default_rng(3).integers(-2, 3, (2, 1, 16, form.row.k // block))
@@ -141,7 +134,7 @@ def test_scaled_product(chip, name, selects):
 
 
 def test_small_formats_without_scales():
-    form = find("gfx950", "mfma.scale.f32.32x32x64.f8f6f4").with_formats("f6E2M3FN", "f8E5M2")
+    form = form_on("gfx950", "mfma.scale.f32.32x32x64.f8f6f4").with_formats("f6E2M3FN", "f8E5M2")
     a, b, c = matrices(form)
     np.testing.assert_array_equal(
         multiply(form, samples.matrix_sample(form, scaled=False), a, b, c), a @ b + c

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.arrays import check
-from support.harness import gpu_func, gpu_module, kernel_text, run
+from support.harness import gpu_func, gpu_module, kernel_text, mlir, run
 from support.lanes import split
 from support.samples import amdgpu as samples
 
@@ -159,3 +159,24 @@ def test_waves_meet_at_an_lds_barrier_at_the_far_end_of_lds(chip, words):
         %y = memref.load %lds[%mirror] : memref<{words}xi32, 3>"""
     x = np.arange(128, dtype=np.int32) ** 2
     check(body, {"x": x}, {"y": x[::-1]}, chip=chip)
+
+
+def test_tensor_transfers_move_a_tile_through_lds():
+    tile = f"memref<4x8xf32, {LDS}>"
+
+    def transfer(op, array, row, column):
+        return f"""
+        %{array}_base = amdgpu.make_dma_base %{array}[%c{row}, %c{column}], %tile[%c0, %c0]
+            : memref<16x32xf32>, {tile} -> !amdgpu.tdm_base<f32>
+        %{array}_tile = amdgpu.make_dma_descriptor %{array}_base globalSize [16, 32] globalStride [32, 1]
+            sharedSize [4, 8] : !amdgpu.tdm_base<f32> -> !amdgpu.tdm_descriptor
+        amdgpu.{op} %{array}_tile : !amdgpu.tdm_descriptor
+        amdgpu.memory_counter_wait tensor(0)"""
+
+    body = transfer("tensor_load_to_lds", "a", 2, 5) + transfer("tensor_store_from_lds", "b", 7, 1)
+    a = np.arange(512, dtype=np.float32).reshape(16, 32)
+    b, want = np.zeros((2, 16, 32), np.float32)
+    want[7:11, 1:9] = a[2:6, 5:13]
+    kernel = mlir("%a: memref<16x32xf32>, %b: memref<16x32xf32>", body, f"%tile: {tile}")
+    run(kernel, a, b, chip="gfx1250", block=32)
+    np.testing.assert_array_equal(b, want)

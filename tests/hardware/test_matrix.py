@@ -5,18 +5,15 @@ import subprocess
 
 import pytest
 from support import tool
+from support.matrices import form_on
 
 from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.matrix import matching
 from lanewise.hardware.matrix_encoding import opcode
-from lanewise.hardware.matrix_forms import form_of, forms, forms_taking
+from lanewise.hardware.matrix_forms import forms, forms_taking
 from lanewise.hardware.matrix_layout import ITEM, LANE, Layout
 
 FAMILIES = list({chip.family: chip for chip in CHIPS.values() if forms(chip, chip.wave)}.values())
-
-
-def form(chip, name, wave=None):
-    return form_of(name, CHIPS[chip], wave or CHIPS[chip].wave)
 
 
 @pytest.mark.parametrize("chip", ["gfx908", "gfx942", "gfx950"])
@@ -58,12 +55,12 @@ def test_dense_mfma_follows_the_rule_of_the_cdna_manuals(chip):
     ],
 )
 def test_what_one_lane_holds(chip, wave, name, operand, lane, expected):
-    layout = getattr(form(chip, name, wave), operand)
+    layout = getattr(form_on(chip, name, wave), operand)
     assert [layout.element(lane, item)[1:] for item in range(layout.items)] == expected
 
 
 def test_formats_change_the_layout():
-    mixed = form("gfx950", "mfma.scale.f32.16x16x128.f8f6f4").with_fields({"cbsz": 4, "blgp": 2})
+    mixed = form_on("gfx950", "mfma.scale.f32.16x16x128.f8f6f4").with_fields({"cbsz": 4, "blgp": 2})
     assert (mixed.a_type, mixed.operand_type("a"), mixed.operand_type("b")) == (
         "f4E2M1FN",
         ("i32", 4),
@@ -74,15 +71,15 @@ def test_formats_change_the_layout():
 
 
 def test_modifiers_move_where_inputs_are_read():
-    blocks = form("gfx942", "mfma.f32.16x16x4f16")
+    blocks = form_on("gfx942", "mfma.f32.16x16x4f16")
     assert [blocks.a_place(1, 2, block, cbsz=1, abid=1)[0] for block in range(4)] == [17, 17, 49, 49]
     assert [blocks.b_place(2, 1, block, blgp=3)[0] for block in range(4)] == [17, 33, 49, 1]
-    sparse = form("gfx942", "smfmac.f32.16x16x32.f16")
+    sparse = form_on("gfx942", "smfmac.f32.16x16x32.f16")
     assert (sparse.sparse_index(3).place(0, 0), sparse.sparse_index(3, cbsz=1).place(0, 0)) == (
         (0, 12),
         (0, 0),
     )
-    high = form("gfx1100", "wmma.f16.16x16x16.f16").with_fields({"opsel": 1}).d
+    high = form_on("gfx1100", "wmma.f16.16x16x16.f16").with_fields({"opsel": 1}).d
     assert [high.element(0, item) for item in range(4)] == [None, (0, 0, 0), None, (0, 2, 0)]
 
 

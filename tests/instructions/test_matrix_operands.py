@@ -3,11 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.matrices import dtype_of, from_registers, multiply, run_registers, to_registers
+from support.matrices import dtype_of, form_on, from_registers, multiply, run_registers, to_registers
 
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
-from lanewise.hardware.matrix_forms import form_of, forms
+from lanewise.hardware.matrix_forms import forms
 
 # Each instruction on the last of these that has it, and CDNA3's fp8 too: a later chip changes its format.
 _TARGETS = [("gfx908", 64), ("gfx942", 64), ("gfx950", 64), ("gfx1100", 32), ("gfx1100", 64)]
@@ -15,10 +15,6 @@ _TARGETS += [("gfx1201", 32), ("gfx1201", 64), ("gfx1250", 32)]
 FORMS = {
     (form.row, wave, form.a_type): form for chip, wave in _TARGETS for form in forms(CHIPS[chip], wave)
 }.values()
-
-
-def form_on(chip, name, wave=None):
-    return form_of(name, CHIPS[chip], wave or CHIPS[chip].wave)
 
 
 def small_integers(form, seed=0):

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import piped, shared, tool
+from support.arrays import normal
 
 import lanewise as lw
 from lanewise.abi.lowered import kernel_functions, read_signature
@@ -15,10 +16,6 @@ from lanewise.abi.parameters import Kind
 from lanewise.abi.values import dtypes_for
 from lanewise.program import load
 from lanewise.target import make_target
-
-
-def normal(seed, *shape, dtype=np.float32):
-    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
 
 def gemm_arguments():

@@ -18,6 +18,10 @@ def shaped(kind, shape, element):
     return f"{kind}<{''.join(f'{size}x' for size in shape)}{element}>"
 
 
+def normal(seed, *shape, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
 def random(shape, dtype=np.int32, low=-100, high=100, seed=0):
     """Whole numbers, so that float sums do not depend on their order."""
     return np.random.default_rng(seed).integers(low, high, shape).astype(dtype)

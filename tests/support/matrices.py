@@ -4,9 +4,15 @@ import ml_dtypes  # noqa: F401 (gives NumPy the names of its types)
 import numpy as np
 
 from lanewise.dialects.rocdl.ops import signature_of
+from lanewise.hardware.chips import CHIPS
 from lanewise.hardware.floats import FORMATS
 from lanewise.hardware.matrix import REGISTER_OPERANDS
+from lanewise.hardware.matrix_forms import form_of
 from support.lanes import call, codes_of, mlir_type, pack_codes, per_lane, size_of
+
+
+def form_on(chip, name, wave=None):
+    return form_of(name, CHIPS[chip], wave or CHIPS[chip].wave)
 
 
 def dtype_of(type):

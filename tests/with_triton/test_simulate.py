@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import optional
+from support.arrays import normal
 
 import lanewise as lw
 
@@ -17,10 +18,6 @@ from lanewise.triton import simulate  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 on_each_chip = pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1100"])
-
-
-def normal(seed, *shape, dtype=np.float32):
-    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
 
 def line_of(function, text):

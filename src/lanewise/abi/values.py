@@ -60,7 +60,7 @@ def value_bits(parameter: Parameter, value: object) -> int:
 def _scalar_bits(parameter: Parameter, value: object) -> int:
     if is_integer(parameter.element):
         return _integer_bits(parameter.element, parameter.bits, value)
-    if not hasattr(value, "__float__") or not (isinstance(value, Real) or _is_small_float(value)):
+    if not hasattr(value, "__float__") or not (isinstance(value, Real) or _is_of_ml_dtypes(value)):
         raise Mismatch(f"must be a number, but is of type {type(value).__name__}")
     try:
         return _float_bits(parameter.element, parameter.bits, float(value))
@@ -68,7 +68,7 @@ def _scalar_bits(parameter: Parameter, value: object) -> int:
         raise Mismatch(f"is out of range for {parameter.element}") from None
 
 
-def _is_small_float(value: object) -> bool:
+def _is_of_ml_dtypes(value: object) -> bool:
     return type(value).__module__ == "ml_dtypes"
 
 

@@ -68,7 +68,9 @@ def run(args: Namespace) -> None:
     names = (*_MODIFIERS, "bound_ctrl", "dense", "a_type", "b_type")
     modifiers = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     picture = layout(args.chip, args.instruction, wave=args.wave, **modifiers)
-    asked = [name for name in _QUESTIONS if getattr(args, name) is not None] + ["inputs"] * args.inputs
+    asked = [name for name in _QUESTIONS if getattr(args, name) is not None]
+    if args.inputs:
+        asked.append("inputs")
     if asked and not isinstance(picture, MatrixPicture):
         raise Error(f"--{asked[0]} is a question about a matrix instruction")
     if asked and (args.json or args.html):

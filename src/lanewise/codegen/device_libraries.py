@@ -8,10 +8,10 @@ import sys
 from lanewise import cache
 from lanewise.codegen.job import CODE_OBJECT_VERSION
 from lanewise.hardware.chips import Chip
+from lanewise.hardware.rocm import SYSTEM_ROCM
 
 LIBRARIES = {"__ocml_": "ocml.bc", "__ockl_": "ockl.bc"}  # by the prefix of their functions
 INSTALL_COMMAND = 'pip install "triton<3.10"'
-SYSTEM_ROCM = "/opt/rocm"
 
 
 def folders() -> tuple[str, ...]:

@@ -77,7 +77,9 @@ def _job(module: Op, target: Attribute, toolkit: str, files: tuple[str, ...]) ->
         exact_sqrt=not (fast or flag("unsafe_sqrt")),
         abi_version=int(target.abi),
     )
-    folders = (os.path.abspath(f"{toolkit}/amdgcn/bitcode"),) * bool(toolkit) + device_libraries.folders()
+    folders = device_libraries.folders()
+    if toolkit:
+        folders = os.path.abspath(f"{toolkit}/amdgcn/bitcode"), *folders
     linked = [*files, *(file.value for file in (target.link.value if target.link else ()))]
     replace_simple_assembly(module, chip)
     job = Job(write_llvm(module), target.chip, target.features, constants, folders)

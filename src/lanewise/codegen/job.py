@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from lanewise import worker
 from lanewise.codegen import BACKEND
+from lanewise.hardware.rocm import TRIPLE
 from lanewise.ir.diagnostics import Location
 
 CODE_OBJECT_VERSION = 500  # LLVM's default, 600, adds nothing that we use, and needs ROCm 6.3
-TRIPLE = "amdgcn-amd-amdhsa"
 
 
 class Job(NamedTuple):

@@ -60,7 +60,7 @@ class Image:
         start = elf.HEADER.size
         rows: list[tuple[int, ...]] = [(_PT_PHDR, _R, start, start, start, headers_size, headers_size, 8)]
         for segment, members in self.groups.items():
-            first = [Section("headers", 0)] * (segment == READ_ONLY)
+            first = [Section("headers", 0)] if segment == READ_ONLY else []
             rows.append(
                 _segment(_PT_LOAD, _PERMISSIONS[segment], first + members, _segment_alignment(members))
             )

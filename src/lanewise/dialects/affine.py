@@ -162,7 +162,9 @@ class For(Structured):
         counter, *carried = self.body.entry.args
         lower = _show_bound(printer, self.lower_bound_map, self.lower_bound_operands, "max")
         upper = _show_bound(printer, self.upper_bound_map, self.upper_bound_operands, "min")
-        text = f" {printer.names[counter]} = {lower} to {upper}" + f" step {self.step}" * (self.step != 1)
+        text = f" {printer.names[counter]} = {lower} to {upper}"
+        if self.step != 1:
+            text += f" step {self.step}"
         text += show_carried(printer, carried, self.inits) + self.show_body(printer, self.body)
         return text + printer.attr_dict(self, ("lowerBoundMap", "upperBoundMap", "step"))
 
@@ -249,7 +251,8 @@ class Parallel(Structured):
             groups = self.bounds(side, lambda *given: _show_inline_map(printer, *given))
             bounds = [f"{chooser}({', '.join(group)})" if group[1:] else group[0] for group in groups]
             text += f" {opener} ({', '.join(bounds)})"
-        text += f" step ({', '.join(map(str, self.steps))})" * (set(self.steps) != {1})
+        if set(self.steps) != {1}:
+            text += f" step ({', '.join(map(str, self.steps))})"
         if self.results:
             kinds = ", ".join(f'"{kind}"' for kind in self.reductions)
             text += f" reduce ({kinds}) -> ({printer.types(self.results)})"

@@ -72,7 +72,7 @@ class Constant(Op):
         return (
             value.text
             if value.type is i1
-            else f"c{value.value}" + f"_{value.type}" * (value.type is not index),
+            else f"c{value.value}" + (f"_{value.type}" if value.type is not index else ""),
         )
 
 

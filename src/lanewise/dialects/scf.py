@@ -124,10 +124,10 @@ class For(Structured):
     def show(self, printer: Printer) -> str:
         counter, *carried = self.body.entry.args
         names = [printer.names[value] for value in (counter, *self.operands[:3])]
-        text = " unsigned" * self.unsigned_cmp + " {} = {} to {} step {}".format(*names)
-        text += show_carried(printer, carried, self.init_args) + f"  : {counter.type}" * (
-            counter.type is not index
-        )
+        text = (" unsigned" if self.unsigned_cmp else "") + " {} = {} to {} step {}".format(*names)
+        text += show_carried(printer, carried, self.init_args)
+        if counter.type is not index:
+            text += f"  : {counter.type}"
         return text + self.show_body(printer, self.body) + printer.attr_dict(self, ["unsignedCmp"])
 
     def verify(self) -> None:
@@ -246,9 +246,9 @@ class ExecuteRegion(Structured):
         return cls.build(types=types, no_inline=no_inline, body=body, attrs=parser.attr_dict())
 
     def show(self, printer: Printer) -> str:
-        text = (
-            f" -> {spell_results(types_of(self.results))}" if self.results else ""
-        ) + " no_inline" * self.no_inline
+        text = f" -> {spell_results(types_of(self.results))}" if self.results else ""
+        if self.no_inline:
+            text += " no_inline"
         return f"{text} {printer.region(self.body)}{printer.attr_dict(self, ['no_inline'])}"
 
     def verify(self) -> None:
@@ -298,9 +298,8 @@ class Parallel(Op):
     def show(self, printer: Printer) -> str:
         lists = self.body.entry.args, self.lower_bounds, self.upper_bounds, self.steps
         text = " ({}) = ({}) to ({}) step ({})".format(*map(printer.values, lists))
-        text += f" init ({printer.values(self.inits)}) -> {spell_results(types_of(self.inits))}" * bool(
-            self.inits
-        )
+        if self.inits:
+            text += f" init ({printer.values(self.inits)}) -> {spell_results(types_of(self.inits))}"
         return f"{text} {printer.region(self.body, entry_label=False)}{printer.attr_dict(self)}"
 
     def verify(self) -> None:

@@ -136,7 +136,7 @@ class Registers(NamedTuple):
 
 class Lds(NamedTuple):
     size: int  # the most that one workgroup can have, in bytes
-    banks: int  # of 4 bytes each, as one wave sees them
+    banks: int  # as one wave sees them
     granule: int  # a workgroup's share is rounded up to this
     pool: int  # what the four SIMDs of a compute unit (on RDNA, a workgroup processor) share
     # The masks of lanes 0 to 31 that a read of 16 bytes serves together, where these are not neighbours.
@@ -218,6 +218,8 @@ class Chip(NamedTuple):
 MAX_WORKGROUP_SIZE = 1024
 WIDEST_ACCESS = 16  # the bytes that one load or store instruction moves for a lane
 
+SIMDS = 4  # of a compute unit, or on RDNA of a workgroup processor
+BANK_BYTES = 4
 _KIB = 1024
 _SUMMATIONS = {
     Feature.SUMS_EXACTLY: "cdna1",

@@ -54,8 +54,8 @@ class MatrixForm(NamedTuple):
         row = self.row
         name = row.name.removesuffix(".tied")
         if row.kind == "mfma" and Feature.MFMA_CDNA3 in self.chip.has and not row.scale_block:
-            blocks = f".{row.blocks}b" * (row.blocks > 1)
-            second = f".{row.b_type}" * (row.b_type in ("fp8", "bf8"))
+            blocks = f".{row.blocks}b" if row.blocks > 1 else ""
+            second = f".{row.b_type}" if row.b_type in ("fp8", "bf8") else ""
             name = f"mfma.{row.d_type}.{row.shape}{blocks}.{row.a_type}{second}"
         return "v_" + name.replace(".", "_")
 
@@ -136,7 +136,11 @@ class MatrixForm(NamedTuple):
         elif row.a_type == "f64":
             limits |= {"cbsz": 0, "abid": 0, "blgp": 7 * self.blgp_negates}
         else:
-            limits |= {"cbsz": _log2(row.blocks), "abid": row.blocks - 1, "blgp": 7 * (not self._double_rate)}
+            limits |= {
+                "cbsz": _log2(row.blocks),
+                "abid": row.blocks - 1,
+                "blgp": 0 if self._double_rate else 7,
+            }
         return {name: limits[name] for name in row.operands if name in limits}
 
     def field_problem(self, fields: Mapping[str, int]) -> str | None:

@@ -346,7 +346,9 @@ class AttributeParser(TokenReader):
             glued = token in ("<", ",", *_CLOSERS.values()) or parts[-1] in ("-", "distinct", *_CLOSERS)
             shape = parts[-1][0].isdigit() and parts[-1][-1] == "x" or parts[-1] == token == ":"
             alias = token[0] in "#!" and (self.known_attributes.get(token) or self.known_types.get(token))
-            parts += [" "] * (not glued and not shape) + [alias.text if alias else token]
+            if not glued and not shape:
+                parts.append(" ")
+            parts.append(alias.text if alias else token)
         return "".join(parts)
 
     def _distinct(self) -> Attribute:

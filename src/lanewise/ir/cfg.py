@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
 from lanewise.ir.core import Block, Region
+
+T = TypeVar("T")
+
+
+def postorder(roots: Iterable[T], successors: Callable[[T], Iterable[T]]) -> list[T]:
+    """What the roots reach, in the order in which a depth-first search is done with each."""
+    order: list[T] = []
+    path: list[T] = []
+    seen, pending = set[T](), [iter(roots)]
+    while pending:
+        for node in pending[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                pending.append(iter(successors(node)))
+                break
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
+    return order
 
 
 def reverse_postorder(region: Region) -> list[Block]:
     """The blocks that the entry reaches, each after its dominators."""
     if len(region.blocks) < 2:
         return list(region.blocks)
-    order = []
-    seen = {region.entry}
-    path = [(region.entry, reversed(region.entry.successors))]
-    while path:
-        for following in path[-1][1]:
-            if following not in seen:
-                seen.add(following)
-                path.append((following, reversed(following.successors)))
-                break
-        else:
-            order.append(path.pop()[0])
-    return order[::-1]
+    return postorder([region.entry], lambda block: reversed(block.successors))[::-1]
 
 
 def definition_order(region: Region) -> list[Block]:

@@ -54,7 +54,7 @@ class Declaration:
         varying = sum(not field.single for field in self.operands)
         self.segmented = varying > 1
         self.inherent = {field.name for field in self.attrs if field.inherent}.union(
-            [SEGMENTS] * self.segmented
+            [SEGMENTS] if self.segmented else []
         )
         self._plain_operands = -1 if varying or self.regions else len(self.operands)
         self.has_one_result = [field.single for field in self.results] == [True]

@@ -27,14 +27,16 @@ def read_source(file: str | os.PathLike[str] | int, name: str, limit: int = MAX_
             # One read up to the limit would ask for that much memory, however short the file is.
             text = "".join(islice(iter(lambda: stream.read(_CHUNK), ""), limit // _CHUNK + 1))
     except (OSError, ValueError) as error:
-        raise CompileError(
-            f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
-        ) from None
+        raise unreadable(name, error) from None
     check_length(text, name, limit)
     for start, (kind, help) in _NOT_TEXT.items():
         if text.startswith(start):
             raise CompileError(f"this file is {kind}, not text in UTF-8", Location(name), help=help)
     return text
+
+
+def unreadable(name: str, error: Exception) -> CompileError:
+    return CompileError(f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name))
 
 
 def check_length(text: str, name: str, limit: int = MAX_FILE_BYTES) -> None:

@@ -93,7 +93,7 @@ def show_signature(op: FunctionLike, printer: Printer, variadic: bool = False) -
         inputs = [f"{printer.names[value]}: {each.text}" for value, each in zip(blocks[0].args, type.inputs)]
     else:
         inputs = [each.text for each in type.inputs]
-    text = f"({', '.join(with_attributes(inputs, op.arg_attrs) + ['...'] * variadic)})"
+    text = f"({', '.join(with_attributes(inputs, op.arg_attrs) + (['...'] if variadic else []))})"
     if op.res_attrs and any(op.res_attrs):
         return f"{text} -> ({', '.join(with_attributes([each.text for each in type.results], op.res_attrs))})"
     return f"{text} -> {spell_results(type.results)}" if type.results else text

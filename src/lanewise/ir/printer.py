@@ -207,4 +207,4 @@ class Printer:
             for name, attribute in op.attrs.items()
             if name not in shown and not (name == SEGMENTS and op.declaration.segmented)
         ]
-        return f"{' attributes' * keyword} {spell_entries(sorted(entries))}" if entries else ""
+        return f"{' attributes' if keyword else ''} {spell_entries(sorted(entries))}" if entries else ""

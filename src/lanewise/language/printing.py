@@ -55,7 +55,7 @@ def _scalar(value: LaneValue, spec: str) -> Formatted:
         raise refuse(
             f"cannot print {describe(value)} with the format '{spec}'", help="use one such as 5d, x or .3f"
         )
-    flags, letter = "-" * (match[1] == "<") + match[2], match[3]
+    flags, letter = ("-" if match[1] == "<" else "") + match[2], match[3]
     if value.dtype.is_float or letter in tuple("fFeEgG"):
         return Formatted(f"%{flags}{letter or 'g'}", [convert(value, f64)])
     decimal = "d" if value.dtype.is_signed else "u"

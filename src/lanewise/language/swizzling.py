@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from math import gcd
 
-from lanewise.hardware.chips import Chip
+from lanewise.hardware.chips import BANK_BYTES, Chip
 from lanewise.ir.attributes import DYNAMIC, StridedLayout
 from lanewise.ir.core import Op, Value
 from lanewise.ir.diagnostics import listed
@@ -22,7 +22,6 @@ from lanewise.language.values import Index, Integer, LaneValue, span_of
 from lanewise.language.vectors import as_index
 
 PIECES = (16, 8, 4)  # bytes
-_BANK_BYTES = 4
 
 
 def piece_bytes(swizzle: bool | int) -> int:
@@ -110,7 +109,7 @@ def _less(number: Integer, constant: int) -> Integer:
 
 def _turns(chip: Chip, row_bytes: int, piece_bytes: int, bits: int) -> list[int]:
     """For each bit of a row's number, what it XORs the number of a piece with."""
-    all_banks = chip.lds.banks * _BANK_BYTES
+    all_banks = chip.lds.banks * BANK_BYTES
     pieces = gcd(row_bytes, all_banks) // piece_bytes
     # The first rows lie in different banks as they are. The next bits each move a row to other banks.
     near = (all_banks // (pieces * piece_bytes)).bit_length() - 1

@@ -31,7 +31,7 @@ class Product(NamedTuple):
 
     def __str__(self) -> str:
         inputs = self.a.name if self.a is self.b else f"{self.a.name} and {self.b.name}"
-        return f"{'scaled ' * self.scaled}{inputs} into {self.acc.name}"
+        return f"{'scaled ' if self.scaled else ''}{inputs} into {self.acc.name}"
 
 
 class Tiling(NamedTuple):

@@ -153,8 +153,9 @@ def _member(w: BodyWriter, op: ExtractValue | InsertValue) -> str:
 @_writes("llvm.getelementptr")
 def _address(w: BodyWriter, op: GetElementPtr) -> str:
     flags = op.no_wrap_flags
-    words = " inbounds" if "inbounds_flag" in flags else " nusw" * ("nusw" in flags)
-    words += " nuw" * ("nuw" in flags)
+    words = " inbounds" if "inbounds_flag" in flags else (" nusw" if "nusw" in flags else "")
+    if "nuw" in flags:
+        words += " nuw"
     indices = "".join(
         [f", i32 {index}" if isinstance(index, int) else f", {w.typed(index)}" for index in op.indices]
     )

@@ -106,7 +106,7 @@ class Metadata:
         """Only the hints that matter on a GPU."""
         annotation = checked_attribute(op, name, RecordOf(name))
         if annotation not in self._known:
-            hints = [['!"llvm.loop.mustprogress"']] * (annotation.value.get("mustProgress") is TRUE)
+            hints = [['!"llvm.loop.mustprogress"']] if annotation.value.get("mustProgress") is TRUE else []
             unroll = annotation.value.get("unroll")
             for key, value in unroll.entries if isinstance(unroll, Record) else ():
                 if key == "count" and isinstance(value, IntegerAttr):

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from lanewise.dialects.builtin import Module
-from lanewise.dialects.llvm.layout import TRIPLE
 from lanewise.dialects.llvm.symbols import DECLARATION_LINKAGES, LINKING_KEYWORDS, Func, Global
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.hardware.chips import CHIPS
+from lanewise.hardware.rocm import TRIPLE
 from lanewise.ir.attributes import ArrayAttr, Attribute, DenseArrayAttr, StringAttr, SymbolRefAttr, integer
 from lanewise.ir.builder import Builder
 from lanewise.ir.core import Block, Op, Value

@@ -48,7 +48,7 @@ def spell_type(type: Type) -> str:
     if isinstance(type, StructType):
         return bracket_members(type, list(map(spell_type, type.members)))
     if isinstance(type, FuncType):
-        inputs = [*map(spell_type, type.inputs), *["..."] * type.variadic]
+        inputs = [*map(spell_type, type.inputs), *(["..."] if type.variadic else [])]
         return f"{spell_result(type.results)} ({', '.join(inputs)})"
     return type.text if isinstance(type, IntegerType) else FLOAT_NAMES[type.text]
 

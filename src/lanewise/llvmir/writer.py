@@ -82,8 +82,11 @@ class ModuleWriter:
 
 
 def _linking(op: Func | Global) -> str:
-    words = [op.linkage] * ("linkage" in op.attrs) + ["dso_local"] * op.dso_local
-    words += [op.visibility_] * ("visibility_" in op.attrs)
+    words = [op.linkage] if "linkage" in op.attrs else []
+    if op.dso_local:
+        words.append("dso_local")
+    if "visibility_" in op.attrs:
+        words.append(op.visibility_)
     return "".join(f"{word} " for word in words)
 
 
@@ -104,17 +107,20 @@ def _signature(op: Func, named: bool) -> str:
             f"{spell_type(input)} {spell_parameter_attributes(op, attrs, input)}{name}".rstrip()
         )
     result = "".join(spell_parameter_attributes(op, *pair) for pair in zip(op.res_attrs or (), type.results))
-    parameters += ["..."] * type.variadic
+    if type.variadic:
+        parameters.append("...")
     return f"{result}{spell_result(type.results)} {spell_global(op.sym_name)}({', '.join(parameters)})"
 
 
 def _global(op: Global) -> str:
     initializer = spell_initializer(op)
-    text = (
-        "external " * (initializer is None and op.linkage == "external") + _linking(op) + _unnamed(op, "{} ")
-    )
-    text += f"addrspace({op.addr_space}) " * bool(op.addr_space)
-    text += "externally_initialized " * op.externally_initialized + ("constant" if op.constant else "global")
+    text = "external " if initializer is None and op.linkage == "external" else ""
+    text += _linking(op) + _unnamed(op, "{} ")
+    if op.addr_space:
+        text += f"addrspace({op.addr_space}) "
+    if op.externally_initialized:
+        text += "externally_initialized "
+    text += "constant" if op.constant else "global"
     contents = f"{spell_type(op.global_type)} {initializer or ''}".rstrip()
     return f"{spell_global(op.sym_name)} = {text} {contents}{_placement(op, ', ')}"
 

@@ -8,13 +8,13 @@ import shutil
 import subprocess
 import sys
 
+from lanewise.hardware.rocm import SYSTEM_ROCM, TRIPLE
 from lanewise.ir.diagnostics import CompileError, Location, printable
 
 INSTALL_HELP = (
     "install LLVM 22's with `apt install llvm-22` or `conda install -c conda-forge llvm-tools`, "
     "or set ROCM_PATH to a ROCm that has one"
 )
-SYSTEM_ROCM = "/opt/rocm"
 _NAMES = ("llvm-mc-22", "llvm-mc", "llvm-mc-23", "llvm-mc-24")
 _SECONDS = 300
 _READS_A_FILE = re.compile(r"^.*\.(include|incbin)\s.*", re.IGNORECASE | re.MULTILINE)
@@ -55,7 +55,7 @@ def assemble(text: str, chip: str, features: str = "", location: Location | None
 
 
 def _run(program: str, text: str, flags: list[str], location: Location | None) -> bytes:
-    command = [program, "-triple=amdgcn-amd-amdhsa", "-filetype=obj", *flags]
+    command = [program, f"-triple={TRIPLE}", "-filetype=obj", *flags]
     try:
         done = subprocess.run(
             command, input=text.encode("utf-8", "surrogateescape"), capture_output=True, timeout=_SECONDS

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lanewise.hardware.chips import CHIPS, MAX_WORKGROUP_SIZE, Chip
 from lanewise.ir.diagnostics import CompileError, Location, listed, printable
+from lanewise.ir.files import unreadable
 from lanewise.machine_code import descriptor, elf
 
 T = TypeVar("T")
@@ -216,9 +217,7 @@ def read_file(name: str) -> bytes:
         with open(name, "rb") as stream:
             return stream.read(_MAX_IMAGE_BYTES)
     except (OSError, ValueError) as error:
-        raise CompileError(
-            f"cannot read the file: {getattr(error, 'strerror', error)}", Location(name)
-        ) from None
+        raise unreadable(name, error) from None
 
 
 def _name(symbol: elf.Symbol) -> str:

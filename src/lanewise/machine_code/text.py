@@ -151,7 +151,7 @@ def _modifiers(decoded: Decoded, chip: Chip) -> Iterator[str]:
     if decoded.extension == "sdwa":
         fields = [f"{field}_sel" for field in ("src0", "src1") if field in decoded.operands]
         selects_result = decoded.encoding != "vopc" and not decoded.name.endswith(("_fp8", "_bf8"))
-        for name in ["dst_sel", "dst_unused"] * selects_result + fields:
+        for name in (["dst_sel", "dst_unused"] if selects_result else []) + fields:
             yield _named(name, values[name])
     elif decoded.extension == "dpp":
         yield _dpp_control(values["control"], chip)

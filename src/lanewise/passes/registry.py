@@ -102,7 +102,7 @@ def make_pass(name: str, options: str = "") -> Pass:
     keys = {key.replace("_", "-"): key for key in function.__kwdefaults__ or ()}
     values = {}
     for option, text in _OPTION.findall(
-        options.strip().removeprefix("{").removesuffix("}" * ("{" in options[:1]))
+        options.strip().removeprefix("{").removesuffix("}" if options.startswith("{") else "")
     ):
         if (default := _ONLY_AT_DEFAULT.get(name, {}).get(option)) is not None:
             if text != default:

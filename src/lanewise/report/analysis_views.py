@@ -25,13 +25,13 @@ _CAVEAT = "In brackets is each count over its ideal. These are counts, not times
 def _resources(kernel: KernelReport) -> Table:
     used, occupancy, (least, most) = kernel.resources, kernel.occupancy, kernel.threads
     limit = f"limited by {listed(occupancy.limited_by)}" if occupancy.limited_by else "the chip's limit"
-    dynamic = f", and {kernel.dynamic_lds_bytes:,} dynamic" * bool(kernel.dynamic_lds_bytes)
+    dynamic = f", and {kernel.dynamic_lds_bytes:,} dynamic" if kernel.dynamic_lds_bytes else ""
     rows = [
         ["Resource", "Used", "Waves allowed"],
-        ["VGPRs", f"{used.vgprs}" + f", with {used.agprs} AGPRs" * bool(used.agprs)],
+        ["VGPRs", f"{used.vgprs}" + (f", with {used.agprs} AGPRs" if used.agprs else "")],
         ["SGPRs", str(used.sgprs)],
         ["LDS", f"{used.lds_bytes:,} bytes{dynamic}"],
-        ["Workgroup size", f"{'up to ' * (least < most)}{counted(most, 'thread')}"],
+        ["Workgroup size", f"{'up to ' if least < most else ''}{counted(most, 'thread')}"],
     ]
     if PADDING in occupancy.allowed_by:
         rows.append([PADDING.capitalize(), "added by LLVM, as for amdgpu-waves-per-eu"])
@@ -77,13 +77,13 @@ def _excess(totals: Counter[str], counter: str) -> float:
 
 def _launch_cells(totals: Counter[str]) -> list[str]:
     costs = [
-        f"{totals[name]:,} ({_excess(totals, name):.3g}x)" * bool(totals[name]) for name in _COSTS.values()
+        f"{totals[name]:,} ({_excess(totals, name):.3g}x)" if totals[name] else "" for name in _COSTS.values()
     ]
-    return [*costs, f"{totals['matrix_instructions']:,}" * bool(totals["matrix_instructions"])]
+    return [*costs, (f"{totals['matrix_instructions']:,}" if totals["matrix_instructions"] else "")]
 
 
 def _notes(report: Report) -> list[str]:
-    return [*report.notes, *report.models.values(), *[_CAVEAT] * bool(report.models)]
+    return [*report.notes, *report.models.values(), *([_CAVEAT] if report.models else [])]
 
 
 def as_terminal_text(report: Report) -> str:

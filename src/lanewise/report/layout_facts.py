@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from lanewise.hardware import matrix_encoding
+from lanewise.hardware.chips import SIMDS
 from lanewise.hardware.matrix_forms import MatrixForm
 from lanewise.hardware.matrix_layout import Bits, Layout, fields
 from lanewise.report.layout_slots import modifier_values
 from lanewise.report.tables import Json
 
-_SIMDS = 4  # in a compute unit, or on RDNA in a workgroup processor
 _ENCODING_FIELDS = {"A": "src0", "B": "src1", "C": "src2", "D": "vdst", "index": "src2"}
 
 
@@ -28,7 +28,7 @@ def instruction_facts(form: MatrixForm) -> dict[str, Json]:
         "sparse": row.sparse,
         "operations": form.operations,
         "cycles": form.cycles,
-        "operations a cycle on four SIMDs": form.cycles and _SIMDS * form.operations // form.cycles,
+        "operations a cycle on four SIMDs": form.cycles and SIMDS * form.operations // form.cycles,
         "cycles open to other vector instructions": matrix_encoding.overlap_cycles(form),
         "register alignment": matrix_encoding.register_alignment(form),
         "modifiers": list(modifier_values(form)),
@@ -68,14 +68,17 @@ def formulas(layout: Layout) -> dict[str, str]:
 
 def _register_formulas(width: int) -> dict[str, str]:
     if width % 32 == 0:
-        return {"register": "item" + f" * {width // 32}" * (width > 32)}
+        return {"register": "item" + (f" * {width // 32}" if width > 32 else "")}
     return {"register": f"item * {width} // 32", "bit": f"item * {width} % 32"}
 
 
 def _sum(bits: Bits, constant: int = 0) -> str:
     terms = [
-        name + f" // {1 << shift}" * (shift > 0) + f" % {1 << count}" + f" * {1 << position}" * (position > 0)
+        name
+        + (f" // {1 << shift}" if shift > 0 else "")
+        + f" % {1 << count}"
+        + (f" * {1 << position}" if position > 0 else "")
         for name, shift, count, position in fields(bits)
         if name
     ]
-    return " + ".join(terms + [str(constant)] * bool(constant or not terms))
+    return " + ".join(terms + ([str(constant)] if constant or not terms else []))

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from lanewise.hardware import lanes
 from lanewise.hardware.chips import Feature, chips_with, spell_chips
-from lanewise.ir.diagnostics import Error
+from lanewise.ir.diagnostics import Error, counted
 from lanewise.report.layout_picture import Cell, Picture, checked_number, grid
 from lanewise.report.page import Content, tag
 from lanewise.report.tables import Json, Table
@@ -33,7 +33,9 @@ class Move(NamedTuple):
 
 def _numbers(given: list[int], count: int, allowed: range) -> list[int]:
     if len(given) != count:
-        raise Error(f"this takes {count or 'no'} number{'s' * (count != 1)} after its name, not {len(given)}")
+        raise Error(
+            f"this takes {counted(count, 'number') if count else 'no numbers'} after its name, not {len(given)}"
+        )
     return [checked_number("each number" if count > 1 else "the number", each, allowed) for each in given]
 
 
@@ -100,7 +102,7 @@ def _transposed(load: lanes.TransposedLoad, wave: int, given: list[int]) -> Sour
 
 
 def _dpp_move(control: lanes.DppControl) -> Move:
-    written = "S0,S1,S2,S3" if control.name == "quad_perm" else "N" * control.has_argument
+    written = "S0,S1,S2,S3" if control.name == "quad_perm" else "N" if control.has_argument else ""
     modifiers = ("row_mask", "bank_mask", "bound_ctrl")
     return Move(written, control.needs, control.meaning, partial(_dpp, control), modifiers)
 
@@ -157,7 +159,7 @@ def _decoded(code: int) -> tuple[str, list[int]]:
     control, argument = found
     if control.name == "quad_perm":
         return control.name, [control.source(lane, argument) or 0 for lane in range(4)]
-    return control.name, [argument] * control.has_argument
+    return control.name, ([argument] if control.has_argument else [])
 
 
 class LanePicture(Picture):

@@ -43,9 +43,9 @@ class MatrixPicture(Picture):
         self.title = f"{form} on {form.chip}, wave{form.wave}{given}"
         row = form.row
         self.summary = (
-            f"D ({row.m}x{row.n} {row.d_type}) = A ({row.m}x{row.k} {form.a_type}{', sparse' * row.sparse})"
+            f"D ({row.m}x{row.n} {row.d_type}) = A ({row.m}x{row.k} {form.a_type}{', sparse' if row.sparse else ''})"
             f" * B ({row.k}x{row.n} {form.b_type}) + {'D' if row.sparse else 'C'}"
-            + f", for each of {row.blocks} blocks" * (row.blocks > 1)
+            + (f", for each of {row.blocks} blocks" if row.blocks > 1 else "")
             + "."
         )
 
@@ -86,7 +86,9 @@ class MatrixPicture(Picture):
 
     def _links(self, slot: Slot) -> list[str]:
         _, block, row, col, *_ = slot
-        return [f"A:{block}:{row}", f"B:{block}:{col}", f"C:{block}:{row}:{col}"] * (slot.operand == "D")
+        if slot.operand != "D":
+            return []
+        return [f"A:{block}:{row}", f"B:{block}:{col}", f"C:{block}:{row}:{col}"]
 
     # Text
 
@@ -135,7 +137,7 @@ class MatrixPicture(Picture):
         if row.scale_block:
             factors += [f"{scale}[k // {row.scale_block}]" for scale in (f"scaleA[{i}]", f"scaleB[{j}]")]
         products = f"sum({' * '.join(factors)} for k in range({self.layouts['A'].shape[2]}))"
-        signs = ", with the signs below" * any(slot.sign for slot in inputs)
+        signs = ", with the signs below" if any(slot.sign for slot in inputs) else ""
         addend = "D" if row.sparse else "C"
         return self.listing([result, *inputs], f"D[{i}][{j}] = {addend}[{i}][{j}] + {products}{signs}")
 
@@ -159,18 +161,17 @@ class MatrixPicture(Picture):
         return f"{operand} ({note})" if note else operand
 
     def _name(self, slot: Slot) -> str:
-        return f"{slot.operand}[{slot.row}][{slot.col}]" + f" of block {slot.block}" * (
-            self.form.row.blocks > 1
-        )
+        name = f"{slot.operand}[{slot.row}][{slot.col}]"
+        return f"{name} of block {slot.block}" if self.form.row.blocks > 1 else name
 
     def _short_name(self, slot: Slot) -> str:
-        return slot.signed(f"b{slot.block}:" * (self.form.row.blocks > 1) + f"{slot.row},{slot.col}")
+        return slot.signed((f"b{slot.block}:" if self.form.row.blocks > 1 else "") + f"{slot.row},{slot.col}")
 
     def _element_rows(self, operand: str) -> dict[str, list[list[Slot]]]:
         blocks, rows, cols = self.layouts[operand].shape
         places = _grouped(self.slots[operand], lambda slot: slot[1:4])
         return {
-            f"b{block} " * (blocks > 1) + str(row): [places[block, row, col] for col in range(cols)]
+            (f"b{block} " if blocks > 1 else "") + str(row): [places[block, row, col] for col in range(cols)]
             for block in range(blocks)
             for row in range(rows)
         }
@@ -240,9 +241,8 @@ class MatrixPicture(Picture):
         keys = list(dict.fromkeys("{}.{}.{}.{}".format(*slot) for slot in found))
         tip = f"{names}: lane {_lanes(found)}, {' or '.join(dict.fromkeys(slot.bits for slot in found))}"
         groups = list(dict.fromkeys(map(self._group, found)))
-        return Cell(
-            text(first) + "+" * (len(keys) > 1), tip, first.register, keys, groups, self._links(first)
-        )
+        shown = text(first) + ("+" if len(keys) > 1 else "")
+        return Cell(shown, tip, first.register, keys, groups, self._links(first))
 
 
 def _first_lane(slot: Slot) -> str:

@@ -101,7 +101,7 @@ class Picture:
     def text(self, format: str = "text", transpose: bool = False, tables: list[Table] | None = None) -> str:
         """`format` is text, csv, markdown or asciidoc. `tables` replaces the usual ones, and the title."""
         write = TEXT_FORMATS[checked_choice("the format", format, list(TEXT_FORMATS))]
-        heading = [f"{self.title}\n{self.summary}"] * (tables is None and format == "text")
+        heading = [f"{self.title}\n{self.summary}"] if tables is None and format == "text" else []
         shown = (table.transposed() if transpose else table for table in tables or self.tables())
         return "\n\n".join([*heading, *map(write, shown)])
 

@@ -133,6 +133,7 @@ def _sign(form: MatrixForm, operand: str, bit: int, modifiers: Mapping[str, int]
     low = modifiers.get("blgp" if form.blgp_negates else "neg", 0) & own
     high = modifiers.get("neg_hi", 0) & own
     if operand == "C":
-        return "-" * bool(low) + "abs" * bool(high)
+        return ("-" if low else "") + ("abs" if high else "")
     by_halves = form.row.needs is not Feature.WMMA_WIDE_K
-    return "-" * bool(high if bit == 16 and by_halves else low)
+    negates = high if bit == 16 and by_halves else low
+    return "-" if negates else ""

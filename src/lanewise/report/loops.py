@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from lanewise.ir.cfg import postorder
 from lanewise.report.listing import Instruction
 
 _Graph = dict[int, list[int]]  # each block, by its first position, with those that may follow it
@@ -62,12 +63,7 @@ def _cycles(graph: _Graph, among: list[int]) -> list[list[int]]:
 
 
 def _finishing_order(graph: _Graph, roots: list[int], allowed: set[int]) -> list[int]:
-    order, seen, path = [], set[int](), [(-1, iter(roots))]
-    while path:
-        block = next((each for each in path[-1][1] if each in allowed and each not in seen), None)
-        if block is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(block)
-            path.append((block, iter(graph[block])))
-    return order[:-1]
+    def among(blocks: list[int]) -> list[int]:
+        return [block for block in blocks if block in allowed]
+
+    return postorder(among(roots), lambda block: among(graph[block]))

@@ -5,10 +5,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.hardware.chips import Chip
+from lanewise.hardware.chips import SIMDS, Chip
 
 PADDING = "register padding"
-_SIMDS = 4  # of a compute unit, or on RDNA of a workgroup processor
+
 # On CDNA, the waves that fit when each has at most this many SGPRs. RDNA gives every wave a full set.
 _WAVES_BY_SGPRS = {80: 10, 88: 9, 100: 8, 128: 7}
 
@@ -31,7 +31,7 @@ def occupancy(
     registers, most = chip.registers, chip.registers.waves
     granules, granule = registers.file // registers.granule, registers.granule * chip.wave // wave
     small, large = (-(-count // wave) for count in threads)
-    by_size = _by_workgroups(chip, small, large, most * _SIMDS)
+    by_size = _by_workgroups(chip, small, large, most * SIMDS)
     allocated = lds_bytes + -lds_bytes % chip.lds.granule
     by_lds = _by_workgroups(chip, small, large, chip.lds.pool // max(1, allocated))
     by_sgprs = next(count for limit, count in _WAVES_BY_SGPRS.items() if sgprs <= limit)
@@ -51,7 +51,7 @@ def _is_cdna(chip: Chip) -> bool:
 
 def _by_workgroups(chip: Chip, small: int, large: int, most_groups: int) -> int:
     """Workgroups fit only whole. Sizes are in waves, and the better end of their range counts."""
-    slots, barriers = chip.registers.waves * _SIMDS, 16 if _is_cdna(chip) else 32
+    slots, barriers = chip.registers.waves * SIMDS, 16 if _is_cdna(chip) else 32
 
     def groups(size: int) -> int:
         return min(most_groups, slots // size, barriers if size > 1 else slots)
@@ -59,4 +59,4 @@ def _by_workgroups(chip: Chip, small: int, large: int, most_groups: int) -> int:
     waves = large * groups(large)
     if small * groups(small) > waves:  # The small workgroups may then grow into the slots that they leave.
         waves = groups(small) * min(large, slots // groups(small))
-    return max(1, -(-waves // _SIMDS))
+    return max(1, -(-waves // SIMDS))

@@ -43,7 +43,8 @@ def as_text(table: Table) -> str:
 
 def as_csv(table: Table) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([[table.title]] * bool(table.title) + list(table.rows))
+    title = [[table.title]] if table.title else []
+    csv.writer(text, lineterminator="\n").writerows([*title, *table.rows])
     return text.getvalue().rstrip("\n")
 
 

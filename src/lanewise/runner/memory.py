@@ -65,7 +65,7 @@ class Memory:
         except MemoryError:
             raise self.fault(f"cannot allocate {size:,} bytes") from None
         on_device = origin is Origin.DEVICE
-        name = f"the {'device ' * on_device}array from line {self.location.line}"
+        name = f"the {'device ' if on_device else ''}array from line {self.location.line}"
         allocation = Allocation(name, data, origin, item_bytes, is_shared or not on_device, on_device)
         if (number := self.host.new_region()) is None:
             raise self.fault("too many arrays are allocated at once", "free those that are no longer needed")

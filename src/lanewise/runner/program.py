@@ -172,5 +172,5 @@ def _printed(call: Call, op: Print) -> str:
     values = np.array([np.frombuffer(row, dtype, type.shape[-1] if type.shape else 1) for row in rows])
     if ENTRY in op.attrs and dtype == "f8":  # The result of @main
         return f"{values.item():e}\n"
-    shape = type.shape or (1,) * (type is not type.element)
+    shape = type.shape or ((1,) if type is not type.element else ())
     return printing.vector(values.reshape(shape).tolist()) + printing.PUNCTUATION[op.punctuation]

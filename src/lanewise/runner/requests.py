@@ -88,8 +88,9 @@ def _ask(
             Part((end := end + _room(part.type)) - _room(part.type), size_of(part.type), _is_pointer(part))
             for part in parts
         ]
-    results = [result.type for result in op.results if result.type is not AsyncToken()] * (not op.regions)
-    wanted = [part for type in results for part in convention.part_types(type)]
+    results = [] if op.regions else op.results
+    types = [result.type for result in results if result.type is not AsyncToken()]
+    wanted = [part for type in types for part in convention.part_types(type)]
     mailbox = b.stack_slot(i64, b.index_constant(max(end // WORD, len(wanted), 1)))
     for operand, parts in operands.items():
         for part, place in zip(parts, layout[operand]):
@@ -101,7 +102,7 @@ def _ask(
         b.llvm.mlir_zero(type=b.types[AsyncToken()])
         if result.type is AsyncToken()
         else convention.gather(loaded, result.type)
-        for result in op.results * (not op.regions)
+        for result in results
     ]
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from glob import escape, glob
 
 from lanewise.cache import package_directory
+from lanewise.hardware.rocm import SYSTEM_ROCM
 from lanewise.ir.diagnostics import Error
 
 SIMULATE_INSTEAD = "lw.simulate runs the kernel on the CPU"
-SYSTEM_ROCM = "/opt/rocm"
 _STEM = "libamdhip64"
 _WHEELS = ("torch", "_rocm_sdk_core")  # PyTorch has its own copy, or from ROCm 7 on may take AMD's wheel's.
 _NAMES = (f"{_STEM}.so", f"{_STEM}.so.7", f"{_STEM}.so.6")

@@ -40,7 +40,7 @@ def _read_async(parser: Parser) -> tuple[Type | None, list[Value]]:
 
 
 def _show_async(printer: Printer, token: object, dependencies: list[Value]) -> str:
-    return " async" * bool(token) + (f" [{printer.values(dependencies)}]" if dependencies else "")
+    return (" async" if token else "") + (f" [{printer.values(dependencies)}]" if dependencies else "")
 
 
 def _read_size_type(parser: Parser) -> tuple[Type]:
@@ -54,7 +54,7 @@ def _read_kernel_operands(parser: Parser) -> tuple[list[Value]] | None:
 
 
 DIRECTIVES["Async"] = _read_async, _show_async
-DIRECTIVES["SizeType"] = _read_size_type, lambda printer, type: f" : {type}" * (type is not index)
+DIRECTIVES["SizeType"] = _read_size_type, lambda printer, type: f" : {type}" if type is not index else ""
 DIRECTIVES["KernelOperands"] = (
     _read_kernel_operands,
     lambda printer, values: f"args({', '.join(printer.typed_values([value]) for value in values)})",

@@ -97,7 +97,9 @@ class GpuFunc(FunctionLike):
         )
         text += show_attributions(printer, "private", self.private_attributions, self.private_attrib_attrs)
         shown = ("gpu.kernel", "workgroup_attributions", "workgroup_attrib_attrs", "private_attrib_attrs")
-        text += " kernel" * self.kernel + printer.attr_dict(self, SIGNATURE_ATTRIBUTES + shown, keyword=True)
+        if self.kernel:
+            text += " kernel"
+        text += printer.attr_dict(self, SIGNATURE_ATTRIBUTES + shown, keyword=True)
         return f"{text} {printer.region(self.body, entry_label=False)}"
 
     def verify(self) -> None:

@@ -7,7 +7,6 @@ from functools import lru_cache
 from lanewise.dialects.llvm.types import ArrayType, PointerType, StructType
 from lanewise.ir.types import IntegerType, Type
 
-TRIPLE = "amdgcn-amd-amdhsa"
 GENERIC, GLOBAL, WORKGROUP, CONSTANT, PRIVATE = 0, 1, 3, 4, 5
 FAT_POINTER, BUFFER, STRUCTURED_POINTER = 7, 8, 9
 # As MLIR's convert-gpu-to-rocdl records it.

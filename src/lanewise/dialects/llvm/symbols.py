@@ -79,7 +79,7 @@ class Func(FunctionLike, _Linked):
     def show(self, printer: Printer) -> str:
         words = [
             *self.linking_keywords(),
-            *[self.c_conv] * ("CConv" in self.attrs),
+            *([self.c_conv] if "CConv" in self.attrs else []),
             spell_symbol(self.sym_name),
         ]
         attrs = printer.attr_dict(self, [*SIGNATURE_ATTRIBUTES, *LINKING_KEYWORDS, "CConv"], keyword=True)
@@ -139,8 +139,12 @@ class Global(_Linked):
         )
 
     def show(self, printer: Printer) -> str:
-        words = ["external"] * ("linkage" not in self.attrs) + self.linking_keywords()
-        words += ["constant"] * self.constant + [f"{spell_symbol(self.sym_name)}({self.value or ''})"]
+        words = self.linking_keywords()
+        if "linkage" not in self.attrs:
+            words.insert(0, "external")
+        if self.constant:
+            words.append("constant")
+        words.append(f"{spell_symbol(self.sym_name)}({self.value or ''})")
         with_space = self.__class__([], attrs=self.declaration.defaults | self.attrs)
         attrs = printer.attr_dict(
             with_space, [*LINKING_KEYWORDS, "sym_name", "global_type", "constant", "value"]

@@ -86,7 +86,9 @@ class StructType(Type):
 
     def spell(self) -> str:
         name = f"{quote(self.name)}, " if self.name else ""
-        return f"!llvm.struct<{name}{'packed ' * self.packed}({', '.join(map(_nested, self.members))})>"
+        return (
+            f"!llvm.struct<{name}{'packed ' if self.packed else ''}({', '.join(map(_nested, self.members))})>"
+        )
 
 
 @llvm.type("func")
@@ -108,7 +110,7 @@ class FuncType(SignatureType):
         return cls(tuple(filter(None, inputs)), () if result is void else (result,), None in inputs)
 
     def spell(self) -> str:
-        inputs = [*map(_nested, self.inputs), *["..."] * self.variadic]
+        inputs = [*map(_nested, self.inputs), *(["..."] if self.variadic else [])]
         return f"!llvm.func<{_nested(self.results[0] if self.results else void)} ({', '.join(inputs)})>"
 
 

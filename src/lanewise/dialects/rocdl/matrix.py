@@ -11,7 +11,7 @@ def matrix_signature(row: MatrixInstruction) -> Signature:
     if row.kind in ("mfma", "smfmac"):
         overloaded = ("a", "b") if row.scale_block else ()
         inputs = [
-            f"{name}:any{'*' * (name in overloaded)}" if name in REGISTER_OPERANDS else f"{name}:i32!"
+            f"{name}:any{'*' if name in overloaded else ''}" if name in REGISTER_OPERANDS else f"{name}:i32!"
             for name in row.operands
         ]
         syntax = "$args attr-dict `:` functional-type($args, $res)"
@@ -36,7 +36,7 @@ def _wmma_argument(row: MatrixInstruction, name: str) -> str:
         "b": row.sparse or "f4" in row.b_type,
         "c": row.c_type != row.d_type and not row.sparse,
     }[name]
-    return f"{name}:{_type_word(row, getattr(row, name + '_type'))}{'*' * own_type}"
+    return f"{name}:{_type_word(row, getattr(row, name + '_type'))}{'*' if own_type else ''}"
 
 
 def _type_word(row: MatrixInstruction, element: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lanewise.hardware.rocm import TRIPLE
 from lanewise.ir.attributes import ArrayAttr, Attribute, DictionaryAttr, StringAttr, quote
 from lanewise.ir.diagnostics import listed
 
@@ -16,7 +17,7 @@ _ABI_VERSIONS = ("400", "500", "600")
 
 class TargetAttr(Attribute):
     level: int = 2
-    triple: str = "amdgcn-amd-amdhsa"
+    triple: str = TRIPLE
     chip: str = "gfx900"
     features: str = ""
     abi: str = "600"
@@ -36,7 +37,7 @@ class TargetAttr(Attribute):
             return f"the ABI version is {listed(_ABI_VERSIONS, 'or')}, not {quote(self.abi)}"
         if not isinstance(self.flags, DictionaryAttr | None):
             return "'flags' is a dictionary, such as {wave64}"
-        files = self.link.value if isinstance(self.link, ArrayAttr) else [self.link] * bool(self.link)
+        files = self.link.value if isinstance(self.link, ArrayAttr) else ([self.link] if self.link else [])
         if isinstance(self.link, StringAttr) or not all(isinstance(file, StringAttr) for file in files):
             return "'link' is a list of file names"
         return None

@@ -174,9 +174,11 @@ class Transfer(Moving):
         return op
 
     def show_place(self, printer: Printer, *others: Value | None) -> str:
-        usual = ["permutation_map"] * (self.permutation_map is minor_identity(self.base.type, self.moved))
+        usual = [] if any(self.in_bounds) else ["in_bounds"]
+        if self.permutation_map is minor_identity(self.base.type, self.moved):
+            usual.append("permutation_map")
         rest = "".join(f", {printer.names[value]}" for value in others if value)
-        attrs = printer.attr_dict(self, usual + ["in_bounds"] * (not any(self.in_bounds)))
+        attrs = printer.attr_dict(self, usual)
         return f"{printer.names[self.base]}[{printer.values(self.indices)}]{rest}{attrs}"
 
     def verify(self) -> None:

@@ -74,7 +74,8 @@ def read_parameter_attributes(cursor: Cursor) -> dict[str, Attribute]:
             cursor.take()
             bracketed = cursor.accept("(")
             attrs[f"llvm.{word}"] = _parameter_value(cursor, word)
-            cursor.expect(*")" * bracketed)
+            if bracketed:
+                cursor.expect(")")
         elif word in _DROPPED_FROM_PARAMETERS:
             _skip_attribute(cursor)
         elif word.startswith('"') and not word.endswith(":"):

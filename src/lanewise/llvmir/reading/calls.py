@@ -43,7 +43,8 @@ class _Site(NamedTuple):
 
 def read_call(r: BodyReader, first_word: str) -> Op | Value | None:
     cursor = r.cursor
-    cursor.expect(*["call"] * (first_word != "call"))
+    if first_word != "call":
+        cursor.expect("call")
     flags, conventions = cursor.words(FASTMATH.cases), cursor.words(CONVENTIONS)
     result_attrs = read_parameter_attributes(cursor)
     space = cursor.address_space()

@@ -192,9 +192,11 @@ class ConstantReader:
         if isinstance(type, VectorType) and cursor.accept("splat"):
             items, length = cursor.list_in("()", self._typed), 1
         elif isinstance(type, StructType):
-            cursor.expect(*"<" * type.packed)
+            if type.packed:
+                cursor.expect("<")
             items, length = cursor.list_in("{}", self._typed), len(type.members)
-            cursor.expect(*">" * type.packed)
+            if type.packed:
+                cursor.expect(">")
         else:
             brackets, length = ("[]", type.length) if isinstance(type, ArrayType) else ("<>", type.count)
             items = cursor.list_in(brackets, self._typed)

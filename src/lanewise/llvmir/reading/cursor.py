@@ -205,7 +205,8 @@ class Cursor(TokenReader):
         if token == "{" or (token == "<" and self.peek(1) == "{"):
             packed = self.accept("<")
             members = self.list_in("{}", self.type)
-            self.expect(*">" * packed)
+            if packed:
+                self.expect(">")
             return self._within_limits(StructType(tuple(members), packed), members, start)
         if self.accept("["):
             length, item = self._length_and_item((1 << 59) - 1, 0, "]")

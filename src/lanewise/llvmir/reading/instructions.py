@@ -149,7 +149,8 @@ def _shuffle(r: BodyReader, opcode: str) -> Value:
         raise cursor.error("the mask is a constant vector of i32", at)
 
     def index(typed: bool = True) -> int:
-        cursor.expect(*["i32"] * typed)
+        if typed:
+            cursor.expect("i32")
         if cursor.accept("poison") or cursor.accept("undef"):
             return -1
         return (

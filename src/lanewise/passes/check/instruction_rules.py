@@ -252,7 +252,7 @@ def _check_load_to_lds(call: Call, target: Target) -> None:
             Feature.LOAD_TO_LDS_WIDE, target.chip, f"{size}-byte load to LDS", "load 1, 2 or 4 bytes a lane"
         )
     elif size not in (1, 2, 4):
-        wide = [12, 16] * (Feature.LOAD_TO_LDS_WIDE in target.chip.has)
+        wide = [12, 16] if Feature.LOAD_TO_LDS_WIDE in target.chip.has else []
         raise Refusal(f"copies {listed([1, 2, 4, *wide], 'or')} bytes a lane on {target.chip}, not {size}")
 
 

@@ -101,7 +101,7 @@ def _describe(array: Value, origins: dict[Value, Value]) -> str:
     while origin not in origins and len(sources := _memrefs_behind(origin)) == 1:
         origin = sources[0]
     origin = origins[array] = origins.get(origin, origin)
-    prefix, owner = "a view of " * (origin is not array), origin.owner
+    prefix, owner = ("a view of " if origin is not array else ""), origin.owner
     if isinstance(owner, Block):
         return prefix + _describe_argument(origin, owner.parent_op, owner.args.index(origin))
     symbol = owner.attrs.get("name")

@@ -8,7 +8,7 @@ from lanewise.ir.types import FloatType, Type
 
 
 def atomic_operation(kind: str) -> str:
-    return f"arith.{kind}{'i' * (kind[:-1] in ('max', 'min'))}"
+    return f"arith.{kind}i" if kind[:-1] in ("max", "min") else f"arith.{kind}"
 
 
 def neutral_element(name: str, element: Type) -> float:

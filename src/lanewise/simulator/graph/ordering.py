@@ -7,12 +7,14 @@ the earliest place, whatever the shape of the control flow.
 
 from __future__ import annotations
 
+from lanewise.ir.cfg import postorder
 from lanewise.simulator.graph.nodes import Block, Graph, Loop
 
 
 def order_blocks(graph: Graph) -> None:
     """List the blocks in sweep order, with `index` and `loop` set."""
-    graph.blocks = blocks = _reverse_postorder(graph.blocks[0])
+    order = postorder(graph.blocks[:1], lambda block: [edge.target for edge in reversed(block.edges)])
+    graph.blocks = blocks = order[::-1]
     _forget_unreachable(blocks)
     _number(blocks)
     graph.is_reducible = _find_loops(blocks)
@@ -38,18 +40,6 @@ def _forget_unreachable(blocks: list[Block]) -> None:
 def _number(blocks: list[Block]) -> None:
     for index, block in enumerate(blocks):
         block.index = index
-
-
-def _reverse_postorder(entry: Block) -> list[Block]:
-    order, seen, path = [], {entry}, [(entry, reversed(entry.edges))]
-    while path:
-        following = next((edge.target for edge in path[-1][1] if edge.target not in seen), None)
-        if following:
-            seen.add(following)
-            path.append((following, reversed(following.edges)))
-        else:
-            order.append(path.pop()[0])
-    return order[::-1]
 
 
 def _find_loops(blocks: list[Block]) -> bool:

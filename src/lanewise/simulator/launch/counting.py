@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.hardware.chips import WIDEST_ACCESS
+from lanewise.hardware.chips import BANK_BYTES, WIDEST_ACCESS
 from lanewise.ir.diagnostics import Location
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.addresses import find_region
@@ -21,7 +21,6 @@ from lanewise.simulator.state import (
 )
 
 LINE_BYTES = 128
-BANK_BYTES = 4
 LDS_MODEL = (
     "LDS serves as many consecutive lanes at once as fit its banks; on GCN and CDNA1 to CDNA4, reads of 16 "
     "bytes group them in AMD's own pattern. A group takes one cycle for each "

@@ -13,7 +13,6 @@ from lanewise.passes.transform.folding.constants import Folder, uniform_integer,
 
 folds, patterns = RuleSet(), RuleSet()
 
-_EVALUATING = ("affine.apply", "affine.min", "affine.max")
 _DEEPEST_COMPOSED = 8  # An expression can double in size with each map that goes into it.
 
 

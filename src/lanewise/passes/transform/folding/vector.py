@@ -69,11 +69,6 @@ def _static_position(op: Positioned) -> tuple[int, ...] | None:
     return position if min(position, default=0) >= 0 else None
 
 
-_REARRANGING = [
-    f"vector.{name}" for name in ["broadcast", "shape_cast", "transpose", "extract", "extract_strided_slice"]
-]
-
-
 @folds.rule
 def rearrange_splat(
     op: Broadcast | ShapeCast | Transpose | Extract | ExtractSlice, b: Builder

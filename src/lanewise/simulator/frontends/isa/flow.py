@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from lanewise.ir.cfg import postorder
 from lanewise.machine_code.decoder import Decoded
 from lanewise.simulator.graph.folding import signed
 
@@ -60,7 +61,9 @@ def find_stretches(
     for instructions, going in stretches.values():
         if instructions[-1].decoded.name in INDIRECT_JUMPS[:2] and not _relative_target(instructions):
             going += [address for address in after_calls if address not in going]
-    return {address: stretches[address] for address in _reverse_postorder(stretches, entry)}
+    # Later addresses are explored first, so that the order stays near that of the code.
+    order = postorder([entry], lambda address: sorted(stretches[address].targets, reverse=True))
+    return {address: stretches[address] for address in reversed(order)}
 
 
 def _stretch(
@@ -102,20 +105,3 @@ def _relative_target(run: list[Placed]) -> int | None:
             return None
         distance += signed(operands["src1"].number % 2**32, 32)
     return None
-
-
-def _reverse_postorder(stretches: dict[int, Stretch], entry: int) -> list[int]:
-    """Later addresses are explored first, so that the order stays near that of the code."""
-
-    def onward(address: int) -> list[int]:
-        return sorted(stretches[address].targets)
-
-    order, seen, path = [], {entry}, [(entry, onward(entry))]
-    while path:
-        address, rest = path[-1]
-        if not rest:
-            order.append(path.pop()[0])
-        elif (following := rest.pop()) not in seen:
-            seen.add(following)
-            path.append((following, onward(following)))
-    return order[::-1]
