@@ -1,15 +1,33 @@
-"""Writes host LLVM IR as text. Types are their LLVM spelling; values overload Python's operators."""
+"""Writes host LLVM IR as text. Types are their LLVM spelling; values overload Python's operators.
+
+Integer constants are folded and dead branches left out, as a draft gets no passes that would do so.
+"""
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 Operand: TypeAlias = "Val | int | float"
 FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 _PACKING = {"half": "e", "float": "f", "double": "d"}
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "eq": operator.eq,
+    "ne": operator.ne,
+}
+# The right operand that leaves the left one as it is, and that which is the result whatever the left one is.
+_NEUTRAL = {"add": 0, "sub": 0, "or": 0, "xor": 0, "shl": 0, "lshr": 0, "ashr": 0, "mul": 1, "udiv": 1, "and": -1}
+_ABSORBING = {"mul": 0, "and": 0, "or": -1}
 
 
 def vec(element: str, count: int) -> str:
@@ -17,20 +35,24 @@ def vec(element: str, count: int) -> str:
     return f"<{count} x {element}>" if count else element
 
 
+@lru_cache(maxsize=1024)
 def element_of(type: str) -> str:
     return type[type.index("x ") + 2 : -1] if type[0] == "<" else type
 
 
+@lru_cache(maxsize=1024)
 def count_of(type: str) -> int:
     return int(type[1 : type.index(" ")]) if type[0] == "<" else 0
 
 
+@lru_cache(maxsize=1024)
 def bits_of(type: str) -> int:
     """The width of one element."""
     element = element_of(type)
     return 64 if element == "ptr" else FLOAT_BITS.get(element) or int(element[1:])
 
 
+@lru_cache(maxsize=1024)
 def _mangled(type: str) -> str:
     element = element_of(type)
     name = "p0" if element == "ptr" else f"f{FLOAT_BITS[element]}" if element in FLOAT_BITS else element
@@ -43,15 +65,17 @@ def _literal(element: str, number: float) -> str:
         return "0x" + struct.pack(">d", rounded).hex().upper()
     if element == "ptr":
         return "null"
-    return str(int(number) & ((1 << int(element[1:])) - 1))
+    return str(int(number) & ((1 << bits_of(element)) - 1))
 
 
 def _operator(integer: str, floating: str = "", swapped: bool = False) -> Callable[[Val, Operand], Val]:
     def apply(self: Val, other: Operand) -> Val:
         if self.type == "ptr":
-            offset = other if isinstance(other, Val) else self.f.const("i64", other)
-            return self.f.emit(vec("ptr", offset.count), f"getelementptr i8, {self}, {offset}")
-        opcode = floating if self.is_float else integer
+            type, text = (other.type, other.text) if isinstance(other, Val) else ("i64", str(int(other)))
+            if text == "0":
+                return self
+            return self.f.emit(vec("ptr", count_of(type)), f"getelementptr i8, ptr {self.text}, {type} {text}")
+        opcode = floating if element_of(self.type) in FLOAT_BITS else integer
         return self.f.binary(opcode, other, self) if swapped else self.f.binary(opcode, self, other)
 
     return apply
@@ -65,8 +89,10 @@ class Val:
     def __init__(self, f: Function, type: str, text: str) -> None:
         self.f, self.type, self.text = f, type, text
 
-    def __str__(self) -> str:
+    def __format__(self, _: str = "") -> str:
         return f"{self.type} {self.text}"
+
+    __str__ = __format__
 
     @property
     def element(self) -> str:
@@ -82,7 +108,7 @@ class Val:
 
     @property
     def is_float(self) -> bool:
-        return self.element in FLOAT_BITS
+        return element_of(self.type) in FLOAT_BITS
 
     __add__, __radd__ = _operator("add", "fadd"), _operator("add", "fadd", True)
     __sub__, __rsub__ = _operator("sub", "fsub"), _operator("sub", "fsub", True)
@@ -104,20 +130,28 @@ class Val:
 
     def cmp(self, predicate: str, other: Operand) -> Val:
         """An icmp or fcmp, by LLVM's predicate name."""
-        a, b = self.f.alike(self, other)
+        a, b = self.f.pair(self, other)
+        if a.text.isdigit() and b.text.isdigit() and predicate in _FOLDS:
+            return self.f.const("i1", _FOLDS[predicate](int(a.text), int(b.text)))
         return self.f.emit(vec("i1", a.count), f"{'f' if a.is_float else 'i'}cmp {predicate} {a}, {b.text}")
 
     def select(self, chosen: Operand, otherwise: Operand) -> Val:
-        a, b = (value.splat(self.count) for value in self.f.alike(chosen, otherwise))
+        a, b = [value.splat(self.count) for value in self.f.pair(chosen, otherwise)]
+        if self.text.isdigit():
+            return b if self.text == "0" else a
         return self.f.emit(a.type, f"select {self}, {a}, {b}")
 
     def cast(self, opcode: str, element: str) -> Val:
-        type = vec(element, self.count)
+        type = vec(element, count_of(self.type))
+        if self.text.isdigit() and opcode in ("zext", "trunc"):
+            return self.f.const(type, int(self.text))
         return self if type == self.type else self.f.emit(type, f"{opcode} {self} to {type}")
 
     def to(self, element: str, signed: bool = False) -> Val:
         """Convert each element's value. Float to integer saturates, and NaN gives 0."""
-        wider, sign = bits_of(element) > self.bits, "s" if signed else "u"
+        if element == self.type:
+            return self
+        wider, sign = bits_of(element) > bits_of(self.type), "s" if signed else "u"
         if element in FLOAT_BITS:
             return self.cast(("fpext" if wider else "fptrunc") if self.is_float else f"{sign}itofp", element)
         if self.is_float:
@@ -137,7 +171,11 @@ class Val:
         """A scalar in each of `count` elements. A vector stays as it is."""
         if self.count or not count:
             return self
-        return self.f.poison(vec(self.type, 1)).insert(0, self).shuffle([0] * count)
+        type, one = vec(self.type, count), vec(self.type, 1)
+        if self.text.isdigit():
+            return self.f.const(type, int(self.text))
+        first = self.f.emit(one, f"insertelement {one} poison, {self}, i32 0")
+        return self.f.emit(type, f"shufflevector {first}, {one} poison, <{count} x i32> zeroinitializer")
 
     def __getitem__(self, index: Val | int) -> Val:
         return self.f.emit(self.element, f"extractelement {self}, {self.f.coerce(index, 'i32')}")
@@ -222,7 +260,8 @@ class Function:
 
     def emit(self, type: str, instruction: str) -> Val:
         """Any instruction that has a result."""
-        name = "%" + self.label()
+        self._names += 1
+        name = f"%v{self._names}"
         self.line(f"{name} = {instruction}")
         return Val(self, type, name)
 
@@ -239,15 +278,37 @@ class Function:
         return Val(self, type, "poison")
 
     def coerce(self, value: Operand, type: str) -> Val:
-        return value.splat(count_of(type)) if isinstance(value, Val) else self.const(type, value)
+        if isinstance(value, Val):
+            return value if value.type == type else value.splat(count_of(type))
+        return self.const(type, value)
+
+    def pair(self, left: Operand, right: Operand) -> Sequence[Val]:
+        """As `alike`, with a short way for the usual case."""
+        if isinstance(left, Val):
+            if not isinstance(right, Val):
+                return left, self.const(left.type, right)
+            if left.type == right.type:
+                return left, right
+        return self.alike(left, right)
 
     def alike(self, *operands: Operand) -> list[Val]:
         type = max((value for value in operands if isinstance(value, Val)), key=lambda v: v.count).type
         return [self.coerce(value, type) for value in operands]
 
     def binary(self, opcode: str, left: Operand, right: Operand) -> Val:
-        a, b = self.alike(left, right)
-        return self.emit(a.type, f"{opcode} {a}, {b.text}")
+        a, b = self.pair(left, right)
+        if a.text.isdigit():
+            if b.text.isdigit() and opcode in _FOLDS:
+                return self.const(a.type, _FOLDS[opcode](int(a.text), int(b.text)))
+            if opcode in _ABSORBING:  # These also commute.
+                a, b = b, a
+        if b.text.isdigit():
+            number, modulus = int(b.text), 1 << bits_of(b.type)
+            if opcode in _NEUTRAL and number == _NEUTRAL[opcode] % modulus:
+                return a
+            if opcode in _ABSORBING and number == _ABSORBING[opcode] % modulus:
+                return b
+        return self.emit(a.type, f"{opcode} {a.type} {a.text}, {b.text}")
 
     def concat(self, parts: Sequence[Val]) -> Val:
         """Vectors of one element type, end to end."""
@@ -346,6 +407,12 @@ class Function:
 
     @contextmanager
     def when(self, condition: Val) -> Iterator[None]:
+        if condition.text.isdigit():
+            before = len(self._lines)
+            yield
+            if condition.text == "0":
+                del self._lines[before:]
+            return
         body, end = self.label(), self.label()
         self.line(f"br {condition}, label %{body}, label %{end}")
         self.start(body)
@@ -367,6 +434,9 @@ class Function:
     @contextmanager
     def loop(self, stop: Val | int, step: int = 1, unroll: int = 1) -> Iterator[Val]:
         """Count an i64 from 0 up to `stop`."""
+        if isinstance(stop, int) and 0 < stop <= step:
+            yield self.const("i64", 0)
+            return
         counter = self.variable(self.const("i64", 0))
         with self.forever(unroll) as end:
             index = counter.get()
