@@ -1,7 +1,7 @@
 """The disk cache. It only ever saves time: whatever goes wrong here counts as a miss.
 
 An entry is one file, a checksum and then a marshalled value, put in place by a rename. Entries are
-spread over shards that each keep to their share of the limit, so that a write scans only one.
+spread over shards that each keep to their share of the limit, so that a write scans at most one.
 """
 
 from __future__ import annotations
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 LIMIT_BYTES = 256 << 20
 _SHARDS = 32
+_SCANS_PER_SHARE = (
+    16  # A shard is scanned about this often while its share is written, and two of these are freed.
+)
 _SUFFIX = ".entry"
 _CHECKSUM_BYTES = 16
 _DISK_BLOCK = 4096
@@ -83,16 +86,21 @@ def store(key: str, value: Any) -> None:
     """Keep `value`, which may be anything that `marshal` takes."""
     payload, path = marshal.dumps(value), _path(key)
     shard, draft = os.path.dirname(path), f"{path}.{os.getpid()}.{get_ident()}{_SUFFIX}"
+    checksum = _checksum(key, payload)
     with suppress(OSError):
-        for folder in (os.path.dirname(shard), shard):
-            os.makedirs(folder, mode=0o700, exist_ok=True)
+        if not os.path.isdir(shard):
+            for folder in (os.path.dirname(shard), shard):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(_checksum(key, payload) + payload)
+                file.write(checksum + payload)
             os.replace(draft, path)
         except OSError:
             os.unlink(draft)
-        _evict(shard)
+        # The checksum draws the lot, so that processes need share no count.
+        step = LIMIT_BYTES // _SHARDS // _SCANS_PER_SHARE
+        if int.from_bytes(checksum) % step < len(payload) + _DISK_BLOCK:
+            _evict(shard, (_SCANS_PER_SHARE - 2) * step)
 
 
 def remembered(key: str | None, build: Callable[[], Stored]) -> Stored:
@@ -153,8 +161,7 @@ def _entries(shard: str) -> list[tuple[int, int, str]]:
     return found
 
 
-def _evict(shard: str) -> None:
-    room = LIMIT_BYTES // _SHARDS
+def _evict(shard: str, room: int) -> None:
     for _, size, path in sorted(_entries(shard), reverse=True):
         if size <= room:
             room -= size

@@ -26,7 +26,18 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "ne": operator.ne,
 }
 # The right operand that leaves the left one as it is, and that which is the result whatever the left one is.
-_NEUTRAL = {"add": 0, "sub": 0, "or": 0, "xor": 0, "shl": 0, "lshr": 0, "ashr": 0, "mul": 1, "udiv": 1, "and": -1}
+_NEUTRAL = {
+    "add": 0,
+    "sub": 0,
+    "or": 0,
+    "xor": 0,
+    "shl": 0,
+    "lshr": 0,
+    "ashr": 0,
+    "mul": 1,
+    "udiv": 1,
+    "and": -1,
+}
 _ABSORBING = {"mul": 0, "and": 0, "or": -1}
 
 
@@ -74,7 +85,9 @@ def _operator(integer: str, floating: str = "", swapped: bool = False) -> Callab
             type, text = (other.type, other.text) if isinstance(other, Val) else ("i64", str(int(other)))
             if text == "0":
                 return self
-            return self.f.emit(vec("ptr", count_of(type)), f"getelementptr i8, ptr {self.text}, {type} {text}")
+            return self.f.emit(
+                vec("ptr", count_of(type)), f"getelementptr i8, ptr {self.text}, {type} {text}"
+            )
         opcode = floating if element_of(self.type) in FLOAT_BITS else integer
         return self.f.binary(opcode, other, self) if swapped else self.f.binary(opcode, self, other)
 

@@ -26,7 +26,8 @@ _LATER_START = re.compile(
 )  # It gives up on most lines at once.
 _STRING_OR_COMMENT = re.compile(r'("[^"\n]*+"|;[^\n]*+)|/\*(?s:.*?)(?:\*/|\Z)')
 _IS_LOCAL = re.compile(r"\s*+=\s*+(private|internal|appending)\b")
-_LINE_COUNT_STEP = 1 << 14
+_LINE_COUNT_STEP = 1 << 12
+_SPAN_CHARACTERS = 1 << 10  # To find a token's place, its span is scanned again.
 
 
 class Outline:
@@ -68,28 +69,33 @@ class LLVMSource(Source):
         super().__init__(text, file, first_line)
         self._first_tokens: list[int] = []
         self._spans: list[tuple[int, int]] = []
-        self._starts_in_part: dict[int, list[int]] = {}
+        self._starts_in_span: dict[int, list[int]] = {}
 
     def tokens(self) -> list[str]:
         return []
 
     def cut(self, start: int, end: int, first_token: int) -> list[str]:
         """The tokens of a part, which will have the numbers from `first_token` on."""
-        self._first_tokens.append(first_token)
-        self._spans.append((start, end))
-        tokens = self.pattern.findall(self.text, start, end)
-        while tokens and not tokens[-1]:
-            tokens.pop()
-        return tokens
+        text, tokens = self.text, list[str]()
+        step = _SPAN_CHARACTERS if text.find("/*", start, end) < 0 else end  # Only a comment can span lines.
+        while True:
+            stop = text.find("\n", start + step, end) + 1 or end
+            self._first_tokens.append(first_token + len(tokens))
+            self._spans.append((start, stop))
+            tokens += self.pattern.findall(text, start, stop)
+            while tokens and not tokens[-1]:
+                tokens.pop()
+            if (start := stop) == end:
+                return tokens
 
     def token_start(self, token: int) -> int:
-        part = bisect_right(self._first_tokens, token) - 1
-        if part not in self._starts_in_part:
-            start, end = self._spans[part]
+        span = bisect_right(self._first_tokens, token) - 1
+        if span not in self._starts_in_span:
+            start, end = self._spans[span]
             starts = [found.start(1) for found in self.pattern.finditer(self.text, start, end) if found[1]]
-            self._starts_in_part[part] = [*starts, start + len(self.text[start:end].rstrip())]
-        starts = self._starts_in_part[part]
-        return starts[min(token - self._first_tokens[part], len(starts) - 1)]
+            self._starts_in_span[span] = [*starts, start + len(self.text[start:end].rstrip())]
+        starts = self._starts_in_span[span]
+        return starts[min(token - self._first_tokens[span], len(starts) - 1)]
 
     @lazy
     def _lines_before_step(self) -> list[int]:

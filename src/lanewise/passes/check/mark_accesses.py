@@ -6,6 +6,7 @@ Lowering turns indices into one address, after which `[0, 8]` of a 4x8 array wou
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 from lanewise.dialects.gpu.modules import GpuFunc
@@ -14,7 +15,7 @@ from lanewise.dialects.llvm.symbols import Func
 from lanewise.dialects.llvm.types import FuncType
 from lanewise.dialects.memref.access import Access
 from lanewise.dialects.vector.memory import Load, Moving, Store, Transfer, minor_identity
-from lanewise.ir.attributes import StringAttr
+from lanewise.ir.attributes import IntegerAttr, StringAttr
 from lanewise.ir.core import Block, Op, Value
 from lanewise.ir.rewrite import Rewriter, RuleSet, rewrite
 from lanewise.ir.types import MemRefType, i64, index
@@ -63,26 +64,32 @@ def _checked_vector(op: Load | Store | Transfer, b: Rewriter[_Seen]) -> Op | Non
     if type.rank > 1 and not type.element.shape and len(lengths) <= type.rank:
         reaches = [0] * (type.rank - len(lengths)) + [(length or 1) - 1 for length in lengths]
         if any(reaches) and all(size is None or reach < size for reach, size in zip(reaches, type.shape)):
-            last = [b.arith.addi(at, b.constant(n, index)) if n else at for at, n in zip(op.indices, reaches)]
-            _checked(op, op.base, b, last)
+            _checked(op, op.base, b, reaches)
     return op
 
 
-def _checked(
-    op: Access | Moving, array: Value, b: Rewriter[_Seen], indices: Sequence[Value] = ()
-) -> Op | None:
-    type = array.type
+def _is_inside(at: Value, reach: int, size: int | None) -> bool:
+    known = at.constant
+    return size is not None and isinstance(known, IntegerAttr) and 0 <= known.value < size - reach
+
+
+def _checked(op: Access | Moving, array: Value, b: Rewriter[_Seen], reaches: Sequence[int] = ()) -> Op | None:
+    """`reaches` are added to the op's indices."""
+    type, indices = array.type, op.indices
     if not isinstance(type, MemRefType) or not 0 < type.rank <= len(CHECK_FUNCTIONS):
         return None
     if type.space and type.space.value in _FAT_POINTER_SPACES:  # Out of bounds is defined there.
         return None
+    if all(map(_is_inside, indices, reaches or repeat(0), type.shape)):
+        return op
+    if reaches:
+        indices = [b.arith.addi(at, b.constant(n, index)) if n else at for at, n in zip(indices, reaches)]
     sizes = [
         b.memref.dim(array, b.constant(axis, index)) if size is None else b.constant(size, i64)
         for axis, size in enumerate(type.shape)
     ]
     operands = [
-        value if value.type is i64 else b.arith.index_cast(value, type=i64)
-        for value in (*(indices or op.indices), *sizes)
+        value if value.type is i64 else b.arith.index_cast(value, type=i64) for value in (*indices, *sizes)
     ]
     callee = CHECK_FUNCTIONS[type.rank - 1]
     if callee not in b.context.declared:
