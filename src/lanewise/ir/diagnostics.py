@@ -135,6 +135,7 @@ class KernelFault(Error):
     workgroup: tuple[int, int, int] | None = None
     wave: int | None = None
     lane: int | None = None
+    lacks_array: bool = False  # The access was through a pointer into none of the launch's arrays.
 
 
 def printable(text: str) -> str:

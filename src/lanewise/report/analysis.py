@@ -136,12 +136,12 @@ class Report:
         }
 
     def __str__(self) -> str:
-        from lanewise.report.analysis_views import as_terminal_text
+        from lanewise.report.analysis_text import as_terminal_text
 
         return as_terminal_text(self)
 
     def html(self) -> str:
-        from lanewise.report.analysis_views import as_page
+        from lanewise.report.analysis_page import as_page
 
         return as_page(self)
 

@@ -130,7 +130,7 @@ class Launcher:
         if fault.kind == "outside-view" and not device.is_direct:
             marker = f'@pytest.mark.lanewise(ignore={{"{fault.kind}"}})'
             return f"{fault.help}. In pytest, that is --lanewise-ignore {fault.kind}, or {marker}"
-        if "into no array" in fault.message and self.metadata.lanewise_follows_addresses:
+        if fault.lacks_array and self.metadata.lanewise_follows_addresses:
             return "if the pointer was made from an address, keep its tensor alive, or pass its array in pointees=[...]"
         if fault.kind in ("lds-race", "early-read") and "amdgcn.s.setprio" in self.metadata.lanewise_llir:
             return "if Triton's ping-pong schedule did this, TRITON_HIP_USE_BLOCK_PINGPONG=0 avoids it"

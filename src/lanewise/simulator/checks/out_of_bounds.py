@@ -67,12 +67,12 @@ class OutOfBounds(Check):
                 f"{access}: its offset in the buffer is negative, so the chip drops it",
                 "mask the access, or add the offset to the pointer",
             )
-        access += f" of {size} byte{'s' * (size > 1)}"
+        access += f" of {size} {'bytes' if size > 1 else 'byte'}"
         if area is None:
             help = (
                 "the pointer is null or far out of range, or it was in memory and pointees= lacks its array"
             )
-            return Account(f"{access} through a pointer into no array", help)
+            return Account(f"{access} through a pointer into no array", help, lacks_array=True)
         if area.closed:
             return Account(f"{access}: {area.name} {area.closed}")
         extent = f"{area.size} bytes"

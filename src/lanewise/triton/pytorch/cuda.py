@@ -15,7 +15,7 @@ import torch
 from torch import Generator as _HostGenerator
 
 from lanewise.hardware import products
-from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE, Feature
 from lanewise.ir.diagnostics import Error
 from lanewise.triton.patching import Patches
 from lanewise.triton.pytorch import internals
@@ -151,7 +151,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "get_device_name": lambda device=None: properties().name,
     "get_device_capability": lambda device=None: current().chip.version[:2],
     "get_arch_list": lambda: [current().chip.name],
-    "is_tf32_supported": lambda: current().chip.name == "gfx942",
+    "is_tf32_supported": lambda: Feature.MFMA_XF32 in current().chip.has,
     "current_stream default_stream": _giving(_STREAM),
     "stream": lambda stream: nullcontext(),
     "init synchronize set_stream empty_cache ipc_collect set_per_process_memory_fraction set_sync_debug_mode "

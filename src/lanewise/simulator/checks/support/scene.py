@@ -108,6 +108,7 @@ class Account(NamedTuple):
     help: str | None = None
     related: tuple[tuple[Location, str], ...] = ()
     kind: str | None = None  # if not that of the check that found it
+    lacks_array: bool = False
 
 
 class Scene(NamedTuple):
@@ -153,6 +154,7 @@ class Scene(NamedTuple):
             account.message, self.plan.site(site).location, note, account.help, account.related
         )
         fault.kind, fault.workgroup, fault.wave, fault.lane = account.kind or kind, workgroup, wave, lane
+        fault.lacks_array = account.lacks_array
         return fault
 
     def stopped(self, kind: str, account: Account, worker: Worker[int], index: int) -> KernelFault:

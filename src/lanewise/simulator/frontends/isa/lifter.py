@@ -10,7 +10,13 @@ from collections.abc import Callable, Collection
 
 from lanewise.ir.diagnostics import CompileError, Error, Location, unexpected
 from lanewise.machine_code.decoder import EXEC, VCC, Decoded
-from lanewise.simulator.frontends.isa import intrinsic_units, memory_units, scalar_unit, vector_unit  # noqa: F401
+from lanewise.simulator.frontends.isa import (  # noqa: F401
+    intrinsic_units,
+    memory_units,
+    ordering_units,
+    scalar_unit,
+    vector_unit,
+)
 from lanewise.simulator.frontends.isa.flow import CALLS, INDIRECT_JUMPS, Placed, Stretch, find_stretches
 from lanewise.simulator.frontends.isa.loops import guess_loops
 from lanewise.simulator.frontends.isa.machine import Machine, Surroundings, lifts, rule_for
