@@ -19,6 +19,7 @@ def shifted(array, by):
     [
         (0b00_00_11_01, WAVE.reshape(16, 4)[:, [1, 3, 0, 0]]),
         (0x103, shifted(ROWS, 3)),
+        (0x112, shifted(ROWS, -2)),
         (0x11F, shifted(ROWS, -15)),
         (0x125, np.roll(ROWS, 5, axis=1)),
         (0x130, shifted(WAVE[None], 1)),

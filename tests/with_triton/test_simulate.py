@@ -251,7 +251,7 @@ def test_a_table_of_addresses_reaches_the_pointees_and_nothing_else():
     np.testing.assert_array_equal(out, [arrays[2][:64], arrays[0][6:], arrays[1][:64]])
     with pytest.raises(lw.KernelFault, match=r"pointees\[0\]"):
         simulate(gather_arrays, table + 4, out, 64, chip="gfx942", grid=3, pointees=arrays)
-    with pytest.raises(lw.KernelFault, match="help: .*pointees="):
+    with pytest.raises(lw.KernelFault, match="help: .*keep its tensor alive.*pointees="):
         simulate(gather_arrays, table, out, 64, chip="gfx942", grid=3)
     with pytest.raises(lw.Error, match=r"pointees\[1\].*int"):
         simulate(gather_arrays, table, out, 64, chip="gfx942", grid=3, pointees=[out, 7])
