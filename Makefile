@@ -8,6 +8,7 @@ demo: .venv/has-lanewise bytecode
 	$(BIN)/lanewise demo
 
 test: .venv/has-dev bytecode
+	@echo 'The slow tests are left out. They run with: $(BIN)/pytest -n auto -m slow'
 	$(BIN)/pytest -q -n auto -m 'not slow'
 
 lint: .venv/has-dev
