@@ -24,7 +24,7 @@ MAY_IMPORT = {
     "llvmir": FRONT,
     "language": FRONT,
     "cache": {"ir"},
-    "abi": {"ir", "dialects"},
+    "abi": {"ir", "hardware", "dialects"},
     "worker": {"ir"},
     "runtime": {"ir", "hardware", "abi", "cache"},
     "program": FRONT | {"passes", "llvmir", "cache", "abi"},

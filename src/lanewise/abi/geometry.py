@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import SupportsIndex
 
 from lanewise.abi.signature import Extent, KernelSignature
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
 from lanewise.ir.diagnostics import Error
 
 Sizes = SupportsIndex | tuple[SupportsIndex, ...] | list[int]
@@ -32,7 +33,8 @@ def launch_geometry(
         raise Error(
             f"block {block} has {threads} threads, but {signature} takes at most {signature.max_threads}",
             location,
-            help="use a smaller block, or state this one in the kernel; no kernel takes more than 1024",
+            help="use a smaller block, or state this one in the kernel; "
+            f"no kernel takes more than {MAX_WORKGROUP_SIZE}",
         )
     for axis, blocks, size in zip("xyz", grid, block):
         if blocks * size > _MOST_THREADS_PER_AXIS:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from lanewise.abi.llvm_types import HostSymbols, element_fields, parameter_for
 from lanewise.abi.parameters import Kind, Parameter, Symbol
-from lanewise.abi.signature import MOST_THREADS, KernelSignature, Slot, extent_of
+from lanewise.abi.signature import KernelSignature, Slot, extent_of
 from lanewise.dialects.llvm.layout import align_of, size_of
 from lanewise.dialects.llvm.symbols import Func
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
 from lanewise.ir.attributes import ArrayAttr, DictionaryAttr, IntegerAttr, TypeAttr
 from lanewise.ir.core import Op
 from lanewise.ir.types import FunctionType, MemRefType, Type, UnrankedMemRefType
@@ -152,4 +153,6 @@ def stated_threads(function: Func) -> str | None:
 
 def _thread_range(function: Func) -> tuple[int, int]:
     least, _, most = (word.strip() for word in str(stated_threads(function)).rpartition(","))
-    return max(1, int(least)) if least.isdecimal() else 1, int(most) if most.isdecimal() else MOST_THREADS
+    return max(1, int(least)) if least.isdecimal() else 1, int(
+        most
+    ) if most.isdecimal() else MAX_WORKGROUP_SIZE

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from lanewise.abi.names import kernel_symbol, short_name
 from lanewise.abi.parameters import Parameter, Symbol
+from lanewise.hardware.chips import MAX_WORKGROUP_SIZE
 from lanewise.ir.diagnostics import UNKNOWN, Location, QuotedLocation
 
 T = TypeVar("T")
 Extent = tuple[int, int, int]
-
-MOST_THREADS = 1024
 
 
 class Slot(NamedTuple):
@@ -33,7 +32,7 @@ class KernelSignature(NamedTuple):
     block: Extent | None = None
     grid: Extent | None = None
     min_threads: int = 1
-    max_threads: int = MOST_THREADS
+    max_threads: int = MAX_WORKGROUP_SIZE
     size_bits: int = 64  # of the signed integers in which the kernel holds the sizes of its arrays
 
     def __str__(self) -> str:
