@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     Stored = TypeVar("Stored")
 
+FileIdentity = tuple[str, int, int, int, int]  # its path, size, two times of change, and inode
+
 LIMIT_BYTES = 256 << 20
 _SHARDS = 32
 _SCANS_PER_SHARE = (
@@ -41,13 +43,13 @@ def key(*parts: object) -> str:
     return digest(repr((_toolchain(), parts)))
 
 
-def file_identity(path: str) -> tuple[str, int, int, int] | None:
+def file_identity(path: str) -> FileIdentity | None:
     """What changes when a file does, without reading it; None when it is missing."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def package_directory(name: str) -> str | None:

@@ -211,15 +211,17 @@ def _load_file(name: str) -> Program:
             help="pass the kernel itself to lw.compile or lw.simulate, or save its .mlir(chip=...) to a file",
         )
     identity = cache.file_identity(name) if "\0" not in name else None
-    if identity and identity[1] > _LARGE_FILE_BYTES and identity[3] < time.time_ns() - _SETTLING_NS:
-        return _read_large_file(os.path.abspath(name), identity)
+    if identity and identity[1] and identity[3] < time.time_ns() - _SETTLING_NS:
+        return (_read_large_file if identity[1] > _LARGE_FILE_BYTES else _read_small_file)(identity)
     return _read_file(name)
 
 
-@lru_cache(maxsize=1)
-def _read_large_file(path: str, identity: tuple[str, int, int, int]) -> Program:
-    """Reading and hashing it anew would take longer than a launch of one of its kernels."""
+def _read_settled_file(identity: cache.FileIdentity) -> Program:
+    """Reading and hashing it anew could take longer than a launch of one of its kernels."""
     return _read_file(identity[0])
+
+
+_read_small_file, _read_large_file = (lru_cache(count)(_read_settled_file) for count in (32, 1))
 
 
 def _read_file(name: str) -> Program:

@@ -242,5 +242,6 @@ def test_a_trace_of_what_cannot_change_is_used_again():
     def plain(out: lw.Array[lw.f32]):
         out[0] = sum(Pair(out[i]).scaled for i in range(settings.sizes["tile"])) + math.sqrt(offset())
 
-    for kernel in plain, kernels.matmul_kernel(lw.f16), kernels.flash_attention_kernel(lw.f16, 32):
+    library = kernels.matmul_kernel(lw.f16), kernels.flash_attention_kernel(lw.f16, 32)
+    for kernel in plain, *library, kernels.softmax_kernel(), kernels.quantize_mxfp4_kernel():
         assert kernel.trace(chip, 64) is kernel.trace(chip, 64), kernel

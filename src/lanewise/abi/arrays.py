@@ -60,16 +60,21 @@ class Array(NamedTuple):
 
     def gaps(self) -> tuple[int, int]:
         """A pitch and a width: only the first `width` bytes of each `pitch` can be the array's. Or zeros."""
-        axes = sorted([(abs(stride), size) for stride, size in zip(self.strides, self.shape) if size > 1])
-        width = self.item_bytes
-        for position, (stride, size) in enumerate(axes):
-            if stride > width:
-                pitch = gcd(*[stride for stride, _ in axes[position:]])
-                return (pitch, width) if pitch > width else (0, 0)
-            width += (size - 1) * stride
-        return 0, 0
+        return _gaps(self.shape, self.strides, self.item_bytes)
 
 
+@lru_cache(maxsize=256)
+def _gaps(shape: tuple[int, ...], strides: tuple[int, ...], width: int) -> tuple[int, int]:
+    axes = sorted([(abs(stride), size) for stride, size in zip(strides, shape) if size > 1])
+    for position, (stride, size) in enumerate(axes):
+        if stride > width:
+            pitch = gcd(*[stride for stride, _ in axes[position:]])
+            return (pitch, width) if pitch > width else (0, 0)
+        width += (size - 1) * stride
+    return 0, 0
+
+
+@lru_cache(maxsize=256)
 def dense_strides(shape: tuple[int, ...], item_bytes: int) -> tuple[int, ...]:
     """Row-major, in bytes."""
     strides = []

@@ -22,13 +22,14 @@ def read_source(file: str | os.PathLike[str] | int, name: str, limit: int = MAX_
     """The text of a file or file descriptor. Bytes that are not UTF-8 survive, for comments and strings."""
     try:
         with open(
-            file, encoding="utf-8-sig", errors="surrogateescape", closefd=not isinstance(file, int)
+            file, encoding="utf-8", errors="surrogateescape", closefd=not isinstance(file, int)
         ) as stream:
             # One read up to the limit would ask for that much memory, however short the file is.
             text = "".join(islice(iter(lambda: stream.read(_CHUNK), ""), limit // _CHUNK + 1))
     except (OSError, ValueError) as error:
         raise unreadable(name, error) from None
     check_length(text, name, limit)
+    text = text.removeprefix("\ufeff")
     for start, (kind, help) in _NOT_TEXT.items():
         if text.startswith(start):
             raise CompileError(f"this file is {kind}, not text in UTF-8", Location(name), help=help)

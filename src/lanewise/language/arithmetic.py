@@ -40,7 +40,7 @@ def emit(
     name: str, *operands: LaneValue, span: Span | None = None, **fields: Attribute | Type | int | str | None
 ) -> LaneValue:
     """An op whose result has the type of its first operand, or is a boolean."""
-    ir = builder().op(name, *(operand.ir for operand in operands), **fields)
+    ir = builder().op(name, *[operand.ir for operand in operands], **fields)
     return LaneValue(ir, boolean if ir.type.element is boolean.ir else operands[0].dtype, span)
 
 
@@ -273,14 +273,14 @@ def _shared(function: Binary) -> Binary:
     """Gives the same result again for the same operands, whose own repeats are then found too."""
 
     def apply(left: Number, right: Number) -> LaneValue:
-        key = function, *(_identity(number(each)) for each in (left, right))
+        key = function, _identity(left), _identity(right)
         return current().once_here(key, lambda: function(left, right))
 
     return apply
 
 
 def _identity(value: Number) -> Hashable:
-    return (value.ir, value.dtype, value.span) if isinstance(value, LaneValue) else repr(value)
+    return (value.ir, value.dtype, value.span) if isinstance(value, LaneValue) else repr(number(value))
 
 
 _BINARY = {

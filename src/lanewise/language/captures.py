@@ -116,9 +116,10 @@ class Captures:
     def attribute(self, owner: object, name: str) -> object:
         return self.watch((id(owner), name), partial(getattr, owner, name))
 
-    def item(self, whole: object, key: object) -> object:
+    def item(self, whole: object, key: object, is_ours: bool) -> object:
+        """The language's own code sees only values that it made, or that the kernel has used."""
         get: Callable[..., object] = operator.getitem
-        if isinstance(whole, tuple) and _is_record(type(whole)):
+        if is_ours or (isinstance(whole, tuple) and _is_record(type(whole))):
             return get(whole, key)
         watched = isinstance(whole, type) or not self.is_fixed(whole)
         return self.watch(object(), partial(get, whole, key)) if watched else get(whole, key)

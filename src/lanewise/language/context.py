@@ -17,6 +17,7 @@ from lanewise.ir.effects import is_droppable
 from lanewise.ir.types import Type
 
 if TYPE_CHECKING:
+    from lanewise.language.known_bits import Bits
     from lanewise.language.recording import Record
 
 P = ParamSpec("P")
@@ -39,6 +40,7 @@ class Trace:
         self.prologue = Builder()  # for constants and ids, which every path may use
         self.memories: dict[str, list[Value]] = {"workgroup": [], "private": []}
         self.alignments: dict[Value, int] = {}  # of loop counters, which no op shows
+        self.known_bits: dict[tuple[Value, int], Bits] = {}  # by how deep the search may go
         self._once: dict[Hashable, Any] = {}
         self.lds_barriers: set[Op] = set()  # whose form depends on the rest of the kernel
         self.records: dict[Record, tuple[Value, Value]] | None = None  # only for `lw.captured`
@@ -59,7 +61,7 @@ class Trace:
 
     def constant(self, value: float | range, type: Type) -> Value:
         key = (value, type) if isinstance(value, int) else constant(value, type)  # 0.0 == -0.0
-        return self.once(key, lambda b: b.constant(constant(value, type), type))
+        return self._once.get(key) or self.once(key, lambda b: b.constant(constant(value, type), type))
 
     def memory_unchanged(self) -> Callable[[], bool]:
         """A test of whether nothing has written to memory, or waited for others' writes, from here on."""

@@ -126,7 +126,8 @@ def to_type(value: Number, type: ValueType) -> LaneValue:
     """Converts, and repeats a scalar to fill a vector."""
     if not isinstance(value, LaneValue):
         return literal(value, type)
-    value = convert(value, type.dtype)
+    if value.dtype is not type.dtype:
+        value = convert(value, type.dtype)
     if value.length == type.length:
         return value
     return LaneValue(builder().vector.broadcast(value.ir, type=type.ir), type.dtype, value.span)

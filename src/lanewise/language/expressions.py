@@ -191,7 +191,7 @@ class Evaluator:
                 f"{describe(whole)} takes only compile-time indices, but this one is known only when the kernel runs",
                 help="count with `for i in lw.unroll(n)`, make it an lw.vector, or pass an array as an argument",
             )
-        return self.captures.item(whole, key)
+        return self.captures.item(whole, key, is_ours=self.scope.hidden)
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))

@@ -60,6 +60,13 @@ def known_bits(number: Integer) -> Bits:
 
 
 def _of(value: Value, depth: int) -> Bits:
+    known = current().known_bits
+    if (found := known.get((value, depth))) is None:
+        known[value, depth] = found = _worked_out(value, depth)
+    return found
+
+
+def _worked_out(value: Value, depth: int) -> Bits:
     op = value.owner
     if value.constant:
         found = Bits(value.constant.value, 0)

@@ -45,13 +45,14 @@ class SwizzledArray(Array):
             )
         super().__init__(memref, dtype, name, sizes)
         self.piece_bytes = piece_bytes
-        self._turns = _turns(current().chip, row_bytes, piece_bytes, dtype.bits)
-        self.pieces = 1 << max(self._turns).bit_length()  # that change places among themselves
-
-    @property
-    def piece(self) -> int:
-        """In elements."""
-        return self.piece_bytes * 8 // self.dtype.bits
+        self.piece = piece_bytes * 8 // dtype.bits  # in elements
+        turns = _turns(current().chip, row_bytes, piece_bytes, dtype.bits)
+        self.pieces = 1 << max(turns).bit_length()  # that change places among themselves
+        masks = Counter[int]()  # by how far their bits move to the left
+        for bit, turn in enumerate(turns):
+            for target in range((turn * self.piece).bit_length()):
+                masks[target - bit] |= turn * self.piece & 1 << target
+        self._masks = list((+masks).items())
 
     def locate(self, index: Index) -> tuple[Value, list[Value]]:
         """With the constant bits apart, the accesses of a fragment share a few address registers."""
@@ -87,11 +88,7 @@ class SwizzledArray(Array):
 
     def turn(self, row: Integer) -> Integer:
         """What the columns of a row are XORed with. The turn of `a ^ b` is that of `a` XOR that of `b`."""
-        masks = Counter[int]()  # by how far their bits move to the left
-        for bit, turn in enumerate(self._turns):
-            for target in range((turn * self.piece).bit_length()):
-                masks[target - bit] |= turn * self.piece & 1 << target
-        terms = [(row << left if left > 0 else row >> -left) & mask for left, mask in (+masks).items()]
+        terms = [(row << left if left > 0 else row >> -left) & mask for left, mask in self._masks]
         return reduce(operator.xor, terms)
 
     def longest_access(self, start: Integer, count: int) -> int:

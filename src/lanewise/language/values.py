@@ -264,9 +264,9 @@ def elementwise(function: Callable[P, ResultT]) -> Elementwise[P, ResultT]:
 
     @wraps(function)
     def mapped(*arguments: object, **named: object) -> Any:
-        fragments = [argument for argument in arguments if isinstance(argument, Fragment)]
-        if not fragments:
+        if Fragment not in map(type, arguments):
             return apply(*arguments, **named)
+        fragments = [argument for argument in arguments if isinstance(argument, Fragment)]
         first = fragments[0]
         tiling = first.tiling._replace(
             rows=max(each.tiling.rows for each in fragments), cols=max(each.tiling.cols for each in fragments)

@@ -35,6 +35,8 @@ def without_subnormals(b: Builder, value: Node, shape: Shape) -> Node:
 
 def in_modes(b: Builder, i: Instruction, name: str, args: list[Node]) -> Node:
     """An elementwise operation, as the kernel's modes have it."""
+    if not (b.flushed or b.saturates):
+        return b.compute(name, i.shape(), *args, result=i.result)
     value = b.compute(name, i.shape(), *(flushed(b, arg, i.shape()) for arg in args), result=i.result)
     return flushed(b, _saturated(b, i, name, value), i.result)
 

@@ -6,6 +6,7 @@ import ctypes
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import accumulate
 from math import prod
 
@@ -90,7 +91,8 @@ class Workspace:
         for buffer in (*packed.buffers, *pointees):
             self._adopt(buffer)
         self.first_pointee = len(self.areas) - len(pointees)
-        self._assign_roles()
+        if mode.checks:
+            self._assign_roles()
         used = lds_bytes + sum(each.size for each in plan.allocations if each.space == Space.LDS)
         if used > chip.lds_bytes:
             problem = f"with lds_bytes={lds_bytes} the kernel needs {used} bytes of LDS"
@@ -118,7 +120,7 @@ class Workspace:
         for number, buffer in enumerate(self.packed.buffers, first):
             numbers |= {Worker.SIZE + place + half: number for place in buffer.places for half in (0, 4)}
         roles = [0] * len(self.areas)
-        for origins, role in self.plan.roles.items() if self.mode.checks else ():
+        for origins, role in self.plan.roles.items():
             known = [numbers[each] for each in origins if each in numbers]
             for number in known or range(len(roles)):
                 roles[number] |= role | Role.TARGETED if known and role & Role.WRITTEN else role
@@ -165,7 +167,7 @@ class Workspace:
 
     def _with_hidden(self, arguments: bytes, lds_bytes: int) -> bytes:
         """A code object's metadata says where it wants each. Those that are not named here are 0."""
-        size = max([each.size for each in self.plan.allocations if each.filled == "arguments"], default=0)
+        size = max([0] + [each.size for each in self.plan.allocations if each.filled == "arguments"])
         data = bytearray(arguments.ljust(size, b"\0"))
         if not self.plan.hidden_arguments:
             return bytes(data)
@@ -211,6 +213,7 @@ class Workspace:
         return bytes(data)
 
 
+@cache
 def _packed_masks(masks: tuple[int, ...]) -> bytes:
     return struct.pack(f"<{len(masks)}I", *masks).ljust(16, b"\0")
 
@@ -232,8 +235,8 @@ class Seat:
             waves * mode.lanes * private_size,
             waves * frame_size,
         )
-        total = sum(map(aligned, sizes))
-        *starts, end = accumulate(map(aligned, sizes), initial=arena.take(total))
+        total = sum(rooms := list(map(aligned, sizes)))
+        *starts, end = accumulate(rooms, initial=arena.take(total))
         self.worker = worker = Worker(starts[0])
         worker.regions, worker.tallies, worker.states, worker.notes = starts[1:5]
         worker.lds, worker.private, worker.frames = starts[5:]
@@ -246,7 +249,7 @@ class Seat:
         worker.lds_size, worker.private_size, worker.last_region = lds_size, private_size, len(space.areas)
         worker.pointees = len(space.areas) - space.first_pointee
         self._describe_regions(space.areas)
-        self.most_resident = min(most_resident(space.chip, waves, lds_size), _MOST_SEAT_BYTES // total)
+        self._chip, self._size = space.chip, total
         self.states: set[int] = set()  # the fingerprints that it has had while waiting
         self._wave_state = starts[5], end - starts[5]
         for index in range(waves):
@@ -259,13 +262,22 @@ class Seat:
 
     def _describe_regions(self, areas: list[Area]) -> None:
         """In the order of a `Region`'s fields."""
-        bases = {Space.GLOBAL: 0, Space.LDS: self.worker.lds, Space.PRIVATE: self.worker.private}
         fields: list[int] = []
-        for number, (_, space, start, size, writable, _, _, gaps, *_) in enumerate(areas):
-            shared, in_lds, in_private = (size * (space == each) for each in bases)
-            limits = shared, shared * writable, in_lds, in_private
-            fields += bases[Space(space)] + start, size, space, *limits, *gaps, number, areas[number].known_as
+        for number, area in enumerate(areas):
+            _, space, start, size, writable, _, _, gaps, *_ = area
+            if space == Space.GLOBAL:
+                limits = size, size if writable else 0, 0, 0
+            elif space == Space.LDS:
+                start, limits = start + self.worker.lds, (0, 0, size, 0)
+            else:
+                start, limits = start + self.worker.private, (0, 0, 0, size)
+            fields += start, size, space, *limits, *gaps, number, area.known_as
         ctypes.memmove(self.worker.regions, struct.pack(f"{len(fields)}q", *fields), 8 * len(fields))
+
+    @property
+    def most_resident(self) -> int:
+        on_chip = most_resident(self._chip, self.worker.waves, self.worker.lds_size)
+        return min(on_chip, _MOST_SEAT_BYTES // self._size)
 
     def tally(self, site: int) -> Tally[int]:
         return Tally(self.worker.tallies) + site

@@ -196,7 +196,7 @@ class History(Observer):
             books = self.books(touch.place.worker)
             pool = Pool(books.lds_pool if touch.space is Space.LDS else books.global_pool)
             with touch.place.f.when(pool.may_repeat.any() & ~has(touch.traits, Trait.ATOMIC | Trait.COPY)):
-                touch.place.service("compare_lanes", self.team.all.index(races[0]))
+                touch.place.service("compare_lanes", self.team.number_of(races[0]))
 
     def services(self) -> list[Service]:
         return [self.remember_global, self.remember_lds, self.enter, self.report_conflict, self.compare_lanes]

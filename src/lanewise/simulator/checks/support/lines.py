@@ -339,7 +339,7 @@ class _LineWriter:
         """Whether the two are taken to be in order until Python has looked into it."""
         talk = self.team[Exchanges].talk(self.place.worker)
         is_question = talk.has_read.any() & race.can_be_ordered
-        arguments = self.visit.address, entry.address, self.line, bytes, self.lanes, self.team.all.index(race)
+        arguments = self.visit.address, entry.address, self.line, bytes, self.lanes, self.team.number_of(race)
         self.place.service("report_conflict", *arguments, is_question)
         return is_question
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from functools import lru_cache
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from lanewise.simulator.checks.catalogue import check_of, kinds
 from lanewise.simulator.checks.support.scene import Account, Arena, Evidence, Scene
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Some = TypeVar("Some", bound="Observer")
 Service = Callable[..., Val | None]
+_OF_LAUNCH = ("prepare", "furnish", "review", "abandon", "rewind", "needs_one_order")
 
 
 class Observer:
@@ -132,21 +133,34 @@ class Observers:
     """Those that a mode switches on, each after the ones that it needs."""
 
     def __init__(self, mode: Mode, in_launch: bool = False) -> None:
-        """The checks that cannot be switched off keep nothing, so a launch with `fast` need not import any."""
-        self.mode, self.state_size, self.note_size = mode, 0, 0
+        """A launch makes only those that take part in it, until another is asked for.
+
+        The checks that cannot be switched off keep nothing, so a launch with `fast` need not import any.
+        """
+        self.mode = mode
         self.watched = 0  # the host address of the byte that the mode is watching
-        self._members: dict[type[Observer], Observer] = {}
         is_idle = in_launch and not mode.checks and not mode.watching
-        for observer in () if is_idle else _switched_on(mode._replace(tracking=())):
-            self._members[observer] = observer(self, self.state_size, self.note_size)
-            self.state_size += aligned(observer.state_size)
-            self.note_size += observer.note_size
+        self._layout = layout = _NOBODY if is_idle else _layout_for(mode)
+        self.state_size, self.note_size = layout.state_size, layout.note_size
+        self._members = {
+            kind: kind(self, *layout.offsets[kind])
+            for kind in (layout.in_launch if in_launch else layout.offsets)
+        }
         self.all = list(self._members.values())
 
     def __getitem__(self, kind: type[Some]) -> Some:
+        if kind not in self._members:
+            self._members[kind] = kind(self, *self._layout.offsets[kind])
         observer = self._members[kind]
         assert isinstance(observer, kind)
         return observer
+
+    def number_of(self, observer: Observer) -> int:
+        """The same in generated code and in a launch."""
+        return list(self._layout.offsets).index(type(observer))
+
+    def numbered(self, number: int) -> Observer:
+        return self[list(self._layout.offsets)[number]]
 
     def before_move(self, touch: Touch) -> None:
         for observer in self.all:
@@ -159,10 +173,34 @@ class Observers:
             observer.after_access(touch)
 
     def of_type(self, kind: type[Some]) -> list[Some]:
-        return [each for each in self.all if isinstance(each, kind)]
+        return [self[each] for each in self._layout.offsets if issubclass(each, kind)]
 
 
-@cache
+class _Layout(NamedTuple):
+    offsets: dict[type[Observer], tuple[int, int]]
+    """Of each one's state and notes."""
+    state_size: int
+    note_size: int
+    in_launch: list[type[Observer]]
+
+
+_NOBODY = _Layout({}, 0, 0, [])
+
+
+@lru_cache(64)
+def _layout_for(mode: Mode) -> _Layout:
+    offsets, state_size, note_size = {}, 0, 0
+    for kind in _switched_on(mode._replace(tracking=())):
+        offsets[kind] = state_size, note_size
+        state_size, note_size = state_size + aligned(kind.state_size), note_size + kind.note_size
+    in_launch = [
+        kind
+        for kind in offsets
+        if any(getattr(kind, name) is not getattr(Observer, name) for name in _OF_LAUNCH)
+    ]
+    return _Layout(offsets, state_size, note_size, in_launch)
+
+
 def _switched_on(mode: Mode) -> tuple[type[Observer], ...]:
     def with_needs(observer: type[Observer]) -> list[type[Observer]]:
         return [*(each for need in observer.needs for each in with_needs(need)), observer]

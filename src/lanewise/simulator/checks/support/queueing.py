@@ -123,15 +123,17 @@ def _uses(graph: Graph) -> tuple[dict[Node, _Use], dict[Node, set[_Use]]]:
     barriers = stores = 0
     for block in graph.blocks:
         for position, node in enumerate(block.nodes):
-            now = _Use(barriers, stores, block.index, position)
             for argument in node.args:
-                if node.op is Opcode.ASSEMBLE:
-                    carriers[argument].append(node)
-                elif argument.op in _CARRY_LOADS:
-                    uses[argument].add(now)
-            if node.op is Opcode.ACCESS:
-                times[node], stores = now, stores + node.access.writes
-            barriers += _is_barrier(node)
+                if argument.op in _CARRY_LOADS:
+                    if node.op is Opcode.ASSEMBLE:
+                        carriers[argument].append(node)
+                    else:
+                        uses[argument].add(_Use(barriers, stores, block.index, position))
+            if type(node.payload) is Access:
+                times[node] = _Use(barriers, stores, block.index, position)
+                stores += node.access.writes
+            elif not node.size:
+                barriers += _is_barrier(node)
         at_end = _Use(barriers, stores, block.index, len(block.nodes))
         if block.condition:
             uses[block.condition].add(at_end)
@@ -142,7 +144,8 @@ def _uses(graph: Graph) -> tuple[dict[Node, _Use], dict[Node, set[_Use]]]:
                 else:
                     carriers[phi.args[edge.position]].append(phi)
     for node in reversed(graph.nodes()):
-        uses[node].update(min(uses[each]) for each in carriers.get(node, ()) if uses[each])
+        if node in carriers:
+            uses[node].update([min(uses[each]) for each in carriers[node] if uses[each]])
     return times, uses
 
 

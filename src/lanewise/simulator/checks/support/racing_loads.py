@@ -166,7 +166,7 @@ class RacingLoads(UndefinedSource):
         self.team[History].is_exhaustive |= bool(self.suspects)
 
     def _fault(self, clash: Clash[int], *related: tuple[int, str]) -> KernelFault:
-        scene, race, now = self.scene, self.team.all[clash.check], Entry(clash.now)
+        scene, race, now = self.scene, self.team.numbered(clash.check), Entry(clash.now)
         assert isinstance(race, Race)
         byte = scene.byte(clash.region, clash.offset + _lowest(clash.bytes))
         parties = Party.of(Entry(clash.earlier), scene), Party.of(now, scene)
