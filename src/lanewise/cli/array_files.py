@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise.cache import file_identity
 from lanewise.cli.replacing import blaming, copy_bytes, replace_files
+from lanewise.hardware.numpy_types import numpy_dtype
 from lanewise.ir.diagnostics import Error, Location
 
 _CHUNK = 1 << 20
@@ -64,10 +65,8 @@ class ArrayFile:
 
 
 def named_type(name: str) -> np.dtype[np.generic] | None:
-    import ml_dtypes  # noqa: F401  (It teaches NumPy its types' names.)
-
     with suppress(TypeError, ValueError, SyntaxError):
-        return None if np.dtype(name).hasobject else np.dtype(name)
+        return None if (dtype := numpy_dtype(name)).hasobject else dtype
     return None
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -17,6 +19,8 @@ COMMANDS = ("compile", "run", "report", "layout", "chips", "demo", "doctor")
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         as_whole_process()
+        if sys.argv[1:2] == ["run"]:  # It uses no BLAS, whose threads would spin while it starts.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return exit_status(lambda: _run(sys.argv[1:] if arguments is None else list(arguments)))
 
 
@@ -31,8 +35,10 @@ def _run(words: list[str]) -> int | None:
             commands.add_parser(name, help=(_command(name).__doc__ or "").partition("\n")[0])
         overview.parse_args(words[:1] or ["--help"])  # It prints help or an error, and exits.
     command = _command(words[0])
+    # To ask for the terminal's width, argparse imports shutil, which shows in a cached command.
+    formatter = partial(RawDescriptionHelpFormatter, width=None if {"-h", "--help"} & set(words) else 100)
     parser = ArgumentParser(
-        prog=f"lanewise {words[0]}", description=command.__doc__, formatter_class=RawDescriptionHelpFormatter
+        prog=f"lanewise {words[0]}", description=command.__doc__, formatter_class=formatter
     )
     command.add_arguments(parser)
     return command.run(parser.parse_intermixed_args(words[1:]))

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from lanewise.cli.replacing import blaming, replace_files
 from lanewise.ir.diagnostics import Error, Location
 
 
@@ -33,6 +32,8 @@ def write_output(path: str | None, content: str | bytes) -> None:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
         return
+    from lanewise.cli.replacing import blaming, replace_files
+
     # A rename would replace /dev/null or a pipe, or what the shell's >> has kept behind /dev/stdout.
     if (
         path.startswith(("/dev/std", "/dev/fd/", "/proc/"))

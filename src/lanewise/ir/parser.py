@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from lanewise.ir.attributes import Attribute, OpaqueAttr
-from lanewise.ir.builder import Builder
 from lanewise.ir.core import Argument, Block, Op, Region, Value
 from lanewise.ir.diagnostics import CompileError, Error, counted, suggestion, unexpected
 from lanewise.ir.dialect import NAMES, find_dialect, find_op, op_class, unregistered_op
@@ -17,7 +16,6 @@ from lanewise.ir.interned import lazy
 from lanewise.ir.lexer import Source, TokenLocation
 from lanewise.ir.limits import MAX_FILE_BYTES
 from lanewise.ir.location_parser import LocationParser
-from lanewise.ir.spellings import has_spare_result, newer_reader, restate, spellings_of
 from lanewise.ir.types import Type
 from lanewise.ir.verifier import verify
 
@@ -137,6 +135,8 @@ class Parser(LocationParser):
             try:
                 op = cls.parse(self)
             except CompileError:
+                from lanewise.ir.spellings import newer_reader
+
                 if not cls.registered or cls.declaration.regions or not newer_reader(cls):
                     raise
                 self.tokens, self.depth = tokens, depth
@@ -158,6 +158,8 @@ class Parser(LocationParser):
 
     def _in_either_spelling(self, cls: type[Op], start: int) -> Op:
         """The one that fitted last is tried first. If neither fits, the error is that of the one which fits longer."""
+        from lanewise.ir.spellings import newer_reader
+
         readers = self._readers[cls] = self._readers.get(cls) or [cls.parse, newer_reader(cls) or cls.parse]
         tokens, depth, failures = self.tokens, self.depth, list[tuple[int, bool, CompileError]]()
         for read in readers:
@@ -173,10 +175,12 @@ class Parser(LocationParser):
         raise max(failures, key=lambda failure: failure[:2])[-1]
 
     def _restated(self, op: Op, start: int) -> Op:
-        if op.registered and spellings_of(op.name):
+        import lanewise.ir.spellings as spellings  # Most text needs none of it.
+
+        if op.registered and spellings.spellings_of(op.name):
             op.location = self.here(start)
-            restate(op, Builder(self._block, op.location))
-            if has_spare_result(op):
+            spellings.restate(op, self._block)
+            if spellings.has_spare_result(op):
                 self._with_spare_result.append(op)
         return op
 

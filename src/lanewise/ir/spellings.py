@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from lanewise.ir.builder import Builder
-from lanewise.ir.core import Op
+from lanewise.ir.core import Block, Op
 from lanewise.ir.declare import Declaration
 from lanewise.ir.dialect import op_class
 from lanewise.ir.fields import Attr, Field
@@ -74,8 +74,9 @@ def newer_reader(cls: type[Op]) -> Callable[[Parser], Op] | None:
     return read
 
 
-def restate(op: Op, b: Builder) -> None:
-    """In place. `b` builds what the op then needs before it."""
+def restate(op: Op, block: Block) -> None:
+    """In place. What the op then needs before it is added to `block`."""
+    b = Builder(block, op.location)
     for row in spellings_of(op.name):
         for key, field in row.hints.items():
             op.attrs.pop(field.name or key, None)

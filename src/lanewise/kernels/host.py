@@ -60,10 +60,10 @@ def element_type(given: TypeLike, allowed: Sequence[DType], what: str) -> DType:
         except (TypeError, ValueError):
             name = str(given).removeprefix("torch.")
     for dtype in allowed:
-        if given is dtype or (isinstance(name, str) and name == str(dtype.numpy)):
+        if given is dtype or (isinstance(name, str) and name == dtype.numpy_name):
             return dtype
     raise Error(
-        f"{what} must be {listed([dtype.numpy for dtype in allowed], 'or')}, not {given}",
+        f"{what} must be {listed([dtype.numpy_name for dtype in allowed], 'or')}, not {given}",
         help="an array converts with .astype(); the package ml_dtypes has bfloat16 and the 8-bit floats",
     )
 
@@ -78,10 +78,10 @@ def operand(value: ArrayLike, name: str, allowed: Sequence[DType], rank: int = 1
 
 
 def _as_numpy(value: ArrayLike, name: str) -> NDArray:
-    import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
     import numpy as np
 
     from lanewise.abi.arrays import describe_array, is_array
+    from lanewise.hardware.numpy_types import numpy_dtype
 
     try:
         if isinstance(value, np.ndarray) or not is_array(value):
@@ -93,7 +93,7 @@ def _as_numpy(value: ArrayLike, name: str) -> NDArray:
         raise Error(f"{name} is on a GPU", help="copy it to the CPU, or compile the kernel and launch that")
     layout = {"shape": found.shape, "strides": found.strides, "typestr": f"V{found.item_bytes}"}
     holder = SimpleNamespace(owner=found, __array_interface__=layout | {"data": (found.address, True)})
-    return np.asarray(holder).view(found.dtype)
+    return np.asarray(holder).view(numpy_dtype(found.dtype))
 
 
 def empty(shape: Sequence[int], dtype: DType) -> NDArray:

@@ -47,12 +47,13 @@ class DType:
     @property
     def numpy(self) -> np.dtype[np.generic]:
         """The dtype of the arrays that hold it."""
-        import ml_dtypes  # noqa: F401 (gives NumPy the names of the small types)
-        import numpy
+        from lanewise.hardware.numpy_types import numpy_dtype
 
-        return numpy.dtype(
-            self.format.dtype if self.is_float else self.kind + str(self.bits) * (self.bits > 1)
-        )
+        return numpy_dtype(self.numpy_name)
+
+    @property
+    def numpy_name(self) -> str:
+        return str(self.format.dtype) if self.is_float else self.kind + str(self.bits) * (self.bits > 1)
 
     @overload
     def __call__(self, value: Number, rounding: str | None = None) -> LaneValue: ...

@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from lanewise.dialects import func
+from lanewise.hardware.numpy_types import numpy_dtype
 from lanewise.ir.diagnostics import suggestion
 from lanewise.runner import printing
 from lanewise.runner.values import Call, element_bytes
@@ -35,7 +34,7 @@ def _memref_printer(dtype: str, with_data: bool) -> Serve:
         memref = call.memref(op.operands[0])
         text = printing.heading(memref, is_ranked=bool(re.search(r"\dd", op.callee)))
         if with_data:
-            if element_bytes(memref.type) != np.dtype(dtype).itemsize:
+            if element_bytes(memref.type) != numpy_dtype(dtype).itemsize:
                 raise call.fault(f"passes {memref.type} to @{op.callee}, whose elements have another size")
             values = call.elements(memref, from_host=True).view(dtype)
             numbers = values if values.dtype.kind in "iuS" else values.astype(float)

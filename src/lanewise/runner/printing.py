@@ -5,9 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
-import numpy as np
-
 from lanewise.runner.values import MemRef
 
 PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
@@ -19,10 +16,10 @@ ELEMENTS = {
     "I64": "i8",
     "Ind": "u8",
     "F16": "f2",
+    "BF16": "bfloat16",
     "F32": "f4",
     "F64": "f8",
 }
-ELEMENTS |= {"BF16": np.dtype(ml_dtypes.bfloat16).name}
 
 Nested = float | bytes | Sequence["Nested"]
 

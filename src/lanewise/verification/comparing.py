@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from lanewise.verification.precision import ANY_ZERO, EXACT
@@ -68,6 +67,8 @@ def _beyond_rounding(
         if is_exact:
             return differs if precision == EXACT else differs & (ours != theirs), exact_rule
         if tolerance is None:
+            import ml_dtypes  # late, as it is slow to import
+
             tolerance = max(2.0 ** (-precision * _SHARE_OF_BITS), float(ml_dtypes.finfo(wanted.dtype).eps))
         sizes = np.abs(ours)
         usual = sizes[np.isfinite(sizes) & (sizes > 0)]

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
-import ml_dtypes  # noqa: F401  (It teaches NumPy its types' names.)
 import numpy as np
 
 from lanewise.abi.arrays import Array, Relocated, describe_array, is_array
+from lanewise.hardware.numpy_types import numpy_dtype
 from lanewise.ir.limits import MAX_NESTING
 
 _PAGE = 1 << 12
@@ -73,7 +73,7 @@ def _copied(originals: dict[int, Array], with_storage: bool) -> dict[int, Reloca
 
 
 def _view(array: Array, memory: np.ndarray, start: int) -> Relocated:
-    dtype = array.owner.dtype if isinstance(array.owner, np.ndarray) else np.dtype(array.dtype)
+    dtype = array.owner.dtype if isinstance(array.owner, np.ndarray) else numpy_dtype(array.dtype)
     view = Relocated(array.shape, dtype, memory, array.address - start, array.strides)
     view.flags.writeable, view.moved_by = array.writable, view.ctypes.data - array.address
     return view

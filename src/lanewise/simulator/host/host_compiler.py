@@ -32,6 +32,12 @@ def compile_objects(texts: list[str], optimised: bool, cpu: str, features: str) 
 
 
 def _optimise(module: Any, machine: Any) -> None:
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)) as builder:
+        _passes().run(module, builder)
+
+
+@cache  # llvmlite never frees them.
+def _passes() -> Any:
     """The code is written as vectors already, so a few passes do what O2 would in a quarter of the time."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -42,5 +48,4 @@ def _optimise(module: Any, machine: Any) -> None:
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2)) as builder:
-        passes.run(module, builder)
+    return passes
