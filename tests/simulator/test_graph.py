@@ -51,7 +51,7 @@ def test_the_per_lane_part_of_an_address_leaves_its_loop():
     assert footprint.block is own.block is graph.blocks[0] and store.access.is_steady
     assert not shared.varying and not counter.varying and shared.block.loop
     assert "xor" not in graph_text(graph) and not graph.may_poll
-    assert graph.roles == {(Worker.SIZE,): Role.WRITTEN}
+    assert graph.roles == {(Worker.SIZE,): Role.WRITTEN | Role.EXPOSED}
 
 
 def test_a_loop_that_lanes_leave_at_different_times_is_divergent():

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 Operand: TypeAlias = "Val | int | float"
 FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+_LIKELY = ', !prof !{!"branch_weights", i32 1000, i32 1}'
 _PACKING = {"half": "e", "float": "f", "double": "d"}
 _FOLDS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -397,6 +398,10 @@ class Function:
         arguments = target, self.const("i8", byte), self.coerce(size, "i64"), self.const("i1", 0)
         self.call("llvm.memset.p0.i64", "void", *arguments)
 
+    def prefetch(self, address: Val) -> None:
+        """Any address will do."""
+        self.call("llvm.prefetch.p0", "void", address, *(self.const("i32", n) for n in (0, 3, 1)))
+
     def start(self, label: str) -> None:
         self.line(f"{label}:")
 
@@ -409,9 +414,9 @@ class Function:
         self.line(f"br label %{label}")
         self.start(label)
 
-    def jump_if(self, condition: Val, label: str) -> None:
+    def jump_if(self, condition: Val, label: str, is_likely: bool = False) -> None:
         otherwise = self.label()
-        self.line(f"br {condition}, label %{label}, label %{otherwise}")
+        self.line(f"br {condition}, label %{label}, label %{otherwise}{_LIKELY if is_likely else ''}")
         self.start(otherwise)
 
     def ret(self, value: Operand | None = None) -> None:

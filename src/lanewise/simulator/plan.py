@@ -24,6 +24,7 @@ class Role(IntEnum):
     OBSERVED = 4  # by an atomic whose result it looks at
     SKIMMED = 8  # by a load whose value may be dropped
     TARGETED = 16  # by a store whose address is known to come from it
+    EXPOSED = 32  # by an access that can race: any but an atomic of the whole device
 
 
 class Site(NamedTuple):

@@ -239,6 +239,7 @@ class Worker(Record[Number]):
 
     kernel = Address()
     seat = Word()  # its number
+    is_alone = Word()  # One thread runs the whole launch.
     weight = Word()  # the fuel that a wave's turn takes
     fuel = Word()
     status = Word()

@@ -36,9 +36,7 @@ class Misaligned(Check):
         alignment = (
             min(wanted, WIDEST_ACCESS) if isinstance(wanted, int) else f.math("umin", wanted, WIDEST_ACCESS)
         )
-        start = touch.region.host.cast("ptrtoint", "i64") + touch.start
-        with f.when(((start | touch.spacing) & alignment - 1).any()):
-            touch.require_aligned(alignment, self.kind)
+        touch.require_aligned(alignment, self.kind)
 
     @classmethod
     def describe(cls, evidence: Evidence) -> Account:

@@ -12,7 +12,7 @@ class MisalignedAtomic(Check):
     is_optional = False
 
     def on_access(self, touch: Touch) -> None:
-        if touch.writes and not isinstance(touch.size, int):  # Updates take only the general way.
+        if touch.writes and touch.may_be_atomic:
             with touch.place.f.when(has(touch.traits, Trait.UPDATE)):
                 touch.require_aligned(touch.size, self.kind)
 

@@ -129,5 +129,3 @@ class Event(NamedTuple):
     counter: Counter = Counter.MEMORY
     sink: Sink = Sink.STORE
     kind: str = ""
-    guarded: bool = False
-    """The node has one more argument, a uniform flag which says that all is well."""

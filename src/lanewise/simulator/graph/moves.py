@@ -90,11 +90,6 @@ def lanes_where(f: Function, r: Registers) -> None:
     r.results[0].address.store(as_mask(r.operands[0].read().cmp("ne", 0)))
 
 
-def lanes_below(f: Function, r: Registers, less: str) -> None:
-    own, shared, limit = r.operands
-    r.results[0].address.store(as_mask((own.read() + scalar(shared)).cmp(less, scalar(limit))))
-
-
 def first_active(f: Function, r: Registers) -> None:
     r.results[0].address.store(lane_value(r.operands[0], lowest_bit(r.exec)))
 

@@ -45,6 +45,11 @@ class Opcode(IntEnum):
     DOUBT = (
         auto()
     )  # a false flag that is undefined where its argument is set, for the source that `event` names
+    UNLESS = auto()  # when its uniform flag is set, skips the per-lane nodes up to the next REJOIN
+    REJOIN = auto()
+    EITHER = (
+        auto()
+    )  # for an access, the slot of its second argument if its uniform flag is set, else its third's
     SET_EXEC = auto()  # until the block ends, only the lanes of its uniform i64 are on
     PAUSE = auto()  # leaves the kernel with `status`, to be resumed later
 
@@ -78,8 +83,6 @@ class Call(NamedTuple):
     """Its `shadow` may be set even where those of its operands are not."""
     takes_mode: bool = False
     """Its last parameter is the `Mode`. When tracking it gets shadows, and its result's as a second result."""
-    guarded: bool = False
-    """The node has one more argument, a uniform flag that skips the call."""
     weight: int = 2
     """Roughly the nanoseconds that it takes, which bounds the time between two looks at the clock."""
 
@@ -108,7 +111,9 @@ class Runs(tuple[tuple[int, int], ...]):
 
 
 Payload: TypeAlias = int | Loop | Operation | Runs | Call | Access | Event | Status | None
-_EFFECTS = frozenset((Opcode.ACCESS, Opcode.EVENT, Opcode.SET_EXEC, Opcode.PAUSE))
+_EFFECTS = frozenset(
+    (Opcode.ACCESS, Opcode.EVENT, Opcode.UNLESS, Opcode.REJOIN, Opcode.SET_EXEC, Opcode.PAUSE)
+)
 
 
 class _Field(Protocol[T_co]):

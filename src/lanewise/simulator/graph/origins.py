@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from lanewise.simulator.graph.effects import Scope
 from lanewise.simulator.graph.nodes import Block, Graph, Node, Opcode
 from lanewise.simulator.plan import Role
-from lanewise.simulator.state import Space, Worker, split_address
+from lanewise.simulator.state import Intent, Space, Worker, split_address
 
 _KEEP_A_POINTER = frozenset(("add", "sub", "or", "disjoint", "and", "xor", "trunc", "zext", "sext"))
 _LOSE_NOTHING = frozenset(("add", "sub", "xor", "fadd", "fsub", "fmul", "fdiv", "fma", "fpext", "fptrunc"))
@@ -61,6 +62,7 @@ def _role(node: Node, graph: Graph) -> int:
     role = Role.READ * access.has_result | Role.WRITTEN * access.writes
     is_observed = node in graph.observing or bool(access.update and access.update.is_used)
     role |= Role.SKIMMED * (not access.writes and node not in graph.stored_loads)
+    role |= Role.EXPOSED * (Intent.ATOMIC not in access.intent or access.ordering.scope is not Scope.DEVICE)
     return int(role | Role.OBSERVED * is_observed)
 
 

@@ -12,6 +12,7 @@ from lanewise.simulator.graph.ordering import order_blocks
 from lanewise.simulator.graph.origins import find_origins, find_stored_loads
 from lanewise.simulator.graph.silent_branches import taint_what_branches_pick
 from lanewise.simulator.graph.simplify import simplify
+from lanewise.simulator.graph.sinking import sink_into_branches
 
 Pass = Callable[[Graph], None]
 
@@ -36,6 +37,7 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         phis.split_inductions,
         simplify,
         remove_dead_nodes,
+        sink_into_branches,
     )
 
 

@@ -23,7 +23,8 @@ def graph_text(graph: Graph) -> str:
             words = node.op.name.lower(), _payload(node.payload), ", ".join(map(name, node.args))
             lines.append(f"  {result}{' '.join(filter(None, words))}")
         targets = ", ".join(f"b{edge.target.index}" for edge in block.edges)
-        condition = f"if {name(block.condition)} " if block.condition else ""
+        deciding = block.lanes_taken or block.condition
+        condition = f"if {name(deciding)} " if deciding else ""
         lines.append(f"  {condition}goto {targets}" if targets else "  end")
     return "\n".join(lines) + "\n"
 

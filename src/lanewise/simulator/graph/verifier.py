@@ -24,6 +24,9 @@ _FORMS: dict[Opcode, tuple[type, int | None]] = {
     Opcode.ACCESS: (Access, None),
     Opcode.EVENT: (Event, None),
     Opcode.DOUBT: (Event, 1),
+    Opcode.UNLESS: (NoneType, 1),
+    Opcode.REJOIN: (NoneType, 0),
+    Opcode.EITHER: (NoneType, 3),
     Opcode.SET_EXEC: (NoneType, 1),
     Opcode.PAUSE: (Status, None),
 }

@@ -41,7 +41,8 @@ from lanewise.simulator.state import (
     as_mask,
 )
 
-_RUN_BYTES = 32
+_RUN_BYTES = (64, 32)
+_CACHE_LINE, _AHEAD = 64, 2048
 
 
 def access_call(access: Access) -> Call:
@@ -78,20 +79,36 @@ class _AccessWriter:
         self.lanes = r.exec
         if self.mask and access.mask == 1:
             self.lanes, self.mask = r.exec & as_mask(self.mask.read().cmp("ne", 0)), None
+        self.is_atomic = Intent.ATOMIC in access.intent
+        self.table = f.scratch(8 * r.lanes)  # of each lane's address; an update needs the host's
+        self.updating = f.variable(self.lanes)
 
     def write(self) -> None:
         f, access, done = self.f, self.access, self.f.label()
         if self.mode.tracking:
             self.check_shadows()
-        if Intent.ATOMIC not in access.intent and all(field.lanes == 1 for field in self.descriptor):
+        if self.is_atomic:
+            self.start_atomic()
+        if all(field.lanes == 1 for field in self.descriptor) and (
+            not self.is_atomic or (access.update and access.space is not Space.PRIVATE)
+        ):
             self.try_whole_wave(done)
         self.lane_by_lane()
         f.fall_into(done)
-        if Intent.ATOMIC in access.intent:
+        if access.update:
+            atomics.update(self.place, self.r, access.update, self.table, self.updating.get())
+        if self.is_atomic:
             for observer in self.observers.all:
                 observer.after_atomic(self.place)
         if self.mode.counting:
             self.count()
+
+    def start_atomic(self) -> None:
+        worker = self.place.worker
+        worker.polled = 1
+        if not self.access.update:
+            self.f.line("fence seq_cst")
+            worker.changed_memory |= int(self.writes)
 
     def check_shadows(self) -> None:
         r, place = self.r, self.place
@@ -109,10 +126,7 @@ class _AccessWriter:
 
     def pattern(self) -> Val:
         """Only a few lanes go into it, so it says nothing of addresses that depend on data in any other way."""
-        pattern, is_uneven = (
-            (self.footprint + PATTERN).load("i64"),
-            (self.footprint + BREAKS).load("i64").any(),
-        )
+        pattern, is_uneven = (self.footprint + PATTERN).load("i64"), self.steps()[1].any()
         return pattern if self.access.is_steady else is_uneven.select(UNKNOWN_PATTERN, pattern)
 
     # The whole wave at once.
@@ -135,40 +149,61 @@ class _AccessWriter:
         with f.when(safe & fits(offset, extent, limit)):
             touch = self.touch(region, offset, extent)
             self.observers.before_move(touch)
-            self.transfer(touch)
-            self.observers.after_move(touch)
+            if access.update:
+                distances = touch.distances.load(vec("i32", self.r.lanes))
+                self.table.store(region.host + offset + distances.to("i64"))
+            else:
+                self.transfer(touch)
+                self.observers.after_move(touch)
             f.jump(done)
 
     def touch(self, region: Region[Val], start: Val, extent: Val) -> Touch:
         access, distances = self.access, self.footprint + DISTANCES
-        is_dense = self.is_stepping() & ~(self.footprint + BREAKS).load("i64").any()
-        where = region, self.lanes, start, distances, extent, is_dense
+        step, breaks = self.steps()
+        joined = step.cmp("eq", access.size).select(self.lanes & self.lanes << 1 & ~breaks, 0)
+        where = (
+            region,
+            self.lanes,
+            start,
+            distances,
+            extent,
+            joined,
+            joined.cmp("eq", all_lanes(self.r.lanes) - 1),
+        )
         values = access.size, access.size, self.data.address, self.shadow.address
         lane_order = self.pattern(), start + distances.load("i32").to("i64")
         spacing = access.alignment, (self.footprint + SPACING).load("i64")
         traits = self.f.const("i64", traits_of(access))
-        return Touch(self.place, access.space, self.writes, traits, *where, *values, *lane_order, *spacing)
+        return Touch(
+            self.place,
+            access.space,
+            self.writes,
+            self.is_atomic,
+            traits,
+            *where,
+            *values,
+            *lane_order,
+            *spacing,
+        )
 
-    def is_stepping(self) -> Val:
-        """Whether all lanes are on, and lane 1's bytes follow lane 0's."""
-        step = (self.footprint + STEP).load("i64")
-        return step.cmp("eq", self.access.size) & self.lanes.cmp("eq", all_lanes(self.r.lanes))
+    def steps(self) -> tuple[Val, Val]:
+        """The distance from lane 0 to lane 1, and the lanes that do not follow their neighbour so."""
+        return (self.footprint + STEP).load("i64"), (self.footprint + BREAKS).load("i64")
 
     def transfer(self, touch: Touch) -> None:
         f, size, end = self.f, self.access.size, self.f.label()
         start, private = touch.region.host + touch.start, self.place.worker.private_size
-        if touch.space is Space.PRIVATE:
-            start += self.place.wave.private
-        else:
-            with f.when(self.is_stepping()):
-                self.transfer_runs(start, end)
 
         def move_lane(lane: Val) -> None:
             memory = start + self.distance(lane) + (lane * private if touch.space is Space.PRIVATE else 0)
             self.move(memory, lane, size)
 
+        if touch.space is Space.PRIVATE:
+            start += self.place.wave.private
         # Loading for lanes that are off is harmless here, and needs no mask.
         with f.when(self.lanes.cmp("eq", all_lanes(self.r.lanes)) | int(not self.writes)):
+            if touch.space is not Space.PRIVATE:
+                self.transfer_runs(start, end)
             with f.loop(self.r.lanes, unroll=8 if size <= 16 else 1) as lane:
                 move_lane(lane)
             f.jump(end)
@@ -180,19 +215,39 @@ class _AccessWriter:
         return (self.footprint + DISTANCES + lane * 4).load("i32").to("i64")
 
     def transfer_runs(self, start: Val, end: str) -> None:
-        """Where neighbouring lanes access neighbouring bytes, several lanes move at once."""
+        """Where neighbouring lanes access neighbouring bytes, or load the same ones, several lanes move at once."""
         f, data, size = self.f, self.data, self.access.size
-        breaks = (self.footprint + BREAKS).load("i64")
-        with f.when(~breaks.any()):
-            target, source = (start, data.address) if self.writes else (data.address, start)
-            copy_slot(data._replace(address=target), source)
-            f.jump(end)
-        if size < _RUN_BYTES and _RUN_BYTES % size == 0:
-            together = _RUN_BYTES // size
-            with f.when(~(breaks & ~sum(1 << lane for lane in range(0, data.lanes, together))).any()):
-                with f.loop(data.lanes, together) as lane:
-                    self.move(start + self.distance(lane), lane, _RUN_BYTES)
+        step, breaks = self.steps()
+
+        def has_runs_of(lanes: int) -> Val:
+            return ~(breaks & ~sum(1 << lane for lane in range(0, data.lanes, lanes))).any()
+
+        runs = [
+            run // size for run in _RUN_BYTES if size < run and run % size == 0 and run // size <= data.lanes
+        ]
+        with f.when(step.cmp("eq", size)):
+            with f.when(~breaks.any()):
+                self.transfer_all(start)
                 f.jump(end)
+            for lanes in runs:
+                with f.when(has_runs_of(lanes)):
+                    with f.loop(data.lanes, lanes, unroll=4) as lane:
+                        self.move(start + self.distance(lane), lane, lanes * size)
+                    f.jump(end)
+        if runs and not self.writes and size <= 8:
+            with f.when(~step.any() & has_runs_of(runs[0])):
+                with f.loop(data.lanes, runs[0], unroll=4) as lane:
+                    data.at(lane).store((start + self.distance(lane)).load(f"i{8 * size}").splat(runs[0]))
+                f.jump(end)
+
+    def transfer_all(self, start: Val) -> None:
+        """The next waves mostly go on where this one ends, and the host's own prefetching looks too little ahead."""
+        f, data = self.f, self.data
+        target, source = (start, data.address) if self.writes else (data.address, start)
+        copy_slot(data._replace(address=target), source)
+        if self.access.space is Space.GLOBAL:
+            with f.loop(data.lanes * data.shape.size, _CACHE_LINE, unroll=4) as offset:
+                f.prefetch(start + (offset + _AHEAD))
 
     def move(self, memory: Val, lane: Val, size: int) -> None:
         value = self.data.at(lane)
@@ -256,7 +311,7 @@ class _AccessWriter:
 
     def count(self) -> None:
         f, size, (element, unit) = self.f, self.access.size, self.granules()
-        (table := f.scratch(8 * self.r.lanes)).store(self.flat_addresses())
+        (table := self.table).store(self.flat_addresses())
         parts, started = f.scratch(8 * size // unit), self.allowed(0, unit)[1]
         with f.loop(size, unit) as start:
             lanes = started & self.allowed(start, unit)[1] & self.flagged(start // element, 1)
@@ -265,7 +320,7 @@ class _AccessWriter:
 
     def lane_by_lane(self) -> None:
         f, access, size = self.f, self.access, self.access.size
-        (table := f.scratch(8 * self.r.lanes)).store(addresses := self.flat_addresses())
+        (table := self.table).store(addresses := self.flat_addresses())
         if access.buffer and access.has_result:
             f.fill(self.data.address, 0, self.r.lanes * size)
         certain, started = self.allowed(0, size)
@@ -279,7 +334,7 @@ class _AccessWriter:
 
         if access.update:
             move(started, 0, size)
-            return atomics.update(self.place, self.r, access.update, table, started)
+            return self.updating.set(started)
         move(whole := certain & self.flagged(0, access.mask), 0, size)
         if access.buffer or self.mask:
             element, unit = self.granules()

@@ -27,9 +27,8 @@ def call_of(node: Node) -> Call:
     if node.op is Opcode.ACCESS:
         return access_call(node.access)
     if node.op is Opcode.EVENT:
-        event = node.event
-        shapes = tuple([raw(argument.size) for argument in node.args[: len(node.args) - event.guarded]])
-        return Call(Helper(write_event, (event,)), shapes, takes_mode=True, guarded=event.guarded)
+        shapes = tuple([raw(argument.size) for argument in node.args])
+        return Call(Helper(write_event, (node.event,)), shapes, takes_mode=True)
     if node.op is Opcode.ASSEMBLE:
         return _joining(tuple([length for _, length in node.runs]), tuple([each.size for each in node.args]))
     return _applying(node.operation, len(node.args))
@@ -72,6 +71,7 @@ class KernelWriter:
         self.routines: dict[Routine, str] = {}
         self.resumes = ["block0", "start"]
         self.held: dict[Node, Val] = {}  # uniform values at hand since the last place to resume at
+        self.chosen: dict[Node, str] = {}  # the offsets that are picked as the code runs
         self.pending = Wave.SIZE
         saved, start = list(dict.fromkeys(self.saved_uniforms())), self.pending + 8 * len(blocks)
         self.offsets, end = assign_slots(blocks, mode.lanes, aligned(start + 8 * len(saved)))
@@ -211,18 +211,25 @@ class KernelWriter:
             return self.write_pause(node)
         if node.op is Opcode.SET_EXEC:
             self.wave.exec = self.uniform(node.args[0])
-        elif node.varying:
-            self.write_guarded(node, call_of(node))
+        elif node.op is Opcode.UNLESS:
+            self.skipped = self.f.label(), self.held
+            self.f.jump_if(self.uniform(node.args[0]).any(), self.skipped[0], is_likely=True)
+            self.held = dict(self.held)
+        elif node.op is Opcode.REJOIN:
+            label, self.held = self.skipped
+            self.f.fall_into(label)
+        elif node.op is Opcode.EITHER:
+            flag, usual, otherwise = node.args
+            chosen = (
+                self.uniform(flag)
+                .any()
+                .select(self.f.const("i32", self.offsets[usual]), self.offsets[otherwise])
+            )
+            self.chosen[node] = chosen.text
+        elif node.varying or node.op is Opcode.EVENT:
+            self.write_call(node, call_of(node))
         else:
             self.write_uniform(node)
-
-    def write_guarded(self, node: Node, call: Call) -> None:
-        if not call.guarded:
-            return self.write_call(node, call)
-        skipped, held = self.uniform(node.args[-1]), dict(self.held)
-        with self.f.when(skipped.cmp("eq", 0)):
-            self.write_call(node, call)
-        self.held = held
 
     def write_uniform(self, node: Node) -> None:
         type = f"i{8 * node.size}"
@@ -253,8 +260,7 @@ class KernelWriter:
         self.held = {}
 
     def write_call(self, node: Node, call: Call) -> None:
-        args = node.args[: len(call.operands)]
-        operands = [self.operand(node, position) for position in range(len(args))]
+        operands = [self.operand(node, position) for position in range(len(node.args))]
         results, offset = [], self.offsets.get(node, 0)
         for shape in call.results:
             results.append(offset)
@@ -263,14 +269,16 @@ class KernelWriter:
         if call.takes_mode:
             helper = Helper(helper.build, (*helper.static, self.mode))
             if self.mode.tracking:
-                shapes, shadows = shapes * 2, [self.shadow_of(arg) for arg in args if arg.varying]
+                shapes, shadows = shapes * 2, [self.shadow_of(arg) for arg in node.args if arg.varying]
                 results += [offset + self.size for offset in results]
         elif node.tainted and results:
             self.write_shadow(node, call, [offset + self.size for offset in results], operands)
         self.invoke(helper, shapes, results, call.operands, operands, node.site, shadows)
 
-    def operand(self, node: Node, position: int) -> Val | int:
+    def operand(self, node: Node, position: int) -> Val | int | str:
         argument = node.args[position]
+        if argument.op is Opcode.EITHER:
+            return self.chosen[argument]
         if not argument.varying:
             return self.uniform(argument)
         return self.offsets[argument] + (node.runs[position][0] if node.op is Opcode.ASSEMBLE else 0)
@@ -278,7 +286,9 @@ class KernelWriter:
     def shadow_of(self, node: Node) -> int:
         return self.size + (self.offsets[node] if node.tainted else self.clean)
 
-    def write_shadow(self, node: Node, call: Call, results: list[int], operands: list[Val | int]) -> None:
+    def write_shadow(
+        self, node: Node, call: Call, results: list[int], operands: list[Val | int | str]
+    ) -> None:
         shadows = [self.shadow_of(argument) for argument in node.args if argument.varying]
         if call.shadow:
             return self.invoke(
@@ -309,7 +319,7 @@ class KernelWriter:
         result_shapes: tuple[Shape, ...],
         results: list[int],
         operand_shapes: tuple[Shape, ...],
-        operands: Sequence[Val | int],
+        operands: Sequence[Val | int | str],
         site: int = 0,
         shadows: list[int] | None = None,
     ) -> None:
@@ -321,7 +331,7 @@ class KernelWriter:
             self.routines[routine] = symbol = routine.symbol()
             self.f.module.items[symbol] = f"declare void @{symbol}({', '.join(routine.parameters())})"
         values = (site, *results, *operands, *(shadows or ()))
-        arguments = ", ".join([str(value) if type(value) is Val else f"i32 {value:d}" for value in values])
+        arguments = ", ".join([str(value) if type(value) is Val else f"i32 {value}" for value in values])
         self.f.line(f"call void @{symbol}({self.frame}, {arguments})")
 
 

@@ -71,22 +71,18 @@ def access(
     For an update it moves nothing, and turns each lane's address into the host's.
     """
     f, left = place.f, place.f.variable(lanes)
-    with f.when(has(traits, Trait.ATOMIC)):
-        f.line("fence seq_cst")
-        place.worker.polled = 1
-        place.worker.changed_memory |= (has(traits, Trait.WRITE) & ~has(traits, Trait.UPDATE)).to("i64")
     with f.forever() as done:
         f.jump_if(~left.get().any(), done)
         region, members, start, distances, extent, first = _next_group(
             place, mode, addresses_at, left.get(), size, traits, spaces
         )
-        where = region, members, start, distances, extent, f.const("i1", 0)
+        where = region, members, start, distances, extent, f.const("i64", 0), f.const("i1", 0)
         facts = pattern, first, alignment, f.const("i64", -1)
         values = size, stride, data_at, shadow_at
         for space in Space:
             for writes in (False, True):
                 with f.when(region.space.cmp("eq", space) & has(traits, Trait.WRITE).cmp("eq", writes)):
-                    touch = Touch(place, space, writes, traits, *where, *values, *facts)
+                    touch = Touch(place, space, writes, True, traits, *where, *values, *facts)
                     _carry_out(touch, mode, addresses_at)
         left.set(left.get() & ~members)
 

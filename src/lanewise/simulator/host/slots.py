@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
-from lanewise.simulator.graph.nodes import Block, Node, Opcode
+from lanewise.simulator.graph.nodes import Block, Edge, Node, Opcode
 from lanewise.simulator.state import aligned
 
 Touches = list[tuple[int, Block]]
@@ -16,7 +16,7 @@ def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node
     beginning: defaultdict[int, list[Node]] = defaultdict(list)
     ending: defaultdict[int, list[Node]] = defaultdict(list)
     touches, bounds = _touches(blocks)
-    updates = {value: phi for block in blocks for value, phi in _updates_in_place(block, blocks, touches)}
+    updates = {value: phi for block in blocks for value, phi in _made_in_place(block, blocks, touches)}
     for value, phi in updates.items():
         touches[phi] = sorted(touches[phi] + touches.pop(value), key=lambda touch: touch[0])
     lifetimes = {
@@ -29,8 +29,8 @@ def assign_slots(blocks: list[Block], lanes: int, start: int) -> tuple[dict[Node
     free: defaultdict[int, list[int]] = defaultdict(list)
     for time in sorted(beginning.keys() | ending.keys()):
         for node in beginning[time]:
-            size, donor = _slot_size(node, lanes), _donor(node)
-            if donor in ending[time] and time % 2:
+            size = _slot_size(node, lanes)
+            if time % 2 and (donor := next((each for each in _donors(node) if each in ending[time]), None)):
                 ending[time].remove(donor)
                 offsets[node] = offsets[donor]
             elif free[size]:
@@ -47,12 +47,14 @@ def _slot_size(node: Node, lanes: int) -> int:
     return aligned(lanes << (node.size - 1).bit_length())
 
 
-def _donor(node: Node) -> Node | None:
-    """The operand whose slot the result may take over."""
+def _donors(node: Node) -> list[Node]:
+    """The operands whose slots the result may take over."""
+    if node.op is Opcode.COMPUTE:
+        return [each for each in node.args if each.size == node.size and each.varying]
     if node.op is not Opcode.CALL or node.call.in_place is None:
-        return None
+        return []
     operand = node.args[node.call.in_place]
-    return operand if operand.size == node.size and node.args.count(operand) == 1 else None
+    return [operand] if operand.size == node.size and node.args.count(operand) == 1 else []
 
 
 def _touches(blocks: list[Block]) -> tuple[dict[Node, Touches], list[int]]:
@@ -64,7 +66,8 @@ def _touches(blocks: list[Block]) -> tuple[dict[Node, Touches], list[int]]:
         time += 1
         for node in block.nodes:
             for value in (node, *node.args):
-                touches[value].append((time, block))
+                for each in value.args if value.op is Opcode.EITHER else (value,):
+                    touches[each].append((time, block))
             time += 2
         time += 1
         for edge in block.edges:
@@ -86,31 +89,45 @@ def _lifetime(times: Touches, bounds: list[int]) -> tuple[int, int]:
     return first, last
 
 
-def _updates_in_place(
-    latch: Block, blocks: list[Block], touches: dict[Node, Touches]
+def _made_in_place(
+    block: Block, blocks: list[Block], touches: dict[Node, Touches]
 ) -> Iterator[tuple[Node, Node]]:
-    """Pairs of a value and the loop's phi that it can overwrite at once, which saves a copy in each iteration."""
-    loop = latch.loop
-    back = [edge for edge in latch.edges if loop and edge.target is loop.header and loop.last is latch]
-    if (
-        not (loop and len(back) == 1)
-        or loop.header.joins
-        or any(b.lanes_taken for b in blocks[loop.header.index : latch.index + 1])
-    ):
+    """Pairs of a value and the phi in whose slot it can be made, which saves a copy."""
+    if not block.phis:
         return
-    carried = Counter(phi.args[back[0].position] for phi in loop.header.phis)
-    for phi in loop.header.phis:
-        value = phi.args[back[0].position]
-        if (
-            value.op is Opcode.PHI
-            or value.block is not latch
-            or value.tainted != phi.tainted
-            or not phi.varying
-        ):
+    is_header = block.loop is not None and block.loop.header is block
+    edges = [edge for edge in block.incoming if (edge.source.index >= block.index) == is_header]
+    edge = min(edges, key=lambda edge: edge.source.index)
+    if edge.source.loop is not block.loop or is_header and (len(edges) > 1 or block.joins):
+        return
+    for phi in block.phis:
+        value = phi.args[edge.position]
+        if not phi.varying or value.op is Opcode.PHI or value.tainted != phi.tainted or not value.home.index:
             continue
-        made = touches[value][0][0]
-        later = [block for time, block in touches[phi] if time > made]
-        # Its own write at the back edge is one touch. A loop that leaves from its header may still read it.
-        is_free = len(later) == 1 or (len(latch.edges) == 1 and later.count(latch) == 1)
-        if is_free and (phi not in value.args or _donor(value) is phi) and carried[value] == 1:
+        if value.home.loop is block.loop and (
+            _is_free_for_update(phi, edge, blocks, touches) if is_header else _ends_at(value, edge, touches)
+        ):
             yield value, phi
+
+
+def _ends_at(value: Node, edge: Edge, touches: dict[Node, Touches]) -> bool:
+    """Whether the first edge to a phi, which holds nothing yet, is the value's last use."""
+    (before, _), (last, block) = touches[value][-2:]
+    return block is edge.source and before < last and not last % 2
+
+
+def _is_free_for_update(phi: Node, back: Edge, blocks: list[Block], touches: dict[Node, Touches]) -> bool:
+    """Whether nothing reads a loop's phi once its next value is made."""
+    value, loop = phi.args[back.position], phi.home.loop
+    assert loop
+    if (phi in value.args and phi not in _donors(value)) or sum(
+        other.args[back.position] is value for other in loop.header.phis
+    ) > 1:
+        return False
+    later = [block for time, block in touches[phi] if time > touches[value][0][0]]
+    rest = blocks[value.home.index : loop.last.index + 1]
+    # Its own write at the back edge is one touch. A loop that leaves before the update may still read it.
+    return len(later) == 1 or (
+        sum(map(loop.holds, later)) == 1
+        and all(loop.holds(edge.target) for each in rest for edge in each.edges)
+    )

@@ -1,4 +1,4 @@
-"""Atomic read-modify-writes. They are real ones, since workgroups run on several threads."""
+"""Atomic read-modify-writes. They are real ones where workgroups run on several threads."""
 
 from __future__ import annotations
 
@@ -53,13 +53,23 @@ def update(place: Place, r: Registers, how: Update, targets: Val, lanes: Val) ->
     """`targets` holds each lane's host address. Lanes take their turns lowest first."""
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"
-    with f.each_bit(lanes) as lane:
+    changes = f.variable(f.const(word, 0))
+
+    def turn(lane: Val, is_alone: bool) -> None:
         target = (targets + lane * 8).load("ptr")
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
-        with f.forever() as done:
-            old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")
-            new = _applied(how, old, operands)
-            pair = f.emit(f"{{{word}, i1}}", f"cmpxchg {target}, {old}, {new} seq_cst seq_cst")
-            f.jump_if(f.emit("i1", f"extractvalue {pair}, 1"), done)
+        if is_alone:
+            target.store(new := _applied(how, old := target.load(word), operands))
+        else:
+            with f.forever() as done:
+                old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")
+                new = _applied(how, old, operands)
+                pair = f.emit(f"{{{word}, i1}}", f"cmpxchg {target}, {old}, {new} seq_cst seq_cst")
+                f.jump_if(f.emit("i1", f"extractvalue {pair}, 1"), done)
         r.results[0].at(lane).store(old)
-        place.worker.changed_memory |= old.cmp("ne", new).to("i64")
+        changes.set(changes.get() | old ^ new)
+
+    for is_alone in (True, False):
+        with f.when(place.worker.is_alone.cmp("eq", is_alone)), f.each_bit(lanes) as lane:
+            turn(lane, is_alone)
+    place.worker.changed_memory |= changes.get().any().to("i64")

@@ -213,26 +213,26 @@ def _add_cdna3_even_and_odd(step: Step) -> Val:
 
 
 def _finish_cdna3(step: Step, dot: _Aligned, drop_far_c: bool = False) -> Val:
-    f = step.c.f
-    c_exponent = f.math("smax", exponent_of(step.c), F32.min_exponent)
+    """The sum is a whole number of units and 8 bits of fraction, of which its highest 32 bits are kept."""
+    f, c_exponent = step.c.f, exponent_of(step.c)
+    if step.careful:
+        c_exponent = f.math("smax", c_exponent, F32.min_exponent)
     top = f.math("smax", dot.top, c_exponent)
-    c = f.math("floor", step.c.to(step.element) * step.power(_KEPT - top))
+    c = _floored(step.c.to(step.element) * step.power(_KEPT - top))
     if drop_far_c:
-        c = (top - c_exponent).cmp("sgt", _KEPT + 1).select(0.0, c)
-    dot_top = f.math("smax", dot.top, top - 8)  # the products keep 8 bits more than C does
-    weight = power_of_two(dot_top - top, "float").to("double")
-    total = f.math("fmuladd", dot.floored_to(dot_top).to("double", signed=True), weight, c.to("double"))
-    total = _floor_to_bits(total, 32).to(step.element) * step.power(top - _KEPT)
+        c = (top - c_exponent).cmp("sgt", _KEPT + 1).select(0, c)
+    distance = f.math("umin", top - dot.top, 31)  # From there on, the products cannot move C.
+    whole = dot.units.ashr(distance) + c
+    lowest_bits = f.math("fshl", whole, f.math("fshr", dot.units, 0, distance), 8)
+    spare = f.intrinsic("ctlz", whole ^ whole.ashr(31) | 1, f.const("i1", 1))
+    low, high = lowest_bits & 0xFFFF & ~(0xFF >> spare), whole & ~0xFF
+    total = f.math("fmuladd", low.to(step.element, signed=True), 2.0**-8, high.to(step.element, signed=True))
+    total *= step.power(top - _KEPT)
     if step.careful:
         unit = 2.0 ** (F32.min_exponent - 31)
         subnormal = absolute(total).cmp("olt", 2.0**F32.min_exponent)
         total = subnormal.select(f.math("floor", total * (1 / unit)) * unit, total)
     return _unless_special(step, total.to("float"), overflow=2.0**128)
-
-
-def _floor_to_bits(value: Val, significant: int) -> Val:
-    bits, tail = as_bits(value), (1 << F64.mantissa_bits + 1 - significant) - 1
-    return (bits + (bits.ashr(63) & tail) & ~tail).view("double")
 
 
 def _rdna_top(step: Step, product_top: Val) -> Val:

@@ -29,7 +29,7 @@ from lanewise.simulator.state import Mode, Space
 from lanewise.target import Target
 
 _MAX_FRAME_BYTES = 32 << 20
-_OPTIMISED_UP_TO = 150  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay
+_OPTIMISED_UP_TO = 1000  # nodes; in a larger kernel the time goes to helpers, and optimising it would not pay
 
 
 @collector_paused()

@@ -137,6 +137,7 @@ class Run:
         with self.lock:
             worker = (seat := Seat(self.space, self.observers, self.arena)).worker
             worker.queue, worker.seat = ctypes.addressof(self.queue), len(self.seats)
+            worker.is_alone = self.wanted == 1
             # A workgroup that polls may be waiting for the next one, which must then be free to start elsewhere.
             worker.batch = 1 if self.space.plan.polls else batch or 1
             self.seats.append(seat)

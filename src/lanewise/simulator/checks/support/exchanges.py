@@ -67,7 +67,7 @@ class Exchanges(Observer):
 
     def on_move(self, touch: Touch) -> None:
         place = touch.place
-        if isinstance(touch.size, int) or touch.space is Space.PRIVATE:  # Atomics take only the general way.
+        if not touch.may_be_atomic or touch.space is Space.PRIVATE:
             return
         is_recorded = Flag(self.note_at(place.worker, touch.region.number)).is_set.any()
         with place.f.when(

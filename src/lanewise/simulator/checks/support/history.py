@@ -78,6 +78,11 @@ class Lining(Record[Number]):
     has_loads, has_stores = Word(), Word()
 
 
+def _may_race(stretch: MemoryStretch) -> bool:
+    """Not where atomics only count."""
+    return bool(stretch.role & (Role.EXPOSED | Role.OBSERVED))
+
+
 class History(Observer):
     needs = (Clocks, Journal, Exchanges)
     state_size, note_size = Books.SIZE, Lining.SIZE
@@ -102,7 +107,7 @@ class History(Observer):
         self.linings = [
             (n, area.start, True) for n, area in enumerate(scene.areas) if area.space == Space.LDS
         ]
-        for stretch in scene.stretches:
+        for stretch in filter(_may_race, scene.stretches):
             for number in stretch.numbers:
                 origin = size + scene.areas[number].start - stretch.start
                 self.linings.append((number, origin, not self._is_watched(stretch)))
@@ -185,7 +190,7 @@ class History(Observer):
             visit.start, visit.extent, visit.distances = touch.start, touch.extent, touch.distances
             visit.lanes, visit.size, visit.stride = touch.lanes, touch.size, touch.stride
             service = "remember_lds" if touch.space is Space.LDS else "remember_global"
-            place.service(service, touch.traits, touch.pattern, touch.first, touch.is_dense)
+            place.service(service, touch.traits, touch.pattern, touch.first, touch.joined)
 
     def after_access(self, touch: Touch) -> None:
         """Lanes of one store that share an address must store the same value."""
@@ -202,7 +207,7 @@ class History(Observer):
         return [self.remember_global, self.remember_lds, self.enter, self.report_conflict, self.compare_lanes]
 
     def _stamp(
-        self, place: Place, pool: Val, traits: Val, pattern: Val, first: Val, is_dense: Val
+        self, place: Place, pool: Val, traits: Val, pattern: Val, first: Val, joined: Val
     ) -> Visit[Val]:
         """Fill in the rest of the latest visit."""
         f, worker, clocks, books = place.f, place.worker, self.team[Clocks], self.books(place.worker)
@@ -222,24 +227,23 @@ class History(Observer):
             pattern=books.reorders.any().select(pattern, UNKNOWN_PATTERN),
             first=pattern.any().select(first + visit.origin, only_lane),
         )
-        with f.when(is_dense.any()):
-            visit.lanes, visit.size = 1, visit.extent
+        visit.lanes, visit.joined = lanes & ~joined, joined
         Pool(pool).may_repeat = 0
         return visit
 
-    def remember_global(self, place: Place, traits: Val, pattern: Val, first: Val, is_dense: Val) -> None:
+    def remember_global(self, place: Place, traits: Val, pattern: Val, first: Val, joined: Val) -> None:
         worker = place.worker
-        visit = self._stamp(place, self.books(worker).global_pool, traits, pattern, first, is_dense)
+        visit = self._stamp(place, self.books(worker).global_pool, traits, pattern, first, joined)
         with place.f.when(~has(traits, Trait.OBSERVES)):
             self.team[Exchanges].talk(worker).global_tick = self.team[Clocks].time(worker).tick
         place.service("enter", visit.address)
 
-    def remember_lds(self, place: Place, traits: Val, pattern: Val, first: Val, is_dense: Val) -> None:
+    def remember_lds(self, place: Place, traits: Val, pattern: Val, first: Val, joined: Val) -> None:
         f, books = place.f, self.books(place.worker)
         traits = has(traits, Trait.DEFERRED).select(
             traits, traits & ~(7 << QUEUE_SHIFT)
         )  # It may be a flat one.
-        visit = self._stamp(place, books.lds_pool, traits, pattern, first, is_dense)
+        visit = self._stamp(place, books.lds_pool, traits, pattern, first, joined)
         low, shift = visit.origin + visit.start, books.block_shift
         blocks = bits_between(low >> shift, (low + visit.extent - 1 >> shift) + 1)
         writes, is_full = has(traits, Trait.WRITE), books.aside_count.cmp("eq", _MOST_ASIDE)
@@ -302,7 +306,10 @@ class History(Observer):
         with f.when((visit.lanes & visit.lanes - 1).any()), f.each_bit(visit.lanes) as lane:
             offset, data = visit.offset(lane), visit.data + lane * visit.stride
             memory = Region(visit.region).host + (offset - visit.origin)
-            with f.loop(visit.size) as at, f.when((memory + at).load("i8").cmp("ne", (data + at).load("i8"))):
+            with (
+                f.loop(visit.length(lane)) as at,
+                f.when((memory + at).load("i8").cmp("ne", (data + at).load("i8"))),
+            ):
                 line, byte = (offset + at) // LINE, 1 << (offset + at) % LINE
                 place.service("report_conflict", visit.address, visit.entry, line, byte, 1 << lane, check, 0)
                 f.ret()

@@ -53,7 +53,7 @@ class Pool(Record[Number]):
 
 
 class Visit(Record[Number]):
-    """An access, as it is entered. A dense one counts as a single lane."""
+    """An access, as it is entered. A run of lanes whose bytes follow each other counts as its first lane."""
 
     entry = Inline(Entry.SIZE)
     pool = Address()
@@ -63,10 +63,15 @@ class Visit(Record[Number]):
     extent = Word()
     distances = Address()
     lanes = Word()
+    joined = Word()  # as in `Touch`
     size = Word()
     since = Word()  # the tick of its wave's last fence
     data = Address()
     stride = Word()
+
+    def length(self: Visit[Val], lane: Val) -> Val:
+        """The bytes of a run."""
+        return (lowest_bit(~(self.joined >> 1 >> lane)) + 1) * self.size
 
     def offset(self: Visit[Val], lane: Val) -> Val:
         """Among the lines."""
@@ -98,14 +103,14 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
     f, zero = place.f, place.f.const("i64", 0)
     left, lane, at, end = f.variable(visit.lanes), f.variable(zero), f.variable(zero), f.variable(zero)
     line, bytes, lanes = f.variable(zero), f.variable(zero), f.variable(zero)
-    pool, size = Pool(visit.pool), visit.size
+    pool = Pool(visit.pool)
     writer = _Entering(place, team, visit)
     with f.forever() as done:
         with f.when(at.get().cmp("eq", end.get()) & left.get().any()):
             lane.set(lowest_bit(left.get()))
             left.set(left.get() & left.get() - 1)
             at.set(visit.offset(lane.get()))
-            end.set(at.get() + size)
+            end.set(at.get() + visit.length(lane.get()))
         is_over = at.get().cmp("eq", end.get())
         with f.when((is_over | (at.get() >> LINE_SHIFT).cmp("ne", line.get())) & bytes.get().any()):
             writer.enter_line(line.get(), bytes.get(), lanes.get())
@@ -193,7 +198,7 @@ def _parts(visit: Visit[Val], line: Val, lanes: Val) -> Iterator[tuple[Val, Val,
     f = line.f
     with f.each_bit(lanes) as lane:
         offset, first = visit.offset(lane), line << LINE_SHIFT
-        low, high = f.math("umax", offset, first), f.math("umin", offset + visit.size, first + LINE)
+        low, high = f.math("umax", offset, first), f.math("umin", offset + visit.length(lane), first + LINE)
         memory = Region(visit.region).host + (low - visit.origin)
         yield memory, visit.data + (lane * visit.stride + low - offset), low - first, high - low
 
@@ -455,7 +460,7 @@ def report(
         clash.since = f.math("smax", entry.wave.cmp("eq", now.wave).select(visit.since, published), 0)
         clash.passed_barrier = entry.tick.cmp("sle", time.barrier - time.start)
         byte = (line << LINE_SHIFT) + lowest_bit(bytes)
-        with f.each_bit(lanes) as lane, f.when((byte - visit.offset(lane)).cmp("ult", visit.size)):
+        with f.each_bit(lanes) as lane, f.when((byte - visit.offset(lane)).cmp("ult", visit.length(lane))):
             clash.lane = lane + (byte - visit.offset(lane)) // visit.stride
     journal.unlock(place)
     with f.when(~is_question & has(entry.traits & now.traits, Trait.WRITE)):

@@ -209,9 +209,9 @@ class RacingLoads(UndefinedSource):
         visit = Visit(self.team[History].books(place.worker).visit)
         now, tag = Entry(visit.entry), Pool(visit.pool).line_tag
         with f.each_bit(visit.lanes) as lane:
-            offset = visit.offset(lane)
+            offset, length = visit.offset(lane), visit.length(lane)
             first = offset >> LINE_SHIFT
-            with f.loop((offset + visit.size - 1 >> LINE_SHIFT) - first + 1) as step:
+            with f.loop((offset + length - 1 >> LINE_SHIFT) - first + 1) as step:
                 line = first + step | tag
                 index = f.variable(_first_not_below(search, now.group, line))
                 with f.forever() as end:
@@ -221,7 +221,7 @@ class RacingLoads(UndefinedSource):
                     is_meant = row.wave.cmp("eq", now.wave) & row.after.cmp("slt", now.tick)
                     with f.when(is_meant & now.tick.cmp("sle", row.until)), f.each_bit(row.bytes) as byte:
                         position = (first + step) * LINE + byte - offset
-                        with f.when(position.cmp("ult", visit.size)):
+                        with f.when(position.cmp("ult", length)):
                             (shadow_at + (lane * visit.stride + position)).store(f.const("i8", 0xFF))
                             self.note(place)
                             search.detail = index.get()

@@ -63,6 +63,7 @@ class Touch(NamedTuple):
     place: Place
     space: Space
     writes: bool
+    may_be_atomic: bool
     traits: Val
     region: Region[Val]
     lanes: Val
@@ -71,8 +72,10 @@ class Touch(NamedTuple):
     distances: Val
     extent: Val
     """No lane's bytes end further from the start than this."""
+    joined: Val
+    """Lanes whose bytes follow those of the lane before, in memory and among the values. Both take part."""
     is_dense: Val
-    """All lanes take part, and each one's bytes follow those of the one before."""
+    """All lanes are joined."""
     size: Val | int
     stride: Val | int
     """From one lane's value to the next one's, in `data` and in `shadow`."""
@@ -100,7 +103,11 @@ class Touch(NamedTuple):
     def require_aligned(self, alignment: Val | int, kind: str) -> None:
         """The fault's details are the region, the offset and the alignment."""
         f, host = self.place.f, self.region.host.cast("ptrtoint", "i64")
-        with f.each_bit(self.lanes) as lane, f.when(((host + self.offset(lane)) & (alignment - 1)).any()):
+        with (
+            f.when(((host + self.start | self.spacing) & alignment - 1).any()),
+            f.each_bit(self.lanes) as lane,
+            f.when((host + self.offset(lane) & alignment - 1).any()),
+        ):
             self.place.fault(kind, lane, self.region.number, self.offset(lane), alignment)
 
     def each_piece(self, visit: Callable[[Piece], None], joined: bool = True) -> None:
