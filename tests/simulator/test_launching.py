@@ -1,5 +1,6 @@
 """Launches: stopping, threads, forks, caches, printing, counting, and the `run` command."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -278,3 +280,15 @@ def test_offsets_beyond_4_gib_reach_their_bytes():
       memref.store %v, %a[%i] : memref<?xi8>"""
     run(mlir("%a: memref<?xi8>", body), array := np.zeros(5 << 30, np.int8), fast=True)
     assert array[::83886080].tolist() == [*range(64)]
+
+
+def test_a_launch_lets_go_of_its_arrays_at_once():
+    kernel = llvm("ptr %x", "%at = getelementptr i32, ptr %x, i32 %t\nstore i32 %t, ptr %at")
+    gc.disable()
+    try:
+        run(kernel, x := np.zeros(64, np.int32))
+        is_kept = weakref.ref(x)
+        del x
+        assert is_kept() is None
+    finally:
+        gc.enable()

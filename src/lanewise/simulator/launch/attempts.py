@@ -59,12 +59,13 @@ class Attempts:
     def attempt(self) -> Run:
         self.printed = 0
         limits = Limits(self.threads, self.timeout, self.started, self.patience)
-        self.run = Run(self.space, self.library, self.observers, limits, self.report, self.print)
+        run = Run(self.space, self.library, self.observers, limits, self.report, self.print)
+        self.scene, self.arena = run.scene, run.arena  # Blaming and rewinding read them afterwards.
         try:
-            self.run.complete()
+            run.complete()
         finally:
-            self.started = self.run.limits.started
-        return self.run
+            self.started = run.limits.started
+        return run
 
     def track(self, sources: set[str]) -> None:
         self.rewind()
@@ -87,7 +88,7 @@ class Attempts:
         culprits = sorted(
             (each for each in sources if each.finding(use.worker).count), key=lambda each: each.rank
         )
-        fault = culprits[0].blame(self.run.scene, use.worker, use.sink)
+        fault = culprits[0].blame(self.scene, use.worker, use.sink)
         self.patience = sys.maxsize
         causes = [(culprit, cause) for culprit in culprits for cause in culprit.causes()]
         for culprit, cause in causes if len(causes) > 1 else ():
@@ -98,7 +99,7 @@ class Attempts:
                 with suppress(Unsettled):
                     self.attempt()
             except UndefinedUse as again:
-                return culprit.blame(self.run.scene, again.worker, again.sink)
+                return culprit.blame(self.scene, again.worker, again.sink)
         return fault
 
     def report(self, finished: int, total: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
@@ -142,15 +143,17 @@ class Observers:
         is_idle = in_launch and not mode.checks and not mode.watching
         self._layout = layout = _NOBODY if is_idle else _layout_for(mode)
         self.state_size, self.note_size = layout.state_size, layout.note_size
+        # A cycle would keep a launch's arrays and shadows until the next collection.
+        self._team: Observers | None = weakref.proxy(self) if in_launch else None
         self._members = {
-            kind: kind(self, *layout.offsets[kind])
+            kind: kind(self._team or self, *layout.offsets[kind])
             for kind in (layout.in_launch if in_launch else layout.offsets)
         }
         self.all = list(self._members.values())
 
     def __getitem__(self, kind: type[Some]) -> Some:
         if kind not in self._members:
-            self._members[kind] = kind(self, *self._layout.offsets[kind])
+            self._members[kind] = kind(self._team or self, *self._layout.offsets[kind])
         observer = self._members[kind]
         assert isinstance(observer, kind)
         return observer
