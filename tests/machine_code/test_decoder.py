@@ -128,6 +128,10 @@ def test_many_random_encodings_of_every_opcode(chip, wave):
     ("name", "text"),
     [
         ("gfx1201", "v_cmp_eq_u16_e64 s0, v1.h, v2.h"),  # LLVM does not print these halves.
+        (
+            "gfx950",
+            "v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[0:7], v[8:15], a[0:3], v1, v2 op_sel_hi:[1,1,0]",
+        ),
         ("gfx942", "v_cvt_pk_f32_fp8_sdwa v[40:41], v250 src0_sel:WORD_1"),
     ],
 )

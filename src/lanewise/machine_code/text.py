@@ -164,7 +164,9 @@ def _modifiers(decoded: Decoded, chip: Chip) -> Iterator[str]:
 def _modifier(decoded: Decoded, name: str, value: int) -> str:
     if name in decoded.form.modifiers and (length := decoded.form.modifiers[name].length):
         all_set = name == "op_sel_hi" and decoded.encoding == "vop3p" and "mix" not in decoded.name
-        is_default = value == ((1 << length) - 1 if all_set else 0) and decoded.encoding != "scaled"
+        is_default = value == ((1 << length) - 1 if all_set else 0) and not (
+            name == "op_sel_hi" and decoded.encoding == "scaled"
+        )
         return "" if is_default else f"{name}:{_list(value, length, 1)}"
     if name == "offset" and decoded.encoding == "smem":
         return (

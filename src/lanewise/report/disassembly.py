@@ -13,12 +13,7 @@ from lanewise.simulator.frontends.isa.flow import find_stretches
 def disassembled(code: CodeObject, kernel: KernelEntry) -> Listing:
     """What it can reach without a call, by address. The descriptor's padding of registers is not seen."""
     decoder, lines = decoder_for(code.chip, kernel.descriptor.wave), LineTable(code)
-    stretches = find_stretches(
-        lambda address: decoder.decode(code.code_at(address)),
-        kernel.descriptor.entry,
-        (),
-        follows_calls=False,
-    )
+    stretches = find_stretches(lambda address: decoder.decode(code.code_at(address)), kernel.descriptor.entry)
     jumps = {
         placed.address: targets[0]
         for (*_, placed), targets in stretches.values()

@@ -1,9 +1,9 @@
-"""Finds the instructions that a kernel can reach, in straight runs, and where each run can go next."""
+"""Finds the instructions of one function, in straight runs, and where each run can go next."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from lanewise.ir.cfg import postorder
@@ -33,13 +33,10 @@ class Stretch(NamedTuple):
     targets: list[int]
 
 
-def find_stretches(
-    decode: Callable[[int], Decoded], entry: int, functions: Collection[int], follows_calls: bool = True
-) -> dict[int, Stretch]:
-    """By address, in reverse postorder. A return may go to the place after any call."""
+def find_stretches(decode: Callable[[int], Decoded], entry: int) -> dict[int, Stretch]:
+    """By address, in reverse postorder. A call leads to what follows it, and a jump to an unknown place nowhere."""
     found: dict[int, Placed] = {}
     targets: dict[int, list[int]] = {}
-    after_calls: list[int] = []
     starts, work = {entry}, [entry]
     while work:
         address, run = work.pop(), list[Placed]()
@@ -47,23 +44,14 @@ def find_stretches(
             found[address] = placed = Placed(address, decode(address))
             run.append(placed)
             if _LEAVES.match(placed.decoded.name):
-                targets[address] = _targets(run, functions, after_calls)
-                if placed.decoded.name in CALLS and not follows_calls:
-                    targets[address] = [placed.end]
-                reached = targets[address] + [placed.end] * (placed.decoded.name in CALLS)
-                starts.update(reached)
-                work += reached
+                targets[address] = _targets(run)
+                starts.update(targets[address])
+                work += targets[address]
                 break
             address = placed.end
         else:
             starts.add(address)
-    stretches = {start: _stretch(start, found, starts, targets) for start in starts}
-    for instructions, going in stretches.values():
-        if instructions[-1].decoded.name in INDIRECT_JUMPS[:2] and not _relative_target(instructions):
-            going += [address for address in after_calls if address not in going]
-    # Later addresses are explored first, so that the order stays near that of the code.
-    order = postorder([entry], lambda address: sorted(stretches[address].targets, reverse=True))
-    return {address: stretches[address] for address in reversed(order)}
+    return in_order({start: _stretch(start, found, starts, targets) for start in starts}, entry)
 
 
 def _stretch(
@@ -75,20 +63,23 @@ def _stretch(
     return Stretch(instructions, list(targets.get(last.address, [last.end])))
 
 
-def _targets(run: list[Placed], functions: Collection[int], after_calls: list[int]) -> list[int]:
+def _targets(run: list[Placed]) -> list[int]:
     last, name, operands = run[-1], run[-1].decoded.name, run[-1].decoded.operands
     if name in CALLS:
-        after_calls.append(last.end)
+        return [last.end]
     if name in INDIRECT_JUMPS:
-        target = _relative_target(run)
-        return [target] if target else list(functions)
+        return [target] if (target := _relative_target(run)) else []
     if name == "s_add_pc_i64" and operands["src0"].file in ("int", "literal", "literal64"):
         distance = operands["src0"]
         return [last.end + signed(distance.number % 2**64, 32 if distance.file == "literal" else 64)]
-    if "simm16" not in operands or not re.match("s_(c?branch|call)", name):
+    if "simm16" not in operands or not re.match("s_c?branch", name):
         return []
-    target = last.end + 4 * signed(operands["simm16"].number, 16)
+    target = near_target(last)
     return [target, last.end] if name.startswith("s_cbranch") and target != last.end else [target]
+
+
+def near_target(placed: Placed) -> int:
+    return placed.end + 4 * signed(placed.decoded.operands["simm16"].number, 16)
 
 
 def _relative_target(run: list[Placed]) -> int | None:
@@ -105,3 +96,9 @@ def _relative_target(run: list[Placed]) -> int | None:
             return None
         distance += signed(operands["src1"].number % 2**32, 32)
     return None
+
+
+def in_order(stretches: dict[int, Stretch], entry: int) -> dict[int, Stretch]:
+    """Those that can be reached, in reverse postorder. Later ones are explored first, to stay near the code's order."""
+    order = postorder([entry], lambda address: sorted(stretches[address].targets, reverse=True))
+    return {address: stretches[address] for address in reversed(order)}

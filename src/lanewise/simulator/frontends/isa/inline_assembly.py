@@ -14,6 +14,7 @@ from lanewise.machine_code import descriptor, elf
 from lanewise.machine_code.assembler import AssemblyError, assemble
 from lanewise.machine_code.decoder import EXEC, M0, SCC, VCC, Decoded, Operand, decoder_for
 from lanewise.machine_code.text import InstructionLocation, operand_text
+from lanewise.simulator.frontends.isa.calls import Linker
 from lanewise.simulator.frontends.isa.flow import Placed
 from lanewise.simulator.frontends.isa.lifter import Lifter
 from lanewise.simulator.frontends.isa.machine import Machine
@@ -81,7 +82,7 @@ class Statement:
         self.mode = descriptor.IEEE | descriptor.DX10_CLAMP | descriptor.FP16_OVERFLOW * saturates
         self.mode |= 0x30 * (32 not in flushed) | 0xC0 * (64 not in flushed)
         self.last_mode = self.mode
-        lifter = Lifter(b, self, decode, locate, 0)
+        lifter = Lifter(b, self, Linker(decode).link(0), locate)
         lifter.lift(lambda m: self._start(m, earlier), (len(self.code) - len(_END), self._finish))
         b.location, b.flushed, b.saturates = self.location, flushed, saturates
         if self.last_mode != self.mode:

@@ -10,6 +10,7 @@ from lanewise.machine_code.code_object import CodeObject, KernelEntry
 from lanewise.machine_code.decoder import EXEC, TTMP, Decoded, decoder_for
 from lanewise.machine_code.lines import LineTable
 from lanewise.machine_code.text import InstructionLocation
+from lanewise.simulator.frontends.isa.calls import Linker
 from lanewise.simulator.frontends.isa.flow import Placed
 from lanewise.simulator.frontends.isa.lifter import Lifter
 from lanewise.simulator.frontends.isa.machine import APERTURES, Machine
@@ -45,9 +46,8 @@ class KernelLifter:
         skips = descriptor.preloaded and Feature.WAITCNT_GFX9 in code.chip.has
         entry = descriptor.entry + _PRELOAD_PROLOGUE * bool(skips)
         self.lds()  # Static LDS counts against the chip's, whether it is used or not.
-        Lifter(b, self, self._decode, self._locate, entry, sorted(code.functions.keys() - entries)).lift(
-            self._start
-        )
+        stretches = Linker(self._decode, code.functions.keys() - entries, code.pointers).link(entry)
+        Lifter(b, self, stretches, self._locate).lift(self._start)
 
     def _decode(self, address: int) -> Decoded:
         decoded = self.decoder.decode(self.code.code_at(address))

@@ -6,7 +6,7 @@ as it was, but for the lanes that have finished. If that turns out wrong, the co
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from lanewise.ir.diagnostics import CompileError, Error, Location, unexpected
 from lanewise.machine_code.decoder import EXEC, VCC, Decoded
@@ -17,7 +17,7 @@ from lanewise.simulator.frontends.isa import (  # noqa: F401
     scalar_unit,
     vector_unit,
 )
-from lanewise.simulator.frontends.isa.flow import CALLS, INDIRECT_JUMPS, Placed, Stretch, find_stretches
+from lanewise.simulator.frontends.isa.flow import CALLS, INDIRECT_JUMPS, Placed, Stretch
 from lanewise.simulator.frontends.isa.loops import guess_loops
 from lanewise.simulator.frontends.isa.machine import Machine, Surroundings, lifts, rule_for
 from lanewise.simulator.frontends.isa.masks import ALL_LANES, NO_LANES
@@ -36,13 +36,11 @@ class Lifter:
         self,
         b: Builder,
         surroundings: Surroundings,
-        decode: Callable[[int], Decoded],
+        stretches: dict[int, Stretch],
         locate: Callable[[Placed], Location],
-        entry: int,
-        functions: Collection[int] = (),
     ) -> None:
         self.b, self.surroundings, self.locate = b, surroundings, locate
-        self.stretches = find_stretches(decode, entry, functions)
+        self.stretches = stretches
         self.waits = Waits(self.stretches, b.target.chip)
         self.loops = guess_loops(self.stretches, self.waits)
 
@@ -138,9 +136,11 @@ class Lifter:
         for target in targets:
             if address is None:
                 return self._jump(target)
-            b.block, otherwise = b.branch(
-                address.compare("eq", m.term(self.surroundings.code_address(target), "u64")).node
-            )
+            start = self.surroundings.code_address(self.stretches[target].instructions[0].address)
+            is_there = address.compare("eq", m.term(start, "u64")).node
+            if is_there.constant and len(targets) == 1:
+                return self._jump(target)
+            b.block, otherwise = b.branch(is_there)
             self._jump(target)
             b.block = otherwise
         b.fail("the kernel jumps to an address that starts no function and follows no call")
@@ -222,6 +222,10 @@ def _jump_far(m: Machine, d: Decoded) -> None:
 
 @lifts("s_trap|s_code_end|s_sethalt|v_illegal")
 def _trap(m: Machine, d: Decoded) -> None:
+    lanes = m.term(m.registers.word_of(m.lanes), "u64")
+    m.under(
+        lanes.compare("eq", 0).choose(lanes.like(1), lanes).node
+    )  # It ignores EXEC, which says whose fault it is.
     if d.name == "s_trap":
         m.b.emit("trap")
     else:

@@ -6,9 +6,12 @@ import re
 from functools import cache
 
 from lanewise.machine_code.decoder import EXEC, M0, SCC
-from lanewise.simulator.frontends.isa.flow import Stretch
+from lanewise.simulator.frontends.isa.flow import CALLS, Stretch
 from lanewise.simulator.frontends.isa.waits import Waits, result_field
 from lanewise.simulator.frontends.isa.words import FILES
+
+# Older chips' calls pass it in these registers. It is told from other buffers by its value, so that must stay known.
+_SCRATCH_BUFFER = range(4)
 
 
 class LoopGuess:
@@ -56,8 +59,10 @@ def _finished_lanes(stretch: Stretch) -> int | None:
 
 
 def _written_by(stretch: Stretch, waits: Waits) -> set[int]:
-    found = set[int]()
+    found, is_call = set[int](), stretch.instructions[-1].decoded.name in CALLS
     for address, d in stretch.instructions:
+        if d.name.startswith("s_mov_b") and d.operands["dst"].number in _SCRATCH_BUFFER and is_call:
+            continue
         found.update(waits.counts_written(address), [M0] if d.name.startswith("s_set_gpr_idx") else [])
         for each in filter(None, (d, d.partner)):
             results = result_field(each), "sdst", "vcc", "src0" if "swap" in each.name else ""

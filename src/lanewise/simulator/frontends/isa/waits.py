@@ -179,7 +179,8 @@ class Waits:
                 for queue in _RETURNING:
                     touched = uses if queue in issues and queue is not Queue.SCALAR else uses | loads
                     if early := touched & reduce(or_, queues[queue], 0):
-                        self.suspects.setdefault(address, {})[queue] = early
+                        suspects = self.suspects.setdefault(address, {})
+                        suspects[queue] = suspects.get(queue, 0) | early
             for queue in issues:
                 if queue is Queue.SCALAR:
                     queues[queue] = [reduce(or_, queues[queue], loads)]
