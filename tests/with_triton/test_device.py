@@ -177,6 +177,16 @@ def test_backward_passes_threads_and_custom_operators_have_the_device(gpu):
     assert [torch.ops.lanewise_test.shift(t)[0] for t in (x.grad, x.grad.cpu())] == [4, -3]
 
 
+def test_autocast_leaves_products_with_their_own_result_alone(gpu):
+    a, total = torch.randn(8, 8, device="cuda").bfloat16(), torch.randn(8, 8, device="cuda")
+    product = a.double() @ a.double()
+    expected = (total + product).float()
+    with torch.autocast("cuda"):
+        torch.testing.assert_close(torch.mm(a, a, torch.float32), product.float())
+        assert torch.addmm(total, a, a, out_dtype=torch.float32, out=total) is total
+    torch.testing.assert_close(total, expected)
+
+
 def test_autocast(gpu):
     class Doubled(torch.autograd.Function):
         forward = staticmethod(

@@ -134,7 +134,7 @@ class AsGpu(TorchFunctionMode):
                 result = internals.dispatch(function, args, kwargs)
         elif function in autocast.IN_FLOAT32 and torch.is_autocast_enabled("cuda"):
             result = precision.in_float32(function, args, kwargs)
-        elif function in precision.ROUNDED_ONCE and _is_plainly_on_device(args, types):
+        elif function in precision.ROUNDED_ONCE and _is_plainly_on_device(args, kwargs, types):
             result = precision.rounded_once(function, args, kwargs)
         else:
             result = function(*args, **kwargs)
@@ -159,9 +159,11 @@ def in_mode(function: Callable[..., object]) -> Callable[..., object]:
     return inside
 
 
-def _is_plainly_on_device(args: Sequence[object], types: Sequence[type]) -> bool:
-    is_plain = all(kind is Tensor for kind in types) and not torch.is_autocast_enabled("cpu")
-    return is_plain and residence_of_result(args) is not Residence.HOST
+def _is_plainly_on_device(args: Sequence[object], kwargs: dict[str, object], types: Sequence[type]) -> bool:
+    """Autocast leaves alone a call that is given its result, or a product that is given the result's dtype."""
+    is_exempt = kwargs.get("out") is not None or precision.out_dtype_of(args, kwargs)
+    is_plain = all(kind is Tensor for kind in types) and (is_exempt or not torch.is_autocast_enabled("cpu"))
+    return bool(is_plain) and residence_of_result(args) is not Residence.HOST
 
 
 def _redirect(function: object, args: Sequence[object], kwargs: dict[str, object]) -> Residence | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -31,20 +32,22 @@ def _widened(value: object) -> object:
     return value.float() if isinstance(value, Tensor) and value.dtype in _NARROW else value
 
 
+def out_dtype_of(args: Sequence[object], kwargs: Mapping[str, object]) -> torch.dtype | None:
+    """That of a product, which torch takes only on GPUs. It follows the last matrix."""
+    is_positional = len(args) > 2 and isinstance(args[-2], Tensor) and isinstance(args[-1], torch.dtype)
+    return args[-1] if is_positional else kwargs.get("out_dtype")
+
+
 def rounded_once(
     function: Callable[..., Tensor], args: Sequence[object], kwargs: dict[str, object]
 ) -> Tensor:
-    """This also gives products their `out_dtype`, which torch has only on GPUs."""
-    given = [
-        value
-        for value in (*args, *kwargs.values())
-        if isinstance(value, Tensor) and value is not kwargs.get("out")
-    ]
-    dtypes = {tensor.dtype for tensor in given if tensor.is_floating_point()}
-    if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _NARROW or kwargs.get("dtype"):
+    given = [*args, *(value for name, value in kwargs.items() if name != "out")]
+    dtypes = {each.dtype for each in given if isinstance(each, Tensor) and each.is_floating_point()}
+    if dtype := out_dtype_of(args, kwargs):
+        args = args if kwargs.pop("out_dtype", None) else args[:-1]
+    elif len(dtypes) != 1 or (dtype := dtypes.pop()) not in _NARROW or kwargs.get("dtype"):
         return function(*args, **kwargs)
-    if args and isinstance(args[-1], torch.dtype):
-        *args, kwargs["out_dtype"] = args
-    out, dtype = kwargs.pop("out", None), kwargs.pop("out_dtype", None) or dtype
-    result = in_float32(function, args, kwargs).to(dtype)
+    out = kwargs.pop("out", None)
+    with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext():
+        result = in_float32(function, args, kwargs).to(dtype)
     return out.resize_(result.shape).copy_(result) if isinstance(out, Tensor) else result
