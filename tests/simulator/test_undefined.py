@@ -206,9 +206,9 @@ BUFFERS = """declare ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr, i
   declare i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8), i32, i32, i32)"""
 
 
-def through_a_buffer(size, first):
-    body = """%rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %x, i16 0, i64 %size, i32 159744)
-      %index = add i32 %first, %t
+def through_a_buffer(size, first, index="%index = add i32 %first, %t"):
+    body = f"""%rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %x, i16 0, i64 %size, i32 159744)
+      {index}
       %offset = shl i32 %index, 2
       %value = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %rsrc, i32 %offset, i32 0, i32 0)"""
     x = np.arange(1, 65, dtype="i4")
@@ -218,6 +218,19 @@ def through_a_buffer(size, first):
 @paired("buffer-wrap", "wraps to 0")
 def test_an_index_that_should_be_out_of_range_wraps_into_it(mended):
     return through_a_buffer(256, -3 if mended else 1 << 30), np.maximum(np.arange(-2, 62), 0)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        f"%sum = add i32 %first, %t\n %index = add i32 %sum, {2**30 - 8}",
+        f"%row = add i32 %first, {2**27 - 7}\n %start = shl i32 %row, 3\n %index = add i32 %start, %t",
+    ],
+    ids=["element", "row"],
+)
+def test_llvm_clears_the_bits_of_a_constant_that_the_offset_loses(index):
+    first = 7 if "%row" in index else 8
+    assert through_a_buffer(256, first, index).tolist() == list(range(1, 65))
 
 
 @paired("buffer-wrap", "size")

@@ -277,14 +277,15 @@ def debugged(x, BLOCK: tl.constexpr):
     tl.device_assert(values < 100, "too large")
 
 
-def test_device_print_and_assert(capfd):
-    x = np.arange(64, dtype=np.int32)
-    simulate(debugged, x, 64, chip="gfx942", grid=1, num_warps=1, debug=True)
+@pytest.mark.parametrize("machine_code", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_device_print_and_assert(capfd, machine_code):
+    x, launch = np.arange(64, dtype=np.int32), {"chip": "gfx942", "grid": 1, "machine_code": machine_code}
+    simulate(debugged, x, 64, **launch, num_warps=1, debug=True)
     assert [int(line.split()[-1]) for line in capfd.readouterr().out.splitlines()] == x.tolist()
     with pytest.raises(lw.KernelFault) as caught:
-        simulate(debugged, x + 40, 64, chip="gfx942", grid=1, num_warps=1, debug=True)
+        simulate(debugged, x + 40, 64, **launch, num_warps=1, debug=True)
     assert caught.value.location.line == line_of(debugged, "device_assert")
-    assert "too large" in caught.value.message
+    assert "too large" in caught.value.message and caught.value.kind == "trap"
 
 
 @triton.jit

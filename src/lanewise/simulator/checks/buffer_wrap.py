@@ -21,12 +21,16 @@ class BufferWrap(Check):
     moments = (Moment.SCALING,)
 
     def instrument(self, graph: Graph) -> None:
+        sound: set[tuple[Node, int]] = set()
+
         def with_event(node: Node) -> list[Node]:
             if node.op is not Opcode.ACCESS or not node.access.buffer or node.access.mask:
                 return [node]
             offset, *choice = _chosen_offset(node.args[0])
             index, scale = _factors(offset)
             if scale * (1 << 8 * index.size) <= _OFFSETS or index.op is Opcode.CONST:
+                return [node]
+            if _has_cut_constant(index, 32 - _trailing_zeros(scale), sound):
                 return [node]
             limit = const(min(_OFFSETS // scale, _OFFSETS - 1), index.size)
             args = [index, limit, const(scale, 8), node.args[-3], *choice]
@@ -63,10 +67,41 @@ def _chosen_offset(offset: Node) -> list[Node]:
     return [offset]
 
 
+def _scaled(value: Node) -> tuple[Node, int]:
+    if value.computes in ("shl", "mul") and (amount := value.args[1].constant) is not None:
+        return value.args[0], 1 << amount % 32 if value.computes == "shl" else amount
+    return value, 1
+
+
 def _factors(offset: Node) -> tuple[Node, int]:
-    index, scale = offset, 1
-    if offset.computes in ("shl", "mul") and (amount := offset.args[1].constant) is not None:
-        index, scale = offset.args[0], 1 << amount % 32 if offset.computes == "shl" else amount
+    index, scale = _scaled(offset)
     if index.computes == "trunc" and index.args[0].size == 8:
         index = index.args[0]
     return (index, scale) if 0 < scale <= 64 else (offset, 1)
+
+
+def _trailing_zeros(value: int) -> int:
+    return (value & -value).bit_length() - 1
+
+
+def _has_cut_constant(index: Node, bits: int, sound: set[tuple[Node, int]]) -> bool:
+    """Whether an optimiser may have used the fact that only the low `bits` of the index count.
+
+    LLVM clears the others in constants, so that `(i - 1) * 4` becomes `(i + 0x3FFFFFFF) << 2`, which wraps
+    rightly. `sound` remembers the values that have no such constant.
+    """
+    work, seen = [(index, bits)], set()
+    while work:
+        if (entry := work.pop()) in seen or entry in sound:
+            continue
+        seen.add(entry)
+        node, bits = entry
+        if node.op is Opcode.CONST:
+            if node.bits.bit_length() == bits:
+                return True
+        elif node.op in (Opcode.PHI, Opcode.COMPUTE, Opcode.ASSEMBLE) and bits > 0:
+            value, scale = _scaled(node)
+            work += [(value, bits - _trailing_zeros(scale))] if scale > 1 else []
+            work += [(each, bits) for each in node.args]
+    sound |= seen
+    return False
