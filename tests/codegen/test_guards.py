@@ -412,7 +412,8 @@ def kernel_of(case, result):
 
 
 def test_every_guard_has_a_case():
-    assert sorted(CASES) == sorted(guard.name for guard in GUARDS)
+    """That of the waits takes whole workgroups, and is in test_guarded_waits.py."""
+    assert sorted([*CASES, "loop-carried-wait"]) == sorted(guard.name for guard in GUARDS)
 
 
 @pytest.mark.parametrize(

@@ -28,13 +28,13 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None |
     with ExitStack() as stack:
         # A context keeps every type and constant that it has ever seen, so each compile has its own.
         context = stack.enter_context(closing(llvm.create_context()))
-        module = stack.enter_context(_parse(before_optimising(job.llvm_ir, guards), context))
+        module = stack.enter_context(_parse(before_optimising(job.llvm_ir, job.chip, guards), context))
         _retarget(module, machine)
         module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
         libraries_report = _link_libraries(module, context, machine, job)
         module.verify()
         _optimise(module, machine, job.opt_level)
-        guarded = after_optimising(optimised := str(module), guards)
+        guarded = after_optimising(optimised := str(module), job.chip, guards)
         if guarded.text != optimised:
             context = stack.enter_context(closing(llvm.create_context()))  # Or named types would be renamed.
             module = stack.enter_context(_parse(guarded.text, context))

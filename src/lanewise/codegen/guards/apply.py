@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lanewise.codegen.guards.listing import Listing
 from lanewise.codegen.guards.rewrites import Rewrite
 from lanewise.codegen.guards.table import GUARDS, Guard
+from lanewise.target import chipset_option
 
 _FUNCTION = re.compile(r"^define .*?^}$", re.MULTILINE | re.DOTALL)
 
@@ -23,11 +24,11 @@ def guards_for(chip: str, without: Collection[str]) -> list[Guard]:
     return [guard for guard in GUARDS if re.fullmatch(guard.chips, chip) and guard.name not in without]
 
 
-def before_optimising(text: str, guards: Sequence[Guard]) -> str:
-    return _rewritten(text, [guard.rewrite for guard in guards if guard.rewrite and guard.is_early])
+def before_optimising(text: str, chip: str, guards: Sequence[Guard]) -> str:
+    return _rewritten(text, chip, [guard.rewrite for guard in guards if guard.rewrite and guard.is_early])
 
 
-def after_optimising(text: str, guards: Sequence[Guard]) -> Guarded:
+def after_optimising(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
     features, rewrites = [], []
     options = {guard.option: True for guard in GUARDS if guard.option}
     for guard in guards:
@@ -41,12 +42,12 @@ def after_optimising(text: str, guards: Sequence[Guard]) -> Guarded:
             rewrites.append(guard.rewrite)
     # A function's own features replace those of the machine.
     text = re.sub(r'(?<="target-features"=")[^"]+', lambda own: ",".join([own[0], *features]), text)
-    return Guarded(_rewritten(text, rewrites), tuple(features), options)
+    return Guarded(_rewritten(text, chip, rewrites), tuple(features), options)
 
 
-def _rewritten(text: str, rewrites: Sequence[Rewrite]) -> str:
+def _rewritten(text: str, chip: str, rewrites: Sequence[Rewrite]) -> str:
     def rewrite_function(function: re.Match[str]) -> str:
-        listing = Listing(function[0])
+        listing = Listing(function[0], text, chipset_option(chip))
         for rewrite in rewrites:
             rewrite(listing)
         return listing.edited()

@@ -12,6 +12,8 @@ from functools import cached_property
 from itertools import count, takewhile
 from typing import NamedTuple
 
+from lanewise.hardware.chips import Chip
+
 _NAME = r'%(?:[-\w$.]+|"[^"]*")'
 _NAMES = re.compile(_NAME)
 _SCALAR = r"(?:i\d+|half|bfloat|float|double)"
@@ -97,11 +99,16 @@ def _read(number: int, text: str) -> Line:
     return Line(number, opcode, tuple(flags.split()), Typed(type, name or ""), operands)
 
 
+class BasicBlock(NamedTuple):
+    lines: list[tuple[int, str]]  # with their numbers
+    targets: list[str]
+
+
 class Listing:
     """Edits take effect in `edited`, so every guard sees the function as LLVM left it."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, module: str, chip: Chip) -> None:
+        self.text, self._module, self.chip = text, module, chip
         self._read: dict[int, Line] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._changed: dict[int, str] = {}
@@ -152,6 +159,28 @@ class Listing:
     def text_of(self, line: Line) -> str:
         return self._changed.get(line.number, self._lines[line.number])
 
+    def metadata(self, text: str, kind: str) -> str:
+        """The text of the node that an instruction has of this kind, with those that it lists."""
+        nodes = [self._nodes[name] for name in re.findall(rf"!{kind} (!\d+)", text)]
+        return " ".join(
+            [*nodes, *(self._nodes[name] for node in nodes for name in re.findall(r"!\d+", node))]
+        )
+
+    @cached_property
+    def _nodes(self) -> dict[str, str]:
+        return dict(re.findall(r"\n(!\d+) = (?:distinct )?(!\{.*)", self._module))
+
+    def blocks(self) -> dict[str, BasicBlock]:
+        """By their labels, the entry first."""
+        blocks: defaultdict[str, BasicBlock] = defaultdict(lambda: BasicBlock([], []))
+        name = ""
+        for number, text in enumerate(self._lines[1:], 1):
+            for label, target in _LABELS.findall(text) if ":" in text or "label" in text else ():
+                name = label or name
+                blocks[name].targets.extend([target] if target else [])
+            blocks[name].lines.append((number, text))
+        return blocks
+
     def _new_name(self) -> str:
         return f"%guard.{len(self.text)}.{next(self._numbers)}"  # The text may have been guarded before.
 
@@ -160,6 +189,10 @@ class Listing:
         name = self._new_name()
         self._before[before].append(f"  {name} = {instruction}")
         return Typed(type, name)
+
+    def insert(self, before: int, instruction: str) -> None:
+        """One that has no result."""
+        self._before[before].append(f"  {instruction}")
 
     def cast(self, before: int, opcode: str, value: Typed, type: str) -> Typed:
         return value if value.type == type else self.add(before, type, f"{opcode} {value} to {type}")
@@ -252,7 +285,7 @@ class Listing:
             self._before[after] += [f"  {line.result.value} = bitcast {same} to {same.type}", *later]
 
     def edited(self) -> str:
-        if not self._changed:
+        if not self._changed and not self._before:
             return self.text
         return "\n".join(
             text

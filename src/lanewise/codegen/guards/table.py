@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lanewise.codegen.guards import rewrites
 from lanewise.codegen.guards.rewrites import Rewrite, constant_operands, operands, results
+from lanewise.codegen.guards.waits import loop_carried_waits
 
 
 class Guard(NamedTuple):
@@ -210,6 +211,12 @@ GUARDS = (
         "In a cycle with several ways in, a branch that leads to two of them loses its condition",
         None,
         rewrite=rewrites.tangled_branches,
+    ),
+    Guard(
+        "loop-carried-wait",
+        "A release, as before a barrier, does not wait for the accesses of the loop's previous round",
+        220357,
+        rewrite=loop_carried_waits,
     ),
     Guard(
         "last-trap",

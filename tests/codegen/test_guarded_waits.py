@@ -1,0 +1,47 @@
+"""A barrier at the top of a loop waits for the stores at its bottom. Without the guard, LLVM's does not."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.codegen.job import Job
+
+THREADS, ROUNDS = 256, 3
+
+
+def mirroring(in_lds):
+    @lw.kernel(block=THREADS)
+    def mirror(x: lw.Array[lw.i32], rounds: lw.i32):
+        t, total = lw.thread_id.x, 0
+        shared = lw.lds(THREADS, lw.i32) if in_lds else x
+        if in_lds:
+            shared[t] = x[t]
+            lw.barrier()
+        for _ in lw.no_unroll(0, rounds):
+            lw.barrier()
+            total += shared[THREADS - 1 - t]
+            lw.barrier()
+            shared[t] = total
+        x[t] = total
+
+    return mirror
+
+
+@pytest.mark.parametrize(
+    ("chip", "kind"),
+    [(chip, "lds-race") for chip in ("gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1250")]
+    + [(chip, "global-race") for chip in ("gfx1030", "gfx1100", "gfx1201")],
+)
+def test_the_guard_is_needed_and_enough(chip, kind, tmp_path):
+    shared, total = np.arange(THREADS, dtype=np.int32) ** 2, 0
+    binary = lw.compile(mirroring(kind == "lds-race"), chip=chip)
+    lw.simulate(binary, x := shared.copy(), ROUNDS, grid=1)
+    for _ in range(ROUNDS):
+        shared = total = total + shared[::-1]
+    assert (x == total).all()
+
+    unguarded = Job(*binary._job)._replace(unguarded=("loop-carried-wait",))
+    (tmp_path / "k.hsaco").write_bytes(unguarded.run("hsaco").output)
+    with pytest.raises(lw.KernelFault, match="does not") as caught:
+        lw.simulate(tmp_path / "k.hsaco", x, ROUNDS, grid=1, block=THREADS)
+    assert caught.value.kind == kind
