@@ -143,7 +143,7 @@ def memory():
 
 def small_and_outside_kernels():
     warm("five small kernels", small_kernels(), 0.5)
-    warm("ten outside kernels", outside_kernels(), 1)
+    warm("ten outside kernels", outside_kernels(), 0.5)
 
 
 def registers_and_instructions():

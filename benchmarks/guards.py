@@ -3,7 +3,7 @@
 import re
 from statistics import geometric_mean
 
-from harness import best_time, outside_kernels, row, run_each, small_kernels
+from harness import best_time, cpu_clock, outside_kernels, row, run_each, small_kernels
 
 import lanewise as lw
 from lanewise import kernels
@@ -25,8 +25,8 @@ def cost(source, chip):
     guarded = Job(*lw.compile(source, chip=chip)._job)
     jobs = guarded, guarded._replace(unguarded=tuple(guard.name for guard in GUARDS))
     counts = [len(re.findall(r"(?m)^\t[a-z]", job.run("asm").output)) for job in jobs]
-    with_guards, without = (best_time(lambda job=job: job.run("hsaco")) for job in jobs)
-    whole = best_time(lambda: lw.compile(source, chip=chip, cache=False))
+    with_guards, without = (best_time(lambda job=job: job.run("hsaco"), 2, cpu_clock) for job in jobs)
+    whole = best_time(lambda: lw.compile(source, chip=chip, cache=False), 2, cpu_clock)
     return counts[0] / counts[1], whole / (whole - with_guards + without)
 
 

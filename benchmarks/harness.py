@@ -61,14 +61,20 @@ def upstream_compile():
     return shared("kernels/upstream-compile")
 
 
-def best_time(work, repeats=5):
+def best_time(work, repeats=5, clock=time.perf_counter):
     """The shortest of several runs, in seconds: noise only ever adds time."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
+
+
+def cpu_clock():
+    """The CPU seconds of this process and of LLVM's workers."""
+    workers = (Path(f"/proc/{pid}/schedstat").read_text().split()[0] for pid in worker.process_ids())
+    return time.process_time() + sum(map(int, workers)) / 1e9
 
 
 def command_time(*command, repeats=5, **options):

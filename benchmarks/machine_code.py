@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import large_kernel, row, run_each, shared
+from harness import best_time, large_kernel, row, run_each, shared
 
 import lanewise as lw
 from lanewise import kernels
@@ -28,20 +28,15 @@ print(time.process_time() - start + sum(map(int, workers)) / 1e9)
 """
 
 
-def cpu_time(work, repeats=5):
-    times = []
-    for _ in range(repeats + 1):  # The first one compiles.
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def against_source(work, source, *args, chip, grid, at_least):
     binary = lw.compile(source, chip=chip)
     for fast in False, True:
         ours, peer = (
-            cpu_time(partial(lw.simulate, each, *args, chip=chip, grid=grid, threads=1, fast=fast))
+            best_time(
+                partial(lw.simulate, each, *args, chip=chip, grid=grid, threads=1, fast=fast),
+                7,
+                time.process_time,
+            )
             for each in (binary, source)
         )
         title = f"{work} on {chip}{', fast' if fast else ''}: speed of its source"
