@@ -126,10 +126,10 @@ def race_checks():
 
         return run
 
-    for kernel in scatter, rotate, last_one_reads:
+    for kernel, peak in (scatter, resident_peak), (rotate, resident_peak), (last_one_reads, python_peak):
         small, large = launch(kernel, 1000), launch(kernel, 10_000)
         large()  # so that its code is optimised
-        compare(f"race checks of {kernel.name}, ten times the data", small, large, resident_peak)
+        compare(f"race checks of {kernel.name}, ten times the data", small, large, peak)
 
 
 if __name__ == "__main__":

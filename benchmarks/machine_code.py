@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import best_time, large_kernel, row, run_each, shared
+from harness import best_time, row, run_each, shared
 
 import lanewise as lw
 from lanewise import kernels
@@ -21,8 +21,8 @@ FIRST_LAUNCH = """
 import sys, time, numpy as np, lanewise as lw
 from lanewise import worker
 start = time.process_time()
-arrays = [np.zeros(8, np.uint8)] * 5
-lw.simulate(sys.argv[1], *arrays, *[256] * 8, chip="gfx950", grid=0, block=(256, 2))
+arrays = [np.zeros((1, 1, 1, 8), np.float16)] * 4
+lw.simulate(sys.argv[1], *arrays, 1.0, chip="gfx1201", grid=0)
 workers = [open(f"/proc/{pid}/schedstat").read().split()[0] for pid in worker.process_ids()]
 print(time.process_time() - start + sum(map(int, workers)) / 1e9)
 """
@@ -77,7 +77,7 @@ def first_launch():
             environment = os.environ | {"LANEWISE_CACHE_DIR": empty}
             return float(subprocess.check_output([sys.executable, "-c", FIRST_LAUNCH, path], env=environment))
 
-    binary = lw.compile(large_kernel(), chip="gfx950")
+    binary = lw.compile(kernels.flash_attention_kernel(lw.bf16, 256, causal=True), chip="gfx1201")
     count = sum(
         line.startswith(("\ts_", "\tv_", "\tds_", "\tbuffer_", "\tglobal_"))
         for line in binary.asm.split("\n")

@@ -47,17 +47,17 @@ def requests(monkeypatch, tmp_path):
 
     monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(worker, "call", noting)
-    monkeypatch.setattr(native, "_DRAFT_SECONDS", math.inf)
+    monkeypatch.setattr(native, "_FIRST_SECONDS", math.inf)
     forget(monkeypatch)
     return seen
 
 
 def test_a_draft_from_the_disk_is_replaced_in_mid_loop_and_for_good(requests, monkeypatch):
-    assert churns_rightly(3)
+    monkeypatch.setattr(native, "_DRAFT_SECONDS", 1e-9)
+    assert churns_rightly(STEPS)
     assert set(requests) == {False}
     forget(monkeypatch)
     requests.clear()
-    monkeypatch.setattr(native, "_DRAFT_SECONDS", 1e-9)
     assert churns_rightly(STEPS)
     assert set(requests) == {True}
     forget(monkeypatch)
@@ -68,7 +68,7 @@ def test_a_draft_from_the_disk_is_replaced_in_mid_loop_and_for_good(requests, mo
 
 def test_optimising_does_not_count_against_the_timeout(requests, monkeypatch):
     clock, optimise, late = time.monotonic, native.Library.optimise, []
-    monkeypatch.setattr(native, "_DRAFT_SECONDS", 1e-9)
+    monkeypatch.setattr(native, "_FIRST_SECONDS", 1e-9)
     monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(late))
     monkeypatch.setattr(native.Library, "optimise", lambda self: (optimise(self), late.append(100)))
     assert churns_rightly(STEPS, timeout=50, fast=True)

@@ -59,7 +59,9 @@ def _compiled(text: str) -> list[CodeType]:
 
 
 def definition_of(code: CodeType, source: Source, caller: Location | None) -> Definition:
-    found = _definitions("".join(source.lines)).get((code.co_name, code.co_firstlineno), [])
+    found = _definitions("".join(source.lines), code.co_name == "<lambda>").get(
+        (code.co_name, code.co_firstlineno), []
+    )
     if len(found) > 1:  # Lambdas on one line: the innermost that holds all of this code.
         spots = [(line, start) for line, _, start, end in code.co_positions() if end]
         found = [
@@ -82,19 +84,27 @@ def _covers(node: ast.expr, line: int | None, column: int | None) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
-    """By name and first line, which is that of the first decorator."""
-    found: dict[tuple[str, int], list[Definition]] = {}
+def _tree(text: str) -> list[ast.stmt]:
     try:
-        tree = ast.parse(text)
+        return ast.parse(text).body
     except SyntaxError:
-        return found
-    for node in ast.walk(tree):
+        return []
+
+
+@lru_cache(maxsize=64)
+def _definitions(text: str, with_lambdas: bool) -> dict[tuple[str, int], list[Definition]]:
+    """By name and first line, which is that of the first decorator. Expressions hold only lambdas."""
+    found: dict[tuple[str, int], list[Definition]] = {}
+    nodes: list[ast.AST] = list(_tree(text))
+    for node in nodes:
         if isinstance(node, ast.FunctionDef):
             first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             found.setdefault((node.name, first), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
+        nodes += [
+            each for each in ast.iter_child_nodes(node) if with_lambdas or not isinstance(each, ast.expr)
+        ]
     return found
 
 

@@ -50,7 +50,7 @@ class _Batch(Thread):
 
 
 class Compilation:
-    """The units of one kernel. One worker drafts them all, as starting another would take longer."""
+    """The units of one kernel. The workers that are running draft them, as starting another would take longer."""
 
     def __init__(self, cached: bool) -> None:
         self.cached, self.location = cached, UNKNOWN
@@ -76,8 +76,9 @@ class Compilation:
 
     def dispatch(self) -> None:
         if self._written:
-            last = self._batches[-1] if self._batches else None
-            self._batches.append(_Batch(self._written, False, self.location, last))
+            running = len(worker.process_ids()) or 1
+            after = self._batches[-running] if len(self._batches) >= running else None
+            self._batches.append(_Batch(self._written, False, self.location, after))
             self._written = []
 
     def units(self) -> list[Unit]:

@@ -16,17 +16,19 @@ from lanewise.simulator.plan import Plan, Unit
 from lanewise.simulator.state import KERNEL, SCHEDULER, Worker
 
 _SCHEDULER_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int32)
-_DRAFT_SECONDS = 0.0 if os.environ.get("LANEWISE_DRAFTS") == "0" else 0.01
+# How long a draft may run. A kernel's first launch is often its last, so there it is about as long as optimising takes.
+_FIRST_SECONDS, _DRAFT_SECONDS = (0.0, 0.0) if os.environ.get("LANEWISE_DRAFTS") == "0" else (0.3, 0.01)
 
 
 class Library:
     """A kernel's code. All state is in workers and frames, so optimised code can take over in mid-launch."""
 
-    def __init__(self, plan: Plan, key: str | None) -> None:
+    def __init__(self, plan: Plan, key: str | None, is_new: bool) -> None:
         """`key` is the plan's in the disk cache."""
         self._code, self._key = _Code(plan.units, plan.signature.location), key
         self._draft = plan if any(unit.source for unit in plan.units) else None
         self._seconds = 0.0
+        self.is_new = is_new  # No launch of it has ended, in any process.
 
     def run(self, worker: Worker[int]) -> int:
         """Run the scheduler until it returns a `Status`."""
@@ -40,7 +42,9 @@ class Library:
         return status
 
     def is_worth_optimising(self) -> bool:
-        return self._draft is not None and self._seconds >= _DRAFT_SECONDS
+        return self._draft is not None and self._seconds >= (
+            _FIRST_SECONDS if self.is_new else _DRAFT_SECONDS
+        )
 
     def optimise(self) -> None:
         if plan := self._draft:

@@ -218,7 +218,10 @@ def loaded(program: Program, kernel: str | None, target: Target, mode: Mode, cac
 
     def link() -> Loaded:
         key = disk.key("simulator", identity, host()) if cache else None
-        plan = Plan.from_plain(disk.remembered(key, lambda: build().to_plain()))
-        return Loaded(plan._replace(units=[]), Library(plan, key))
+        stored = disk.load(key) if key else None
+        plan = Plan.from_plain(stored or (plain := build().to_plain()))
+        if key and not stored:
+            disk.store(key, plain)
+        return Loaded(plan._replace(units=[]), Library(plan, key, is_new=not stored))
 
     return _loaded.get(identity, link) if cache else link()

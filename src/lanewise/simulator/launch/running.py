@@ -99,6 +99,7 @@ class Run:
         for helper in self.helpers:
             if helper.is_alive():
                 helper.join()
+        self.library.is_new = False
         self.conclude()
         sys.stderr.writelines(text for _, text in sorted(self.printer.errors.items()))
         self.report()

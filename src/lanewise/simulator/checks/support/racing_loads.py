@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from lanewise.ir.diagnostics import Error, KernelFault
+from lanewise.ir.garbage import collector_paused
 from lanewise.simulator.checks.support.conflicts import LINE, LINE_SHIFT, MERGED, Conflict, Entry, Party, Race
 from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges
 from lanewise.simulator.checks.support.history import History
@@ -97,8 +98,9 @@ class RacingLoads(UndefinedSource):
                 self.team[Exchanges].talk(worker).is_on = 0
             return False
         self.questions_seen = ends.questions
-        for address in journal.unread():
-            self._read(address)
+        with collector_paused():
+            for address in journal.unread():
+                self._read(address)
         return self.is_unsettled
 
     def _read(self, address: int) -> None:
