@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from math import gcd
 
 from lanewise.hardware.chips import BANK_BYTES, Chip
@@ -45,14 +45,13 @@ class SwizzledArray(Array):
             )
         super().__init__(memref, dtype, name, sizes)
         self.piece_bytes = piece_bytes
-        self.piece = piece_bytes * 8 // dtype.bits  # in elements
-        turns = _turns(current().chip, row_bytes, piece_bytes, dtype.bits)
-        self.pieces = 1 << max(turns).bit_length()  # that change places among themselves
-        masks = Counter[int]()  # by how far their bits move to the left
-        for bit, turn in enumerate(turns):
-            for target in range((turn * self.piece).bit_length()):
-                masks[target - bit] |= turn * self.piece & 1 << target
-        self._masks = list((+masks).items())
+        self._turns = tuple(_turns(current().chip, row_bytes, piece_bytes, dtype.bits))
+        self.pieces = 1 << max(self._turns).bit_length()  # that change places among themselves
+
+    @property
+    def piece(self) -> int:
+        """In elements."""
+        return self.piece_bytes * 8 // self.dtype.bits
 
     def locate(self, index: Index) -> tuple[Value, list[Value]]:
         """With the constant bits apart, the accesses of a fragment share a few address registers."""
@@ -88,11 +87,24 @@ class SwizzledArray(Array):
 
     def turn(self, row: Integer) -> Integer:
         """What the columns of a row are XORed with. The turn of `a ^ b` is that of `a` XOR that of `b`."""
-        terms = [(row << left if left > 0 else row >> -left) & mask for left, mask in self._masks]
+        terms = [
+            (row << left if left > 0 else row >> -left) & mask
+            for left, mask in _masks(self._turns, self.piece)
+        ]
         return reduce(operator.xor, terms)
 
     def longest_access(self, start: Integer, count: int) -> int:
         return gcd(super().longest_access(start, count), alignment(self.starts[-1] + start), self.piece)
+
+
+@cache
+def _masks(turns: tuple[int, ...], piece: int) -> list[tuple[int, int]]:
+    """How far some bits of a row's number move to the left, and where they land."""
+    masks = Counter[int]()
+    for bit, turn in enumerate(turns):
+        for target in range((turn * piece).bit_length()):
+            masks[target - bit] |= turn * piece & 1 << target
+    return list((+masks).items())
 
 
 def _less(number: Integer, constant: int) -> Integer:
