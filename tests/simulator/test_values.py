@@ -156,6 +156,19 @@ def test_floats_saturate_on_their_way_to_integers():
         assert got[:, 1].view(np.uint32).tolist() == [0, 3, 3 * 10**9, 0, 2**32 - 1, 0, 0]
 
 
+@pytest.mark.parametrize("bits", [31, 33, 48, 63])
+def test_a_widened_sum_is_cut_to_any_width(bits):
+    body = f"""%p = getelementptr i64, ptr %out, i32 %t
+      %first = load i32, ptr %in
+      %sum = sub i32 %first, %t
+      %wide = sext i32 %sum to i64
+      %cut = trunc i64 %wide to i{bits}
+      %r = zext i{bits} %cut to i64
+      store i64 %r, ptr %p"""
+    run(llvm("ptr %in, ptr %out", body), np.array([9], np.int32), out := np.zeros(64, np.int64))
+    assert out.tolist() == [(9 - lane) % 2**bits for lane in range(64)]
+
+
 def test_f64_narrows_with_one_rounding():
     rows = np.array([[1 + 2.0**-11 + 2.0**-40, 0, 0], [1 + 2.0**-11, 0, 0]])
     for got in applied(["fptrunc double %a to half"], "double", rows, "half", np.float16):

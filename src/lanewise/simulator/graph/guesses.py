@@ -106,7 +106,7 @@ class Guesser:
         name, shape, result = value.operation
         is_logic = shape == I1 and name in ("and", "or", "xor")
         is_integer = shape in (I32, I64) and (
-            name in _ORDERINGS or name == "select" or name in LINEAR and result.bits >= 32
+            name in _ORDERINGS or name == "select" or name in LINEAR and result in (I32, I64)
         )
         if not (is_logic or is_integer or value.payload in WIDENINGS):
             return None

@@ -155,7 +155,7 @@ class Rebuilder:
         if shape.count > 1 or max(shape.size, result.size) > 8:
             args = [self.per_lane(argument) for argument in args]
         elif rewritable and (args[0].varying or args[-1].varying):
-            if op in LINEAR and result.bits >= 32 and (linear := self.linear(op, args, shape, result)):
+            if op in LINEAR and result in (I32, I64) and (linear := self.linear(op, args, shape, result)):
                 return linear
             if op in _DIVISIONS and (divisor := args[1].constant) and divisor.bit_count() == 1:
                 return self.divided(op, args[0], divisor.bit_length() - 1, shape) or self.plain(
