@@ -29,6 +29,7 @@ class Case(NamedTuple):
     want: object
     shows_as: str = ""
     """In the assembly, where only a real chip would give the wrong value."""
+    wave: int | None = None
 
 
 def bytes_product(a, b):
@@ -384,6 +385,78 @@ CASES = {
             lambda a, b: a + 1,
         )
     ],
+    "half-registers": [
+        Case(
+            "gfx1100",
+            "i2",
+            [],
+            [],
+            "%x = load half, ptr addrspace(1) %as ; %y = load half, ptr addrspace(1) %bs ; "
+            "%nan = fcmp uno half %y, %y ; %sign = select i1 %nan, half 0xH7E00, half %y ; br label %loop ; loop: ; "
+            "%v = phi half [%x, %entry], [%w, %loop] ; %n = phi i32 [0, %entry], [%m, %loop] ; "
+            "%w = call half @llvm.copysign.f16(half %v, half %sign) ; %m = add i32 %n, 1 ; "
+            f"%more = icmp ult i32 %n, %g ; br i1 %more, label %loop, label %end ; end: ; {assembly}"
+            "%r = bitcast half %w to i16",
+            lambda a, b: np.full(128, np.copysign(a.view("f2")[0], b.view("f2")[0])).view("i2"),
+        )
+        for assembly in ("", 'call void asm sideeffect "v_mov_b16 v9.h, v9.l", "~{v9}"() ; ')
+    ],
+    "permute-within-halves": [
+        Case(
+            "gfx1030",
+            "i4",
+            [],
+            [],
+            "%r = call i32 @llvm.amdgcn.ds.bpermute(i32 20, i32 %a)",
+            lambda a, b: a[LANE & ~31 | 5],
+            wave=64,
+        )
+    ],
+    "upper-fp8-pair": [
+        Case(
+            "gfx1201",
+            "i4",
+            [],
+            [],
+            "%v = call <2 x float> @llvm.amdgcn.cvt.pk.f32.bf8(i32 1111638594, i1 true) ; "
+            "%x = extractelement <2 x float> %v, i32 1 ; %n = fptosi float %x to i32 ; %r = add i32 %a, %n",
+            lambda a, b: a + int(np.uint8(0x42).view(ml_dtypes.float8_e5m2)),
+        )
+    ],
+    "clamp-to-negative-zero": [
+        Case(
+            "gfx906",
+            "i8",
+            [],
+            [],
+            "%v = bitcast i64 %a to <2 x i32> ; %x = sitofp <2 x i32> %v to <2 x float> ; "
+            "%y = call <2 x float> @llvm.maximum.v2f32(<2 x float> %x, <2 x float> zeroinitializer) ; "
+            "%z = call <2 x float> @llvm.minimum.v2f32(<2 x float> %y, <2 x float> splat (float -0.0)) ; "
+            "%r = bitcast <2 x float> %z to i64",
+            lambda a, b: np.full(256, -0.0, "f4").view("i8"),
+        )
+    ],
+    "chosen-nan": [
+        Case(
+            "gfx1201",
+            "i2",
+            [],
+            [],
+            "%x = bitcast i16 %a to half ; %root = call half @llvm.sqrt.f16(half %x) ; %c = fcmp ult half %x, 0.0 ; "
+            "%s = select i1 %c, half 0xH7E01, half %root ; %r = bitcast half %s to i16",
+            lambda a, b: np.where(a.view("f2") >= 0, np.sqrt(abs(a.view("f2"))).view("i2"), 0x7E01),
+        )
+    ],
+    "lane-of-masked-thread-id": [
+        Case(
+            "gfx908",
+            "i4",
+            list(LANE),
+            [],
+            "%m = shl i32 %a, 6 ; %i = and i32 %t, %m ; %r = call i32 @llvm.amdgcn.readlane.i32(i32 %i, i32 11)",
+            lambda a, b: LANE & 64,
+        )
+    ],
 }
 _NARROWER = {"narrowed-product": "f2", "element-index": "i4"}
 
@@ -427,7 +500,7 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     )
     want, binary = (
         np.asarray(case.want(a, b)).astype(result),
-        lw.compile(kernel_of(case, result), chip=case.chip),
+        lw.compile(kernel_of(case, result), chip=case.chip, wave=case.wave),
     )
 
     def check(code, asm):
@@ -442,6 +515,8 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
         check(tmp_path / "k.hsaco", case.shows_as and unguarded.run("asm").output)
 
 
-@pytest.mark.parametrize("number", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 44))])
+@pytest.mark.parametrize(
+    "number", [n if n in (0, 7) else pytest.param(n, marks=pytest.mark.slow) for n in range(44)]
+)
 def test_random_programs_give_the_same_as_machine_code(number):
     assert hunting.difference(hunting.batch(number)) is None

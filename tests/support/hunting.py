@@ -9,24 +9,41 @@ import argparse
 import copy
 import re
 import time
-from collections import Counter
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 import lanewise as lw
+from lanewise.cache import digest
+from lanewise.codegen.guards.table import GUARDS
 from lanewise.llvmir.reader import read_llvm
-from support.generators.programs import FLOATS, INPUTS, OUTPUTS, SLOT, Program, edge_inputs, kernel_of
+from lanewise.program import ModuleProgram
+from support.generators.programs import (
+    FLOATS,
+    INPUTS,
+    OUTPUTS,
+    SLOT,
+    Program,
+    edge_inputs,
+    kernel_of,
+    without_dead_lines,
+)
 
 # One chip of each family, and each wave size.
 TARGETS = [("gfx942", 64), ("gfx1100", 32), ("gfx950", 64), ("gfx1201", 32), ("gfx90a", 64), ("gfx1030", 32)]
 TARGETS += [("gfx1250", 32), ("gfx908", 64), ("gfx1151", 64), ("gfx1200", 64), ("gfx906", 64)]
-PER_KERNEL, BLOCK, GRID = 10, 128, 8
+PER_KERNEL, PER_TARGET, BLOCK, GRID = 10, 40, 128, 8
+
+
+@cache
+def all_inputs():
+    return edge_inputs(np.random.default_rng(0), 1 << 18)
 
 
 def inputs_of(program):
-    rng = np.random.default_rng(program.seed)
-    return [edge_inputs(rng, rows * INPUTS).reshape(rows, INPUTS, SLOT) for rows in (GRID * BLOCK, GRID)]
+    rng, slots = np.random.default_rng(program.seed), all_inputs()
+    return [slots.take(rng.integers(len(slots), size=(rows, INPUTS)), 0) for rows in (GRID * BLOCK, GRID)]
 
 
 def outputs(code, programs, inputs, **target):
@@ -46,30 +63,22 @@ def difference(programs):
     """Words for how the machine code of these programs departs from their source, or None."""
     chip, wave = programs[0].chip.name, programs[0].wave
     inputs = [np.stack(each, axis=1) for each in zip(*map(inputs_of, programs))]
-    module = read_llvm(kernel_of(programs, BLOCK), "hunt.ll")
+    text = kernel_of(programs, BLOCK)
+    module = ModuleProgram(read_llvm(text, "hunt.ll"), digest(text), verified=True)
     try:
         wanted = outputs(module, programs, inputs, chip=chip, wave=wave)
         found = outputs(lw.compile(module, chip=chip, wave=wave, cache=False), programs, inputs)
     except lw.Error as error:
         return f"{type(error).__name__}: {error.message} {getattr(error, 'note', '') or ''}"
-    wrong = np.argwhere((found != wanted).any(axis=-1))
-    if not len(wrong):
+    if np.array_equal(found, wanted):
         return None
+    wrong = np.argwhere((found != wanted).any(axis=-1))
     thread, position, slot = at = tuple(wrong[0])
     words = [bytes(data[::-1]).hex("_", 4) for data in (found[at], wanted[at], *inputs[0][thread, position])]
     shared = [bytes(data[::-1]).hex("_", 4) for data in inputs[1][thread // BLOCK, position]]
     return f"{len(wrong)} differ; thread {thread}, output {slot}: {words[0]} for {words[1]}\n" + "\n".join(
         f"  {n * SLOT:2}: own {own}  shared {other}" for n, (own, other) in enumerate(zip(words[2:], shared))
     )
-
-
-def without_dead_lines(lines):
-    while True:
-        uses = Counter(re.findall(r"%[\w.]+", "\n".join(lines)))
-        kept = [line for line in lines if not line.startswith("%") or uses[line.split()[0]] > 1]
-        if len(kept) == len(lines):
-            return lines
-        lines = kept
 
 
 def simpler_forms(program, name):
@@ -114,9 +123,18 @@ def reduced(programs):
     return programs
 
 
+@lru_cache(1)
+def programs_of(turn):
+    """Some guards switch a pass off for a whole kernel, so the programs that set them off are put together."""
+    chip, wave = TARGETS[turn % len(TARGETS)]
+    programs = [Program(turn * PER_TARGET + position, chip, wave) for position in range(PER_TARGET)]
+    patterns = [guard.harmful_to for guard in GUARDS if guard.harmful_to and re.fullmatch(guard.chips, chip)]
+    return sorted(programs, key=lambda each: [bool(re.search(p, "\n".join(each.lines))) for p in patterns])
+
+
 def batch(number):
-    chip, wave = TARGETS[number % len(TARGETS)]
-    return [Program(number * PER_KERNEL + position, chip, wave) for position in range(PER_KERNEL)]
+    turn, first = divmod(number * PER_KERNEL, PER_TARGET)
+    return programs_of(turn)[first : first + PER_KERNEL]
 
 
 def main():
@@ -132,10 +150,11 @@ def main():
             if args.reduce_to:
                 programs = reduced(programs)
                 words = "".join(f"; {line}\n" for line in difference(programs).splitlines())
-                (args.reduce_to / f"{number}-{programs[0].chip}.ll").write_text(
-                    words + kernel_of(programs, BLOCK)
-                )
-    print(f"{args.count} programs in {time.monotonic() - started:.0f} s; {failures} kernels differ")
+                name = f"{number}-{programs[0].chip}-wave{programs[0].wave}.ll"
+                (args.reduce_to / name).write_text(words + kernel_of(programs, BLOCK))
+        if (done := (number + 1) * PER_KERNEL - args.first) % 1000 == 0 or done == args.count:
+            seconds = time.monotonic() - started
+            print(f"{done} programs in {seconds:.0f} s; {failures} kernels differ", flush=True)
 
 
 if __name__ == "__main__":

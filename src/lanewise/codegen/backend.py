@@ -24,11 +24,13 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None |
     """The fields of the job's `Outcome`. The formats are hsaco, object, asm, llvm and bitcode."""
     job = Job(*fields)
     machine = _machine(job.triple, job.chip, job.features, job.opt_level)
-    guards = guards_for(job.chip, job.unguarded)
+    guards = guards_for(job)
     with ExitStack() as stack:
         # A context keeps every type and constant that it has ever seen, so each compile has its own.
         context = stack.enter_context(closing(llvm.create_context()))
-        module = stack.enter_context(_parse(before_optimising(job.llvm_ir, job.chip, guards), context))
+        early = before_optimising(job.llvm_ir, job.chip, guards)
+        module = stack.enter_context(_parse(early.text, context))
+        _set_options(early.options)
         _retarget(module, machine)
         module.link_in(_retarget(_parse(_VERSION_FLAG % job.code_object_version, context), machine))
         libraries_report = _link_libraries(module, context, machine, job)
@@ -38,8 +40,7 @@ def generate(fields: tuple[Any, ...], format: str) -> tuple[str | bytes | None |
         if guarded.text != optimised:
             context = stack.enter_context(closing(llvm.create_context()))  # Or named types would be renamed.
             module = stack.enter_context(_parse(guarded.text, context))
-        for option, is_on in guarded.options.items():
-            llvm.set_option("", f"-{option}={is_on:d}")
+        _set_options(guarded.options)
         features = ",".join(filter(None, (job.features, *guarded.features)))
         machine = _machine(job.triple, job.chip, features, job.opt_level)
         try:
@@ -84,6 +85,11 @@ def _machine(triple: str, chip: str, features: str, opt_level: int) -> llvm.Targ
     machine = target.create_target_machine(chip, features, opt_level, reloc="pic", codemodel="default")
     machine.set_asm_verbosity(True)
     return machine
+
+
+def _set_options(options: dict[str, bool]) -> None:
+    for option, is_on in options.items():
+        llvm.set_option("", f"-{option}={is_on:d}")
 
 
 def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:

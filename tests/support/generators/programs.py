@@ -7,6 +7,7 @@ Nothing in them is undefined, and no result depends on the sign or payload of a 
 import random
 import re
 import struct
+from collections import Counter
 from typing import NamedTuple
 
 import ml_dtypes
@@ -110,6 +111,15 @@ def edge_inputs(rng, count):
     return data
 
 
+def without_dead_lines(lines):
+    while True:
+        uses = Counter(re.findall(r"%[\w.]+", "\n".join(lines)))
+        kept = [line for line in lines if not line.startswith("%") or uses[line.split()[0]] > 1]
+        if len(kept) == len(lines):
+            return lines
+        lines = kept
+
+
 class Program:
     """Its `lines` read `%PREFIX.in` and `%PREFIX.shared`, and write `%PREFIX.out`; `outputs` are its types."""
 
@@ -134,6 +144,7 @@ class Program:
         used = set(re.findall(r"(?<!^)%[\w.]+(?![\w.]| =)", "\n".join(self.lines)))
         for value in [value for value in self.values if value.name not in used][-OUTPUTS:]:
             self.store(value)
+        self.lines = without_dead_lines(self.lines)
 
     # Building blocks
 

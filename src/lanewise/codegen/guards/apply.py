@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanewise.codegen.guards.listing import Listing
 from lanewise.codegen.guards.rewrites import Rewrite
 from lanewise.codegen.guards.table import GUARDS, Guard
+from lanewise.codegen.job import Job
 from lanewise.target import chipset_option
 
 _FUNCTION = re.compile(r"^define .*?^}$", re.MULTILINE | re.DOTALL)
@@ -20,15 +21,25 @@ class Guarded(NamedTuple):
     options: dict[str, bool]  # LLVM keeps each until it is set again
 
 
-def guards_for(chip: str, without: Collection[str]) -> list[Guard]:
-    return [guard for guard in GUARDS if re.fullmatch(guard.chips, chip) and guard.name not in without]
+def guards_for(job: Job) -> list[Guard]:
+    return [
+        guard
+        for guard in GUARDS
+        if re.fullmatch(guard.chips, job.chip)
+        and guard.name not in job.unguarded
+        and (guard.only_with in job.features or guard.only_with in job.llvm_ir)
+    ]
 
 
-def before_optimising(text: str, chip: str, guards: Sequence[Guard]) -> str:
-    return _rewritten(text, chip, [guard.rewrite for guard in guards if guard.rewrite and guard.is_early])
+def before_optimising(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
+    return _guarded(text, chip, [guard for guard in guards if guard.is_early])
 
 
 def after_optimising(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
+    return _guarded(text, chip, [guard for guard in guards if not guard.is_early])
+
+
+def _guarded(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
     features, rewrites = [], []
     options = {guard.option: True for guard in GUARDS if guard.option}
     for guard in guards:
@@ -38,7 +49,7 @@ def after_optimising(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
             features.append(f"-{guard.feature}")
             if guard.needed_by:
                 continue
-        if guard.rewrite and not guard.is_early:
+        if guard.rewrite:
             rewrites.append(guard.rewrite)
     # A function's own features replace those of the machine.
     text = re.sub(r'(?<="target-features"=")[^"]+', lambda own: ",".join([own[0], *features]), text)

@@ -57,6 +57,10 @@ class Typed(NamedTuple):
     def with_element(self, element: str) -> str:
         return f"<{self.length} x {element}>" if self.type.startswith("<") else element
 
+    def literal(self, element: str, number: float) -> str:
+        """A constant of the same shape."""
+        return f"splat ({element} {number})" if self.type.startswith("<") else str(number)
+
 
 class Line(NamedTuple):
     """One instruction. A call's `opcode` is its callee."""

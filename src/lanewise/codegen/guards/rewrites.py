@@ -18,7 +18,9 @@ _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shuff
 _BYTE_TRACKING_DEPTH = 12
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
+NEGATIVE_ZERO = r"(?:-0\.000000e\+00|0x[HR]8000)"
 _ANY_ZERO = rf"{_ZERO}|0x[HR]8000"
+_NOT_FINITE = r"0x(?:[7F]FF|H[7F][C-F]|R[7F]F[89A-F])"
 _WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
 _STAYS = 'call void asm sideeffect "", ""()'  # It is no instruction, and no pass removes it.
 _EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
@@ -52,6 +54,8 @@ def _could_be_anything(listing: Listing, value: Typed) -> bool:
     if value.is_constant or "@llvm.assume" in listing.text:
         return False
     if line := listing.definition(value):
+        if line.opcode in ("bitcast", "extractelement"):
+            return _could_be_anything(listing, line.operands[0])
         return line.opcode == "load" and "!range" not in listing.text_of(line)
     return not re.search(
         rf"range\([^)]*\)[^,]* {re.escape(value.value)}[,)]", listing.text.partition("\n")[0]
@@ -137,9 +141,7 @@ def narrowed_product(listing: Listing) -> None:
 
 def _as_fma(listing: Listing, product: Line) -> None:
     type, element = product.result.type, product.result.element
-    zero = listing.disguised(
-        product.number, Typed(type, f"splat ({element} -0.0)" if "<" in type else "-0.0")
-    )
+    zero = listing.disguised(product.number, Typed(type, product.result.literal(element, -0.0)))
     callee = f"llvm.fma.{f'v{product.result.length}' if '<' in type else ''}{'f32' if element == 'float' else 'bf16'}"
     listing.redefine(product, f"call {type} @{callee}({product.operands[0]}, {product.operands[1]}, {zero})")
 
@@ -304,3 +306,30 @@ def bit_functions(listing: Listing) -> None:
     for line in listing.find(r"@llvm\.amdgcn\.bitop3\."):
         value, type = chosen(line, int(line.operands[3].value) & 255, line.operands[:3]), line.result.type
         listing.redefine(line, f"bitcast {type} {value} to {type}")
+
+
+def sign_by_bits(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.copysign\.\w*f16\("):
+        at, type = line.number, line.result.with_element("i16")
+        size, sign = (
+            listing.add(
+                at, type, f"and {listing.cast(at, 'bitcast', operand, type)}, {operand.literal('i16', mask)}"
+            )
+            for operand, mask in zip(line.operands, (0x7FFF, -0x8000))
+        )
+        both = listing.add(at, type, f"or {size}, {listing.disguised(at, sign).value}")
+        listing.redefine(line, f"bitcast {both} to {line.result.type}")
+
+
+def upper_fp8_pair(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.amdgcn\.cvt\.pk\.f32\.[bf][fp]8\(.*true"):
+        if not _could_be_anything(listing, line.operands[0]):
+            listing.hide_operand(line, line.operands[0])
+
+
+def chosen_nan(listing: Listing) -> None:
+    for root in listing.find(r"@llvm\.sqrt\."):
+        for line in listing.users(root):
+            for operand in line.operands[1:] if line.opcode == "select" else ():
+                if re.search(_NOT_FINITE, operand.value):
+                    listing.hide_operand(line, operand)

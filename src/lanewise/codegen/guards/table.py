@@ -27,7 +27,9 @@ class Guard(NamedTuple):
     """One of LLVM's own, switched off where the module has a match of `harmful_to`."""
     harmful_to: str = ""
     is_early: bool = False
-    """The optimiser is at fault, so the rewrite comes before it."""
+    """The optimiser is at fault, so the rewrite comes before it, or the option is off only while it runs."""
+    only_with: str = ""
+    """A feature without which LLVM is right."""
 
 
 # Signed arithmetic on at most 16 bits, or an arithmetic shift by whole bytes.
@@ -95,6 +97,13 @@ GUARDS = (
         "The thread id under a mask whose low bits are zero counts as uniform, though the mask varies",
         None,
         rewrite=rewrites.masked_thread_id,
+    ),
+    Guard(
+        "lane-of-masked-thread-id",
+        "The optimiser makes the same mistake, and drops a `readlane` or a ballot",
+        None,
+        option="amdgpu-enable-uniform-intrinsic-combine",
+        is_early=True,
     ),
     Guard(
         "wave-sum",
@@ -224,5 +233,42 @@ GUARDS = (
         208912,
         chips="gfx110.",
         rewrite=rewrites.last_trap,
+    ),
+    Guard(
+        "half-registers",
+        "A uniform 16-bit value that goes into half a vector register is lost",
+        218644,
+        chips="gfx110.",
+        feature="real-true16",
+        needed_by=r'\basm [a-z ]*"[^"]',  # Assembly may name the halves.
+        rewrite=rewrites.sign_by_bits,
+    ),
+    Guard(
+        "permute-within-halves",
+        "`ds_bpermute` by a uniform index becomes a `v_readlane`, which does not stay within each half of the wave",
+        None,
+        chips="gfx1[01].*",
+        rewrite=operands(r"@llvm\.amdgcn\.ds\.bpermute\("),
+        is_early=True,
+        only_with="+wavefrontsize64",
+    ),
+    Guard(
+        "upper-fp8-pair",
+        "A constant whose upper pair of fp8 values is converted is cut to its lower pair",
+        None,
+        chips="gfx12.*",
+        rewrite=rewrites.upper_fp8_pair,
+    ),
+    Guard(
+        "clamp-to-negative-zero",
+        "`minimum(maximum(x, 0), -0)` becomes a `v_med3`, as if the bounds were in order",
+        None,
+        rewrite=constant_operands(rf"@llvm\.minimum\..*{rewrites.NEGATIVE_ZERO}"),
+    ),
+    Guard(
+        "chosen-nan",
+        "`x < 0 ? NaN : sqrt(x)` becomes the root, whose NaN has other bits",
+        None,
+        rewrite=rewrites.chosen_nan,
     ),
 )
