@@ -11,7 +11,6 @@ from typing import NamedTuple
 from lanewise.codegen.guards.listing import Listing
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.hardware.counters import encode_waitcnt
-from lanewise.ir.cfg import postorder
 
 _RELEASE = re.compile(r"(?:fence|store atomic|atomicrmw|cmpxchg) .*\b(?:release|acq_rel|seq_cst)\b")
 _WITHIN_A_WAVE = re.compile(r'syncscope\("(?:wavefront|singlethread)')
@@ -73,6 +72,8 @@ def _waits(kinds: Kinds, chip: Chip) -> list[str]:
 def loop_carried_waits(listing: Listing) -> None:
     if not _RELEASE.search(listing.text):
         return
+    from lanewise.ir.cfg import postorder  # It brings the IR core, which a worker does not need otherwise.
+
     blocks, chip = listing.blocks(), listing.chip
     order = postorder([next(iter(blocks))], lambda name: blocks[name].targets)[::-1]
     position = {name: number for number, name in enumerate(order)}

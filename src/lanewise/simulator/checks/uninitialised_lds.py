@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from lanewise.simulator.checks.support.shadowed_memory import ShadowedMemory
-from lanewise.simulator.state import Place, Space, Worker
+from lanewise.simulator.checks.support.touch import Touch
+from lanewise.simulator.emitter import Val, vec
+from lanewise.simulator.state import ALIGNMENT, Place, Space, Worker
 
 
 class UninitialisedLds(ShadowedMemory):
@@ -19,3 +21,19 @@ class UninitialisedLds(ShadowedMemory):
         size = place.worker.lds_size
         with place.f.when(size.any()):
             place.f.fill(self.plane(place.worker).bits, 0, size)
+            self.plane(place.worker).written_up_to = 0
+
+    def on_barrier(self, place: Place) -> None:
+        f, plane = place.f, self.plane(place.worker)
+        with f.forever() as end:
+            f.jump_if(plane.written_up_to.cmp("sge", place.worker.lds_size), end)
+            f.jump_if((plane.bits + plane.written_up_to).load(vec("i8", ALIGNMENT)).cmp("eq", 0).any(), end)
+            plane.written_up_to += ALIGNMENT
+
+    def may_be_undefined(self, touch: Touch) -> Val:
+        """Only code that tracks undefined data makes written bytes undefined again."""
+        if self.mode.tracking:
+            return super().may_be_undefined(touch)
+        worker = touch.place.worker
+        start = touch.region.host.cast("ptrtoint", "i64") - worker.lds.cast("ptrtoint", "i64") + touch.start
+        return (start + touch.extent).cmp("sgt", self.plane(worker).written_up_to)

@@ -128,7 +128,7 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
 
 
 class _Entering:
-    """Writes the common cases, in which a line is new or its one entry is the wave's own."""
+    """Writes the common cases, in which a line is new, or its one entry is over or the wave's own."""
 
     def __init__(self, place: Place, team: Observers, visit: Visit[Val]) -> None:
         self.f, self.place, self.team, self.visit = place.f, place, team, visit
@@ -136,6 +136,11 @@ class _Entering:
         self.heads, self.is_shared, traits = Entry(pool.heads), pool.is_shared.any(), self.now.traits
         self.writes, self.updates = has(traits, Trait.WRITE), has(traits, Trait.UPDATE)
         self.is_plain = ~has(traits, Trait.ATOMIC | Trait.DEFERRED)
+        clocks = team[Clocks]
+        published = clocks.floor(place.worker, Space.LDS) - clocks.time(place.worker).start
+        self.forgotten = pool.line_tag.any().select(
+            published, -1
+        )  # All who can reach LDS follow such entries.
 
     def enter_line(self, line: Val, bytes: Val, lanes: Val) -> None:
         f, place, head, entered = self.f, self.place, self.heads + line, self.f.label()
@@ -144,7 +149,7 @@ class _Entering:
             f.jump_if(~has(f.emit("i32", f"atomicrmw or {link}, i32 {_LOCKED} acquire"), _LOCKED), taken)
             f.call("sched_yield", "i32")
         with f.when(~has(head.next, _LOCKED - 1)):
-            with f.when(~head.bytes.any()):
+            with f.when(~head.bytes.any() | head.tick.cmp("sle", self.forgotten)):
                 _overwrite(head, self.now, bytes)
                 f.jump(entered)
             with f.when(

@@ -15,6 +15,7 @@ from lanewise.simulator.state import Address, Mode, Number, Sink, Space, Word, W
 
 class Plane(Finding[Number]):
     bits = Address()
+    written_up_to = Word()  # No byte before this one is undefined.
     defined = Word()
     """What a defined byte holds there. Zeroed bits so mean unwritten memory, unless the check is off."""
 
@@ -49,12 +50,16 @@ class ShadowedMemory(UndefinedSource, Check):
         if touch.space is not self.space or not (self.mode.tracking or self.mode.has(self.kind)):
             return
         f = touch.place.f
-        if not touch.writes:
-            return self._read(touch)
-        with f.when(has(touch.traits, Trait.RETURNS)):
-            self._read(touch)
-        with f.when(~has(touch.traits, Trait.UPDATE) | has(touch.traits, Trait.OVERWRITES)):
-            self._write(touch)
+        with f.when(self.may_be_undefined(touch)):
+            with f.when(has(touch.traits, Trait.RETURNS) | int(not touch.writes)):
+                self._read(touch)
+            if touch.writes:
+                with f.when(~has(touch.traits, Trait.UPDATE) | has(touch.traits, Trait.OVERWRITES)):
+                    self._write(touch)
+
+    def may_be_undefined(self, touch: Touch) -> Val:
+        """Whether any of the bytes may be, before the access or after it."""
+        return touch.place.f.const("i1", 1)
 
     def _places(self, touch: Touch) -> tuple[Val, Val]:
         """How far the bits are from their memory, and a defined byte."""
