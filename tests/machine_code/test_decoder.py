@@ -56,6 +56,7 @@ def random_word(rng, encoding, family, opcode, form):
             values[name] = rng.getrandbits(field.width)
     if encoding.name.startswith("vop") and "src0" in used and rng.random() < 0.3:
         values["src0"] = rng.choice([formats.SDWA, formats.DPP, formats.DPP8, formats.DPP8_INACTIVE])
+        values |= {name: 128 for name in ("src1", "src2") if values.get(name) == formats.LITERAL}  # No room.
     bits = [bit for each in form.modifiers.values() for bit in each.bits if bit]
     bits += [bit for operand in form.operands for bit in operand.flags.values()]
     flips = sum(1 << bit for bit in set(bits) if rng.random() < density)
@@ -83,8 +84,12 @@ def random_samples(chip, wave, tries):
         for _ in range(tries)
     ]
     found = sweep.disassemble(chip, wave, words)
-    for start, (encoding, opcode) in enumerate(opcodes(chip.family) if tries > 2 else ()):
-        if not any(data and "/*" not in text for text, data in found[start * tries :][:tries]):
+    for start, ((encoding, opcode), (name, _)) in enumerate(
+        opcodes(chip.family).items() if tries > 2 else ()
+    ):
+        if not any(
+            data and name in text and "/*" not in text for text, data in found[start * tries :][:tries]
+        ):
             size = layouts[encoding].size  # Its operands are too particular for chance.
             plain = [
                 word.to_bytes(size, "little")
@@ -121,7 +126,10 @@ def test_a_random_encoding_of_each_opcode(chip):
 @pytest.mark.parametrize(("chip", "wave"), TARGETS, ids=str)
 def test_many_random_encodings_of_every_opcode(chip, wave):
     seen = check_random_encodings(chip, wave, 8)
-    assert {re.sub("_e32|_e64", "", name) for name, _ in opcodes(chip.family).values()} - seen == set()
+    names = {re.sub("_e32|_e64", "", name) for name, _ in opcodes(chip.family).values()}
+    # Graphics instructions have no operands in the table, and only a wave of 32 has pairs.
+    absent = ("v_interp_",) if wave == 32 else ("v_interp_", "v_dual_")
+    assert {name for name in names - seen if not name.startswith(absent)} == set()
 
 
 @pytest.mark.parametrize(

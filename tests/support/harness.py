@@ -69,7 +69,7 @@ def run(kernel, /, *args, chip="gfx942", grid=1, block=64, timeout=60, **options
     lw.simulate(kernel, *args, chip=chip, grid=grid, block=block, timeout=timeout, **options)
 
 
-def fault_of(kernel, *args, match, at=None, **options):
+def fault_of(kernel, /, *args, match, at=None, **options):
     """The fault that the launch raises; `at` is a part of the line that it must name."""
     with pytest.raises(lw.KernelFault, match=match) as caught:
         run(kernel, *args, **options)

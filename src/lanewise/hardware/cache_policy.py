@@ -17,6 +17,11 @@ def is_device_coherent(chip: Chip, policy: int, writes: bool) -> bool:
     return bool(policy & _GLC) and not writes
 
 
+def has_scopes(chip: Chip) -> bool:
+    """Whether the policy of each atomic load and store in global memory says that it is one."""
+    return Feature.SCOPE_FIELD in chip.has or Feature.SCOPE_BITS in chip.has
+
+
 def writes_back(chip: Chip) -> bool:
     """Whether a store that is complete still needs `buffer_wbl2` before the whole device sees it."""
     return Feature.SCOPE_BITS in chip.has

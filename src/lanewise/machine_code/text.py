@@ -86,7 +86,12 @@ def _mnemonic(decoded: Decoded, chip: Chip) -> str:
 
 
 def _operands(decoded: Decoded, chip: Chip) -> Iterator[str]:
-    for field, *_ in decoded.form.operands:
+    fields = [field for field, *_ in decoded.form.operands]
+    if decoded.name.startswith("tensor_") and all(
+        decoded.operands[field].number == NULL for field in fields[2:]
+    ):
+        del fields[2:]  # A tensor of two dimensions has no further groups.
+    for field in fields:
         if operand := decoded.operands.get(field):
             yield (
                 _immediate(decoded, operand.number, chip)
@@ -125,7 +130,7 @@ def _plain_operand(operand: Operand, chip: Chip) -> str:
     if file == "int":
         return str(number)
     if file == "float":
-        return str(INLINE_FLOATS[number])[: None if words == 2 else 10]
+        return str(INLINE_FLOATS[number])[: None if words in (2, 8) else 10]
     if file.startswith("literal"):
         return hex(number)
     if file == "s":

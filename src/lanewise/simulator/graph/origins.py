@@ -49,12 +49,16 @@ def find_origins(graph: Graph) -> None:
     """An origin is an argument's offset in the worker, or minus the number of a region that the kernel declares."""
     if not (accesses := [node for node in graph.accesses() if node.access.spaces >> Space.GLOBAL & 1]):
         return
-    bases = [node.args[-4 if node.access.buffer else 0] for node in accesses]
-    origins = _origins_of(bases)
-    for node, base in zip(accesses, bases):
-        found = _NONE if origins[base] & _UNKNOWN else origins[base]
+    for node, found in arrays_of(accesses).items():
         key = tuple(sorted(found))
         graph.roles[key] = graph.roles.get(key, 0) | _role(node, graph)
+
+
+def arrays_of(accesses: list[Node]) -> dict[Node, frozenset[int]]:
+    """The origins of each, or none if it may go anywhere."""
+    bases = [node.args[-4 if node.access.buffer else 0] for node in accesses]
+    origins = _origins_of(bases)
+    return {node: _NONE if origins[base] & _UNKNOWN else origins[base] for node, base in zip(accesses, bases)}
 
 
 def _role(node: Node, graph: Graph) -> int:

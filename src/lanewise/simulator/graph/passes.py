@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from lanewise.simulator.graph import phis, synchronisation, uniformity
+from lanewise.simulator.graph.flags import recover_flags
 from lanewise.simulator.graph.nodes import Graph, remove_dead_nodes
 from lanewise.simulator.graph.ordering import order_blocks
 from lanewise.simulator.graph.origins import find_origins, find_stored_loads
@@ -25,6 +26,7 @@ def passes(attach_checks: Pass) -> tuple[Pass, ...]:
         phis.merge_split_vectors,
         remove_dead_nodes,
         synchronisation.excuse_seed_loads,
+        recover_flags,
         synchronisation.note_used_results,
         synchronisation.find_polling,
         find_stored_loads,

@@ -71,6 +71,7 @@ class Time(Record[Number]):
     tick = Word()
     start = Word()  # the tick before the workgroup's first
     barrier = Word()  # the tick of its last barrier
+    released = Word()  # the tick up to which each wave had released its own accesses, by the last barrier
     floors = Inline(16)  # for global memory and LDS, the tick up to which everything is published
 
 
@@ -146,7 +147,7 @@ class Clocks(Observer):
 
     def on_barrier(self, place: Place) -> None:
         f, worker, time = place.f, place.worker, self.time(place.worker)
-        least = f.variable(time.tick.splat(8))
+        least, released = f.variable(time.tick.splat(8)), f.variable(time.tick)
         with f.loop(worker.waves) as wave:
             clock = self.of_wave(worker, wave)
             has_ended, has_signalled = (~worker.live >> wave & 1).any(), (worker.signalled >> wave & 1).any()
@@ -156,9 +157,13 @@ class Clocks(Observer):
             )
             clock.fenced = time.tick
             least.set(f.math("smin", least.get(), published))
+            latest = clock.last.load(_TICKS).shuffle(map(int, _OF_SPACE[Space.GLOBAL])).reduce("smax")
+            with f.when(latest.cmp("sgt", f.math("smax", clock.released, time.start))):
+                released.set(f.math("smin", released.get(), clock.released))
         time.barrier = time.tick
         for space in _OF_SPACE:
             (time.floors + 8 * space).store(_least(least.get(), space))
+        time.released = f.math("smin", released.get(), self.floor(worker, Space.GLOBAL))
 
 
 def _least(ticks: Val, space: Space) -> Val:

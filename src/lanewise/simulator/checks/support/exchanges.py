@@ -31,6 +31,10 @@ class Talk(Record[Number]):
     has_read = Word()  # Some wave of the workgroup has been told something.
     has_news = Word()  # since its last barrier
     unfenced = Word()  # the mask of waves that have, since their last acquire
+    has_unshared = Word()  # Some wave has been told something since the last barrier.
+    heirs = (
+        Word()
+    )  # the mask of waves that a barrier has passed that on to, since their last acquire of the device
     # What the last records said, so that a wave that polls adds none.
     last_written, last_read, writes_seen = Word(), Word(), Word()
     global_tick = Word()  # of the workgroup's last plain access to global memory
@@ -64,6 +68,7 @@ class Exchanges(Observer):
     def on_workgroup(self, place: Place) -> None:
         talk = self.talk(place.worker)
         talk.has_read = talk.has_news = talk.unfenced = talk.last_written = talk.last_read = 0
+        talk.has_unshared = talk.heirs = 0
 
     def on_move(self, touch: Touch) -> None:
         place = touch.place
@@ -98,9 +103,11 @@ class Exchanges(Observer):
 
     def _acquire(self, place: Place, event: Event) -> None:
         talk, journal, bit = self.talk(place.worker), self.team[Journal], 1 << place.wave.index
-        with place.f.when((talk.unfenced & bit).any()):
-            if event.ordering.scope is Scope.DEVICE and len(event.ordering.spaces) > 1:
+        is_wide = event.ordering.scope is Scope.DEVICE
+        with place.f.when(((talk.unfenced | talk.heirs if is_wide else talk.unfenced) & bit).any()):
+            if is_wide and len(event.ordering.spaces) > 1:
                 talk.unfenced &= ~bit
+                talk.heirs &= ~bit
             talk.has_news = 1
             journal.lock(place)
             with journal.record(place, News.ACQUIRE) as address:
@@ -111,7 +118,8 @@ class Exchanges(Observer):
     def on_barrier(self, place: Place) -> None:
         talk, journal = self.talk(place.worker), self.team[Journal]
         with place.f.when(talk.has_news.any() & talk.is_on.any()):
-            talk.has_news = 0
+            talk.heirs = talk.has_unshared.any().select(-1, talk.heirs)
+            talk.has_news = talk.has_unshared = 0
             journal.lock(place)
             with journal.record(place, News.BARRIER):
                 pass
@@ -127,7 +135,7 @@ class Exchanges(Observer):
         ends, key = journal.ends_for(place), location ^ place.wave.index << 52
         is_known = talk.last_read.cmp("eq", key) & talk.writes_seen.cmp("eq", ends.writes)
         with f.when(has(traits, Trait.OBSERVES) & ~is_known):
-            talk.has_read = talk.has_news = 1
+            talk.has_read = talk.has_news = talk.has_unshared = 1
             talk.unfenced |= 1 << place.wave.index
             talk.last_read, talk.writes_seen = key, ends.writes
             with journal.record(place, News.READ) as address:
@@ -141,7 +149,7 @@ class Exchanges(Observer):
         clocks = self.team[Clocks]
         clock, time = clocks.of_wave(worker, place.wave.index), clocks.time(worker)
         own, shared = clocks.completed(place, Space.GLOBAL), clocks.floor(worker, Space.GLOBAL)
-        ticks = own, clock.released, shared, clock.released_for_all
+        ticks = own, clock.released, shared, f.math("smax", clock.released_for_all, time.released)
         # A global flag is taken to be about global memory. Once all of that is covered, writing it again adds nothing.
         covered = sum((f.math("smin", tick, talk.global_tick) for tick in ticks), f.const("i64", 0))
         said = key + has(location, IN_LDS).select(time.tick, covered) * 0x9E3779B97F4A7C15

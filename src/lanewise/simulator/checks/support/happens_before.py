@@ -79,13 +79,9 @@ class HappensBefore:
             told = Knowledge(completed, known.positions)
             group.locations[location] = self._joined(group.locations.get(location, Knowledge()), told)
         if scope == Scope.DEVICE:
-            released: Ticks = {}
+            released: Ticks = {(_ALL_WAVES, Space.GLOBAL): coverage.all_released}
             if coverage.own_released >= 0:
-                own = {
-                    (wave, Space.GLOBAL): coverage.own_released,
-                    (_ALL_WAVES, Space.GLOBAL): coverage.all_released,
-                }
-                released = _later(known.ticks, dict([*own.items()]))
+                released = _later(known.ticks, released | {(wave, Space.GLOBAL): coverage.own_released})
             group.releases.append(Release(*self._extend(location, known.positions), completed, released))
 
     def _extend(self, location: int, known: Positions) -> tuple[int, int]:
@@ -117,7 +113,7 @@ class HappensBefore:
     def acquire(self, number: int, wave: int, scope: int, spaces: int) -> None:
         group = self.groups[number]
         if scope >= Scope.WORKGROUP:
-            ticks, positions = group.seen[wave]
+            ticks, positions = self._joined(group.seen[wave], group.shared_seen)
             ticks = {key: tick for key, tick in ticks.items() if spaces >> key[1] & 1}
             reaches_out = scope == Scope.DEVICE and spaces >> Space.GLOBAL & 1
             group.known[wave] = self._joined(

@@ -31,6 +31,8 @@ from lanewise.simulator.state import Address, Inline, Number, Place, Record, Reg
 
 _LOCKED = 1 << 31  # in the `next` of a line's first entry
 _MOST_BYSTANDERS = 6  # other workgroups' loads, or atomics, that are kept for one byte
+# Where workgroups synchronise, more loads are kept, as long as the launch has taken few entries.
+_MOST_READERS, _FEW_ENTRIES = 512, 1 << 16
 _NAMED_ENTRIES = 4  # Further down a list, workgroups that have ended lose their names.
 POOL_BATCH = 64
 
@@ -329,7 +331,11 @@ class _LineWriter:
             ~self.is_near(entry) & ~has(entry.traits, MERGED) & (are_atomic | ~(wrote | self.writes))
         ):
             self.bystanders.set(self.bystanders.get() + 1)
-            with f.when(self.bystanders.get().cmp("sge", _MOST_BYSTANDERS) & wrote.cmp("eq", self.writes)):
+            is_tight = (
+                self.pool.may_merge.any() | are_atomic | self.pool.taken.load("i64").cmp("sgt", _FEW_ENTRIES)
+            )
+            most = is_tight.select(f.const("i64", _MOST_BYSTANDERS), _MOST_READERS)
+            with f.when(self.bystanders.get().cmp("sge", most) & wrote.cmp("eq", self.writes)):
                 entry.bytes &= ~self.bytes
 
     def meeting(self, entry: Entry[Val], shared: Val, is_own: Val, is_ordered: Val) -> Meeting:

@@ -33,6 +33,11 @@ def state_order(graph: Graph) -> None:
         if graph.is_compiled
         else _when_needed(graph)
     )
+    if (
+        graph.is_compiled
+    ):  # No counter of the checks follows scalar loads, and they have a check of their own.
+        scalars = (node.args[0] for node in graph.nodes() if node.op is Opcode.FIRST)
+        needed |= {node: int(Trait.CONSUMED | Trait.AWAITED) for node in scalars if node in needed}
     for node in accesses:
         traits = _queue(node.access, is_gfx9) << QUEUE_SHIFT | (
             Trait.DEFERRED if node.access.counters else needed.get(node, 0)
@@ -94,6 +99,13 @@ def _with_fences(node: Node, graph: Graph) -> list[Node]:
         return nodes
     if access.writes and graph.is_compiled and not writes_back(graph.chip):
         nodes.insert(0, _event(_WRITTEN_THROUGH))
+    if (
+        access.writes
+        and graph.is_compiled
+        and ordering.scope is Scope.WORKGROUP
+        and Feature.WAITCNT_GFX9 in graph.chip.has
+    ):
+        nodes.insert(0, _event(_GLOBAL_FENCE))
     if access.writes and ordering.releases:
         fence = ordering._replace(acquires=False)
         if access.space is Space.LDS and Space.LDS in fence.spaces:  # It is no fence for its own bytes.
