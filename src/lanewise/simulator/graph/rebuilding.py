@@ -81,6 +81,8 @@ class Rebuilder:
         return found
 
     def constant(self, value: int, size: int) -> Node:
+        if known := self.known.get((value, size)):
+            return known
         node = const(value, size)
         node.block = self.prologue
         return self.known.setdefault((node.payload, size), node)

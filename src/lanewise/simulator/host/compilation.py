@@ -17,7 +17,7 @@ from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.plan import Unit
 
 COMPILER = "lanewise.simulator.host.host_compiler"
-_BATCH_CHARACTERS = 100_000  # what a worker gets to go on with, while more is being written
+_BATCH_CHARACTERS = 50_000  # what a worker gets to go on with, while more is being written
 _shared: Recent[Unit] = Recent(4096)
 
 

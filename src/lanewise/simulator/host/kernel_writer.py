@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from lanewise.simulator.checks.support.hooks import write_event
@@ -63,8 +63,11 @@ class KernelWriter:
     """A frame is a `Wave`, the lanes waiting at each block, uniform values, and the slots. Code that tracks
     undefined data keeps shadows in a second one."""
 
-    def __init__(self, blocks: list[Block], mode: Mode) -> None:
-        self.blocks, self.mode = blocks, mode
+    def __init__(
+        self, blocks: list[Block], mode: Mode, provide: Callable[[str, Callable[[], str]], None]
+    ) -> None:
+        """`provide` gets each helper's symbol and writer at its first use, so that compiling can start."""
+        self.blocks, self.mode, self.provide = blocks, mode, provide
         self.f = f = Function(Module(), KERNEL, ["ptr", "ptr"], returns="i64")
         self.frame = f.parameters[0]
         self.wave, self.worker = Wave(self.frame), Worker(f.parameters[1])
@@ -329,6 +332,7 @@ class KernelWriter:
         )
         if not (symbol := self.routines.get(routine)):
             self.routines[routine] = symbol = routine.symbol()
+            self.provide(symbol, routine.write)
             self.f.module.items[symbol] = f"declare void @{symbol}({', '.join(routine.parameters())})"
         values = (site, *results, *operands, *(shadows or ()))
         arguments = ", ".join([str(value) if type(value) is Val else f"i32 {value}" for value in values])

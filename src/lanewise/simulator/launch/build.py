@@ -75,13 +75,11 @@ def _plan(reader: Builder, signature: KernelSignature, compilation: Compilation)
     )
     run_passes(graph, partial(attach_checks, mode=mode))
     blocks = graph.blocks
-    writer = KernelWriter(blocks, mode)
+    writer = KernelWriter(blocks, mode, compilation.add_shared)
     if writer.size > _MAX_FRAME_BYTES:
         problem = f"'{signature.name}' keeps {writer.size} bytes of values alive in each wave"
         raise CompileError(f"{problem}, and the simulator takes {_MAX_FRAME_BYTES}", signature.location)
     compilation.add(writer.write(), sum(len(block.nodes) for block in blocks[1:]) <= _OPTIMISED_UP_TO)
-    for routine, symbol in writer.routines.items():
-        compilation.add_shared(symbol, routine.write)
     return Plan(
         signature,
         compilation.units(),
