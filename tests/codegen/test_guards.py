@@ -1,6 +1,7 @@
 """Each guard gives NumPy's value, and without it LLVM is still wrong. When it no longer is, delete the guard."""
 
 import re
+from fractions import Fraction
 from typing import NamedTuple
 
 import ml_dtypes
@@ -38,6 +39,12 @@ def bytes_product(a, b):
 
 def clamped_byte(x):
     return np.clip(x >> 7, 0, 255)
+
+
+@np.vectorize
+def eight_digits(x):
+    unit = 1 << max(int(x).bit_length() - 8, 0)
+    return round(Fraction(int(x), unit)) * unit
 
 
 def from_left(a):
@@ -457,8 +464,19 @@ CASES = {
             lambda a, b: LANE & 64,
         )
     ],
+    "integer-to-bf16": [
+        Case(
+            "gfx942",
+            dtype,
+            [0x40400001, -0x40BFFFFF, 0x40400000, -(2**31), 0, -1],
+            [],
+            f"%h = sitofp {TYPES[dtype]} %a to bfloat ; %r = fptosi bfloat %h to i64",
+            lambda a, b: eight_digits(a),
+        )
+        for dtype in ("i4", "i8")
+    ],
 }
-_NARROWER = {"narrowed-product": "f2", "element-index": "i4"}
+_RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 
 
 def values(first, dtype, seed):
@@ -496,7 +514,7 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     a, b, result = (
         values(case.a, case.dtype, 0),
         values(case.b, case.dtype, 1),
-        _NARROWER.get(name, case.dtype),
+        _RESULT_TYPES.get(name, case.dtype),
     )
     want, binary = (
         np.asarray(case.want(a, b)).astype(result),

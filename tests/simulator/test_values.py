@@ -169,6 +169,14 @@ def test_a_widened_sum_is_cut_to_any_width(bits):
     assert out.tolist() == [(9 - lane) % 2**bits for lane in range(64)]
 
 
+def test_an_integer_reaches_bf16_with_one_rounding():
+    rows = np.array([[value, 0, 0] for value in (0x40400001, 0x40400000, -0x40BFFFFF, -1)], np.int32)
+    for got in applied(
+        [f"{sign}itofp i32 %a to bfloat" for sign in "su"], "i32", rows, "bfloat", ml_dtypes.bfloat16
+    ):
+        assert (got.astype("f8") / 2**23).tolist() == [[129, 129], [128, 128], [-129, 382], [-(2**-23), 512]]
+
+
 def test_f64_narrows_with_one_rounding():
     rows = np.array([[1 + 2.0**-11 + 2.0**-40, 0, 0], [1 + 2.0**-11, 0, 0]])
     for got in applied(["fptrunc double %a to half"], "double", rows, "half", np.float16):

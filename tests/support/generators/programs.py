@@ -630,9 +630,11 @@ def kernel_of(programs, block):
     """Its arrays are [thread, program, slot], and for what a workgroup shares [workgroup, program, slot]."""
     lines = [
         "%thread = call i32 @llvm.amdgcn.workitem.id.x()",
-        "%group = call i32 @llvm.amdgcn.workgroup.id.x()",
-        f"%first = mul nuw i32 %group, {block}",
-        "%global = add nuw i32 %first, %thread",
+        "%id = call i32 @llvm.amdgcn.workgroup.id.x()",
+        "%group = zext i32 %id to i64",
+        "%within = zext i32 %thread to i64",
+        f"%first = mul nuw i64 %group, {block}",
+        "%global = add nuw i64 %first, %within",
     ]
     for position, program in enumerate(programs):
         for array, index, slots in (
@@ -640,7 +642,7 @@ def kernel_of(programs, block):
             ("shared", "group", INPUTS),
             ("out", "global", OUTPUTS),
         ):
-            rows = f"[{len(programs)} x [{slots * SLOT} x i8]], ptr addrspace(1) %{array}, i32 %{index}"
+            rows = f"[{len(programs)} x [{slots * SLOT} x i8]], ptr addrspace(1) %{array}, i64 %{index}"
             lines.append(f"%{program.prefix}.{array} = getelementptr inbounds {rows}, i32 {position}")
         lines += program.lines
     parameters = ", ".join(f"ptr addrspace(1) noalias %{array}" for array in ("in", "shared", "out"))

@@ -201,6 +201,15 @@ class Listing:
     def cast(self, before: int, opcode: str, value: Typed, type: str) -> Typed:
         return value if value.type == type else self.add(before, type, f"{opcode} {value} to {type}")
 
+    def binary(self, before: int, opcode: str, first: Typed, second: Typed | int) -> Typed:
+        other = first.literal(first.element, second) if isinstance(second, int) else second.value
+        return self.add(before, first.type, f"{opcode} {first}, {other}")
+
+    def intrinsic(self, before: int, name: str, first: Typed, *others: Typed | str) -> Typed:
+        """LLVM declares it, and works out the types in its name."""
+        arguments = ", ".join(map(str, (first, *others)))
+        return self.add(before, first.type, f"call {first.type} @llvm.{name}({arguments})")
+
     def rewrite(self, line: Line, text: str) -> None:
         self._changed[line.number] = text
 

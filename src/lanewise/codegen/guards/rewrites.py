@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from lanewise.codegen.guards.listing import Line, Listing, Typed
 
 Rewrite = Callable[[Listing], None]
 
 _EXACT_IN_FLOAT = 22  # the most bits that LLVM's division through f32 gets right
+_FLOAT_DIGITS = 24
 _REGROUPS = ("bitcast", "freeze", "extractelement", "insertelement", "shufflevector")
 _MOVES_BYTES = (*_REGROUPS, "and", "shl", "lshr", "ashr", "trunc", "zext", "sext", "llvm.bswap")
 # An `add` or a `xor` of parts that share no bits becomes an `or`, and so does a vector of bytes.
@@ -312,12 +313,10 @@ def sign_by_bits(listing: Listing) -> None:
     for line in listing.find(r"@llvm\.copysign\.\w*f16\("):
         at, type = line.number, line.result.with_element("i16")
         size, sign = (
-            listing.add(
-                at, type, f"and {listing.cast(at, 'bitcast', operand, type)}, {operand.literal('i16', mask)}"
-            )
+            listing.binary(at, "and", listing.cast(at, "bitcast", operand, type), mask)
             for operand, mask in zip(line.operands, (0x7FFF, -0x8000))
         )
-        both = listing.add(at, type, f"or {size}, {listing.disguised(at, sign).value}")
+        both = listing.binary(at, "or", size, listing.disguised(at, sign))
         listing.redefine(line, f"bitcast {both} to {line.result.type}")
 
 
@@ -333,3 +332,17 @@ def chosen_nan(listing: Listing) -> None:
             for operand in line.operands[1:] if line.opcode == "select" else ():
                 if re.search(_NOT_FINITE, operand.value):
                     listing.hide_operand(line, operand)
+
+
+def integer_to_bf16(listing: Listing) -> None:
+    """Rounds the integer to odd, so that f32 holds it."""
+    for line in listing.find("= [su]itofp .* to .*bfloat"):
+        (integer,), at, binary = line.operands, line.number, partial(listing.binary, line.number)
+        if integer.bits > _FLOAT_DIGITS:
+            size = listing.intrinsic(at, "abs", integer, "i1 false") if line.opcode == "sitofp" else integer
+            zeros = listing.intrinsic(at, "ctlz", binary("or", size, 1), "i1 true")
+            ones = Typed(integer.type, integer.literal(integer.element, -1))
+            low = binary("lshr", binary("lshr", ones, zeros), _FLOAT_DIGITS)
+            sticky = binary("or", integer, binary("add", binary("and", integer, low), low))
+            odd = binary("and", sticky, binary("xor", low, -1))
+            listing.redefine(line, f"{line.opcode} {odd} to {line.result.type}")

@@ -271,4 +271,10 @@ GUARDS = (
         None,
         rewrite=rewrites.chosen_nan,
     ),
+    Guard(
+        "integer-to-bf16",
+        "An integer on its way to bf16 is rounded to f32 first",
+        None,
+        rewrite=rewrites.integer_to_bf16,
+    ),
 )

@@ -12,6 +12,7 @@ from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.meaning import Registers, Shape, Slot, narrow, widen
 
 Rule = Callable[..., Val]
+_EXACT_IN_FLOAT = FORMATS["f32"].mantissa_bits + 1
 
 
 def _binary(opcode: str) -> Rule:
@@ -93,6 +94,10 @@ def _to_integer(a: Val, result: Shape, signed: bool) -> Val:
 
 
 def _to_float(a: Val, result: Shape, signed: bool) -> Val:
+    if result.kind == "bfloat" and a.bits > _EXACT_IN_FLOAT:  # Rounded to odd first, so that f32 holds it.
+        zeros = RULES["ctlz"]((RULES["abs"](a) if signed else a) | 1)
+        low = a.f.binary("lshr", a | -1, zeros) >> _EXACT_IN_FLOAT
+        a = (a | (a & low) + low) & (low ^ -1)
     return _widened(a, signed).to("double" if result.bits == 64 else "float", signed)
 
 
