@@ -576,3 +576,34 @@ def test_two_fences_order_plain_accesses_around_relaxed_atomics():
     run(kernels[0], *arrays, grid=4, block=1)
     assert arrays[1:].tolist() == [[0] * 4, [0, 1, 2, 3]]
     assert fault_of(kernels[1], *arrays, grid=4, block=1, match="between workgroups").kind == "global-race"
+
+
+@paired("lds-race", "no barrier orders")
+def test_a_line_of_many_narrow_stores_keeps_each_of_them(mended):
+    @lw.kernel(block=128)
+    def interleave(x: F2, y: F2):
+        tile, t = lw.lds((64, 16), lw.f32), lw.thread_id.x
+        for round in lw.no_unroll(0, 2):
+            for column in lw.unroll(0, 16, 2):
+                is_stray = round == 1 and column == 4 and t == 77 and not mended
+                place = column + t // 64 - (1 if is_stray else 0)
+                tile[t % 64, place] = x[t % 64, column + t // 64] + round
+            lw.barrier()
+            y[t % 64, t // 64 * 8 : t // 64 * 8 + 8] = tile[63 - t % 64, t // 64 * 8 : t // 64 * 8 + 8]
+            lw.barrier()
+
+    x, y = numbers(64, 16), zeros(64, 16)
+    launch(interleave, x, y)
+    return y, x[::-1] + 1
+
+
+@paired("global-race")
+def test_counters_are_read_while_others_count(mended):
+    @lw.kernel(block=64)
+    def count(counts: I, seen: I):
+        lw.atomic_add(counts, lw.thread_id.x % 4, 1, order="relaxed")
+        seen[lw.block_id.x * 64 + lw.thread_id.x] = 5 if mended else counts[0]
+
+    counts, seen = np.zeros(4, np.int32), np.zeros(192, np.int32)
+    launch(count, counts, seen, grid=3)
+    return counts, np.full(4, 48)

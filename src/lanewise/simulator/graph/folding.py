@@ -21,7 +21,7 @@ _UNSIGNED: dict[str, Callable[..., int]] = {
     "zext": int,
     "icmp.eq": operator.eq,
     "icmp.ne": operator.ne,
-    "icmp.ult": operator.lt,
+    **{f"icmp.u{name}": getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
 }
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 

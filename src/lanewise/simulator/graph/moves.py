@@ -9,7 +9,7 @@ from lanewise.simulator.graph.nodes import raw
 from lanewise.simulator.meaning import Registers, Slot
 from lanewise.simulator.state import all_lanes, as_mask, lowest_bit
 
-_SHUFFLED_UP_TO = 16  # bytes per lane; wider values move faster lane by lane
+_SHUFFLED_UP_TO = 32  # bytes per lane; wider values move faster lane by lane
 
 
 def scalar(slot: Slot) -> Val:
@@ -98,7 +98,7 @@ def join_runs(f: Function, r: Registers, lengths: tuple[int, ...]) -> None:
     """A run of bytes from each operand, whose address is that of the run in lane 0."""
     result = r.results[0]
     sizes = [result.shape.size, *(operand.shape.size for operand in r.operands)]
-    if max(sizes) > _SHUFFLED_UP_TO:
+    if max(sizes) > _SHUFFLED_UP_TO // (1 if len(lengths) == 2 else 2):
         with f.loop(r.lanes, unroll=max(1, 8 >> (len(lengths) - 1).bit_length())) as lane:
             offset = 0
             for operand, length in zip(r.operands, lengths):

@@ -58,7 +58,6 @@ class Aside(Visit[Number]):
 class Books(Record[Number]):
     global_pool = Inline(Pool.SIZE)
     lds_pool = Inline(Pool.SIZE)
-    lds_taken = Word()
     visit = Inline(Visit.SIZE)  # the latest
     reorders = Word()  # The compiler has yet to have its way with the kernel.
     block_shift = Word()
@@ -67,7 +66,8 @@ class Books(Record[Number]):
     loaded = Word()  # those with loads that are put aside
     aside = Address()
     aside_count = Word()
-    is_dirty = Word()  # Some line of LDS has an entry.
+    dirty = Word()  # those with entries
+    entered = Word()  # No entry in LDS has a later tick.
 
 
 class Lining(Record[Number]):
@@ -135,7 +135,8 @@ class History(Observer):
             pool = Pool(books.lds_pool)
             pool.size, pool.line_tag = count * _ENTRIES_PER_LDS_LINE, IN_LDS
             pool.heads, pool.entries = arena.take(count * Entry.SIZE), arena.take(pool.size * Entry.SIZE)
-            pool.taken, pool.is_exhaustive = books.address_of("lds_taken"), self.is_exhaustive
+            pool.covered, pool.is_exhaustive = arena.take(count * 8), self.is_exhaustive
+            pool.next, pool.end = 1, 1 << 62  # The seat has the whole pool as its batch.
             books.aside = arena.take(_MOST_ASIDE * Aside.SIZE)
             books.block_shift = ((worker.lds_size - 1) // _BLOCKS).bit_length()
 
@@ -158,16 +159,27 @@ class History(Observer):
     # Generated code.
 
     def on_workgroup(self, place: Place) -> None:
-        books, worker = self.books(place.worker), place.worker
+        books = self.books(place.worker)
         books.stored = books.loaded = books.aside_count = 0
-        with place.f.when(books.is_dirty.any()):
-            pool = Pool(books.lds_pool)
-            place.f.fill(pool.heads, 0, worker.lds_size // LINE * Entry.SIZE)
-            books.is_dirty = books.lds_taken = pool.next = pool.end = 0
+        with place.f.when(books.dirty.any()):
+            self._forget_lds(place)
+
+    def _forget_lds(self, place: Place) -> None:
+        f, books = place.f, self.books(place.worker)
+        pool, blocks = Pool(books.lds_pool), 64 - f.intrinsic("ctlz", books.dirty, f.const("i1", 1))
+        first = (lowest_bit(books.dirty) << books.block_shift) // LINE
+        count = (
+            f.math("umin", blocks << books.block_shift, place.worker.lds_size) + (LINE - 1)
+        ) // LINE - first
+        f.fill((Entry(pool.heads) + first).address, 0, count * Entry.SIZE)
+        f.fill(pool.covered + first * 8, 0, count * 8)
+        books.dirty, pool.next = 0, 1
 
     def on_barrier(self, place: Place) -> None:
         f, books, clocks = place.f, self.books(place.worker), self.team[Clocks]
         floor, start = clocks.floor(place.worker, Space.LDS), clocks.time(place.worker).start
+        with f.when(books.dirty.any() & books.entered.cmp("sle", floor)):
+            self._forget_lds(place)
         books.stored &= as_mask(books.stored_at.load(vec("i64", _BLOCKS)).cmp("sgt", floor))
         count, books.loaded = books.aside_count, 0
         books.aside_count = 0
@@ -256,8 +268,13 @@ class History(Observer):
             books.stored |= blocks
             ticks, flags = books.stored_at.load(vec("i64", _BLOCKS)), blocks.bitcast(vec("i1", _BLOCKS))
             books.stored_at.store(flags.select(self.team[Clocks].time(place.worker).tick, ticks))
-        books.is_dirty, Pool(books.lds_pool).may_repeat = 1, 0
+        self._soil(place, blocks)
+        Pool(books.lds_pool).may_repeat = 0
         place.service("enter", visit.address)
+
+    def _soil(self, place: Place, blocks: Val) -> None:
+        books = self.books(place.worker)
+        books.dirty, books.entered = books.dirty | blocks, self.team[Clocks].time(place.worker).tick
 
     def _put_aside(self, books: Books[Val], visit: Visit[Val], blocks: Val, is_steady: Val) -> None:
         aside, distances = Aside(books.aside) + books.aside_count, visit.distances
@@ -272,10 +289,11 @@ class History(Observer):
     def _enter_aside(self, place: Place, blocks: Val) -> None:
         """Enter the loads that may touch these blocks."""
         f, books = place.f, self.books(place.worker)
-        books.loaded, books.is_dirty = 0, 1
+        books.loaded = 0
         with f.loop(books.aside_count) as index:
             aside = Aside(books.aside) + index
             with f.when((aside.blocks & blocks).any()):
+                self._soil(place, aside.blocks)
                 aside.blocks = 0
                 place.service("enter", aside.address)
             books.loaded |= aside.blocks

@@ -41,6 +41,7 @@ class Pool(Record[Number]):
     """Where the entries of a space are."""
 
     heads = Address()  # the first of each line
+    covered = Address()  # in LDS, for each line, a mask with all the bytes that its entries have
     entries = Address()
     taken = Address()  # of the count of entries that seats have taken, a batch at a time
     size = Word()
@@ -140,9 +141,8 @@ class _Entering:
         self.is_plain = ~has(traits, Trait.ATOMIC | Trait.DEFERRED)
         clocks = team[Clocks]
         published = clocks.floor(place.worker, Space.LDS) - clocks.time(place.worker).start
-        self.forgotten = pool.line_tag.any().select(
-            published, -1
-        )  # All who can reach LDS follow such entries.
+        self.in_lds = pool.line_tag.any()
+        self.forgotten = self.in_lds.select(published, -1)  # All who can reach LDS follow such entries.
 
     def enter_line(self, line: Val, bytes: Val, lanes: Val) -> None:
         f, place, head, entered = self.f, self.place, self.heads + line, self.f.label()
@@ -150,6 +150,8 @@ class _Entering:
         with f.when(self.is_shared), f.forever() as taken:
             f.jump_if(~has(f.emit("i32", f"atomicrmw or {link}, i32 {_LOCKED} acquire"), _LOCKED), taken)
             f.call("sched_yield", "i32")
+        with f.when(self.in_lds):
+            self.add_if_apart(head, line, bytes, entered)
         with f.when(~has(head.next, _LOCKED - 1)):
             with f.when(~head.bytes.any() | head.tick.cmp("sle", self.forgotten)):
                 _overwrite(head, self.now, bytes)
@@ -170,6 +172,17 @@ class _Entering:
             ):
                 _copy_part(memory, data, size)
             f.line(f"store atomic {(head.next & _LOCKED - 1).to('i32')}, {link} release, align 4")
+
+    def add_if_apart(self, head: Entry[Val], line: Val, bytes: Val, entered: str) -> None:
+        """Narrow stores fill a line with many entries, none of which a further one needs to meet."""
+        f, pool = self.f, Pool(self.visit.pool)
+        covered = (place := pool.covered + line * 8).load("i64")
+        place.store(covered | bytes)
+        with f.when(~(covered & bytes).any() & head.bytes.any() & pool.next.cmp("slt", pool.size)):
+            _overwrite(new := Entry(pool.entries) + pool.next, self.now, bytes)
+            new.next, head.next = head.next, pool.next
+            pool.next += 1
+            f.jump(entered)
 
     def follow_own(self, head: Entry[Val], line: Val, lanes: Val, entered: str) -> None:
         f, now, traits, bytes = self.f, self.now, head.traits, head.bytes

@@ -90,14 +90,14 @@ class Arena:
     def __del__(self, spare: deque[mmap.mmap] = _spare) -> None:
         spare.extend(self._dense)
 
-    def take(self, size: int, is_dense: bool = False) -> int:
+    def take(self, size: int, is_dense: bool = False, is_zeroed: bool = True) -> int:
         """An aligned address. Memory of which most will be touched is worth huge pages."""
         try:
             memory: bytearray | mmap.mmap
             if size < _MAPPED_FROM:
                 memory = bytearray(size + ALIGNMENT)
             elif is_dense and size <= _REUSED_UP_TO:
-                self._dense.append(memory := _reused(size) or _mapped(size, is_dense))
+                self._dense.append(memory := _reused(size, is_zeroed) or _mapped(size, is_dense))
             else:
                 memory = _mapped(size, is_dense)
         except (MemoryError, OSError):
@@ -107,13 +107,14 @@ class Arena:
         return aligned(ctypes.addressof(ctypes.c_char.from_buffer(memory)))
 
 
-def _reused(size: int) -> mmap.mmap | None:
+def _reused(size: int, is_zeroed: bool) -> mmap.mmap | None:
     """Clearing pages is several times as quick as getting new ones from the system."""
-    for pages in list(_spare):
+    for pages in sorted(_spare.copy(), key=len):
         if len(pages) >= size + ALIGNMENT:
             with suppress(ValueError):  # Another thread has taken it.
                 _spare.remove(pages)
-                ctypes.memset(ctypes.addressof(ctypes.c_char.from_buffer(pages)), 0, size + ALIGNMENT)
+                if is_zeroed:
+                    ctypes.memset(ctypes.addressof(ctypes.c_char.from_buffer(pages)), 0, size + ALIGNMENT)
                 return pages
     return None
 

@@ -46,7 +46,11 @@ class Undo(Observer):
         may_repeat |= any(each.role & Role.SKIMMED or not each.role & Role.TARGETED for each in stretches)
         self.areas = scene.areas
         self.kept = [
-            (stretch, arena.take(_page_count(stretch)), arena.take(stretch.size, is_dense=True))
+            (
+                stretch,
+                arena.take(_page_count(stretch)),
+                arena.take(stretch.size, is_dense=True, is_zeroed=False),
+            )
             for stretch in stretches
             if may_repeat and (may_differ or stretch.role & Role.READ)
         ]
