@@ -7,7 +7,7 @@ import pytest
 from support.harness import fault_of, llvm, run
 
 import lanewise as lw
-from lanewise.simulator.checks.support.scene import Arena
+from lanewise.simulator.checks.support.arena import Arena, Usage
 
 GROUPS = 6
 THREAD, GROUP = np.tile(np.arange(64), GROUPS), np.repeat(np.arange(GROUPS), 64)
@@ -118,7 +118,7 @@ def test_a_value_made_in_a_phis_place_spares_the_lanes_that_have_left():
 def test_memory_from_an_earlier_launch_is_cleared():
     def taken(arena, size):
         return np.ctypeslib.as_array(
-            (np.ctypeslib.ctypes.c_uint8 * size).from_address(arena.take(size, True))
+            (np.ctypeslib.ctypes.c_uint8 * size).from_address(arena.take(size, Usage.DENSE))
         )
 
     for size in (1 << 20, 1 << 19, 1 << 20):

@@ -17,7 +17,7 @@ from lanewise.simulator.state import KERNEL, SCHEDULER, Worker
 
 _SCHEDULER_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int32)
 # How long a draft may run. A kernel's first launch is often its last, so there it is about as long as optimising takes.
-_FIRST_SECONDS, _DRAFT_SECONDS = (0.0, 0.0) if os.environ.get("LANEWISE_DRAFTS") == "0" else (0.3, 0.01)
+_FIRST_SECONDS, _DRAFT_SECONDS = (0.0, 0.0) if os.environ.get("LANEWISE_DRAFTS") == "0" else (0.3, 0.002)
 
 
 class Library:

@@ -16,8 +16,9 @@ from lanewise.ir.diagnostics import KernelFault
 from lanewise.progress import Progress
 from lanewise.simulator.checks.catalogue import check_of, kinds
 from lanewise.simulator.checks.deadlock import Deadlock
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Observer, Observers
-from lanewise.simulator.checks.support.scene import Account, Arena, Evidence
+from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.checks.support.undefined import UNDEFINED
 from lanewise.simulator.checks.timeout import Timeout
 from lanewise.simulator.host.native import Library

@@ -16,8 +16,9 @@ from lanewise.hardware.chips import WIDEST_ACCESS, Chip
 from lanewise.hardware.products import most_resident
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.checks.outside_view import OutsideView
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Observers
-from lanewise.simulator.checks.support.scene import Area, Arena, Scene, writable_stretches
+from lanewise.simulator.checks.support.scene import Area, Scene, writable_stretches
 from lanewise.simulator.launch.host_calls import HostCalls
 from lanewise.simulator.plan import HOST_CALL, Allocation, Plan, Role
 from lanewise.simulator.state import (

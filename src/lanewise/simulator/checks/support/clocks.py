@@ -9,8 +9,8 @@ from __future__ import annotations
 from enum import IntEnum, auto
 from typing import TYPE_CHECKING
 
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Observer
-from lanewise.simulator.checks.support.scene import Arena
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.effects import Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.moves import scalar

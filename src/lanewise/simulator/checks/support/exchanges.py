@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.clocks import Clocks
 from lanewise.simulator.checks.support.journal import Exchange, Journal, News
 from lanewise.simulator.checks.support.observer import Observer, Service
-from lanewise.simulator.checks.support.scene import Arena, Scene
+from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.checks.support.touch import SCOPE_SHIFT, Touch, Trait, has
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.graph.effects import Event, Moment, Scope

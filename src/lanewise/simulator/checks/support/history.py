@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from lanewise.ir.diagnostics import Error
 from lanewise.simulator.checks.support import lines
+from lanewise.simulator.checks.support.arena import Arena, Usage
 from lanewise.simulator.checks.support.clocks import AccessQueue, Clocks
 from lanewise.simulator.checks.support.conflicts import (
     LAST_SITE,
@@ -23,7 +24,7 @@ from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges, Flag
 from lanewise.simulator.checks.support.journal import Journal
 from lanewise.simulator.checks.support.lines import POOL_BATCH, Pool, Visit, bits_between
 from lanewise.simulator.checks.support.observer import Observer, Service
-from lanewise.simulator.checks.support.scene import Arena, MemoryStretch, Scene
+from lanewise.simulator.checks.support.scene import MemoryStretch, Scene
 from lanewise.simulator.checks.support.touch import QUEUE_SHIFT, Touch, Trait, has
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.plan import Role
@@ -115,11 +116,10 @@ class History(Observer):
         self.watched = [
             each for each in scene.stretches if each.role & Role.WRITTEN and self._is_watched(each)
         ]
-        self.heads = arena.take(size // LINE * Entry.SIZE, is_dense=True)
+        self.heads = arena.take(size // LINE * Entry.SIZE, Usage.DENSE)
         self.pool_size = min(size // LINE * _ENTRIES_PER_LINE + _SPARE_ENTRIES, _MOST_ENTRIES)
-        self.entries = arena.take(
-            self.pool_size * Entry.SIZE
-        )  # Its first stands for none, and holds the count.
+        # Its first stands for none, and holds the count.
+        self.entries = arena.take(self.pool_size * Entry.SIZE, Usage.GROWING)
 
     def furnish(self, worker: Worker[int], arena: Arena) -> None:
         books, plan = self.books(worker), self.scene.plan

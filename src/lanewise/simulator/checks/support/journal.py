@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum, auto
 
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.conflicts import Entry
 from lanewise.simulator.checks.support.observer import Observer
-from lanewise.simulator.checks.support.scene import Arena, Scene
+from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.state import Address, Inline, Number, Place, Record, Word, Worker
 

@@ -35,6 +35,7 @@ _MOST_BYSTANDERS = 6  # other workgroups' loads, or atomics, that are kept for o
 _MOST_READERS, _FEW_ENTRIES = 512, 1 << 16
 _NAMED_ENTRIES = 4  # Further down a list, workgroups that have ended lose their names.
 POOL_BATCH = 64
+_SCATTERED_FROM = 1 << 19  # bytes from the first lane to the last, which is more than LDS has
 
 
 class Pool(Record[Number]):
@@ -108,6 +109,8 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
     line, bytes, lanes = f.variable(zero), f.variable(zero), f.variable(zero)
     pool = Pool(visit.pool)
     writer = _Entering(place, team, visit)
+    with f.when(visit.extent.cmp("ugt", _SCATTERED_FROM)):
+        _prefetch_lists(visit)
     with f.forever() as done:
         with f.when(at.get().cmp("eq", end.get()) & left.get().any()):
             lane.set(lowest_bit(left.get()))
@@ -128,6 +131,26 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
         bytes.set(bytes.get() | more)
         lanes.set(lanes.get() | 1 << lane.get())
         at.set(stop)
+
+
+def _prefetch_lists(visit: Visit[Val]) -> None:
+    """Walks all lanes' lists in step, so that their cache misses overlap. The pool's first entry ends each."""
+    f, pool = visit.address.f, Pool(visit.pool)
+    places, count = f.scratch(8 * 64), f.variable(f.const("i64", 0))
+    with f.each_bit(visit.lanes) as lane:
+        (places + count.get() * 8).store(
+            head := (Entry(pool.heads) + (visit.offset(lane) >> LINE_SHIFT)).address
+        )
+        f.prefetch(head)
+        count.set(count.get() + 1)
+    with f.forever() as done:
+        links = f.variable(f.const("i64", 0))
+        with f.loop(count.get()) as index:
+            link = Entry((places + index * 8).load("ptr")).next & _LOCKED - 1
+            (places + index * 8).store(entry := (Entry(pool.entries) + link).address)
+            f.prefetch(entry)
+            links.set(links.get() | link)
+        f.jump_if(~links.get().any(), done)
 
 
 class _Entering:

@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 
 from lanewise.simulator.checks.catalogue import check_of, kinds
-from lanewise.simulator.checks.support.scene import Account, Arena, Evidence, Scene
+from lanewise.simulator.checks.support.arena import Arena
+from lanewise.simulator.checks.support.scene import Account, Evidence, Scene
 from lanewise.simulator.emitter import Operand, Val
 from lanewise.simulator.state import Mode, Number, Place, Worker, aligned
 

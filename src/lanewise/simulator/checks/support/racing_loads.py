@@ -14,13 +14,14 @@ import numpy as np
 
 from lanewise.ir.diagnostics import Error, KernelFault
 from lanewise.ir.garbage import collector_paused
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.conflicts import LINE, LINE_SHIFT, MERGED, Conflict, Entry, Party, Race
 from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges
 from lanewise.simulator.checks.support.history import History
 from lanewise.simulator.checks.support.journal import CAPACITY, Bulletin, Clash, Exchange, Journal, News
 from lanewise.simulator.checks.support.lines import Pool, Visit
 from lanewise.simulator.checks.support.observer import Service
-from lanewise.simulator.checks.support.scene import Arena, Scene
+from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.checks.support.touch import Touch, Trait
 from lanewise.simulator.checks.support.undefined import SINKS, Finding, UndefinedSource
 from lanewise.simulator.emitter import Val

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
-import mmap
-from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from lanewise.abi.arrays import Array
 from lanewise.abi.signature import Extent
 from lanewise.hardware.chips import Chip
-from lanewise.ir.diagnostics import Error, KernelFault, Location, listed
+from lanewise.ir.diagnostics import KernelFault, Location, listed
 from lanewise.simulator.plan import Plan, Role, Site
-from lanewise.simulator.state import ALIGNMENT, Space, Worker, aligned, split_address
+from lanewise.simulator.state import Space, Worker, split_address
 
-_MAPPED_FROM, _HUGE_PAGES_FROM, _REUSED_UP_TO = 1 << 16, 1 << 22, 1 << 25
 _NEAR_A_POINTEE = 1 << 12
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13 on.
-_spare: deque[mmap.mmap] = deque(maxlen=3)  # from arenas that have ended
 
 
 class Area(NamedTuple):
@@ -78,52 +71,6 @@ def writable_stretches(areas: Sequence[Area]) -> list[MemoryStretch]:
         role |= area.role if area.writable else area.role & ~(Role.WRITTEN | Role.TARGETED)
         stretches.append(MemoryStretch(start, max(size, area.start + area.size - start), numbers, role))
     return [each for each in stretches if any(areas[number].writable for number in each.numbers)]
-
-
-class Arena:
-    """Zeroed memory that lives as long as this does. The system provides a page only once it is touched."""
-
-    def __init__(self) -> None:
-        self._kept: list[bytearray | mmap.mmap] = []
-        self._dense: list[mmap.mmap] = []
-
-    def __del__(self, spare: deque[mmap.mmap] = _spare) -> None:
-        spare.extend(self._dense)
-
-    def take(self, size: int, is_dense: bool = False, is_zeroed: bool = True) -> int:
-        """An aligned address. Memory of which most will be touched is worth huge pages."""
-        try:
-            memory: bytearray | mmap.mmap
-            if size < _MAPPED_FROM:
-                memory = bytearray(size + ALIGNMENT)
-            elif is_dense and size <= _REUSED_UP_TO:
-                self._dense.append(memory := _reused(size, is_zeroed) or _mapped(size, is_dense))
-            else:
-                memory = _mapped(size, is_dense)
-        except (MemoryError, OSError):
-            problem = f"the host cannot spare the {size:,} bytes that this launch needs"
-            raise Error(problem, help="fast=True takes no memory for checks") from None
-        self._kept.append(memory)
-        return aligned(ctypes.addressof(ctypes.c_char.from_buffer(memory)))
-
-
-def _reused(size: int, is_zeroed: bool) -> mmap.mmap | None:
-    """Clearing pages is several times as quick as getting new ones from the system."""
-    for pages in sorted(_spare.copy(), key=len):
-        if len(pages) >= size + ALIGNMENT:
-            with suppress(ValueError):  # Another thread has taken it.
-                _spare.remove(pages)
-                if is_zeroed:
-                    ctypes.memset(ctypes.addressof(ctypes.c_char.from_buffer(pages)), 0, size + ALIGNMENT)
-                return pages
-    return None
-
-
-def _mapped(size: int, is_dense: bool) -> mmap.mmap:
-    pages = mmap.mmap(-1, size + ALIGNMENT, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
-    if is_dense and size >= _HUGE_PAGES_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return pages
 
 
 class Account(NamedTuple):

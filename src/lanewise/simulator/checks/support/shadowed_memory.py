@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import ClassVar
 
 from lanewise.ir.diagnostics import KernelFault
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Check
-from lanewise.simulator.checks.support.scene import Account, Arena, Scene
+from lanewise.simulator.checks.support.scene import Account, Scene
 from lanewise.simulator.checks.support.touch import Piece, Touch, Trait, has
 from lanewise.simulator.checks.support.undefined import SINKS, UNDEFINED, Finding, UndefinedSource
 from lanewise.simulator.emitter import Val, vec

@@ -10,8 +10,9 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from lanewise.ir.diagnostics import KernelFault
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Observer
-from lanewise.simulator.checks.support.scene import Account, Arena, Scene
+from lanewise.simulator.checks.support.scene import Account, Scene
 from lanewise.simulator.checks.support.touch import Piece, Touch, Trait, has
 from lanewise.simulator.checks.support.undo import Undo
 from lanewise.simulator.graph.effects import Event, Moment

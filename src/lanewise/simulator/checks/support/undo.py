@@ -7,8 +7,9 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+from lanewise.simulator.checks.support.arena import Arena, Usage
 from lanewise.simulator.checks.support.observer import Observer, Service
-from lanewise.simulator.checks.support.scene import Area, Arena, MemoryStretch, Scene
+from lanewise.simulator.checks.support.scene import Area, MemoryStretch, Scene
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.plan import Role
@@ -49,7 +50,7 @@ class Undo(Observer):
             (
                 stretch,
                 arena.take(_page_count(stretch)),
-                arena.take(stretch.size, is_dense=True, is_zeroed=False),
+                arena.take(stretch.size, Usage.OVERWRITTEN),
             )
             for stretch in stretches
             if may_repeat and (may_differ or stretch.role & Role.READ)

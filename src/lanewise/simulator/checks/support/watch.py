@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from lanewise.ir.diagnostics import KernelFault
+from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.observer import Observer
-from lanewise.simulator.checks.support.scene import Account, Arena, Scene
+from lanewise.simulator.checks.support.scene import Account, Scene
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.state import Address, Number, Record, Space, Word, Worker
 
