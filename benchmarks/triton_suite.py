@@ -21,10 +21,11 @@ import pytest
 _spent, _tests = Counter(), {}
 
 
-def cpu_seconds():
+def workers_seconds():
+    """With those that have been replaced."""
     import psutil
 
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+    return sum(os.times()[2:4]) + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
 
 
 def _time_calls(owner, name):
@@ -54,7 +55,7 @@ def pytest_collection_modifyitems(items):
 
         _time_calls(triton.compiler, "compile")
         _time_calls(api, "loaded")
-        _spent["workers"] = time.process_time() - cpu_seconds()
+        _spent["workers"] = -workers_seconds()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,7 +73,7 @@ def pytest_runtest_logreport(report):
 
 
 def pytest_sessionfinish():
-    _spent["workers"] += cpu_seconds() - time.process_time()
+    _spent["workers"] += workers_seconds()
     Path(os.environ["SAMPLE_RESULTS"]).write_text(json.dumps([_tests, _spent]))
 
 
