@@ -159,6 +159,15 @@ def test_the_usual_calls(gpu):
         torch.cuda.CUDAGraph()
 
 
+@pytest.mark.slow
+def test_the_profiler_sees_the_hosts_work(gpu, capfd):
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.accelerator.device_index(0), torch.profiler.profile(activities=activities) as profile:
+        incremented(torch.ones(3, device="cuda"))
+    assert "aten::ones" in [event.name for event in profile.events()]
+    assert "Failed to record" not in capfd.readouterr().err
+
+
 @pytest.mark.filterwarnings("ignore:Warning only once")
 def test_backward_passes_threads_and_custom_operators_have_the_device(gpu):
     class Shifted(torch.autograd.Function):
@@ -296,6 +305,20 @@ def test_torch_compile_runs_inductors_kernels_and_the_users(tmp_path, monkeypatc
             constant = torch.compile(lambda: torch.arange(5, device="cuda") * 3, mode="reduce-overhead")
             assert constant().tolist() == [0, 3, 6, 9, 12]
         assert any(f"cc='{chip}'" in file.read_text() for file in tmp_path.rglob("*.py"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_torch_compile_takes_reflected_operators_autocast_and_a_devices_number(gpu, tmp_path, monkeypatch):
+    def model(x):
+        with torch.autocast("cuda"):
+            widened = 3 / x.half()
+        return widened, 2 / x.to(0)
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    x = torch.arange(1.0, 9.0, device="cuda")
+    torch.testing.assert_close(torch.compile(model, fullgraph=True)(x), (3 / x, 2 / x))
+    assert gpu.launches
 
 
 def test_references_in_16_bits_round_once_as_on_a_gpu(gpu):

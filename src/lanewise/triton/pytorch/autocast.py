@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from lanewise.triton.patching import Patches
-from lanewise.triton.pytorch.precision import functions_named
+from lanewise.triton.pytorch.internals import OPERATORS
 
 # From the list "CUDA Ops that can autocast to float32" in torch's manual, less those that the CPU's has too.
 _WIDENED = """
@@ -15,7 +15,14 @@ _WIDENED = """
     group_norm layer_norm log log_softmax log10 log1p log2 logsumexp softmin softplus norm normalize pdist pow
     reciprocal renorm rsqrt sinh softmax sum tan
 """
-IN_FLOAT32 = functions_named(_WIDENED)
+_IN_FLOAT32 = tuple(_WIDENED.split())
+
+
+def widens(function: object) -> bool:
+    """By its name, since torch.compile's guards lose track of a method in a set of functions."""
+    if not torch.is_autocast_enabled("cuda") or isinstance(function, OPERATORS):
+        return False
+    return getattr(function, "__name__", "") in _IN_FLOAT32
 
 
 def install(patches: Patches) -> None:

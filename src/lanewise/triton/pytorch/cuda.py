@@ -154,6 +154,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "is_tf32_supported": lambda: Feature.MFMA_XF32 in current().chip.has,
     "current_stream default_stream": _giving(_STREAM),
     "stream": lambda stream: nullcontext(),
+    "device_index": lambda index: nullcontext(_choose(index or 0)),
     "init synchronize set_stream empty_cache ipc_collect set_per_process_memory_fraction set_sync_debug_mode "
     "reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats": _nothing,
     "memory_allocated max_memory_allocated memory_reserved max_memory_reserved": _giving(0),
@@ -198,3 +199,9 @@ def install(patches: Patches) -> None:
         get_device_module=wraps(module_of)(lambda device=None: module_of(device or GPU)),
     )
     internals.without_driver(patches)
+    start_profile = torch.autograd.profiler.profile.__init__
+
+    def profile_host(*args: object, **kwargs: object) -> None:
+        start_profile(*args, **kwargs | {"use_cuda": False, "use_device": None, "use_cpu": True})
+
+    patches.set(torch.autograd.profiler.profile, __init__=profile_host)

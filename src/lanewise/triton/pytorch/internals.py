@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
@@ -50,7 +51,8 @@ def has_cpu_kernel(name: str) -> bool:
 def register_for_cpu(name: str, kernel: Callable[..., object]) -> Callable[[], None]:
     """Gives what undoes it. `Library.impl` would refuse the operator's own kernel for the CPU afterwards."""
     library = torch._C._dispatch_library("IMPL", name.partition("::")[0], "", __file__, 0)
-    library.impl(name, "CPU", kernel, True)
+    with warnings.catch_warnings(action="ignore"):  # torch warns that the operator's own is overridden.
+        library.impl(name, "CPU", kernel, True)
     return library.reset
 
 

@@ -132,7 +132,7 @@ class AsGpu(TorchFunctionMode):
         if isinstance(function, internals.OPERATORS) and not types and internals.is_custom(function):
             with self:
                 result = internals.dispatch(function, args, kwargs)
-        elif function in autocast.IN_FLOAT32 and torch.is_autocast_enabled("cuda"):
+        elif autocast.widens(function):
             result = precision.in_float32(function, args, kwargs)
         elif function in precision.ROUNDED_ONCE and _is_plainly_on_device(args, kwargs, types):
             result = precision.rounded_once(function, args, kwargs)
@@ -195,14 +195,14 @@ def _traced(function: Callable[..., object], args: Sequence[object], kwargs: dic
         return function(*args, **kwargs)
     if function is Tensor.cuda:
         return args[0]
-    if function is Tensor.to:
-        args = [CPU if _names_gpu(value) else value for value in args]
+    if function is Tensor.to and len(args) > 1 and _names_gpu(args[1]):
+        args = [args[0], CPU, *args[2:]]
     if _names_gpu(kwargs.get("device")):
         kwargs = {**kwargs, "device": CPU}
-    if function in autocast.IN_FLOAT32 and torch.is_autocast_enabled("cuda"):
+    if autocast.widens(function):
         return precision.in_float32(function, args, kwargs)
     return function(*args, **kwargs)
 
 
 def _names_gpu(value: object) -> bool:
-    return isinstance(value, (str, torch.device)) and str(value).startswith("cuda")
+    return type(value) is int or isinstance(value, (str, torch.device)) and str(value).startswith("cuda")

@@ -11,12 +11,12 @@ from torch import Tensor
 _NARROW = (torch.float16, torch.bfloat16)
 
 
-def functions_named(names: str) -> frozenset[object]:
+def _functions_named(names: str) -> frozenset[object]:
     homes = torch, Tensor, torch.nn.functional
     return frozenset(getattr(home, name) for home in homes for name in names.split() if hasattr(home, name))
 
 
-ROUNDED_ONCE = functions_named(
+ROUNDED_ONCE = _functions_named(
     "layer_norm group_norm rms_norm softmax log_softmax cross_entropy linear matmul __matmul__ mm bmm addmm baddbmm"
 )
 
