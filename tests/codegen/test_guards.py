@@ -12,8 +12,11 @@ from support.harness import llvm, run
 from support.lanes import assert_same_bits
 
 import lanewise as lw
+from lanewise.codegen.guards.listing import Listing
+from lanewise.codegen.guards.rewrites import operands, results
 from lanewise.codegen.guards.table import GUARDS
 from lanewise.codegen.job import Job
+from lanewise.hardware.chips import CHIPS
 
 BF16, NAN, LANE = ml_dtypes.bfloat16, np.nan, np.arange(128)
 TYPES = {"f2": "half", "f4": "float", "V2": "bfloat", "i2": "i16", "i4": "i32", "i8": "i64"}
@@ -225,7 +228,17 @@ CASES = {
             [77],
             "%x = and i64 %a, 16777215 ; %y = and i64 %b, 65535 ; %p = mul i64 %x, %y ; %r = add i64 %p, -17",
             lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFF) - 17,
-        )
+        ),
+        Case(
+            "gfx942",
+            "i8",
+            [-1],
+            [77],
+            "%v = load i96, ptr addrspace(1) %as ; %w = zext i64 %b to i96 ; %k = xor i96 %v, %w ; "
+            "%x = and i96 %k, 16777215 ; %y = and i96 %w, 65535 ; %p = mul i96 %x, %y ; %h = lshr i96 %p, 3 ; "
+            "%l = trunc i96 %p to i64 ; %n = trunc i96 %h to i64 ; %s = add i64 %l, %a ; %r = xor i64 %s, %n",
+            lambda a, b: (p := ((a[0] ^ b) & 0xFFFFFF) * (b & 0xFFFF)) + a ^ p >> 3,
+        ),
     ],
     "stochastic-fp4": [
         Case(
@@ -475,6 +488,28 @@ CASES = {
         )
         for dtype in ("i4", "i8")
     ],
+    "negated-clamp": [
+        Case(
+            "gfx942",
+            "f4",
+            [NAN],
+            [],
+            "%s = fadd float %a, 1.0 ; %m = call float @llvm.maxnum.f32(float %s, float -4.0) ; "
+            "%n = call float @llvm.minnum.f32(float %m, float 0.0) ; %r = fneg float %n",
+            lambda a, b: -np.fmin(np.fmax(a + 1, -4), 0),
+        )
+    ],
+    "narrow-leading-zeros": [
+        Case(
+            "gfx942",
+            "i2",
+            [0, 1],
+            [],
+            "%n = call i16 @llvm.ctlz.i16(i16 %a, i1 true) ; %c = icmp eq i16 %a, 0 ; "
+            "%r = select i1 %c, i16 -1, i16 %n",
+            lambda a, b: [16 - int(x).bit_length() if x else -1 for x in a.view("u2")],
+        )
+    ],
 }
 _RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 
@@ -531,6 +566,14 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     with pytest.raises((AssertionError, lw.Error)):
         (tmp_path / "k.hsaco").write_bytes(unguarded.run("hsaco").output)
         check(tmp_path / "k.hsaco", case.shows_as and unguarded.run("asm").output)
+
+
+def test_a_value_that_two_guards_hide_stays_hidden():
+    text = "define i32 @f(i32 %a) {\n  %b = mul i32 %a, 3\n  %c = add i32 %b, 1\n  ret i32 %c\n}"
+    listing = Listing(text, text, CHIPS["gfx942"])
+    operands("= add ")(listing)
+    results("= mul ")(listing)
+    assert " = xor " in Job(listing.edited(), "gfx942").run("llvm").output
 
 
 @pytest.mark.parametrize(

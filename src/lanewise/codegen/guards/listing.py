@@ -117,7 +117,7 @@ class Listing:
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._changed: dict[int, str] = {}
         self._hidden: set[tuple[int, str]] = set()
-        self._zeros: dict[tuple[int, str], Typed] = {}
+        self._zeros: dict[tuple[int, str, int], Typed] = {}
         self._numbers = count()
 
     @cached_property
@@ -257,16 +257,18 @@ class Listing:
             phi = self._changed.get(number, self._lines[number])
             self._changed[number] = phi.replace(f", {own} ]", f", {new} ]")
 
-    def unknown_zero(self, before: int, bits: int) -> Typed:
+    def unknown_zero(self, before: int, bits: int, serial: int = 0) -> Typed:
         """A zero that LLVM cannot see into. It is in scalar registers, so uniform values stay uniform."""
         start, word = before, "i32" if bits <= 32 else "i64"
         while self._lines[start - 1].startswith("  ") and " = phi " not in self._lines[start - 1]:
             start -= 1
-        if (start, word) not in self._zeros:  # One serves a whole block.
-            self._zeros[start, word] = zero = Typed(word, self._new_name())
-            call = f'call {word} asm "", "=s,0"({word} 0) nounwind willreturn memory(none)'
+        if (start, word, serial) not in self._zeros:  # One serves a whole block.
+            self._zeros[start, word, serial] = zero = Typed(word, self._new_name())
+            call = f'call {word} asm "", "=s,0,i"({word} 0, i32 {serial}) nounwind willreturn memory(none)'
             self._before[start].insert(0, f"  {zero.value} = {call}")
-        return self.cast(before, "trunc" if bits < 64 else "sext", self._zeros[start, word], f"i{bits}")
+        return self.cast(
+            before, "trunc" if bits < 64 else "sext", self._zeros[start, word, serial], f"i{bits}"
+        )
 
     def disguised(self, before: int, value: Typed, zero: Typed | None = None) -> Typed:
         """The same bits, of which LLVM knows nothing: neither where they come from, nor their range."""
@@ -294,7 +296,8 @@ class Listing:
             self.rewrite(line, self.text_of(line).replace(line.result.value, plain.value, 1))
             # Right after it, and so before what the next line has been given.
             later, self._before[after] = self._before[after], []
-            same = self.disguised(after, plain)
+            # Another zero than an operand's, as a value may be hidden as both, and one zero would cancel itself.
+            same = self.disguised(after, plain, self.unknown_zero(after, plain.bits, serial=1))
             self._before[after] += [f"  {line.result.value} = bitcast {same} to {same.type}", *later]
 
     def edited(self) -> str:

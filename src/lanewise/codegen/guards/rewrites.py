@@ -16,7 +16,7 @@ _REGROUPS = ("bitcast", "freeze", "extractelement", "insertelement", "shufflevec
 _MOVES_BYTES = (*_REGROUPS, "and", "shl", "lshr", "ashr", "trunc", "zext", "sext", "llvm.bswap")
 # An `add` or a `xor` of parts that share no bits becomes an `or`, and so does a vector of bytes.
 _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shufflevector")
-_BYTE_TRACKING_DEPTH = 12
+_DEEPEST = 12  # operations that LLVM looks through
 _SUMS = ("add", "sub")
 _ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
 NEGATIVE_ZERO = r"(?:-0\.000000e\+00|0x[HR]8000)"
@@ -26,6 +26,25 @@ _WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
 _STAYS = 'call void asm sideeffect "", ""()'  # It is no instruction, and no pass removes it.
 _EXTREMES = ("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin")
 _PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *(f"llvm.{name}" for name in _EXTREMES))
+_NEGATES = ("fneg", "fsub", "fmul", "fdiv", "xor", "llvm.fma", "llvm.fmuladd", "llvm.copysign")
+_ODD_FUNCTIONS = (
+    "trunc",
+    "rint",
+    "nearbyint",
+    "roundeven",
+    "sin",
+    "canonicalize",
+    "amdgcn.rcp",
+    "amdgcn.sin",
+)
+_PASSES_NEGATION_ON = (
+    *_REGROUPS,
+    "fadd",
+    "fpext",
+    "fptrunc",
+    "select",
+    *(f"llvm.{name}" for name in _ODD_FUNCTIONS + _EXTREMES),
+)
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
 
 
@@ -101,7 +120,7 @@ def sign_bytes(listing: Listing) -> None:
     for line in listing.find("= ashr "):
         amount = line.operands[1]
         by_bytes = amount.is_constant and not (amount.value.isdigit() and int(amount.value) % 8)
-        if by_bytes and _reaches(listing, line, _MERGES, _MOVES_BYTES, _BYTE_TRACKING_DEPTH):
+        if by_bytes and _reaches(listing, line, _MERGES, _MOVES_BYTES, _DEEPEST):
             listing.hide_result(line)
 
 
@@ -346,3 +365,13 @@ def integer_to_bf16(listing: Listing) -> None:
             sticky = binary("or", integer, binary("add", binary("and", integer, low), low))
             odd = binary("and", sticky, binary("xor", low, -1))
             listing.redefine(line, f"{line.opcode} {odd} to {line.result.type}")
+
+
+def negated_clamp(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.m(?:in|ax)(?:imum)?num\."):
+        inner = listing.definition(line.operands[0])
+        if not inner or not re.match(r"llvm\.m(in|ax)(imum)?num\.", inner.opcode) or line.has("nnan"):
+            continue
+        is_clamp = line.operands[1].is_constant and inner.operands[1].is_constant
+        if is_clamp and _reaches(listing, line, _NEGATES, _PASSES_NEGATION_ON, _DEEPEST):
+            listing.hide_result(line)

@@ -142,7 +142,7 @@ GUARDS = (
         "A wide product of 24-bit factors joins its sum as `v_mad_u64_u32`, without the masks that made them so",
         198729,
         option="amdgpu-codegenprepare-mul24",
-        harmful_to=r"= mul [a-z ]*(?:<\d+ x )?i(?:3[3-9]|[4-6]\d)\b",
+        harmful_to=r"= mul [a-z ]*(?:<\d+ x )?i(?:3[3-9]|[4-9]\d|\d{3})\b",
     ),
     Guard(
         "stochastic-fp4",
@@ -276,5 +276,17 @@ GUARDS = (
         "An integer on its way to bf16 is rounded to f32 first",
         None,
         rewrite=rewrites.integer_to_bf16,
+    ),
+    Guard(
+        "negated-clamp",
+        "A clamp between constants becomes a `v_med3`, into which a negation moves too",
+        203827,
+        rewrite=rewrites.negated_clamp,
+    ),
+    Guard(
+        "narrow-leading-zeros",
+        "`x == 0 ? -1 : ctlz(x)` on fewer than 32 bits counts the zeros of 32",
+        None,
+        rewrite=results(r"@llvm\.ctlz\.(?:v\d+)?i(?:[12]?\d|3[01])\("),
     ),
 )
