@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import wraps
 from typing import NoReturn, Self
@@ -135,6 +135,12 @@ def _choose(device: Place) -> None:
         residence_at(device)
 
 
+@contextmanager
+def _chosen(index: int | None) -> Iterator[None]:
+    _choose(index or 0)
+    yield
+
+
 def _no_graphs(*args: object, **kwargs: object) -> NoReturn:
     raise Error("the simulated GPU cannot capture a graph", help="call the function itself")
 
@@ -154,7 +160,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "is_tf32_supported": lambda: Feature.MFMA_XF32 in current().chip.has,
     "current_stream default_stream": _giving(_STREAM),
     "stream": lambda stream: nullcontext(),
-    "device_index": lambda index: nullcontext(_choose(index or 0)),
+    "device_index": _chosen,
     "init synchronize set_stream empty_cache ipc_collect set_per_process_memory_fraction set_sync_debug_mode "
     "reset_peak_memory_stats reset_max_memory_allocated reset_accumulated_memory_stats": _nothing,
     "memory_allocated max_memory_allocated memory_reserved max_memory_reserved": _giving(0),
