@@ -28,7 +28,7 @@ def values_near_the_ends(seed):
     rng = np.random.default_rng(seed)
     for _ in range(150):
         stride, step = rng.choice([0, 1, 1, -1, 3, -5, 2**25 + 1, 2**31 - 1]), rng.choice([0, 1, 64, -40])
-        base = rng.choice([0, 2**31]) + rng.integers(-300, 100)
+        base = rng.choice([0, 2**31]) + rng.choice([0, 64, rng.integers(-300, 100), rng.integers(-300, 100)])
         x = THREAD * stride + GROUP * step + base
         yield np.array([stride, step, base]).astype(np.int32), x.astype(np.uint32), rng
 
@@ -80,6 +80,44 @@ def test_an_address_from_a_widened_sum_that_may_wrap(sign, is_masked):
         origin = rng.choice(wide) - rng.integers(200)
         run(kernel, out, *numbers, table, origin, grid=GROUPS)
         assert (out == np.where((wide - origin >= 0) & (wide - origin < 200), wide - origin + 1000, -1)).all()
+
+
+def truncated(x, by):
+    return np.sign(x) * np.sign(by) * (abs(x) // abs(by))
+
+
+INDICES = {
+    "udiv i32 %x, %by": lambda x, by: x % 2**32 // (by % 2**32),
+    "urem i32 %x, %by": lambda x, by: x % 2**32 % (by % 2**32),
+    "sdiv i32 %x, %by": truncated,
+    "srem i32 %x, %by": lambda x, by: x - by * truncated(x, by),
+    "lshr i32 %x, 6": lambda x, by: x % 2**32 >> 6,
+    "ashr i32 %x, 7": lambda x, by: x >> 7,
+    "and i32 %x, 127": lambda x, by: x & 127,
+    "call i32 @llvm.smin.i32(i32 %x, i32 %by)": np.minimum,
+    "call i32 @llvm.umax.i32(i32 %by, i32 %x)": lambda x, by: np.maximum(x % 2**32, by % 2**32),
+}
+
+
+@pytest.mark.parametrize("operation", INDICES)
+def test_an_index_that_is_divided_or_clamped(operation):
+    body = f"""%y = {operation}
+        %index = sub i32 %y, %origin
+        %inside = icmp ult i32 %index, 200
+        br i1 %inside, label %load, label %end
+        load: %from = getelementptr i32, ptr addrspace(1) %table, i32 %index
+        %found = load i32, ptr addrspace(1) %from
+        store i32 %found, ptr addrspace(1) %to
+        br label %end
+        end:"""
+    kernel = llvm(f"{PARAMETERS}, ptr addrspace(1) %table, i32 %by, i32 %origin", VALUE + body)
+    table = np.arange(1000, 1200, dtype=np.int32)
+    for numbers, x, rng in values_near_the_ends(3):
+        by, out = int(rng.choice([1, 7, 64, 100, 128, -3])), np.zeros_like(x, np.int32)
+        y = INDICES[operation](x.view(np.int32).astype(np.int64), by)
+        origin = rng.choice(y) - rng.integers(200)
+        run(kernel, out, *numbers, table, by, origin.astype(np.int32), grid=GROUPS)
+        assert (out == np.where((index := (y - origin) % 2**32) < 200, index + 1000, 0)).all()
 
 
 def test_the_lane_that_wraps_is_out_of_bounds():

@@ -607,3 +607,21 @@ def test_counters_are_read_while_others_count(mended):
     counts, seen = np.zeros(4, np.int32), np.zeros(192, np.int32)
     launch(count, counts, seen, grid=3)
     return counts, np.full(4, 48)
+
+
+@paired("lds-race", "no barrier orders")
+def test_counters_in_lds_are_read_before_all_waves_have_counted(mended):
+    @lw.kernel(block=256)
+    def count(x: I, out: I):
+        counts, t = lw.lds(256, lw.i32), lw.thread_id.x
+        counts[t] = 0
+        lw.barrier()
+        for i in range(t, len(x), 256):
+            lw.atomic_add(counts, x[i], 1)
+            if mended or i < 256:
+                lw.barrier()
+        out[t] = counts[t]
+
+    x, out = np.random.default_rng(3).integers(0, 256, 2048, np.int32), np.zeros(256, np.int32)
+    launch(count, x, out)
+    return out, np.bincount(x, minlength=256)

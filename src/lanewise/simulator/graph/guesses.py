@@ -22,6 +22,11 @@ from lanewise.simulator.graph.rebuilding import (
 )
 
 _ORDERINGS = {f"icmp.{sign}{name}": sign for sign in "su" for name in ("lt", "le", "gt", "ge")}
+_CLAMPS = {
+    f"{sign}{name}": f"icmp.{sign}{test}" for sign in "su" for name, test in (("min", "le"), ("max", "ge"))
+}
+_DIVIDING = ("udiv", "urem", "sdiv", "srem", "lshr", "ashr", "and")
+_INTEGERS = (I1, I32, I64)
 
 
 class Guess(NamedTuple):
@@ -34,10 +39,6 @@ class Guess(NamedTuple):
     @property
     def is_uniform(self) -> bool:
         return not self.lanes.varying
-
-    @property
-    def is_certain(self) -> bool:
-        return self.holds.constant == 1
 
 
 class Guesser:
@@ -104,27 +105,42 @@ class Guesser:
 
     def _derived(self, value: Node, depth: int) -> Guess | None:
         name, shape, result = value.operation
-        is_logic = shape == I1 and name in ("and", "or", "xor")
-        is_integer = shape in (I32, I64) and (
-            name in _ORDERINGS or name == "select" or name in LINEAR and result in (I32, I64)
-        )
-        if not (is_logic or is_integer or value.payload in WIDENINGS):
+        if shape not in _INTEGERS or result not in _INTEGERS:
             return None
         guesses = [self.of(argument, depth) for argument in value.args]
+        own = [guess for guess in guesses if not guess.is_uniform]
+        if shape == I1 and name in ("and", "or") and len(own) == 1:
+            return self._decided(name, next(guess for guess in guesses if guess.is_uniform))
         holds = self.all_of(*(guess.holds for guess in guesses))
-        if all(guess.is_uniform for guess in guesses):
+        if not own:
             uniform = self.b.compute(name, [guess.uniform for guess in guesses], shape, result)
             return Guess(self.b.constant(0, value.size), uniform, holds)
+        if shape == I1 or (result == I1 and name not in _ORDERINGS):
+            return None
         if name in LINEAR:
             return None if holds is self.yes else self._linear(value, guesses, holds)
         if name == "select":
             return self._selected(holds, *guesses)
-        own = [guess for guess in guesses if not guess.is_uniform]
-        if is_logic or len(own) > 1 or not runs_less_often(own[0].lanes.home, value.home):
+        if len(own) > 1 or not runs_less_often(own[0].lanes.home, value.home):
             return None
         if name in _ORDERINGS:
-            return self._compared(value, guesses, own[0], holds)
-        return self._widened(name, own[0])
+            return self._compared(name, guesses, own[0], holds)
+        if name in _CLAMPS:
+            limit = guesses[guesses[0] is own[0]]
+            return self._selected(
+                holds, self._compared(_CLAMPS[name], [own[0], limit], own[0], holds), own[0], limit
+            )
+        if value.payload in WIDENINGS:
+            return self._widened(name, own[0])
+        return self._divided(name, *guesses, holds) if name in _DIVIDING and own[0] is guesses[0] else None
+
+    def _decided(self, name: str, known: Guess) -> Guess:
+        """One flag settles the result, if it is the right one."""
+        is_settled = known.uniform if name == "or" else self._negated(known.uniform)
+        return known._replace(holds=self.all_of(known.holds, is_settled))
+
+    def _negated(self, flag: Node) -> Node:
+        return self.b.compute("xor", [flag, self.yes], I1)
 
     def _linear(self, value: Node, guesses: list[Guess], holds: Node) -> Guess | None:
         name, shape, result = value.operation
@@ -144,9 +160,33 @@ class Guesser:
         holds = self.all_of(guess.holds, self._stays_below(guess, "s" if name == "sext" else "u"))
         return Guess(b.plain("sext", [guess.lanes], I32, I64), b.compute("sub", ends, I64), holds)
 
-    def _compared(self, value: Node, guesses: list[Guess], own: Guess, holds: Node) -> Guess:
+    def _divided(self, name: str, dividend: Guess, other: Guess, holds: Node) -> Guess | None:
+        """The two parts are divided apart, if neither is negative and their remainders do not carry."""
+        b, divisor, size = self.b, other.uniform, other.uniform.size
+        shape, zero, half = raw(size), b.constant(0, size), b.constant(1 << 8 * size - 1, size)
+        if name in ("and", "lshr", "ashr"):
+            number = divisor.constant
+            if number is None or ((number + 1).bit_count() > 1 if name == "and" else number >= 8 * size):
+                return None
+            divisor = b.constant(number + 1 if name == "and" else 1 << number, size)
+        elif name[0] == "s":
+            holds = self.all_of(holds, b.compute("icmp.sgt", [divisor, zero], shape, I1))
+        quotient, remainder = (
+            Guess(*(b.compute(step, [part, divisor], shape) for part in dividend[:2]), holds)
+            for step in ("udiv", "urem")
+        )
+        if remainder.is_uniform or not b.is_rarer(remainder.lanes.home):
+            return None
+        limits = (dividend._replace(uniform=zero), half), (dividend, half), (remainder, divisor)
+        is_positive = b.compute("icmp.ult", [dividend.uniform, half], shape, I1)
+        holds = self.all_of(
+            holds, is_positive, *(self._stays_below(each, "u", limit) for each, limit in limits)
+        )
+        return (remainder if name in ("and", "urem", "srem") else quotient)._replace(holds=holds)
+
+    def _compared(self, name: str, guesses: list[Guess], own: Guess, holds: Node) -> Guess:
         """The lanes between agree with the lowest and the highest."""
-        b, (name, shape, _), lowest = self.b, value.operation, self._lowest(own)
+        b, shape, lowest = self.b, raw(own.lanes.size), self._lowest(own)
         highest = b.compute("add", [lowest, self._field(own.lanes, SPAN, shape.size)], shape)
         flags = [
             b.compute(name, [end if guess is own else guess.uniform for guess in guesses], shape, I1)
@@ -158,11 +198,17 @@ class Guesser:
         )
 
     def _selected(self, holds: Node, flag: Guess, chosen: Guess, otherwise: Guess) -> Guess | None:
-        """A uniform side mostly switches lanes off, as an offset that is out of a buffer's range does."""
-        if not flag.is_uniform or chosen.is_uniform == otherwise.is_uniform:
+        """A uniform side is mostly for the edges, as a clamp's limit or an offset outside a buffer is."""
+        if not flag.is_uniform:
             return None
+        holds = self.all_of(holds, flag.holds)
+        if chosen.lanes is otherwise.lanes:
+            parts = flag.uniform, chosen.uniform, otherwise.uniform
+            return Guess(chosen.lanes, self.b.compute("select", parts, raw(chosen.lanes.size)), holds)
         if otherwise.is_uniform:
             return chosen._replace(holds=self.all_of(holds, flag.uniform))
-        return otherwise._replace(
-            holds=self.all_of(holds, self.b.compute("xor", [flag.uniform, self.yes], I1))
+        return (
+            otherwise._replace(holds=self.all_of(holds, self._negated(flag.uniform)))
+            if chosen.is_uniform
+            else None
         )

@@ -136,6 +136,7 @@ class History(Observer):
             pool.size, pool.line_tag = count * _ENTRIES_PER_LDS_LINE, IN_LDS
             pool.heads, pool.entries = arena.take(count * Entry.SIZE), arena.take(pool.size * Entry.SIZE)
             pool.covered, pool.is_exhaustive = arena.take(count * 8), self.is_exhaustive
+            pool.may_merge = not plan.observes
             pool.next, pool.end = 1, 1 << 62  # The seat has the whole pool as its batch.
             books.aside = arena.take(_MOST_ASIDE * Aside.SIZE)
             books.block_shift = ((worker.lds_size - 1) // _BLOCKS).bit_length()
@@ -320,12 +321,12 @@ class History(Observer):
     def compare_lanes(self, place: Place, check: Val) -> None:
         """After the latest store: a lane that does not find its value in memory has lost it to another."""
         f, visit = place.f, Visit(self.books(place.worker).visit)
-        Pool(visit.pool).may_repeat = 0
+        Pool(visit.pool).may_repeat, spans = 0, visit.spans()
         with f.when((visit.lanes & visit.lanes - 1).any()), f.each_bit(visit.lanes) as lane:
-            offset, data = visit.offset(lane), visit.data + lane * visit.stride
+            offset, data = spans.offset(lane), visit.data + lane * visit.stride
             memory = Region(visit.region).host + (offset - visit.origin)
             with (
-                f.loop(visit.length(lane)) as at,
+                f.loop(spans.length(lane)) as at,
                 f.when((memory + at).load("i8").cmp("ne", (data + at).load("i8"))),
             ):
                 line, byte = (offset + at) // LINE, 1 << (offset + at) % LINE

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from lanewise.simulator.checks.support.clocks import Clocks
 from lanewise.simulator.checks.support.conflicts import (
@@ -49,7 +50,7 @@ class Pool(Record[Number]):
     next, end = Word(), Word()  # this seat's batch
     line_tag = Word()  # `IN_LDS`, or 0
     is_shared = Word()  # between threads
-    may_merge = Word()  # the entries of workgroups that have ended: none of them can have released anything
+    may_merge = Word()  # entries of different times, as no wave can have released anything between them
     is_exhaustive = Word()  # No question is left out because one like it has been asked.
     asked = Inline(Entry.SIZE)
     asked_by = Word()
@@ -73,13 +74,23 @@ class Visit(Record[Number]):
     data = Address()
     stride = Word()
 
-    def length(self: Visit[Val], lane: Val) -> Val:
-        """The bytes of a run."""
-        return (lowest_bit(~(self.joined >> 1 >> lane)) + 1) * self.size
+    def spans(self: Visit[Val]) -> Spans:
+        return Spans(self.origin + self.start, self.distances, self.joined >> 1, self.size)
 
-    def offset(self: Visit[Val], lane: Val) -> Val:
-        """Among the lines."""
-        return self.origin + self.start + (self.distances + lane * 4).load("i32").to("i64", signed=True)
+
+class Spans(NamedTuple):
+    """Where a visit's runs are among the lines. Its fields are loaded once, for a loop over the lanes."""
+
+    start: Val
+    distances: Val
+    followers: Val
+    size: Val
+
+    def offset(self, lane: Val) -> Val:
+        return self.start + (self.distances + lane * 4).load("i32").to("i64", signed=True)
+
+    def length(self, lane: Val) -> Val:
+        return (lowest_bit(~(self.followers >> lane)) + 1) * self.size
 
 
 def bits_between(low: Val, high: Val) -> Val:
@@ -102,12 +113,22 @@ def _actor(entry: Entry[Val]) -> Val:
     return entry.address_of("group").load("i64") << 8
 
 
+def _role(entry: Entry[Val]) -> Val:
+    """Its site and traits as one number."""
+    return entry.address_of("site").load("i32")
+
+
+def _counts(entry: Entry[Val]) -> Val:
+    """Whether it is an update that no other such in its workgroup races with."""
+    return has(entry.traits, Trait.UPDATE) & entry.scope.cmp("uge", Scope.WORKGROUP)
+
+
 def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
     """Lanes that follow each other in a line are entered together."""
     f, zero = place.f, place.f.const("i64", 0)
     left, lane, at, end = f.variable(visit.lanes), f.variable(zero), f.variable(zero), f.variable(zero)
     line, bytes, lanes = f.variable(zero), f.variable(zero), f.variable(zero)
-    pool = Pool(visit.pool)
+    pool, spans = Pool(visit.pool), visit.spans()
     writer = _Entering(place, team, visit)
     with f.when(visit.extent.cmp("ugt", _SCATTERED_FROM)):
         _prefetch_lists(visit)
@@ -115,8 +136,8 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
         with f.when(at.get().cmp("eq", end.get()) & left.get().any()):
             lane.set(lowest_bit(left.get()))
             left.set(left.get() & left.get() - 1)
-            at.set(visit.offset(lane.get()))
-            end.set(at.get() + visit.length(lane.get()))
+            at.set(spans.offset(lane.get()))
+            end.set(at.get() + spans.length(lane.get()))
         is_over = at.get().cmp("eq", end.get())
         with f.when((is_over | (at.get() >> LINE_SHIFT).cmp("ne", line.get())) & bytes.get().any()):
             writer.enter_line(line.get(), bytes.get(), lanes.get())
@@ -136,10 +157,11 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
 def _prefetch_lists(visit: Visit[Val]) -> None:
     """Walks all lanes' lists in step, so that their cache misses overlap. The pool's first entry ends each."""
     f, pool = visit.address.f, Pool(visit.pool)
+    spans = visit.spans()
     places, count = f.scratch(8 * 64), f.variable(f.const("i64", 0))
     with f.each_bit(visit.lanes) as lane:
         (places + count.get() * 8).store(
-            head := (Entry(pool.heads) + (visit.offset(lane) >> LINE_SHIFT)).address
+            head := (Entry(pool.heads) + (spans.offset(lane) >> LINE_SHIFT)).address
         )
         f.prefetch(head)
         count.set(count.get() + 1)
@@ -201,7 +223,9 @@ class _Entering:
         f, pool = self.f, Pool(self.visit.pool)
         covered = (place := pool.covered + line * 8).load("i64")
         place.store(covered | bytes)
-        with f.when(~(covered & bytes).any() & head.bytes.any() & pool.next.cmp("slt", pool.size)):
+        with f.when(
+            ~(covered & bytes).any() & ~self.updates & head.bytes.any() & pool.next.cmp("slt", pool.size)
+        ):
             _overwrite(new := Entry(pool.entries) + pool.next, self.now, bytes)
             new.next, head.next = head.next, pool.next
             pool.next += 1
@@ -238,10 +262,10 @@ def _copy_part(target: Val, source: Val, size: Val) -> None:
 @contextmanager
 def _parts(visit: Visit[Val], line: Val, lanes: Val) -> Iterator[tuple[Val, Val, Val, Val]]:
     """For each lane's bytes in a line: where they are in memory, in its value and in the line, and how many."""
-    f = line.f
+    f, spans = line.f, visit.spans()
     with f.each_bit(lanes) as lane:
-        offset, first = visit.offset(lane), line << LINE_SHIFT
-        low, high = f.math("umax", offset, first), f.math("umin", offset + visit.length(lane), first + LINE)
+        offset, first = spans.offset(lane), line << LINE_SHIFT
+        low, high = f.math("umax", offset, first), f.math("umin", offset + spans.length(lane), first + LINE)
         memory = Region(visit.region).host + (low - visit.origin)
         yield memory, visit.data + (lane * visit.stride + low - offset), low - first, high - low
 
@@ -300,7 +324,9 @@ class _LineWriter:
         return self.is_near(entry) & entry.tick.cmp("sle", self.tick_in(entry, "published"))
 
     def write(self) -> None:
-        f, zero = self.f, self.f.const("i64", 0)
+        f, zero, is_entangled = self.f, self.f.const("i64", 0), self.f.label()
+        self.enter_unless_it_meets(is_entangled)
+        f.fall_into(is_entangled)
         self.survey()
         self.differs = f.variable(f.const("i64", -1))
         with f.when(
@@ -321,6 +347,32 @@ class _LineWriter:
                 self.bytes, self.bytes & ~self.own.get()
             )
         )
+
+    def enter_unless_it_meets(self, otherwise: str) -> None:
+        """One walk does for bytes that no entry has, and for counting in LDS where all others only count too."""
+        f, now = self.f, self.now
+        counts = _counts(now) & self.in_lds & self.pool.may_merge.any()
+        since = counts.select(self.clocks.time(self.place.worker).barrier - self.start, self.visit.since)
+        twin, length = f.variable(f.const("ptr", 0)), f.variable(f.const("i64", 0))
+        with self.each_entry() as entry:
+            f.jump_if((entry.bytes & self.bytes).any() & ~(counts & _counts(entry)), otherwise)
+            is_twin = _actor(entry).cmp("eq", _actor(now)) & _role(entry).cmp("eq", _role(now))
+            twin.set(
+                (is_twin & entry.tick.cmp("sgt", since) & entry.bytes.any()).select(entry.address, twin.get())
+            )
+            length.set(length.get() + 1)
+        with f.when(twin.get().cmp("ne", 0)):
+            self.join(found := Entry(twin.get()), self.bytes)
+            found.tick = counts.select(now.tick, found.tick)
+            f.ret()
+        with f.when(length.get().cmp("slt", _NAMED_ENTRIES)):
+            f.outline(_add_entry, self.pool.address, self.head.address, twin.get(), now.address, self.bytes)
+            f.ret()
+
+    def join(self, twin: Entry[Val], bytes: Val) -> None:
+        twin.bytes |= bytes
+        is_alike = twin.pattern.cmp("eq", self.now.pattern) & twin.first.cmp("eq", self.now.first)
+        twin.pattern = is_alike.select(self.now.pattern, UNKNOWN_PATTERN)
 
     def survey(self) -> None:
         """Find the bytes that hold a store's value, those of them that this access follows, and its wave's own."""
@@ -441,10 +493,7 @@ class _LineWriter:
     def insert(self, bytes: Val) -> None:
         f, now = self.f, self.now
         with f.when(self.twin.get().cmp("ne", 0) & bytes.any()):
-            twin = Entry(self.twin.get())
-            twin.bytes |= bytes
-            is_alike = twin.pattern.cmp("eq", now.pattern) & twin.first.cmp("eq", now.first)
-            twin.pattern = is_alike.select(now.pattern, UNKNOWN_PATTERN)
+            self.join(Entry(self.twin.get()), bytes)
         with f.when(self.twin.get().cmp("eq", 0) & bytes.any()):
             f.outline(_add_entry, self.pool.address, self.head.address, self.free.get(), now.address, bytes)
         with f.when(self.replaced.get().cmp("ne", 0)):
@@ -506,9 +555,12 @@ def report(
         published = (clocks.of_wave(worker, entry.wave).published + entry.queue * 8).load("i64") - time.start
         clash.since = f.math("smax", entry.wave.cmp("eq", now.wave).select(visit.since, published), 0)
         clash.passed_barrier = entry.tick.cmp("sle", time.barrier - time.start)
-        byte = (line << LINE_SHIFT) + lowest_bit(bytes)
-        with f.each_bit(lanes) as lane, f.when((byte - visit.offset(lane)).cmp("ult", visit.length(lane))):
-            clash.lane = lane + (byte - visit.offset(lane)) // visit.stride
+        byte, spans = (line << LINE_SHIFT) + lowest_bit(bytes), visit.spans()
+        with (
+            f.each_bit(lanes) as lane,
+            f.when((into := byte - spans.offset(lane)).cmp("ult", spans.length(lane))),
+        ):
+            clash.lane = lane + into // visit.stride
     journal.unlock(place)
     with f.when(~is_question & has(entry.traits & now.traits, Trait.WRITE)):
         worker.fuel = -1

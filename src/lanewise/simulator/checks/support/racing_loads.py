@@ -210,9 +210,9 @@ class RacingLoads(UndefinedSource):
         """For the latest visit."""
         f, search = place.f, Search(self.state_at(place.worker))
         visit = Visit(self.team[History].books(place.worker).visit)
-        now, tag = Entry(visit.entry), Pool(visit.pool).line_tag
+        now, tag, spans = Entry(visit.entry), Pool(visit.pool).line_tag, visit.spans()
         with f.each_bit(visit.lanes) as lane:
-            offset, length = visit.offset(lane), visit.length(lane)
+            offset, length = spans.offset(lane), spans.length(lane)
             first = offset >> LINE_SHIFT
             with f.loop((offset + length - 1 >> LINE_SHIFT) - first + 1) as step:
                 line = first + step | tag
