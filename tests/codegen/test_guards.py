@@ -220,6 +220,19 @@ CASES = {
             lambda a, b: np.minimum(abs(a * b), 1),
         )
     ],
+    "clamped-dot": [
+        Case(
+            "gfx1201",
+            "f4",
+            [2],
+            [0],
+            "%z = call float @llvm.amdgcn.fmed3.f32(float %a, float -4.0, float 4.0) ; "
+            "%w = call float @llvm.rint.f32(float %z) ; "
+            "%d = call float @llvm.amdgcn.fdot2(<2 x half> zeroinitializer, <2 x half> splat (half 1.0), "
+            "float %w, i1 false) ; %r = call float @llvm.amdgcn.fmed3.f32(float %d, float 0.0, float 1.0)",
+            lambda a, b: np.clip(np.rint(a), 0, 1) + 0.0,
+        )
+    ],
     "product-of-24-bits": [
         Case(
             "gfx906",
@@ -538,8 +551,10 @@ def kernel_of(case, result):
 
 
 def test_every_guard_has_a_case():
-    """That of the waits takes whole workgroups, and is in test_guarded_waits.py."""
-    assert sorted([*CASES, "loop-carried-wait"]) == sorted(guard.name for guard in GUARDS)
+    """Those of the waits take whole workgroups, and are in test_guarded_waits.py."""
+    assert sorted([*CASES, "loop-carried-wait", "counted-load-to-lds"]) == sorted(
+        guard.name for guard in GUARDS
+    )
 
 
 @pytest.mark.parametrize(

@@ -210,6 +210,12 @@ def maximum_with_itself(listing: Listing) -> None:
                 listing.hide_operand(line, one)
 
 
+def clamped_dot(listing: Listing) -> None:
+    for line in listing.find(r"= .*call .*@llvm\.amdgcn\.(?:fdot2|dot4\.f32)"):
+        if any(re.search("max|min|med3|fcmp|fneg|canonicalize", user.opcode) for user in listing.users(line)):
+            listing.hide_result(line)
+
+
 def difference_from_zero(listing: Listing) -> None:
     """A sum with zero becomes such a difference once LLVM has found a negation in its other term."""
     for line in listing.find(f"= f(?:add|sub) .*{_ZERO}"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lanewise.codegen.guards import rewrites
 from lanewise.codegen.guards.rewrites import Rewrite, constant_operands, operands, results
-from lanewise.codegen.guards.waits import loop_carried_waits
+from lanewise.codegen.guards.waits import counted_load_to_lds, loop_carried_waits
 
 
 class Guard(NamedTuple):
@@ -226,6 +226,19 @@ GUARDS = (
         "A release, as before a barrier, does not wait for the accesses of the loop's previous round",
         220357,
         rewrite=loop_carried_waits,
+    ),
+    Guard(
+        "counted-load-to-lds",
+        "A global load to LDS is taken to count in `lgkmcnt`, so a wait for an earlier LDS instruction ends too soon",
+        179305,
+        chips="gfx9.*|gfx10.*",
+        rewrite=counted_load_to_lds,
+    ),
+    Guard(
+        "clamped-dot",
+        "A clamp to between 0 and 1 becomes the `clamp` bit of a float dot product, which does nothing",
+        None,
+        rewrite=rewrites.clamped_dot,
     ),
     Guard(
         "last-trap",

@@ -1,4 +1,4 @@
-"""Spells out what a release must wait for, where that comes from the previous round of a loop.
+"""Spells out the waits that LLVM gets wrong, above all for what comes from the previous round of a loop.
 
 LLVM drops each wait of a release that finds nothing in flight, and decides so before it has seen any back edge.
 """
@@ -67,6 +67,14 @@ def _waits(kinds: Kinds, chip: Chip) -> list[str]:
     counts = {"lgkm" if kind == _LDS else "vm": 0 for kind in kinds if kind != _STORE or not counted_apart}
     waits = [f"s.waitcnt(i32 {encode_waitcnt(chip, counts)})"] if counts else []
     return [*waits, _DROPPED_STORE] if counted_apart and _STORE in kinds else waits
+
+
+def counted_load_to_lds(listing: Listing) -> None:
+    """With the counter at zero before each such load, no count can include one."""
+    wait, wall = f"s.waitcnt(i32 {encode_waitcnt(listing.chip, {'lgkm': 0})})", "sched.barrier(i32 0)"
+    for line in listing.find(r"call .*@llvm\.amdgcn\.(?:global\.load\.lds|load\.to\.lds\.p[014])\("):
+        for number, call in (line.number, wall), (line.number, wait), (line.number + 1, wall):
+            listing.insert(number, f"call void @llvm.amdgcn.{call}")
 
 
 def loop_carried_waits(listing: Listing) -> None:
