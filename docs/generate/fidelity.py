@@ -158,11 +158,15 @@ OCML do not.
 
 | Part | Checked against |
 |---|---|
-| Decoding | `llvm-mc-22` on seeded random encodings of every opcode of every family, and `llvm-objdump-22` on AITER's code objects. Graphics instructions are only named |
+| Decoding | `llvm-mc-22` on seeded random encodings of every opcode of every family, and `llvm-objdump-22` on all 2,501 code objects of AITER 0.1.7, of which none has an instruction that does not lift. Graphics instructions are only named |
 | Scalar and vector ALU, modifiers, SDWA, DPP, VOPD, true16, indexed registers, float modes | The manuals' definitions, worked out in NumPy on random and edge values, on one chip of each family |
 | Small floats, dot products, matrices, cross-lane | The meanings above. Where their fields lie: LLVM's use of them |
-| Memory, calls, scratch, the descriptor | LLVM's and IREE's code on each family that they target, and three of AITER's kernels, against NumPy |
+| Memory, calls, scratch, the descriptor | LLVM's, clang's and IREE's code on each family that they target, and three of AITER's kernels, against NumPy |
 | Counters and their order | The manuals |
+
+tinygrad's emulator (a9069c1) differs from the manuals in two ways that make flash attention wrong on gfx1201. A DPP
+instruction that overwrites its source reads lanes that it has already written, and a WMMA takes the constant 0 for `v128`.
+With both forms taken out of such a kernel, it agrees with NumPy there too.
 
 | Question | The lifter's choice |
 |---|---|
@@ -181,7 +185,7 @@ OCML do not.
 | `row_bcast` in rows without a source | Likewise. |
 | `permlane16_swap` or `32_swap` reads a lane that is off | As MLIR describes `fi` and `bound_ctrl`: fetch it, zero, or keep. |
 | The value of a lane that is off, for `readlane` and `fi` | Reliable only if it was computed while that lane was on. |
-| `ds_bpermute` and `ds_permute` in wave64 before RDNA4 | RDNA stays within each 32 lanes, as LLVM assumes for gfx11. |
+| `ds_bpermute` and `ds_permute` in wave64 on RDNA2 and RDNA3 | They stay within each 32 lanes, as the manuals say, and so does HIP's `__shfl`. `gpu.shuffle` and `lw.shuffle` reach all 64. |
 | RDNA3 WMMA whose copies of A or B differ | A fault. `fast=True` reads lanes 0 to 15. |
 | The unused half of RDNA3's 16-bit results | C's, which only the `tied` forms promise. |
 | Grouping in sparse instructions | The dense recipe over the stored products. Skipped elements of B are never read. |
@@ -198,7 +202,7 @@ OCML do not.
 | gfx1250's stages of `asyncmark` | Loads, cluster loads and stores share one sequence of marks. |
 | `scaleSel` of gfx1250's `cvt.scale.pk8` and `pk16` | The manual's bits, with which Triton agrees and MLIR does not. The bytes for lanes 16 to 31 are those of MLIR's op description. Reserved values are refused. |
 | A negative number to E5M3, which has no sign | Its magnitude. |
-| `clamp` on float dot products | It does nothing. AMD's library sets it for every `amd_mixed_dot`, and gives the plain sum on chips without the instruction. |
+| `clamp` on float dot products | It does nothing. AMD's library sets it for every `amd_mixed_dot`, and gives the plain sum on chips without the instruction. LLVM would use it for a real clamp, which `compile` prevents. |
 | Subnormals in an f32 atomic add to global memory | Taken as zero on gfx908 and gfx90a. Later chips keep them, as LLVM assumes, though the manuals of CDNA3, CDNA4 and RDNA3 say otherwise. |
 | `global.load.tr.b64` on gfx1250 | rocjitsu's blocks of 8 by 8. The manual's figure shows the pattern of `ds.load.tr8.b64`. |
 | Tensor DMA's iterations | Each starts its padding afresh, and has the bounds of the first. |

@@ -8,7 +8,18 @@ import lanewise as lw
 from lanewise import kernels
 
 pytestmark = pytest.mark.slow
-FAMILIES = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
+FAMILIES = [
+    "gfx906",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1030",
+    "gfx1100",
+    "gfx1151",
+    "gfx1201",
+    "gfx1250",
+]
 
 
 def normal(*shape):
@@ -34,7 +45,7 @@ def test_machine_code_gives_numpys_answer(chip):
         longer = [np.tile(each[:, : each.shape[1] // 10 * 10], 3) for each in quantized]
         product = kernels.matmul_mxfp4(*longer, *longer, **compiled)
         np.testing.assert_allclose(product, 3 * rounded[:, :320] @ rounded[:, :320].T, atol=1e-2)
-    if chip != "gfx1030":
+    if chip not in ("gfx906", "gfx1030"):
         b, (q, k, v) = normal(328, 136), normal(3, 270, 128)
         np.testing.assert_allclose(kernels.matmul(x, b, **compiled), wide(x) @ wide(b), atol=2e-3)
         scores = np.where(np.tri(270), wide(q) @ wide(k).T * 128**-0.5, -np.inf)

@@ -14,6 +14,7 @@ FAMILIES = [
     ("gfx942", lw.f8e4m3fnuz),
     pytest.param("gfx950", lw.f8e4m3fn, marks=slow),
     pytest.param("gfx1100", lw.f8e4m3fn, marks=slow),
+    pytest.param("gfx1151", lw.f8e5m2, marks=slow),
     pytest.param("gfx1201", lw.f8e5m2, marks=slow),
     pytest.param("gfx1250", lw.f8e4m3fn, marks=slow),
 ]

@@ -20,7 +20,13 @@ A, B = rng.standard_normal((2, 128, 424)).astype(np.float16)
 HEADS = rng.standard_normal((3, 1, 330, 64)).astype(np.float16)
 ROWS = rng.standard_normal((2, 3000)).astype(np.float32)
 FP4 = rng.integers(0, 256, (128, 592), np.uint8), rng.integers(125, 130, (128, 37), np.uint8)
+FP8 = rng.standard_normal((128, 680)).astype(lw.f8e4m3fn.numpy)
+SCALED = FP8, np.ones((128, 6), np.float32), FP8, np.ones((1, 6), np.float32)
+PAGES = rng.standard_normal((2, 20, 1, 32, 32)).astype(lw.f8e4m3fn.numpy)
+DECODING = HEADS[0, :, :8, :32], *PAGES, np.arange(20, dtype=np.int32)[None], np.int32([600])
 LIBRARY = {
+    **{f"block_scaled-{chip}": (kernels.matmul_block_scaled, *SCALED) for chip in ("gfx950", "gfx1201")},
+    **{f"paged-{chip}": (kernels.paged_attention, *DECODING) for chip in ("gfx950", "gfx1201")},
     **{f"matmul-{chip}": (kernels.matmul, A, B.T) for chip in ("gfx942", "gfx950", "gfx1100", "gfx1201")},
     **{f"attention-{chip}": (kernels.flash_attention, *HEADS) for chip in ("gfx942", "gfx950", "gfx1201")},
     "matmul_mxfp4-gfx950": (kernels.matmul_mxfp4, *FP4, *FP4),
@@ -46,9 +52,11 @@ SPARE = {
     "matmul-gfx942": [2],
     "matmul-gfx1100": [2],
     "matmul-gfx1201": [5],
+    "block_scaled-gfx1201": [5],
     "matmul-gfx950": [8, 9, 10],
     "matmul_mxfp4-gfx950": [9, 10],
-    # The wait for the values' tile covers the keys' too.
+    # The wait for the second tile covers the first too.
+    "block_scaled-gfx950": [9],
     "attention-gfx950": [9],
     # The second reduction has LDS of its own, so it overwrites nothing that the first reads.
     "iree_softmax-gfx942": [2],
