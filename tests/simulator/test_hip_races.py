@@ -49,6 +49,20 @@ CASES = {
         if (T == 0) { while (!LOAD(flags + B, ACQUIRE, GROUP)); y[B] = parts[B]; }""",
         X[:16],
     ),
+    "a_product_is_reset_while_others_retry_theirs": (
+        """if (!M && B == 0) y[T] = 7;
+        int seen = LOAD(y + T, RELAXED, AGENT);
+        while (!__hip_atomic_compare_exchange_weak(y + T, &seen, seen + x[I], 0, 0, AGENT));""",
+        X.reshape(16, 128).sum(0),
+    ),
+    "a_lock_is_given_back_too_soon": (
+        """if (T) return;
+        for (int free = 0; !__hip_atomic_compare_exchange_weak(flags, &free, 1, __ATOMIC_ACQUIRE, 0, AGENT);) free = 0;
+        if (!M) STORE(flags, 0, RELEASE, AGENT);
+        y[0] += x[B];
+        if (M) STORE(flags, 0, RELEASE, AGENT);""",
+        X[:16].sum(keepdims=True),
+    ),
     "one_reader_of_many_does_not_report": (
         """if (T == 0) { y[B] = x[9] + B; FENCE(SEQ_CST, "agent"); if (M || B != 9) COUNT(flags);
             if (B == 15) { while (LOAD(flags, ACQUIRE, AGENT) < 15 + M); x[9] = 5; } }""",

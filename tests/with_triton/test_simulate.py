@@ -418,3 +418,28 @@ def test_leaving_a_view_but_not_its_storage_is_a_kind_of_its_own(library, fast):
         with pytest.raises(lw.KernelFault) as caught:
             simulate(number, view, 32, 16, ignore=ignore, **launch)
         assert caught.value.kind == "out-of-bounds"
+
+
+@triton.jit
+def locked_sum(x, y, words):
+    i = tl.arange(0, 256)
+    total = tl.load(x + tl.program_id(0) * 256 + i)
+    while tl.atomic_cas(words, 0, 1) == 1:
+        pass
+    if tl.load(words + 1) == 0:
+        tl.atomic_xchg(words + 1, 1)
+    else:
+        total += tl.load(y + i)
+    tl.store(y + i, total)
+    tl.debug_barrier()
+    tl.atomic_xchg(words, 0)
+
+
+@pytest.mark.slow
+def test_host_threads_do_not_block_each_other_where_a_lock_lies_beside_its_data():
+    """One records an atomic and then enters its line, while another in that line records a question."""
+    x = np.arange(2048, dtype=np.float32).reshape(8, 256)
+    for _ in range(100):
+        y, words = np.zeros(256, np.float32), np.zeros(2, np.int32)
+        simulate(locked_sum, x, y, words, chip="gfx90a", grid=8, machine_code=True, threads=4)
+        assert np.array_equal(y, x.sum(0))

@@ -9,7 +9,7 @@ from lanewise.hardware.cache_policy import has_scopes
 from lanewise.simulator.graph.effects import Moment, Ordering, Scope
 from lanewise.simulator.graph.nodes import Graph, Loop, Node, Opcode
 from lanewise.simulator.graph.origins import arrays_of
-from lanewise.simulator.graph.synchronisation import retrying, sources
+from lanewise.simulator.graph.synchronisation import sources
 from lanewise.simulator.state import Intent, Space
 
 
@@ -24,7 +24,7 @@ def recover_flags(graph: Graph) -> None:
     loops = {block.loop for block in graph.blocks if block.loop}
     idle = {loop for loop in loops if _idles(loop, graph)}
     for node in accesses:
-        if _may_be_atomic(node, graph) and node.home.loop in idle and _is_repeated(node):
+        if _may_be_atomic(node, graph) and node.home.loop in idle and _stay_the_same(node.args, node):
             _make_atomic(node, Scope.WORKGROUP)
     if not (looping := {node for node in accesses if Intent.ATOMIC in node.access.intent and node.home.loop}):
         return
@@ -32,7 +32,10 @@ def recover_flags(graph: Graph) -> None:
         sources(block.condition for block in graph.blocks if block.condition),
         arrays_of(accesses),
     )
-    flags = (looping & deciding) - retrying(looping, graph)
+    # A compare-exchange that expects something new each time stands in for an update, and waits for nothing.
+    flags = [
+        node for node in looping & deciding if node.access.values < 2 or _stay_the_same(node.args[2:3], node)
+    ]
     for node in (node for node in accesses if node.access.writes or node in deciding):
         scopes = [flag.access.ordering.scope for flag in flags if _may_touch(node, flag, arrays)]
         if scopes and _may_be_atomic(node, graph):
@@ -59,9 +62,10 @@ def _idles(loop: Loop, graph: Graph) -> bool:
     )
 
 
-def _is_repeated(load: Node) -> bool:
-    inputs = (node for node in sources(load.args) if node.op in (Opcode.PHI, Opcode.ACCESS))
-    return not any(loop is load.home.loop for node in inputs for loop in node.home.loops())
+def _stay_the_same(values: list[Node], user: Node) -> bool:
+    """Throughout the loop that their user is in."""
+    inputs = (node for node in sources(values) if node.op in (Opcode.PHI, Opcode.ACCESS))
+    return not any(loop is user.home.loop for node in inputs for loop in node.home.loops())
 
 
 def _may_touch(node: Node, flag: Node, arrays: dict[Node, frozenset[int]]) -> bool:

@@ -52,7 +52,7 @@ def note_used_results(graph: Graph) -> None:
         for node in used & atomics:
             if update := node.access.update:
                 node.payload = node.access._replace(update=update._replace(is_used=True))
-        graph.observing = (used & atomics) - retrying(atomics, graph)
+        graph.observing = (used & atomics) - _retrying(atomics, graph)
     has_named_barriers = any(
         node.op is Opcode.EVENT and node.event.moment is Moment.NAMED_PASS for node in graph.nodes()
     )
@@ -61,11 +61,11 @@ def note_used_results(graph: Graph) -> None:
     )
 
 
-def retrying(atomics: set[Node], graph: Graph) -> set[Node]:
+def _retrying(atomics: set[Node], graph: Graph) -> set[Node]:
     """A compare-exchange that expects what it last saw stands in for an update that the chip lacks."""
     loops = [(node, node.args[2]) for node in atomics if node.access.values == 2]
     retries = sources(
-        expected for node, expected in loops if expected.op is Opcode.PHI and node in expected.args
+        expected for node, expected in loops if expected.op is Opcode.PHI and node in sources(expected.args)
     )
     homes = {node.home.loop for node in retries & atomics}
     outside = [node for node in graph.nodes() if node.has_effect and node.home.loop not in homes]

@@ -110,7 +110,6 @@ class Exchanges(Observer):
                 talk.unfenced &= ~bit
                 talk.heirs &= ~bit
             talk.has_news = 1
-            journal.lock(place)
             with journal.record(place, News.ACQUIRE) as address:
                 record = Exchange(address)
                 record.scope = event.ordering.scope
@@ -121,10 +120,8 @@ class Exchanges(Observer):
         with place.f.when(talk.has_news.any() & talk.is_on.any()):
             talk.heirs = talk.has_unshared.any().select(-1, talk.heirs)
             talk.has_news = talk.has_unshared = 0
-            journal.lock(place)
             with journal.record(place, News.BARRIER):
                 pass
-            journal.unlock(place)
 
     def services(self) -> list[Service]:
         return [self.exchange]

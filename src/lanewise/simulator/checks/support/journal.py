@@ -57,6 +57,7 @@ class Clash(Bulletin[Number]):
 
 class Ends(Record[Number]):
     lock = Word()
+    pen_lock = Word()  # A thread that holds it waits for nothing, so one that holds a line may take it.
     written = Word()
     read = Word()
     questions = Word()  # how many conflicts and questions there have been
@@ -85,24 +86,23 @@ class Journal(Observer):
         return Ends(Pen(self.state_at(place.worker)).ends)
 
     def lock(self, place: Place) -> None:
-        """Until `unlock`, no other thread adds a record."""
-        f, pen = place.f, Pen(self.state_at(place.worker))
-        with f.when(~pen.holds_lock.any()), f.forever() as taken:
-            lock = self.ends_for(place).address_of("lock")
-            f.jump_if(~f.emit("i64", f"atomicrmw xchg {lock}, i64 1 acquire").any(), taken)
-            f.call("sched_yield", "i32")
+        """Until `unlock`, no other thread records an atomic. It must be taken before any line of the history."""
+        pen = Pen(self.state_at(place.worker))
+        with place.f.when(~pen.holds_lock.any()):
+            _take(self.ends_for(place).address_of("lock"))
         pen.holds_lock = 1
 
     def unlock(self, place: Place) -> None:
         pen = Pen(self.state_at(place.worker))
         with place.f.when(pen.holds_lock.any()):
             pen.holds_lock = 0
-            place.f.line(f"store atomic i64 0, {self.ends_for(place).address_of('lock')} release, align 8")
+            _release(self.ends_for(place).address_of("lock"))
 
     @contextmanager
     def record(self, place: Place, news: News | Val) -> Iterator[Val]:
-        """The address of a new record to fill in. The lock must be held."""
+        """The address of a new record to fill in."""
         f, worker, ends = place.f, place.worker, self.ends_for(place)
+        _take(lock := ends.address_of("pen_lock"))
         waiting = ends.written - ends.read
         ends.is_full |= waiting.cmp("sge", CAPACITY).to("i64")
         with f.when(waiting.cmp("sgt", CAPACITY // 8)):
@@ -113,6 +113,9 @@ class Journal(Observer):
             yield bulletin.address
             f.line("fence release")
             ends.written += 1
+        f.line("fence release")  # Python reads no record until it sees this count rise.
+        ends.questions += (f.const("i64", 0) + news).cmp("ule", News.QUESTION).to("i64")
+        _release(lock)
 
     def unread(self) -> Iterator[int]:
         """The address of each record that has not been read. It stays valid until the next is asked for."""
@@ -123,3 +126,13 @@ class Journal(Observer):
     def abandon(self, worker: Worker[int]) -> None:
         if Pen(self.state_at(worker)).holds_lock:
             self.ends.lock = 0
+
+
+def _take(lock: Val) -> None:
+    with (f := lock.f).forever() as taken:
+        f.jump_if(~f.emit("i64", f"atomicrmw xchg {lock}, i64 1 acquire").any(), taken)
+        f.call("sched_yield", "i32")
+
+
+def _release(lock: Val) -> None:
+    lock.f.line(f"store atomic i64 0, {lock} release, align 8")

@@ -544,8 +544,6 @@ def report(
             f.ret()
         _copy_entry(asked.address, entry.address)
         pool.asked_by = asker
-    journal.lock(place)
-    journal.ends_for(place).questions += 1
     with journal.record(place, is_question.select(f.const("i64", News.QUESTION), News.CONFLICT)) as address:
         clash, time = Clash(address), clocks.time(worker)
         _copy_entry(clash.earlier, entry.address)
@@ -561,6 +559,5 @@ def report(
             f.when((into := byte - spans.offset(lane)).cmp("ult", spans.length(lane))),
         ):
             clash.lane = lane + into // visit.stride
-    journal.unlock(place)
     with f.when(~is_question & has(entry.traits & now.traits, Trait.WRITE)):
         worker.fuel = -1

@@ -19,12 +19,12 @@ _MOST_COPIED = 30_000  # instructions
 
 
 @dataclass
-class _Copy:
+class _Instance:
     offset: int
-    callers: dict[int, _Copy]  # those that are under way, itself among them, by their functions
+    callers: dict[int, _Instance]  # those that are under way, itself among them, by their functions
     links: set[int] = field(default_factory=set)  # the registers that it is given a return address in
     returns: list[int] = field(default_factory=list)
-    tail_callees: list[_Copy] = field(default_factory=list)  # which return in its place
+    tail_callees: list[_Instance] = field(default_factory=list)  # which return in its place
 
     def return_to(self, links: set[int], places: list[int]) -> None:
         if fresh := [place for place in places if place not in self.returns]:
@@ -47,9 +47,9 @@ class Linker:
         self.body = cache(lambda entry: find_stretches(decode, entry))
         self.analysis = cache(lambda entry: CodePointers(self.body(entry), pointers))
         self.stretches: dict[int, Stretch] = {}
-        self.shared: dict[int, _Copy] = {}
-        self.waiting: list[tuple[int, _Copy]] = []
-        self.exits: list[tuple[list[int], _Copy]] = []  # the targets of each return, which are known last
+        self.shared: dict[int, _Instance] = {}
+        self.waiting: list[tuple[int, _Instance]] = []
+        self.exits: list[tuple[list[int], _Instance]] = []  # the targets of each return, which are known last
         self.size = 0
 
     def link(self, entry: int) -> dict[int, Stretch]:
@@ -79,7 +79,7 @@ class Linker:
             reached += {*escaped, *called}.difference(reached)
         return sorted(set(found))
 
-    def _with_callees(self, stretch: Stretch, function: int, copy: _Copy) -> Stretch:
+    def _with_callees(self, stretch: Stretch, function: int, copy: _Instance) -> Stretch:
         address, d = stretch.instructions[-1]
         if d.name not in CALLS and (d.name not in INDIRECT_JUMPS or stretch.targets):
             return stretch
@@ -100,7 +100,7 @@ class Linker:
                 callee.return_to(copy.links, copy.returns)
         return Stretch(stretch.instructions, targets)
 
-    def _copy_for(self, function: int, caller: _Copy, is_shared: bool) -> _Copy:
+    def _copy_for(self, function: int, caller: _Instance, is_shared: bool) -> _Instance:
         if function in caller.callers:
             return caller.callers[function]
         if not is_shared and self.size < _MOST_COPIED:
@@ -109,8 +109,8 @@ class Linker:
             self.shared[function] = self._new_copy(function, {})
         return self.shared[function]
 
-    def _new_copy(self, function: int, callers: dict[int, _Copy]) -> _Copy:
-        copy = _Copy(len(self.waiting) * _COPY_SPACING, dict(callers))
+    def _new_copy(self, function: int, callers: dict[int, _Instance]) -> _Instance:
+        copy = _Instance(len(self.waiting) * _COPY_SPACING, dict(callers))
         copy.callers[function] = copy
         self.size += sum(len(each.instructions) for each in self.body(function).values())
         self.waiting.append((function, copy))
