@@ -233,6 +233,19 @@ def test_llvm_clears_the_bits_of_a_constant_that_the_offset_loses(index):
     assert through_a_buffer(256, first, index).tolist() == list(range(1, 65))
 
 
+@paired("poison", "is stored")
+def test_a_buffer_drops_the_undefined_operands_of_an_atomic(mended):
+    add = "i32 @llvm.amdgcn.raw.ptr.buffer.atomic.add.i32"
+    body = f"""%rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p0(ptr %out, i16 0, i64 %size, i32 159744)
+      %offset = shl i32 %t, 2
+      %is_low = icmp ult i32 %t, 8
+      %value = select i1 %is_low, i32 %t, i32 poison
+      call {add}(i32 %value, ptr addrspace(8) %rsrc, i32 %offset, i32 0, i32 0)"""
+    declarations = f"{BUFFERS}\ndeclare {add}(i32, ptr addrspace(8), i32, i32, i32)"
+    run(llvm("ptr %out, i64 %size", body, declarations), out := np.ones(16, "i4"), 32 if mended else 36)
+    return out, [*range(1, 9), *[1] * 8]
+
+
 @paired("buffer-wrap", "size")
 def test_a_buffers_size_wraps(mended):
     return through_a_buffer(256 if mended else (1 << 32) + 16, 0), np.arange(1, 65)

@@ -85,6 +85,7 @@ class _AccessWriter:
 
     def write(self) -> None:
         f, access, done = self.f, self.access, self.f.label()
+        undefined = lanes_with_bits(self.r.shadows[3]) if self.mode.tracking and access.update else None
         if self.mode.tracking:
             self.check_shadows()
         if self.is_atomic:
@@ -95,6 +96,8 @@ class _AccessWriter:
             self.try_whole_wave(done)
         self.lane_by_lane()
         f.fall_into(done)
+        if undefined is not None:  # Only now is it known which lanes a buffer has switched off.
+            self.place.fault_in(undefined & self.updating.get(), UNDEFINED, Sink.STORE)
         if access.update:
             atomics.update(self.place, self.r, access.update, self.table, self.updating.get())
         if self.is_atomic:
@@ -116,8 +119,6 @@ class _AccessWriter:
         if self.access.mask:
             tainted = lanes_with_bits(r.shadows[3 + self.access.values])
             place.fault_in(tainted & r.exec, UNDEFINED, Sink.BRANCH)
-        if self.access.update:
-            place.fault_in(lanes_with_bits(r.shadows[3]) & self.lanes, UNDEFINED, Sink.STORE)
         if self.access.has_result:
             self.f.fill(self.shadow.address, 0, r.lanes * self.access.size)
 
