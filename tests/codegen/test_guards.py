@@ -13,7 +13,7 @@ from support.lanes import assert_same_bits
 
 import lanewise as lw
 from lanewise.codegen.guards.listing import Listing
-from lanewise.codegen.guards.rewrites import operands, results
+from lanewise.codegen.guards.patterns import operands, results
 from lanewise.codegen.guards.table import GUARDS
 from lanewise.codegen.job import Job
 from lanewise.hardware.chips import CHIPS
@@ -521,6 +521,105 @@ CASES = {
             "%n = call i16 @llvm.ctlz.i16(i16 %a, i1 true) ; %c = icmp eq i16 %a, 0 ; "
             "%r = select i1 %c, i16 -1, i16 %n",
             lambda a, b: [16 - int(x).bit_length() if x else -1 for x in a.view("u2")],
+        )
+    ],
+    "merged-elements": [
+        Case(
+            "gfx1201",
+            "i8",
+            [],
+            [],
+            "%v = load <2 x i32>, ptr addrspace(1) %a.at ; "
+            "%x = shufflevector <2 x i32> %v, <2 x i32> zeroinitializer, <2 x i32> <i32 1, i32 2> ; "
+            "%y = shufflevector <2 x i32> %v, <2 x i32> zeroinitializer, <2 x i32> <i32 2, i32 0> ; "
+            "%w = or <2 x i32> %x, %y ; %r = bitcast <2 x i32> %w to i64",
+            lambda a, b: a << 32 | a >> 32 & 0xFFFFFFFF,
+        )
+    ],
+    "flipped-choice": [
+        Case(
+            "gfx950",
+            "i8",
+            [],
+            [],
+            "%x = bitcast i64 %a to <2 x i32> ; %y = bitcast i64 %b to <2 x i32> ; "
+            "%c = icmp slt <2 x i32> %x, zeroinitializer ; %s = select <2 x i1> %c, <2 x i32> %x, <2 x i32> %y ; "
+            "%f = xor <2 x i32> %s, splat (i32 -2147483648) ; %r = bitcast <2 x i32> %f to i64",
+            lambda a, b: (np.where(a.view("i4") < 0, a.view("i4"), b.view("i4")) ^ -(2**31)).view("i8"),
+        ),
+        Case(
+            "gfx1250",
+            "i8",
+            [],
+            [],
+            "%x = load i64, ptr addrspace(1) %as ; %y = load i64, ptr addrspace(1) %bs ; %c = icmp eq i32 %g, 0 ; "
+            f"%s = select i1 %c, i64 %x, i64 %y ; %r = xor i64 %s, {-(2**63)}",
+            lambda a, b: np.full(128, a[0] ^ -(2**63)),
+        ),
+    ],
+    "infinite-median": [
+        Case(
+            "gfx942",
+            "f4",
+            [NAN],
+            [],
+            "%r = call float @llvm.amdgcn.fmed3.f32(float %a, float %b, float 0xFFF0000000000000)",
+            lambda a, b: np.where(np.isnan(a), -np.inf, np.minimum(a, b)),
+        )
+    ],
+    "negated-bits": [
+        Case(
+            "gfx942",
+            "i8",
+            [],
+            [],
+            "%x = bitcast i64 %a to <2 x i32> ; %y = bitcast i64 %b to <2 x i32> ; "
+            "%c = icmp slt <2 x i32> %x, zeroinitializer ; %s = select <2 x i1> %c, <2 x i32> %x, <2 x i32> %y ; "
+            "%f = bitcast <2 x i32> %s to <4 x half> ; %n = fneg <4 x half> %f ; %r = bitcast <4 x half> %n to i64",
+            lambda a, b: (-np.where(a.view("i4") < 0, a.view("i4"), b.view("i4")).view("f2")).view("i8"),
+        )
+    ],
+    "fraction": [
+        Case(
+            "gfx942",
+            "f4",
+            [np.inf],
+            [],
+            "%w = call float @llvm.floor.f32(float %a) ; %d = fsub float %a, %w ; "
+            "%m = call float @llvm.minnum.f32(float %d, float 0x3FEFFFFFE0000000) ; "
+            "%c = fcmp uno float %a, 0.0 ; %r = select i1 %c, float %a, float %m",
+            lambda a, b: np.where(np.isinf(a), 1 - 2**-24, np.nan_to_num(a) % 1),
+        )
+    ],
+    "word-of-ones": [
+        Case(
+            "gfx950",
+            "i8",
+            [],
+            [],
+            "%x = bitcast i64 %a to <2 x i32> ; %y = or <2 x i32> %x, <i32 -1, i32 5> ; "
+            "%r = bitcast <2 x i32> %y to i64",
+            lambda a, b: a | 0x5FFFFFFFF,
+        ),
+        Case(
+            "gfx950",
+            "i8",
+            [],
+            [],
+            "%l = and i64 %b, 4294967295 ; %n = xor i64 %l, -2 ; %r = or i64 %a, %n",
+            lambda a, b: a | (b & 0xFFFFFFFF ^ -2),
+        ),
+    ],
+    "regrouped-shuffle": [
+        Case(
+            "gfx1250",
+            "i8",
+            [],
+            [],
+            "%n = trunc i64 %a to i48 ; %v = bitcast i48 %n to <3 x i16> ; "
+            "%s = shufflevector <3 x i16> %v, <3 x i16> poison, <3 x i32> <i32 0, i32 1, i32 0> ; "
+            "%w = bitcast <3 x i16> %s to i48 ; %l = trunc i48 %w to i24 ; %r = zext i24 %l to i64",
+            lambda a, b: a & 0xFFFFFF,
         )
     ],
 }

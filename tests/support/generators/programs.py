@@ -239,6 +239,10 @@ class Program:
 
     def number(self, type):
         rng = self.rng
+        if type.length > 1 and rng.random() < 0.4:
+            return Value(
+                type, f"<{', '.join(str(self.number(Type(type.element))) for _ in range(type.length))}>"
+            )
         if type.is_float:
             return constant(type, rng.choice(_NUMBERS))
         small, power = (
@@ -460,7 +464,11 @@ class Program:
                 self.rng.choice(["minnum", "maxnum"]), a, self.rng.choice([b, self.call("fabs", b)])
             )
         if self.rng.random() < 0.5:
-            a = self.call("minnum", self.call("maxnum", a, constant(a.type, 0.0)), constant(a.type, 1.0))
+            low, high = (
+                constant(a.type, each)
+                for each in self.rng.choice([(0.0, 1.0), (0.0, 1.0), (-4.0, 0.0), (0.5, 3.0)])
+            )
+            a = self.call("minnum", self.call("maxnum", a, low), high)
         return self.signed(a)
 
     def to_float(self):

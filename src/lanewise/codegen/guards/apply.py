@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanewise.codegen.guards.listing import Listing
-from lanewise.codegen.guards.rewrites import Rewrite
+from lanewise.codegen.guards.patterns import Rewrite
 from lanewise.codegen.guards.table import GUARDS, Guard
 from lanewise.codegen.job import Job
 from lanewise.target import chipset_option

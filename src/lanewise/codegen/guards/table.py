@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.codegen.guards import rewrites
-from lanewise.codegen.guards.rewrites import Rewrite, constant_operands, operands, results
+from lanewise.codegen.guards import floats, integers, lanes
+from lanewise.codegen.guards.patterns import Rewrite, constant_operands, operands, results
 from lanewise.codegen.guards.waits import counted_load_to_lds, loop_carried_waits
 
 
@@ -44,7 +44,7 @@ GUARDS = (
         "narrow-division",
         "Division through f32 is off by one from 23 bits on, and cuts off the quotient of the least value by -1",
         201186,
-        rewrite=rewrites.narrow_division,
+        rewrite=integers.narrow_division,
     ),
     Guard(
         "dot4",
@@ -69,20 +69,20 @@ GUARDS = (
         198419,
         chips="gfx950|gfx125.",
         feature="bitop3-insts",
-        rewrite=rewrites.bit_functions,
+        rewrite=integers.bit_functions,
     ),
     Guard(
         "shift-and-pack",
         "`v_ashr_pk` writes half a register, and the other half is taken for zero",
         None,
         chips="gfx950|gfx125.",
-        rewrite=rewrites.packed_clamp,
+        rewrite=integers.packed_clamp,
     ),
     Guard(
         "sign-bytes",
         "`v_perm` takes the bytes that an arithmetic shift fills for zeros, or for bytes of its operand",
         198708,
-        rewrite=rewrites.sign_bytes,
+        rewrite=integers.sign_bytes,
     ),
     Guard(
         "sdwa",
@@ -96,7 +96,7 @@ GUARDS = (
         "masked-thread-id",
         "The thread id under a mask whose low bits are zero counts as uniform, though the mask varies",
         None,
-        rewrite=rewrites.masked_thread_id,
+        rewrite=lanes.masked_thread_id,
     ),
     Guard(
         "lane-of-masked-thread-id",
@@ -116,26 +116,26 @@ GUARDS = (
         "narrowed-product",
         "A product that is narrowed to 16 bits becomes an FMA that adds +0, which loses the sign of -0",
         214544,
-        rewrite=rewrites.narrowed_product,
+        rewrite=floats.narrowed_product,
     ),
     Guard(
         "bf16-product",
         "A product of single bf16 values becomes the same FMA",
         214544,
         chips="gfx125.",
-        rewrite=rewrites.bf16_product,
+        rewrite=floats.bf16_product,
     ),
     Guard(
         "chosen-zero",
         "`x < 0 ? x : 0` becomes a minimum, which picks -0",
         None,
-        rewrite=rewrites.chosen_zero,
+        rewrite=floats.chosen_zero,
     ),
     Guard(
         "maximum-with-itself",
         "The clamped maximum of `x` and `|x|` or `-x` is taken for a clamp of `x`",
         224517,
-        rewrite=rewrites.maximum_with_itself,
+        rewrite=floats.maximum_with_itself,
     ),
     Guard(
         "product-of-24-bits",
@@ -149,14 +149,14 @@ GUARDS = (
         "A stochastic conversion to fp4 loses the bytes that it should keep",
         None,
         chips="gfx950",
-        rewrite=rewrites.stochastic_fp4,
+        rewrite=floats.stochastic_fp4,
     ),
-    Guard("difference-from-zero", "`0 - x` is taken for `-x`", None, rewrite=rewrites.difference_from_zero),
+    Guard("difference-from-zero", "`0 - x` is taken for `-x`", None, rewrite=floats.difference_from_zero),
     Guard(
         "negated-median",
         "A negation moves into `v_med3`, which then picks another operand beside a NaN",
         203827,
-        rewrite=rewrites.negated_median,
+        rewrite=floats.negated_median,
     ),
     Guard(
         "ordered-inequality",
@@ -168,7 +168,7 @@ GUARDS = (
         "ballot-of-inequality",
         "A ballot of `x <> y` counts the lanes that hold a NaN",
         None,
-        rewrite=rewrites.ballot_of_inequality,
+        rewrite=lanes.ballot_of_inequality,
     ),
     Guard(
         "packed-negative-zero",
@@ -180,7 +180,7 @@ GUARDS = (
         "wide-comparison",
         "LLVM aborts on a choice by comparison with a constant of more than 64 bits",
         None,
-        rewrite=rewrites.wide_comparison,
+        rewrite=integers.wide_comparison,
     ),
     Guard(
         "bf16-constant",
@@ -193,19 +193,19 @@ GUARDS = (
         "dpp-operand",
         "DPP moves into instructions that apply it to their other operand, or that cannot have it",
         216835,
-        rewrite=rewrites.dpp_operand,
+        rewrite=lanes.dpp_operand,
     ),
     Guard(
         "sum-before-carry",
         "A sum moves into the addition of a carry, which then reports the sum's overflow",
         204362,
-        rewrite=rewrites.sum_before_carry,
+        rewrite=integers.sum_before_carry,
     ),
     Guard(
         "element-index",
         "The optimiser aborts on an element of a loaded vector whose index comes from the same load",
         None,
-        rewrite=rewrites.element_index,
+        rewrite=integers.element_index,
         is_early=True,
     ),
     Guard(
@@ -219,7 +219,7 @@ GUARDS = (
         "tangled-branches",
         "In a cycle with several ways in, a branch that leads to two of them loses its condition",
         None,
-        rewrite=rewrites.tangled_branches,
+        rewrite=lanes.tangled_branches,
     ),
     Guard(
         "loop-carried-wait",
@@ -238,14 +238,14 @@ GUARDS = (
         "clamped-dot",
         "A clamp to between 0 and 1 becomes the `clamp` bit of a float dot product, which does nothing",
         None,
-        rewrite=rewrites.clamped_dot,
+        rewrite=floats.clamped_dot,
     ),
     Guard(
         "last-trap",
         "After a trap that ends its block, the rest of the function is not finished",
         208912,
         chips="gfx110.",
-        rewrite=rewrites.last_trap,
+        rewrite=lanes.last_trap,
     ),
     Guard(
         "half-registers",
@@ -254,7 +254,7 @@ GUARDS = (
         chips="gfx110.",
         feature="real-true16",
         needed_by=r'\basm [a-z ]*"[^"]',  # Assembly may name the halves.
-        rewrite=rewrites.sign_by_bits,
+        rewrite=floats.sign_by_bits,
     ),
     Guard(
         "permute-within-halves",
@@ -270,36 +270,79 @@ GUARDS = (
         "A constant whose upper pair of fp8 values is converted is cut to its lower pair",
         None,
         chips="gfx12.*",
-        rewrite=rewrites.upper_fp8_pair,
+        rewrite=floats.upper_fp8_pair,
     ),
     Guard(
         "clamp-to-negative-zero",
         "`minimum(maximum(x, 0), -0)` becomes a `v_med3`, as if the bounds were in order",
         None,
-        rewrite=constant_operands(rf"@llvm\.minimum\..*{rewrites.NEGATIVE_ZERO}"),
+        rewrite=constant_operands(rf"@llvm\.minimum\..*{floats.NEGATIVE_ZERO}"),
     ),
     Guard(
         "chosen-nan",
         "`x < 0 ? NaN : sqrt(x)` becomes the root, whose NaN has other bits",
         None,
-        rewrite=rewrites.chosen_nan,
+        rewrite=floats.chosen_nan,
     ),
     Guard(
         "integer-to-bf16",
         "An integer on its way to bf16 is rounded to f32 first",
         None,
-        rewrite=rewrites.integer_to_bf16,
+        rewrite=floats.integer_to_bf16,
     ),
     Guard(
         "negated-clamp",
         "A clamp between constants becomes a `v_med3`, into which a negation moves too",
         203827,
-        rewrite=rewrites.negated_clamp,
+        rewrite=floats.negated_clamp,
     ),
     Guard(
         "narrow-leading-zeros",
         "`x == 0 ? -1 : ctlz(x)` on fewer than 32 bits counts the zeros of 32",
         None,
         rewrite=results(r"@llvm\.ctlz\.(?:v\d+)?i(?:[12]?\d|3[01])\("),
+    ),
+    Guard(
+        "merged-elements", "`<v[i], 0> | <0, v[j]>` is taken for `v`", None, rewrite=integers.merged_elements
+    ),
+    Guard(
+        "flipped-choice",
+        "LLVM aborts where it moves a flip of the sign bit into a choice of 64 bits",
+        None,
+        rewrite=operands(
+            rf"= xor (?:<\d+ x i32> .*\(i32 {-(2**31)}\)|.*i64.* {-(2**63)}\b|{integers.WIDE}.*\d{{19}})", 1
+        ),
+    ),
+    Guard(
+        "infinite-median",
+        "A median with an infinity becomes a minimum or a maximum, which treats a NaN otherwise",
+        None,
+        rewrite=constant_operands(rf"@llvm\.amdgcn\.fmed3\..*{floats.NOT_FINITE}"),
+        is_early=True,
+    ),
+    Guard(
+        "negated-bits",
+        "Of a vector that is made of other bits, only the last element is negated",
+        None,
+        rewrite=floats.negated_bits,
+    ),
+    Guard(
+        "fraction",
+        "The minimum of `x - floor(x)` and the last float below 1 becomes `v_fract`, which gives NaN for an infinity",
+        None,
+        rewrite=constant_operands(r"@llvm\.min(?:imum)?num\..*0x(?:H3BFF|3FEFFFFFE0000000|3FEFFFFFFFFFFFFF)"),
+    ),
+    Guard(
+        "word-of-ones",
+        "Once a wide `or` is split into words, `x | -1` is folded to `x`",
+        189655,
+        rewrite=integers.word_of_ones,
+    ),
+    Guard(
+        "regrouped-shuffle",
+        "The optimiser aborts on a shuffled vector that is cut into parts of an odd width",
+        None,
+        rewrite=integers.regrouped_shuffle,
+        is_early=True,
     ),
 )

@@ -1,0 +1,180 @@
+"""Rewrites of arithmetic on floats and of conversions. None changes what a kernel computes."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+from lanewise.codegen.guards.listing import Line, Listing, Typed
+from lanewise.codegen.guards.patterns import (
+    DEEPEST,
+    EXTREMES,
+    REGROUPS,
+    could_be_anything,
+    reaches,
+    stem,
+)
+
+_FLOAT_DIGITS = 24
+_ZERO = r"(?:0\.000000e\+00|0x[HR]0000|zeroinitializer)"
+NEGATIVE_ZERO = r"(?:-0\.000000e\+00|0x[HR]8000)"
+_ANY_ZERO = rf"{_ZERO}|0x[HR]8000"
+NOT_FINITE = r"0x(?:[7F]FF|H[7F][C-F]|R[7F]F[89A-F])"
+_NEGATES = ("fneg", "fsub", "fmul", "fdiv", "xor", "llvm.fma", "llvm.fmuladd", "llvm.copysign")
+_ODD_FUNCTIONS = [
+    f"llvm.{name}"
+    for name in ("trunc", "rint", "nearbyint", "roundeven", "sin", "canonicalize", "amdgcn.rcp", "amdgcn.sin")
+]
+_PASSES_NEGATION_ON = (*REGROUPS, *EXTREMES, "fadd", "fpext", "fptrunc", "select", *_ODD_FUNCTIONS)
+
+
+def _as_fma(listing: Listing, product: Line) -> None:
+    type, element = product.result.type, product.result.element
+    zero = listing.disguised(product.number, Typed(type, product.result.literal(element, -0.0)))
+    callee = f"llvm.fma.{f'v{product.result.length}' if '<' in type else ''}{'f32' if element == 'float' else 'bf16'}"
+    listing.redefine(product, f"call {type} @{callee}({product.operands[0]}, {product.operands[1]}, {zero})")
+
+
+def narrowed_product(listing: Listing) -> None:
+    """The mixed-precision FMA stays, with the right zero to add."""
+    products: set[Line] = set()
+    pending = list(listing.find(r"= fptrunc .*float\b.* to .*(?:half|bfloat)"))
+    seen = set(pending)
+    while pending:
+        for source in filter(None, map(listing.definition, pending.pop().operands)):
+            if source.opcode == "fmul" and source.result.element == "float" and not source.has("nsz"):
+                products.add(source)
+            elif source.opcode in ("fneg", *REGROUPS):
+                pending += {source} - seen
+                seen.add(source)
+    for line in sorted(products):
+        _as_fma(listing, line)
+
+
+def bf16_product(listing: Listing) -> None:
+    for line in listing.find("= fmul .*bfloat"):
+        if line.result.length % 2 and not line.has("nsz"):
+            _as_fma(listing, line)
+
+
+def difference_from_zero(listing: Listing) -> None:
+    """A sum with zero becomes such a difference once LLVM has found a negation in its other term."""
+    for line in listing.find(f"= f(?:add|sub) .*{_ZERO}"):
+        zero = line.operands[0 if line.opcode == "fsub" else 1]
+        if zero.is_constant and not line.has("nsz"):
+            listing.hide_operand(line, zero)
+
+
+def chosen_zero(listing: Listing) -> None:
+    """LLVM makes a minimum or a maximum of a choice only if it knows that one side is no NaN."""
+    for line in listing.find("= fcmp [a-z ]*[ou][lg]t "):
+        first, second = line.operands
+        is_number = line.has("nnan") or any(
+            listing.opcode_of(each).endswith("itofp") for each in line.operands
+        )
+        if not (re.search(_ANY_ZERO, second.value) or (is_number and not second.is_constant)):
+            continue
+        for user in listing.users(line):
+            is_relu = (
+                "ogt" in line.flags
+                and user.operands[1:] == line.operands
+                and re.fullmatch(_ZERO, second.value)
+            )
+            if user.opcode == "select" and first in user.operands and not user.has("nsz") and not is_relu:
+                listing.hide_operand(line, second)
+
+
+def chosen_nan(listing: Listing) -> None:
+    for root in listing.find(r"@llvm\.sqrt\."):
+        for line in listing.users(root):
+            for operand in line.operands[1:] if line.opcode == "select" else ():
+                if re.search(NOT_FINITE, operand.value):
+                    listing.hide_operand(line, operand)
+
+
+def maximum_with_itself(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.max(?:num|imumnum)\."):
+        for one, other in (line.operands, line.operands[::-1]):
+            source = listing.definition(one)
+            if source and stem(source) in ("fneg", "llvm.fabs") and source.operands[0] == other:
+                listing.hide_operand(line, one)
+
+
+def clamped_dot(listing: Listing) -> None:
+    for line in listing.find(r"= .*call .*@llvm\.amdgcn\.(?:fdot2|dot4\.f32)"):
+        if any(re.search("max|min|med3|fcmp|fneg|canonicalize", user.opcode) for user in listing.users(line)):
+            listing.hide_result(line)
+
+
+def negated_median(listing: Listing) -> None:
+    """A subtraction or a negative factor can become a negation too, so only uses that hold none are left."""
+    for line in listing.find(r"@llvm\.amdgcn\.fmed3\."):
+        users = listing.users(line)
+        if not line.has("nnan") and not all(
+            re.match(r"store|llvm\.amdgcn\.cvt\.", user.opcode) for user in users
+        ):
+            listing.hide_result(line)
+
+
+def _may_be_negated(listing: Listing, line: Line) -> bool:
+    return reaches(listing, line, _NEGATES, _PASSES_NEGATION_ON, DEEPEST)
+
+
+def negated_clamp(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.m(?:in|ax)(?:imum)?num\."):
+        inner = listing.definition(line.operands[0])
+        if not inner or not re.match(r"llvm\.m(in|ax)(imum)?num\.", inner.opcode) or line.has("nnan"):
+            continue
+        is_clamp = line.operands[1].is_constant and inner.operands[1].is_constant
+        if is_clamp and _may_be_negated(listing, line):
+            listing.hide_result(line)
+
+
+def negated_bits(listing: Listing) -> None:
+    """LLVM does it if the top word comes from a choice or from arithmetic on floats."""
+    for line in listing.find(r"= bitcast .* to <\d+ x (?:half|bfloat|float|double)"):
+        is_plain = re.fullmatch(r"|phi|shl|lshr|and|or|.*load.*", listing.opcode_of(line.operands[0]))
+        if not is_plain and line.result.bits * line.result.length > 32 and _may_be_negated(listing, line):
+            listing.hide_result(line)
+
+
+def sign_by_bits(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.copysign\.\w*f16\("):
+        at, type = line.number, line.result.with_element("i16")
+        size, sign = (
+            listing.binary(at, "and", listing.cast(at, "bitcast", operand, type), mask)
+            for operand, mask in zip(line.operands, (0x7FFF, -0x8000))
+        )
+        both = listing.binary(at, "or", size, listing.disguised(at, sign))
+        listing.redefine(line, f"bitcast {both} to {line.result.type}")
+
+
+def integer_to_bf16(listing: Listing) -> None:
+    """Rounds the integer to odd, so that f32 holds it."""
+    for line in listing.find("= [su]itofp .* to .*bfloat"):
+        (integer,), at, binary = line.operands, line.number, partial(listing.binary, line.number)
+        if integer.bits > _FLOAT_DIGITS:
+            size = listing.intrinsic(at, "abs", integer, "i1 false") if line.opcode == "sitofp" else integer
+            zeros = listing.intrinsic(at, "ctlz", binary("or", size, 1), "i1 true")
+            ones = Typed(integer.type, integer.literal(integer.element, -1))
+            low = binary("lshr", binary("lshr", ones, zeros), _FLOAT_DIGITS)
+            sticky = binary("or", integer, binary("add", binary("and", integer, low), low))
+            odd = binary("and", sticky, binary("xor", low, -1))
+            listing.redefine(line, f"{line.opcode} {odd} to {line.result.type}")
+
+
+def upper_fp8_pair(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.amdgcn\.cvt\.pk\.f32\.[bf][fp]8\(.*true"):
+        if not could_be_anything(listing, line.operands[0]):
+            listing.hide_operand(line, line.operands[0])
+
+
+def stochastic_fp4(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.amdgcn\.cvt\.scalef32\.sr\.pk\.fp4\."):
+        mask, at = 255 << 8 * int(line.operands[-1].value), line.number
+        new = listing.add(at, "i32", f"call i32 @{line.opcode}({', '.join(map(str, line.operands))})")
+        parts = [
+            listing.add(at, "i32", f"and {each}, {bits}")
+            for each, bits in ((new, mask), (line.operands[0], ~mask))
+        ]
+        listing.redefine(line, f"or {parts[0]}, {parts[1].value}")

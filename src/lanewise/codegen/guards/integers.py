@@ -1,0 +1,146 @@
+"""Rewrites of arithmetic on integers and of their bits. None changes what a kernel computes."""
+
+from __future__ import annotations
+
+import re
+
+from lanewise.codegen.guards.listing import Line, Listing, Typed
+from lanewise.codegen.guards.patterns import (
+    DEEPEST,
+    REGROUPS,
+    could_be_anything,
+    reaches,
+    stem,
+)
+
+_EXACT_IN_FLOAT = 22  # the most bits that LLVM's division through f32 gets right
+_MOVES_BYTES = (*REGROUPS, "and", "shl", "lshr", "ashr", "trunc", "zext", "sext", "llvm.bswap")
+# An `add` or a `xor` of parts that share no bits becomes an `or`, and so does a vector of bytes.
+_MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shufflevector")
+_SUMS = ("add", "sub")
+_SETS_BITS = ("or", "xor", "insertelement", "shufflevector", "select", *_SUMS, "llvm.smax", "llvm.umax")
+_MANY_ONES = r"-\d|\d{10}"
+WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
+
+
+def narrow_division(listing: Listing) -> None:
+    for line in listing.find("= [us](?:div|rem) "):
+        (dividend, divisor), bits, at = line.operands, line.result.bits, line.number
+        may_overflow = line.opcode == "sdiv" and not divisor.is_constant
+        by_power_of_two = divisor.value.isdigit() and int(divisor.value).bit_count() == 1
+        if bits > 64 or by_power_of_two or (divisor.is_constant and bits <= 32):
+            continue
+        extend = "zext" if line.opcode[0] == "u" else "sext"
+        if _EXACT_IN_FLOAT < bits < 32:
+            type = dividend.with_element("i32")
+            wide = [listing.cast(at, extend, operand, type) for operand in line.operands]
+            result = listing.add(at, type, f"{line.opcode} {listing.disguised(at, wide[0])}, {wide[1].value}")
+            listing.redefine(line, f"trunc {result} to {line.result.type}")
+        elif any(could_be_anything(listing, operand) for operand in line.operands):
+            continue
+        elif may_overflow or bits == 32:
+            listing.hide_operand(line, dividend)
+        elif bits > 32:  # LLVM may still learn that 32 bits will do, which is far quicker.
+            zero = listing.cast(at, extend, listing.unknown_zero(at, 32), dividend.element)
+            listing.hide_operand(line, dividend, zero)
+
+
+def sum_before_carry(listing: Listing) -> None:
+    for line in listing.find(rf"(?:= (?:add|sub) [a-z ]*{WIDE}|@llvm\.u(?:add|sub)\.with)"):
+        for operand in line.operands:
+            if not operand.is_constant and operand.bits >= 32:
+                listing.hide_operand(line, operand)
+    # LLVM finds the carry in a comparison with the sum, or with one of its terms.
+    for bit in listing.find("= [sz]ext i1 "):
+        for line in (user for user in listing.users(bit) if user.opcode in _SUMS):
+            sums = [each for each in map(listing.definition, line.operands) if each and each.opcode in _SUMS]
+            if sums and any(user.opcode == "icmp" for each in (line, *sums) for user in listing.users(each)):
+                listing.hide_result(bit)
+
+
+def wide_comparison(listing: Listing) -> None:
+    for line in listing.find(rf"= icmp [a-z ]*(?:eq|ne) {WIDE}"):
+        if line.operands[1].is_constant:
+            listing.hide_operand(line, line.operands[1])
+
+
+def packed_clamp(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.[su]m(?:in|ax)\."):
+        inner = listing.definition(line.operands[0])
+        if inner and re.match(r"llvm\.[su]m(in|ax)\.", inner.opcode) and line.result.bits >= 32:
+            bounds = f"{line.operands[1].value} {inner.operands[1].value}"
+            if (
+                re.search(r"(?<![-\d])(127|255)\b", bounds)
+                and listing.opcode_of(inner.operands[0]) not in _SUMS
+            ):
+                listing.hide_result(line)
+
+
+def sign_bytes(listing: Listing) -> None:
+    for line in listing.find("= ashr "):
+        amount = line.operands[1]
+        by_bytes = amount.is_constant and not (amount.value.isdigit() and int(amount.value) % 8)
+        if by_bytes and reaches(listing, line, _MERGES, _MOVES_BYTES, DEEPEST):
+            listing.hide_result(line)
+
+
+def _may_hold_ones(listing: Listing, value: Typed) -> bool:
+    """Whether a whole word of it may turn out to be a constant -1."""
+    values = {value}
+    for _ in range(DEEPEST):
+        lines = [line for line in map(listing.definition, values) if line]
+        for line in lines:
+            constants = " ".join(each.value for each in line.operands if each.is_constant)
+            if stem(line) in _SETS_BITS and re.search(
+                r"\d{10}" if line.opcode in _SUMS else _MANY_ONES, constants
+            ):
+                return True
+        values = {
+            each for line in lines if stem(line) in (*_MOVES_BYTES, *_SETS_BITS) for each in line.operands
+        }
+    return value.is_constant and bool(re.search(_MANY_ONES, value.value))
+
+
+def word_of_ones(listing: Listing) -> None:
+    for line in listing.find("= or [a-z ]*(?:<|i(?!32))"):
+        # A scalar's own constant is split early enough.
+        for operand in line.operands if line.result.bits * line.result.length > 32 else ():
+            if (operand.length > 1 or not operand.is_constant) and _may_hold_ones(listing, operand):
+                listing.hide_operand(line, operand)
+
+
+def bit_functions(listing: Listing) -> None:
+    """Spells out each `v_bitop3` that a kernel asks for by name, as a choice by one operand after another."""
+
+    def chosen(line: Line, table: int, inputs: tuple[Typed, ...]) -> str:
+        if not inputs:
+            return "-1" if table else "0"
+        half, type = 1 << len(inputs) - 1, line.result.type
+        low, high = (chosen(line, table >> shift & (1 << half) - 1, inputs[1:]) for shift in (0, half))
+        differs = listing.add(line.number, type, f"xor {type} {low}, {high}")
+        taken = listing.add(line.number, type, f"and {differs}, {inputs[0].value}")
+        return listing.add(line.number, type, f"xor {taken}, {low}").value
+
+    for line in listing.find(r"@llvm\.amdgcn\.bitop3\."):
+        value, type = chosen(line, int(line.operands[3].value) & 255, line.operands[:3]), line.result.type
+        listing.redefine(line, f"bitcast {type} {value} to {type}")
+
+
+def merged_elements(listing: Listing) -> None:
+    for line in listing.find("= or [a-z ]*<"):
+        if all(listing.opcode_of(operand) in (*REGROUPS, "and") for operand in line.operands):
+            listing.hide_operand(line, line.operands[0])
+
+
+def element_index(listing: Listing) -> None:
+    for line in listing.find("= extractelement .*, i[0-9]+ %"):
+        frozen = listing.add(line.number, line.operands[1].type, f"freeze {line.operands[1]}")
+        listing.redefine(line, f"extractelement {line.operands[0]}, {frozen}")
+
+
+def regrouped_shuffle(listing: Listing) -> None:
+    for line in listing.find(r"= bitcast <\d+ x (?!i1>)"):
+        (vector,), bits = line.operands, line.result.bits
+        is_computed = not re.fullmatch(r"|load|llvm\.amdgcn\..*", listing.opcode_of(vector))
+        if vector.bits and bits.bit_count() > 1 and is_computed:
+            listing.hide_operand(line, vector)
