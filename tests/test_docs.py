@@ -11,12 +11,16 @@ from support.pages import follow_page
 from lanewise.cli.main import main
 
 FIRST_PAGES = ["README.md", "docs/tutorial.md", "docs/language.md", "docs/kernels.md"]
-OTHER_PAGES = ["compiling", "launching", "layout", "llvm-ir", "mlir", "programs", "simulator"]
+LEFT_OUT = {"hip", "iree", "flydsl", "wave", "triton", "performance"}  # They need other tools, or minutes.
+PAGES = [
+    pytest.param(name, marks=[] if name in FIRST_PAGES else [pytest.mark.slow])
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if page.stem not in LEFT_OUT and re.search("```(python|sh|console)", page.read_text(encoding="utf-8"))
+    for name in [str(page.relative_to(ROOT))]
+]
 
 
-@pytest.mark.parametrize(
-    "page", [*FIRST_PAGES, *(pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in OTHER_PAGES)]
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_a_page_runs_as_one_program(page, tmp_path):
     follow_page(page, tmp_path)
 
