@@ -426,7 +426,9 @@ def locked_sum(x, y, words):
     total = tl.load(x + tl.program_id(0) * 256 + i)
     while tl.atomic_cas(words, 0, 1) == 1:
         pass
-    if tl.load(words + 1) == 0:
+    is_first = tl.load(words + 1) == 0
+    tl.debug_barrier()  # Triton 3.6 puts none before the atomic.
+    if is_first:
         tl.atomic_xchg(words + 1, 1)
     else:
         total += tl.load(y + i)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lanewise.ir.core import Op
 
 
+_BLANKS = r"(?:\\0A| )*"
 # Triton's `smid` and `memrealtime` are inline assembly, which would need an assembler.
 _AS_INTRINSICS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"s_getreg_b32 \$0, hwreg\((\d+), (\d+), (\d+)\)": lambda field: (
@@ -32,7 +33,7 @@ class _KernelProgram(TextProgram):
 
     def __init__(self, name: str, text: str, argument_names: tuple[str, ...]) -> None:
         for assembly, call in _AS_INTRINSICS.items() if " asm " in text else ():
-            text = re.sub(rf'asm (?:sideeffect )?"{assembly}", "=r"\(\)', call, text)
+            text = re.sub(rf'asm (?:sideeffect )?"{_BLANKS}{assembly}{_BLANKS}", "=r"\(\)', call, text)
         super().__init__(text, f"{name}.llir", cache.digest(f"{text}{argument_names}"), is_llvm=True)
         self.argument_names = argument_names
 
