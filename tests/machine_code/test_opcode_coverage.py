@@ -13,6 +13,7 @@ from lanewise.ir.diagnostics import UNKNOWN
 from lanewise.machine_code.decoder import EXEC, decoder_for
 from lanewise.machine_code.encodings import encodings
 from lanewise.machine_code.opcodes import opcodes
+from lanewise.simulator.frontends.isa.calls import Linker
 from lanewise.simulator.frontends.isa.lifter import Lifter
 from lanewise.simulator.frontends.isa.masks import ALL_LANES
 from lanewise.simulator.graph.nodes import const
@@ -49,8 +50,9 @@ class Anywhere:
 def refusal_of(decoded, chip):
     end = decoder_for(chip, chip.wave).decode(bytes.fromhex("000080bf"))._replace(name="s_endpgm")
     b = Builder(Target(chip, chip.wave), Mode(chip.wave))
-    lifter = Lifter(b, Anywhere(), lambda address: end if address else decoded, lambda _: UNKNOWN, 0)
     try:
+        stretches = Linker(lambda address: end if address else decoded).link(0)
+        lifter = Lifter(b, Anywhere(), stretches, lambda _: UNKNOWN)
         lifter.lift(lambda m: m.registers.put(EXEC, m.registers.bits(ALL_LANES)))
     except lw.CompileError as error:
         return error.message

@@ -73,7 +73,9 @@ def test_memory_does_not_grow_with_the_grid():
         finally:
             tracemalloc.stop()
 
-    run(kernel := llvm("", ""))
+    kernel = llvm("", "")
+    for _ in range(2):  # so that its code is optimised
+        run(kernel, grid=10**6)
     assert peak(10**6) < 2 * peak(10)
 
 

@@ -132,7 +132,7 @@ class Guesser:
             )
         if value.payload in WIDENINGS:
             return self._widened(name, own[0])
-        return self._divided(name, *guesses, holds) if name in _DIVIDING and own[0] is guesses[0] else None
+        return self._divided(name, holds, *guesses) if name in _DIVIDING and own[0] is guesses[0] else None
 
     def _decided(self, name: str, known: Guess) -> Guess:
         """One flag settles the result, if it is the right one."""
@@ -160,7 +160,7 @@ class Guesser:
         holds = self.all_of(guess.holds, self._stays_below(guess, "s" if name == "sext" else "u"))
         return Guess(b.plain("sext", [guess.lanes], I32, I64), b.compute("sub", ends, I64), holds)
 
-    def _divided(self, name: str, dividend: Guess, other: Guess, holds: Node) -> Guess | None:
+    def _divided(self, name: str, holds: Node, dividend: Guess, other: Guess) -> Guess | None:
         """The two parts are divided apart, if neither is negative and their remainders do not carry."""
         b, divisor, size = self.b, other.uniform, other.uniform.size
         shape, zero, half = raw(size), b.constant(0, size), b.constant(1 << 8 * size - 1, size)
@@ -172,7 +172,11 @@ class Guesser:
         elif name[0] == "s":
             holds = self.all_of(holds, b.compute("icmp.sgt", [divisor, zero], shape, I1))
         quotient, remainder = (
-            Guess(*(b.compute(step, [part, divisor], shape) for part in dividend[:2]), holds)
+            Guess(
+                b.compute(step, [dividend.lanes, divisor], shape),
+                b.compute(step, [dividend.uniform, divisor], shape),
+                holds,
+            )
             for step in ("udiv", "urem")
         )
         if remainder.is_uniform or not b.is_rarer(remainder.lanes.home):
