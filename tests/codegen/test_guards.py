@@ -622,6 +622,20 @@ CASES = {
             lambda a, b: a & 0xFFFFFF,
         )
     ],
+    "wide-carry": [
+        Case(
+            "gfx942",
+            "i8",
+            [],
+            [],
+            f"%m = mul i64 %a, %b ; %z = and i64 %b, 255 ; {guarded_sum}",
+            lambda a, b: a * b + (b & 255),
+        )
+        for guarded_sum in (
+            "%r = call i64 @llvm.uadd.sat.i64(i64 %m, i64 %z)",
+            "%s = add i64 %m, %z ; %c = icmp ult i64 %s, %z ; %r = select i1 %c, i64 %a, i64 %s",
+        )
+    ],
 }
 _RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 

@@ -20,6 +20,8 @@ _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shuff
 _SUMS = ("add", "sub")
 _SETS_BITS = ("or", "xor", "insertelement", "shufflevector", "select", *_SUMS, "llvm.smax", "llvm.umax")
 _MANY_ONES = r"-\d|\d{10}"
+_NONE_OR_ALL = r"(?<![^ ])(?:0|-1|zeroinitializer)\)?$"
+_TWO_WORDS = r"(?:<\d+ x )?i(?:3[3-9]|[4-6]\d)\b"
 WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
 
 
@@ -58,6 +60,25 @@ def sum_before_carry(listing: Listing) -> None:
                 listing.hide_result(bit)
 
 
+def _sums_tested_for_overflow(listing: Listing, test: Line) -> list[Line]:
+    sources = [line for line in map(listing.definition, test.operands) if line and line.opcode in _SUMS]
+    if {"eq", "ne"} & {*test.flags} and re.search(_NONE_OR_ALL, test.operands[1].value):
+        users = listing.users_of(test.operands[0])
+        return sources + [line for line in users if line.opcode == "add" and line.operands[1].is_constant]
+    return [line for line in sources if {line.result, *line.operands}.issuperset(test.operands)]
+
+
+def wide_carry(listing: Listing) -> None:
+    """The upper word of a product, for one, is such a sum."""
+    sums = list(listing.find(rf"@llvm\.u(?:add|sub)\.sat\.\w*\({_TWO_WORDS}"))
+    for test in listing.find(f"= icmp [a-z ]*{_TWO_WORDS}"):
+        sums += _sums_tested_for_overflow(listing, test)
+    for line in sums:
+        for operand in line.operands:
+            if not re.fullmatch("|load|phi|.ext", listing.opcode_of(operand)):
+                listing.hide_operand(line, operand)
+
+
 def wide_comparison(listing: Listing) -> None:
     for line in listing.find(rf"= icmp [a-z ]*(?:eq|ne) {WIDE}"):
         if line.operands[1].is_constant:
@@ -84,17 +105,22 @@ def sign_bytes(listing: Listing) -> None:
             listing.hide_result(line)
 
 
+def _sets_many_bits(listing: Listing, line: Line) -> bool:
+    if line.opcode == "xor" and listing.opcode_of(line.operands[0]) not in _MOVES_BYTES:
+        return False  # It has no word of zeros to flip.
+    constants = " ".join(each.value for each in line.operands if each.is_constant)
+    return stem(line) in _SETS_BITS and bool(
+        re.search(r"\d{10}" if line.opcode in _SUMS else _MANY_ONES, constants)
+    )
+
+
 def _may_hold_ones(listing: Listing, value: Typed) -> bool:
     """Whether a whole word of it may turn out to be a constant -1."""
     values = {value}
     for _ in range(DEEPEST):
         lines = [line for line in map(listing.definition, values) if line]
-        for line in lines:
-            constants = " ".join(each.value for each in line.operands if each.is_constant)
-            if stem(line) in _SETS_BITS and re.search(
-                r"\d{10}" if line.opcode in _SUMS else _MANY_ONES, constants
-            ):
-                return True
+        if any(_sets_many_bits(listing, line) for line in lines):
+            return True
         values = {
             each for line in lines if stem(line) in (*_MOVES_BYTES, *_SETS_BITS) for each in line.operands
         }
@@ -127,8 +153,13 @@ def bit_functions(listing: Listing) -> None:
 
 
 def merged_elements(listing: Listing) -> None:
+    def may_have_zero_elements(value: Typed) -> bool:
+        line = listing.definition(value)
+        is_masked = line and line.opcode == "and" and line.operands[1].value.startswith("<")
+        return bool(is_masked) or listing.opcode_of(value) in REGROUPS
+
     for line in listing.find("= or [a-z ]*<"):
-        if all(listing.opcode_of(operand) in (*REGROUPS, "and") for operand in line.operands):
+        if all(map(may_have_zero_elements, line.operands)):
             listing.hide_operand(line, line.operands[0])
 
 

@@ -158,7 +158,10 @@ class Listing:
         return line.opcode if (line := self.definition(operand)) else ""
 
     def users(self, line: Line) -> list[Line]:
-        return [self._line(number) for number in self._mentions[1].get(line.result.value, ())]
+        return self.users_of(line.result)
+
+    def users_of(self, value: Typed) -> list[Line]:
+        return [self._line(number) for number in self._mentions[1].get(value.value, ())]
 
     def text_of(self, line: Line) -> str:
         return self._changed.get(line.number, self._lines[line.number])

@@ -202,6 +202,12 @@ GUARDS = (
         rewrite=integers.sum_before_carry,
     ),
     Guard(
+        "wide-carry",
+        "The same befalls the upper words of a sum of 64 bits",
+        204362,
+        rewrite=integers.wide_carry,
+    ),
+    Guard(
         "element-index",
         "The optimiser aborts on an element of a loaded vector whose index comes from the same load",
         None,
