@@ -162,6 +162,18 @@ def factors(element, unsigned, lanes, seed):
     return values, pack_codes(values & (1 << bits) - 1, bits)
 
 
+@pytest.mark.parametrize(("chip", "truncates"), [("gfx1100", False), ("gfx1201", True)])
+def test_a_dot_product_rounds_to_bf16_as_its_chip_does(chip, truncates):
+    bf16, pair = dtype_of("bf16"), mlir_type("bf16", 2)
+    x, y = np.zeros((2, 32, 2), bf16)
+    x[:, 0], y[:, 0] = np.arange(129, 161) * (-1) ** (np.arange(32) // 2), 1.5  # Many products are ties.
+    exact = x[:, 0].astype("f4") * y[:, 0].astype("f4")
+    inputs = {"x": (pair, x), "y": (pair, y), "z": ("bf16", np.zeros(32, bf16))}
+    found = one(f"amdgpu.dot %x * %y + %z : {pair}, {pair}, bf16", "bf16", bf16, chip, **inputs)
+    expected = (exact.view("u4") & 0xFFFF0000).view("f4") if truncates else exact
+    np.testing.assert_array_equal(found, expected.astype(bf16))
+
+
 @pytest.mark.parametrize(("a", "b", "c", "flags", "instruction", "chip"), DOTS, ids=[row[4] for row in DOTS])
 def test_dot(a, b, c, flags, instruction, chip):
     lanes = CHIPS[chip].wave

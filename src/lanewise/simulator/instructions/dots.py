@@ -76,6 +76,8 @@ def float_dot(b: Builder, i: Instruction, names: tuple[str, str, str]) -> Node:
     recipe = chip.summation if Feature.WMMA in chip.has else "unknown"
     formats = tuple(FORMATS[types.get(name, name)] for name in names)
     flushes = Feature.SUMS_AS_TREE in chip.has  # as its MFMAs do
+    if names[2] == "bf16" and recipe == "rdna3":  # No capture covers it, so it rounds as its manual says.
+        recipe, flushes = "unknown", True
     return call_helper(b, i, Call(Helper(_float_dot, (recipe, flushes, *formats))), (0, 1, 2))
 
 
@@ -86,6 +88,12 @@ def _float_dot(
 
     def take(value: Val, format: FloatFormat) -> Val:
         return flush(value, format, keep_sign=False) if flushes else recipe.take(value, format)
+
+    def result_of(total: Val) -> Val:
+        if name == "rdna4" and d is FORMATS["bf16"]:  # It truncates, as measured on a gfx1200.
+            return (total.view("i32") >> 16).to("i16")
+        rounded = narrow(total, shape_of(d))
+        return narrow(flush(decode(rounded.view(f"i{d.bits}"), d)), shape_of(d)) if flushes else rounded
 
     def factors(slot: Slot, format: FloatFormat) -> list[Val]:
         values = [decode(field([slot.read("i32")], i, format.bits), format) for i in range(32 // format.bits)]
@@ -102,5 +110,4 @@ def _float_dot(
             for x, y in zip(factors(left, a), factors(right, b))
         ]
         step = Step(products, take(decode(c.read(f"i{d.bits}"), d), d).to(recipe.element), a, d, careful=True)
-        total = narrow(recipe.add(step), shape_of(d))
-        r.results[0].part(first, _LANES_AT_ONCE).write(flush(total) if flushes else total)
+        r.results[0].part(first, _LANES_AT_ONCE).write(result_of(recipe.add(step)))
