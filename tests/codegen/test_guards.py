@@ -636,6 +636,18 @@ CASES = {
             "%s = add i64 %m, %z ; %c = icmp ult i64 %s, %z ; %r = select i1 %c, i64 %a, i64 %s",
         )
     ],
+    "varying-carry": [
+        Case(
+            "gfx950",
+            "i8",
+            [-1],
+            [],
+            "%u = load i64, ptr addrspace(1) %as ; %l = zext i64 %u to i128 ; %v = zext i64 %b to i128 ; "
+            "%h = shl i128 %v, 64 ; %x = or i128 %h, %l ; %s = add i128 %x, 77 ; "
+            "%w = lshr i128 %s, 64 ; %r = trunc i128 %w to i64",
+            lambda a, b: b + 1,
+        )
+    ],
 }
 _RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 

@@ -79,6 +79,12 @@ def wide_carry(listing: Listing) -> None:
                 listing.hide_operand(line, operand)
 
 
+def varying_carry(listing: Listing) -> None:
+    for line in listing.find(rf"(?:= (?:add|sub) [a-z ]*|@llvm\.[su](?:add|sub)\.[\w.]*\(){WIDE}"):
+        zero = listing.unknown_zero(line.number, line.operands[0].bits, registers="v")
+        listing.hide_operand(line, line.operands[0], zero)
+
+
 def wide_comparison(listing: Listing) -> None:
     for line in listing.find(rf"= icmp [a-z ]*(?:eq|ne) {WIDE}"):
         if line.operands[1].is_constant:

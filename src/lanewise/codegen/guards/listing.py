@@ -117,7 +117,7 @@ class Listing:
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._changed: dict[int, str] = {}
         self._hidden: set[tuple[int, str]] = set()
-        self._zeros: dict[tuple[int, str, int], Typed] = {}
+        self._zeros: dict[tuple[int, str], Typed] = {}
         self._numbers = count()
 
     @cached_property
@@ -260,18 +260,18 @@ class Listing:
             phi = self._changed.get(number, self._lines[number])
             self._changed[number] = phi.replace(f", {own} ]", f", {new} ]")
 
-    def unknown_zero(self, before: int, bits: int, serial: int = 0) -> Typed:
-        """A zero that LLVM cannot see into. It is in scalar registers, so uniform values stay uniform."""
+    def unknown_zero(self, before: int, bits: int, serial: int = 0, registers: str = "s") -> Typed:
+        """A zero that LLVM cannot see into. In scalar registers, it leaves uniform values uniform."""
         start, word = before, "i32" if bits <= 32 else "i64"
         while self._lines[start - 1].startswith("  ") and " = phi " not in self._lines[start - 1]:
             start -= 1
-        if (start, word, serial) not in self._zeros:  # One serves a whole block.
-            self._zeros[start, word, serial] = zero = Typed(word, self._new_name())
-            call = f'call {word} asm "", "=s,0,i"({word} 0, i32 {serial}) nounwind willreturn memory(none)'
-            self._before[start].insert(0, f"  {zero.value} = {call}")
-        return self.cast(
-            before, "trunc" if bits < 64 else "sext", self._zeros[start, word, serial], f"i{bits}"
+        call = (
+            f'call {word} asm "", "={registers},0,i"({word} 0, i32 {serial}) nounwind willreturn memory(none)'
         )
+        if (start, call) not in self._zeros:  # One serves a whole block.
+            self._zeros[start, call] = zero = Typed(word, self._new_name())
+            self._before[start].insert(0, f"  {zero.value} = {call}")
+        return self.cast(before, "trunc" if bits < 64 else "sext", self._zeros[start, call], f"i{bits}")
 
     def disguised(self, before: int, value: Typed, zero: Typed | None = None) -> Typed:
         """The same bits, of which LLVM knows nothing: neither where they come from, nor their range."""

@@ -196,6 +196,12 @@ GUARDS = (
         rewrite=lanes.dpp_operand,
     ),
     Guard(
+        "varying-carry",
+        "In a sum of more than 64 bits, the carry of uniform lower words does not reach upper words that vary",
+        None,
+        rewrite=integers.varying_carry,
+    ),
+    Guard(
         "sum-before-carry",
         "A sum moves into the addition of a carry, which then reports the sum's overflow",
         204362,
