@@ -2,15 +2,15 @@
 
 A lane holds several rows of one column of D, so the host's vectors run down columns: a *strip* is up to 16
 rows in the order in which D stores them. A is rearranged to match, B is read one number at a time, and C and
-D need no rearranging. A *tile* is a strip by a few columns, whose sums stay in the host's registers.
+D need no rearranging. A *tile* is a strip by a few columns, whose sums stay in the host's registers. It is
+one vector, so that LLVM interleaves its columns' long chains of operations.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, product
 
 from lanewise.simulator.cpu import host_features
 from lanewise.simulator.emitter import Function, Val, vec
@@ -56,14 +56,6 @@ def _check_copies(f: Function, r: Registers, lanes: int) -> None:
                 word = differences.cmp("ne", 0).bitcast(f"i{first.count}")
                 lowest = f.intrinsic("cttz", word, f.const("i1", 1)).to("i64")
                 r.fail(1 << lowest // (first.count // lanes) + start)
-
-
-class _Rows(NamedTuple):
-    """A strip of A, for each k of a step."""
-
-    values: list[Val]
-    exponents: list[Val]
-    positions: list[Val]
 
 
 class _ProductWriter:
@@ -162,11 +154,10 @@ class _ProductWriter:
         start = self.c.offset(0, 0, column)
         return self.f.concat([self.c.load(base, start + offset, length) for offset, length in self._runs])
 
-    def _store_d(self, base: Val, column: int, value: Val) -> None:
-        start = self.d.offset(0, 0, column)
-        for number, (offset, length) in enumerate(self._runs):
+    def _store_d(self, base: Val, columns: range, value: Val) -> None:
+        for number, (column, (offset, length)) in enumerate(product(columns, self._runs)):
             piece = value.shuffle(range(number * length, (number + 1) * length))
-            self.d.at(base + (start + offset)).store(piece)
+            self.d.at(base + (self.d.offset(0, 0, column) + offset)).store(piece)
 
     # The loops. Offsets that change from one pass to the next come from tables.
 
@@ -176,7 +167,7 @@ class _ProductWriter:
             return 1
         wide = "avx512f" in host_features()
         if self.recipe.is_ordinary or self.positions:
-            return min(self.n, 8, (32 if wide else 16) // self.group)
+            return min(self.n, 8, (64 if wide else 16) // self.group)
         doubles = self.recipe.element == "double" or bool(self.scales)
         return min(self.n, 8 if wide else 2 if doubles else 4)
 
@@ -190,15 +181,11 @@ class _ProductWriter:
         ]
         with f.loop(len(tiles)) as tile:
             d_base = look_up(tile, (self.d.offset(*corner) for corner in tiles))
-            c = [self._load_c(d_base, column) for column in range(width)]
-            sums = [f.variable(self._first_sum(value)) for value in c]
+            c = f.concat([self._load_c(d_base, column) for column in range(width)])
+            total = f.variable(self._first_sum(c))
             with f.loop(self.depth // self.group) as step:
-                bases = self._bases(tile, tiles, step)
-                rows = self._load_rows(bases[0])
-                for column, total in enumerate(sums):
-                    total.set(self._add_step(total.get(), rows, bases, column, careful))
-            for column, total in enumerate(sums):
-                self._store_d(d_base, column, self._last_sum(total.get(), c[column]))
+                total.set(self._add_step(total.get(), self._bases(tile, tiles, step), range(width), careful))
+            self._store_d(d_base, range(width), self._last_sum(total.get(), c))
 
     def _bases(self, tile: Val, tiles: Sequence[tuple[int, int, int]], step: Val) -> list[Val]:
         """Where this step of this tile starts in A, in B, and in their scales."""
@@ -233,33 +220,36 @@ class _ProductWriter:
             return widen(narrow(total, shape_of(self.result)), shape_of(self.result))
         return total.to(self.d.element)
 
-    def _add_step(self, total: Val, rows: _Rows, bases: Sequence[Val], column: int, careful: bool) -> Val:
-        products = [self._product(rows, bases[1], column, k) for k in range(self.group)]
+    def _add_step(self, total: Val, bases: Sequence[Val], columns: range, careful: bool) -> Val:
+        products = [self._product(bases, columns, k) for k in range(self.group)]
         if not (self.scales or self._saturates_early):
             return self.recipe.add(Step(products, total, self.inputs, self.result or F32, careful))
         partial = self.recipe.add(Step(products, self.f.const(products[0].a.type, -0.0)))
         if self._saturates_early:
             return self.f.math("sadd.sat", total, partial.cast("fptosi", "i32"))
-        of_rows = self.scales[0].load(bases[2], count=total.count)
-        of_column = self.scales[1].load(bases[3], self.scales[1].offset(0, column, 0))
-        return self.f.math("fmuladd", partial.to("double"), of_rows * of_column, total)
+        of_rows = self._of_rows(self.scales[0], bases[2], 0, columns)
+        of_columns = self._of_columns(self.scales[1], bases[3], 0, columns)
+        return self.f.math("fmuladd", partial.to("double"), of_rows * of_columns, total)
 
-    def _load_rows(self, base: Val) -> _Rows:
-        def load(panel: Panel | None) -> list[Val]:
-            height = len(self.strips[0])
-            return (
-                [panel.load(base, panel.offset(0, 0, k), height) for k in range(self.group)] if panel else []
-            )
+    def _of_rows(self, panel: Panel, base: Val, k: int, columns: range) -> Val:
+        return self.f.concat([panel.load(base, panel.offset(0, 0, k), len(self.strips[0]))] * len(columns))
 
-        return _Rows(load(self.a.values), load(self.a.exponents), load(self.positions))
+    def _of_columns(self, panel: Panel, base: Val, k: int, columns: range) -> Val:
+        height = len(self.strips[0])
+        return self.f.concat(
+            [panel.load(base, panel.offset(0, column, k)).splat(height) for column in columns]
+        )
 
-    def _product(self, rows: _Rows, base: Val, column: int, k: int) -> Product:
+    def _product(self, bases: Sequence[Val], columns: range, k: int) -> Product:
+        def of_a(panel: Panel) -> Val:
+            return self._of_rows(panel, bases[0], k, columns)
+
         def of_b(panel: Panel) -> Val:
-            if not rows.positions:
-                return panel.load(base, panel.offset(0, column, k))
-            four = [panel.load(base, panel.offset(0, column, k // 2 * 4 + i)) for i in range(4)]
-            odd, upper = ((rows.positions[k] & bit).cmp("ne", 0) for bit in (1, 2))
+            if not self.positions:
+                return self._of_columns(panel, bases[1], k, columns)
+            four = [self._of_columns(panel, bases[1], k // 2 * 4 + i, columns) for i in range(4)]
+            odd, upper = ((of_a(self.positions) & bit).cmp("ne", 0) for bit in (1, 2))
             return upper.select(odd.select(four[3], four[2]), odd.select(four[1], four[0]))
 
-        exponents = (rows.exponents[k], of_b(self.b.exponents)) if self.b.exponents else ()
-        return Product(rows.values[k], of_b(self.b.values), exponents)
+        a, b = self.a.exponents, self.b.exponents
+        return Product(of_a(self.a.values), of_b(self.b.values), (of_a(a), of_b(b)) if a and b else ())
