@@ -420,7 +420,7 @@ CASES = {
     ],
     "half-registers": [
         Case(
-            "gfx1100",
+            chip,
             "i2",
             [],
             [],
@@ -432,7 +432,11 @@ CASES = {
             "%r = bitcast half %w to i16",
             lambda a, b: np.full(128, np.copysign(a.view("f2")[0], b.view("f2")[0])).view("i2"),
         )
-        for assembly in ("", 'call void asm sideeffect "v_mov_b16 v9.h, v9.l", "~{v9}"() ; ')
+        for chip, assembly in (
+            ("gfx1100", ""),
+            ("gfx1151", ""),
+            ("gfx1100", 'call void asm sideeffect "v_mov_b16 v9.h, v9.l", "~{v9}"() ; '),
+        )
     ],
     "permute-within-halves": [
         Case(
@@ -646,6 +650,16 @@ CASES = {
             "%h = shl i128 %v, 64 ; %x = or i128 %h, %l ; %s = add i128 %x, 77 ; "
             "%w = lshr i128 %s, 64 ; %r = trunc i128 %w to i64",
             lambda a, b: b + 1,
+        )
+    ],
+    "zero-after-square": [
+        Case(
+            "gfx1151",
+            "f2",
+            [7 / 2**15],
+            [-(2**-24)],
+            "%s = call half @llvm.fma.f16(half %a, half %a, half %b) ; %r = fadd half %s, 0.0",
+            lambda a, b: (a.astype("f8") ** 2 + b).astype("f2") + 0,
         )
     ],
 }

@@ -65,6 +65,15 @@ def difference_from_zero(listing: Listing) -> None:
             listing.hide_operand(line, zero)
 
 
+def zero_after_square(listing: Listing) -> None:
+    """Two factors may turn out to be the same only later, so any FMA counts."""
+    if re.search(r"@llvm\.fm(?:a|uladd)\.", listing.text):
+        for line in listing.find(f"= f(?:add|sub) .*{_ZERO}"):
+            constants = [operand for operand in line.operands if operand.is_constant]
+            if len(constants) == 1 and not line.has("nsz"):
+                listing.hide_operand(line, constants[0])
+
+
 def chosen_zero(listing: Listing) -> None:
     """LLVM makes a minimum or a maximum of a choice only if it knows that one side is no NaN."""
     for line in listing.find("= fcmp [a-z ]*[ou][lg]t "):

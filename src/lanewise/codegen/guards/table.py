@@ -263,7 +263,7 @@ GUARDS = (
         "half-registers",
         "A uniform 16-bit value that goes into half a vector register is lost",
         218644,
-        chips="gfx110.",
+        chips="gfx11.*",
         feature="real-true16",
         needed_by=r'\basm [a-z ]*"[^"]',  # Assembly may name the halves.
         rewrite=floats.sign_by_bits,
@@ -355,6 +355,13 @@ GUARDS = (
         "The optimiser aborts on a shuffled vector that is cut into parts of an odd width",
         None,
         rewrite=integers.regrouped_shuffle,
+        is_early=True,
+    ),
+    Guard(
+        "zero-after-square",
+        "The optimiser drops `+ 0` after `fma(x, x, y)`, which can underflow to -0",
+        None,
+        rewrite=floats.zero_after_square,
         is_early=True,
     ),
 )
