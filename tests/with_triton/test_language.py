@@ -1,6 +1,7 @@
 """The rest of Triton's language, with all checks on. Each test takes a CDNA chip and an RDNA chip."""
 
 import math
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -154,7 +155,14 @@ def persistent_matmul(a, b, c, M, N, K):
 def test_a_persistent_int8_matmul_on_tensor_descriptors(chip):
     a, b = integers(3, -128, 128, 70, 80, dtype=np.int8), integers(4, -128, 128, 40, 80, dtype=np.int8)
     c = np.zeros((70, 40), np.int32)
-    simulate(persistent_matmul, a, b, c, 70, 40, 80, chip=chip, grid=4)
+    launch = partial(simulate, persistent_matmul, a, b, c, 70, 40, 80, chip=chip, grid=4)
+    if chip == "gfx950" and triton.__version__.startswith("3.8."):
+        # It puts no barrier between a tile's last reads of LDS and the next tile's first loads to it.
+        with pytest.raises(lw.KernelFault, match="LDS race"):
+            launch()
+        launch(num_stages=1)
+    else:
+        launch()
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b.T)
 
 
