@@ -325,8 +325,11 @@ class History(Observer):
         with f.when((visit.lanes & visit.lanes - 1).any()), f.each_bit(visit.lanes) as lane:
             offset, data = spans.offset(lane), visit.data + lane * visit.stride
             memory = Region(visit.region).host + (offset - visit.origin)
+            length = f.variable(spans.length(lane))
+            with f.when(length.get().cmp("eq", 4)), f.when(memory.load("i32").cmp("eq", data.load("i32"))):
+                length.set(0)  # Most are words, which one test clears.
             with (
-                f.loop(spans.length(lane)) as at,
+                f.loop(length.get()) as at,
                 f.when((memory + at).load("i8").cmp("ne", (data + at).load("i8"))),
             ):
                 line, byte = (offset + at) // LINE, 1 << (offset + at) % LINE

@@ -132,6 +132,9 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
     writer = _Entering(place, team, visit)
     with f.when(visit.extent.cmp("ugt", _SCATTERED_FROM)):
         _prefetch_lists(visit)
+    with f.when(visit.extent.cmp("eq", spans.size) & (others := left.get() & left.get() - 1).any()):
+        pool.may_repeat = 1  # All have one address, so the first stands for the others.
+        left.set(left.get() ^ others)
     with f.forever() as done:
         with f.when(at.get().cmp("eq", end.get()) & left.get().any()):
             lane.set(lowest_bit(left.get()))
@@ -144,6 +147,8 @@ def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
             bytes.set(0)
             lanes.set(0)
         f.jump_if(is_over, done)
+        with f.when(~(bytes.get() | at.get() & LINE - 1).any()):
+            at.set(writer.fill_new_lines(at.get(), end.get()))
         line.set(at.get() >> LINE_SHIFT)
         stop = f.math("umin", end.get(), (at.get() | LINE - 1) + 1)
         more = bits_between(at.get() & LINE - 1, stop - (line.get() << LINE_SHIFT))
@@ -217,6 +222,17 @@ class _Entering:
             ):
                 _copy_part(memory, data, size)
             f.line(f"store atomic {(head.next & _LOCKED - 1).to('i32')}, {link} release, align 4")
+
+    def fill_new_lines(self, start: Val, end: Val) -> Val:
+        """Enters whole lines that have no history, all but a run's last. It gives where they end."""
+        f, at = self.f, self.f.variable(start)
+        with f.when(~(self.is_shared | self.in_lds)), f.forever() as done:
+            f.jump_if((at.get() + LINE).cmp("uge", end), done)
+            head = self.heads + (at.get() >> LINE_SHIFT)
+            f.jump_if((head.bytes | head.next).any(), done)
+            _overwrite(head, self.now, f.const("i64", -1))
+            at.set(at.get() + LINE)
+        return at.get()
 
     def add_if_apart(self, head: Entry[Val], line: Val, bytes: Val, entered: str) -> None:
         """Narrow stores fill a line with many entries, none of which a further one needs to meet."""
