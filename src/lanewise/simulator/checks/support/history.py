@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise.ir.diagnostics import Error
-from lanewise.simulator.checks.support import lines
+from lanewise.simulator.checks.support import entering, revisiting
 from lanewise.simulator.checks.support.arena import Arena, Usage
 from lanewise.simulator.checks.support.clocks import AccessQueue, Clocks
 from lanewise.simulator.checks.support.conflicts import (
@@ -301,7 +301,7 @@ class History(Observer):
         books.aside_count = books.loaded.any().select(books.aside_count, 0)
 
     def enter(self, place: Place, visit_at: Val) -> None:
-        lines.enter(place, self.team, Visit(visit_at))
+        entering.enter(place, self.team, Visit(visit_at))
 
     def report_conflict(
         self,
@@ -314,7 +314,7 @@ class History(Observer):
         check: Val,
         asks: Val,
     ) -> None:
-        lines.report(
+        revisiting.report(
             place, self.team, Visit(visit_at), Entry(entry_at), line, bytes, lanes, check, asks.any()
         )
 
