@@ -1,11 +1,26 @@
 import os
 from collections import Counter
 
-from support import ROOT
+import pytest
+from support import ROOT, missing
+
+from lanewise import Error
+from lanewise.machine_code.assembler import INSTALL_HELP
 
 # The tests would otherwise push the user's own entries out of the cache.
 os.environ.setdefault("LANEWISE_CACHE_DIR", str(ROOT / "build" / "cache"))
 os.environ.setdefault("TRITON_CACHE_DIR", str(ROOT / "build" / "triton"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Lanewise itself asks for an assembler, in any test whose kernel has inline assembly."""
+    try:
+        return (yield)
+    except Error as error:
+        if error.help == INSTALL_HELP:
+            missing("the program llvm-mc-22")
+        raise
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from lanewise.simulator.emitter import Function, Val, vec
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 _FLOAT_TYPES = {16: "half", 32: "float", 64: "double"}
 
@@ -79,7 +79,7 @@ class Registers(NamedTuple):
 
     def fail(self, lanes: Val) -> None:
         """Fault with the meaning's `fault` at the first of these lanes, given as an i64 mask."""
-        Place(lanes.f).fault_in(lanes, "")
+        InsertionPoint(lanes.f).fault_in(lanes, "")
 
 
 class Helper(NamedTuple):

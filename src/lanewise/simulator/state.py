@@ -235,16 +235,16 @@ class Fault(Record[Number]):
 
 
 class Worker(Record[Number]):
-    """A seat, and the workgroup that is running in it. The kernel's arguments follow."""
+    """A context, and the workgroup that is running in it. The kernel's arguments follow."""
 
     kernel = Address()
-    seat = Word()  # its number
+    context = Word()  # its number
     is_alone = Word()  # One thread runs the whole launch.
     weight = Word()  # the fuel that a wave's turn takes
     fuel = Word()
     status = Word()
 
-    queue = Address()  # of the number of the next workgroup that no seat has taken
+    queue = Address()  # of the number of the next workgroup that no context has taken
     batch = Word()
     batch_end = Word()
     groups = Word()
@@ -289,7 +289,7 @@ def kind_code(kind: str) -> int:
     return crc32(kind.encode())
 
 
-class Place:
+class InsertionPoint:
     """Where generated code stands. Every helper's first parameters are its wave's frame and its site."""
 
     def __init__(self, f: Function, frame: Val | None = None) -> None:

@@ -7,7 +7,7 @@ from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import lane_value
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place, as_mask, lowest_bit
+from lanewise.simulator.state import InsertionPoint, as_mask, lowest_bit
 
 _SOME_ARE_OFF = -1  # in place of the lane whose value counts
 
@@ -19,7 +19,7 @@ class BrokenPromise(Check):
     help = "the compiler relies on the promise, so the chip may compute anything: keep it, or do not make it"
     moments = (Moment.UNIFORM, Moment.ALL_ACTIVE)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         if event.moment is Moment.ALL_ACTIVE:
             return self.fail(place, r.exec ^ place.wave.lanes, _SOME_ARE_OFF, r.exec)
         leader = lowest_bit(r.exec) & r.lanes - 1

@@ -8,7 +8,7 @@ from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import lane_values, scalar
 from lanewise.simulator.graph.nodes import Graph, Node, Opcode, const
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place, as_mask, lowest_bit
+from lanewise.simulator.state import InsertionPoint, as_mask, lowest_bit
 
 _OFFSETS = 1 << 32
 
@@ -39,7 +39,7 @@ class BufferWrap(Check):
         if not graph.is_compiled:
             graph.replace_each(with_event)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         own, shared, _, scale, records, *choice = r.operands
         indices = (lane_values(own, r.lanes) + lane_values(shared, r.lanes)).to("i64", signed=True)
         offsets = indices * scalar(scale)

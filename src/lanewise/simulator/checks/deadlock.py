@@ -7,7 +7,7 @@ from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.checks.support.scene import Account, Evidence, Scene
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place, Worker
+from lanewise.simulator.state import InsertionPoint, Worker
 
 UNSIGNALLED, NO_MEMBERS = range(2)
 
@@ -17,7 +17,7 @@ class Deadlock(Check):
     is_optional = False
     moments = (Moment.AWAIT,)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         has_signalled = (place.worker.signalled >> place.wave.index & 1).any()
         self.fail(place, has_signalled.select(0, r.exec), UNSIGNALLED)
 

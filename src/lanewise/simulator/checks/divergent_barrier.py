@@ -7,7 +7,7 @@ from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.nodes import Graph, Node, Opcode
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 
 class DivergentBarrier(Check):
@@ -22,7 +22,7 @@ class DivergentBarrier(Check):
                     node for node in block.nodes[: ends[0]] if not _is_event(node, Moment.BARRIER)
                 ]
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         self.fail(place, r.exec ^ place.wave.lanes, r.exec)
 
     @classmethod

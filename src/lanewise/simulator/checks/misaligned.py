@@ -10,7 +10,7 @@ from lanewise.simulator.graph.addresses import find_region
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import lane_value, scalar
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 
 class Misaligned(Check):
@@ -20,7 +20,7 @@ class Misaligned(Check):
     help = "pad the rows or move the start, or state the alignment that the address really has"
     moments = (Moment.ALIGNED,)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         f, alignment = place.f, place.f.math("umin", scalar(r.operands[1]), WIDEST_ACCESS)
         with f.each_bit(r.exec & -r.exec if r.operands[0].lanes == 1 else r.exec) as lane:
             region, offset = find_region(place, lane_value(r.operands[0], lane))

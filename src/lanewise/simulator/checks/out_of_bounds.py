@@ -11,7 +11,7 @@ from lanewise.simulator.checks.support.touch import BufferReach
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import lane_value, lane_values
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place, Space, as_mask, lowest_bit
+from lanewise.simulator.state import InsertionPoint, Space, as_mask, lowest_bit
 
 _SWITCHED_OFF, _LOWEST_NEGATIVE_OFFSET = 1 << 31, 0xC0000000
 
@@ -31,7 +31,7 @@ class OutOfBounds(Check):
     is_optional = False
     moments = (Moment.INDICES,)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         dimensions = [r.operands[start : start + 3] for start in range(0, len(r.operands), 3)]
         outside = place.f.const("i64", 0)
         for dimension in dimensions:

@@ -7,7 +7,7 @@ from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.state import (
-    Place,
+    InsertionPoint,
     Region,
     Space,
 )
@@ -26,7 +26,7 @@ class OutsideView(Check):
         return [self.keep_to_view]
 
     def keep_to_view(
-        self, place: Place, region_at: Val, start: Val, distances_at: Val, lanes: Val, size: Val
+        self, place: InsertionPoint, region_at: Val, start: Val, distances_at: Val, lanes: Val, size: Val
     ) -> None:
         f, region = place.f, Region(region_at)
         with f.each_bit(lanes) as lane:

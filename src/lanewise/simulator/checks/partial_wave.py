@@ -6,14 +6,14 @@ from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.checks.support.scene import Account, Evidence
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place, all_lanes
+from lanewise.simulator.state import InsertionPoint, all_lanes
 
 
 class PartialWave(Check):
     kind = "partial-wave"
     moments = (Moment.WHOLE_WAVE,)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         self.fail(place, r.exec ^ all_lanes(r.lanes), r.exec)
 
     @classmethod

@@ -6,7 +6,7 @@ from lanewise.simulator.checks.support.observer import Check
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 
 class Trap(Check):
@@ -16,5 +16,5 @@ class Trap(Check):
     is_optional = False
     moments = (Moment.FAILURE,)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         r.fail(scalar(r.operands[0]) & r.exec)

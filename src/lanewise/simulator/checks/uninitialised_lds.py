@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.simulator.checks.support.shadowed_memory import ShadowedMemory
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.emitter import Val, vec
-from lanewise.simulator.state import ALIGNMENT, Place, Space, Worker
+from lanewise.simulator.state import ALIGNMENT, InsertionPoint, Space, Worker
 
 
 class UninitialisedLds(ShadowedMemory):
@@ -17,13 +17,13 @@ class UninitialisedLds(ShadowedMemory):
     def size_in(self, worker: Worker[int]) -> int:
         return worker.lds_size
 
-    def on_workgroup(self, place: Place) -> None:
+    def on_workgroup(self, place: InsertionPoint) -> None:
         size = place.worker.lds_size
         with place.f.when(size.any()):
             place.f.fill(self.plane(place.worker).bits, 0, size)
             self.plane(place.worker).written_up_to = 0
 
-    def on_barrier(self, place: Place) -> None:
+    def on_barrier(self, place: InsertionPoint) -> None:
         f, plane = place.f, self.plane(place.worker)
         with f.forever() as end:
             f.jump_if(plane.written_up_to.cmp("sge", place.worker.lds_size), end)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise.simulator.checks.support.shadowed_memory import ShadowedMemory
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.state import (
-    Place,
+    InsertionPoint,
     Region,
     Space,
     Worker,
@@ -30,7 +30,7 @@ class UninitialisedPrivate(ShadowedMemory):
             reached = self.note_at(touch.place.worker, touch.region.number)
             reached.store(touch.place.f.math("umax", reached.load("i64"), touch.start + touch.extent))
 
-    def on_workgroup(self, place: Place) -> None:
+    def on_workgroup(self, place: InsertionPoint) -> None:
         f, worker = place.f, place.worker
         with f.when(worker.private_size.any()), f.loop(worker.last_region) as number:
             reached = self.note_at(worker, number).load("i64")

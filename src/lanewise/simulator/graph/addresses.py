@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from lanewise.simulator.emitter import Function, Val
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import REGION_SHIFT, Place, Region, Space, region_address
+from lanewise.simulator.state import REGION_SHIFT, InsertionPoint, Region, Space, region_address
 
 
-def find_region(place: Place, address: Val) -> tuple[Region[Val], Val]:
+def find_region(place: InsertionPoint, address: Val) -> tuple[Region[Val], Val]:
     """An address's region, and its offset there. The last region is empty, and stands for all unknown ones."""
     shift, wide = REGION_SHIFT[address.bits], address.to("i64")
     if address.bits == 64:
@@ -23,7 +23,7 @@ def _start_of(region: Val, bits: int) -> Val:
     return (region * 2 + 1) * region_address(0, bits)
 
 
-def from_host(place: Place, address: Val) -> Val:
+def from_host(place: InsertionPoint, address: Val) -> Val:
     """A pointee's host address as one in its region, and any other as it is. Theirs are last, and sorted."""
     f, worker, regions = place.f, place.worker, Region(place.worker.regions)
     low, count = f.variable(worker.last_region - worker.pointees), f.variable(worker.pointees)
@@ -52,5 +52,5 @@ def fits(offset: Val, size: Val, limit: Val) -> Val:
 
 def points_into(f: Function, r: Registers, space: Space) -> None:
     with f.loop(r.lanes) as lane:
-        region, _ = find_region(Place(f), r.operands[0].at(lane).load("i64"))
+        region, _ = find_region(InsertionPoint(f), r.operands[0].at(lane).load("i64"))
         r.results[0].at(lane).store(region.space.cmp("eq", space).to("i8"))

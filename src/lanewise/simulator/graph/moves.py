@@ -184,7 +184,3 @@ def spread_shadow(f: Function, r: Registers) -> None:
     result = r.results[0]
     with f.each_bit(lanes_with_bits(r.operands[0])) as lane:
         f.fill(result.at(lane), 0xFF, result.shape.size)
-
-
-def first_operand(f: Function, r: Registers) -> None:
-    copy_slot(r.results[0], r.operands[0].address)

@@ -19,7 +19,7 @@ def graph_text(graph: Graph) -> str:
     for block in graph.blocks:
         lines.append(f"b{block.index}:{_place(block)}")
         for node in (*block.phis, *block.nodes):
-            result = f"{name(node)}{'?' * node.tainted}:{node.size} = " if node.size else ""
+            result = f"{name(node)}{'?' if node.tainted else ''}:{node.size} = " if node.size else ""
             words = node.op.name.lower(), _payload(node.payload), ", ".join(map(name, node.args))
             lines.append(f"  {result}{' '.join(filter(None, words))}")
         targets = ", ".join(f"b{edge.target.index}" for edge in block.edges)

@@ -31,9 +31,9 @@ from lanewise.simulator.graph.nodes import I32, I64, Call, raw
 from lanewise.simulator.instructions import atomics
 from lanewise.simulator.meaning import Helper, Registers, Shape
 from lanewise.simulator.state import (
+    InsertionPoint,
     Intent,
     Mode,
-    Place,
     Region,
     Sink,
     Space,
@@ -48,12 +48,13 @@ _CACHE_LINE, _AHEAD = 64, 2048
 def access_call(access: Access) -> Call:
     address = Shape("int", access.bits)
     operands = [FOOTPRINT, address, address, *[raw(access.size)] * access.values]
-    operands += [Shape("int", 1, access.mask)] * bool(access.mask)
-    descriptor = [I64, I64, I32, I32] * bool(access.buffer)
+    if access.mask:
+        operands.append(Shape("int", 1, access.mask))
+    descriptor = [I64, I64, I32, I32] if access.buffer else []
     return Call(
         Helper(write_access, (access,)),
         (*operands, *descriptor),
-        (raw(access.size),) * access.has_result,
+        (raw(access.size),) if access.has_result else (),
         scalars=(2, *range(len(operands), len(operands) + len(descriptor))),
         effect=True,
         takes_mode=True,
@@ -67,7 +68,7 @@ def write_access(f: Function, r: Registers, access: Access, mode: Mode) -> None:
 
 class _AccessWriter:
     def __init__(self, f: Function, r: Registers, access: Access, mode: Mode) -> None:
-        self.f, self.r, self.access, self.mode, self.place = f, r, access, mode, Place(f)
+        self.f, self.r, self.access, self.mode, self.place = f, r, access, mode, InsertionPoint(f)
         self.writes, self.observers = access.writes, observers_of(mode)
         self.footprint = r.operands[0].address
         self.data = r.results[0] if access.has_result else r.operands[3]

@@ -28,7 +28,7 @@ class Routine(NamedTuple):
 
     def parameters(self) -> list[str]:
         operands = [raw(s.size).element if flag else "i32" for s, flag in zip(self.operands, self.uniform)]
-        shadows = ["i32"] * self.uniform.count(False) * self.shadows
+        shadows = ["i32"] * self.uniform.count(False) if self.shadows else []
         return ["ptr", "i32", *["i32"] * len(self.results), *operands, *shadows]
 
     def write(self) -> str:

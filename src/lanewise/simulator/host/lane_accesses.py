@@ -10,7 +10,7 @@ from lanewise.simulator.checks.support.observer import observers_of
 from lanewise.simulator.checks.support.touch import Piece, Touch, Trait, has
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.graph.addresses import find_region, fits
-from lanewise.simulator.state import Mode, Place, Region, Space, lowest_bit
+from lanewise.simulator.state import InsertionPoint, Mode, Region, Space, lowest_bit
 
 _NEAR = 1 << 30  # Lanes that are further apart go separately, so that distances fit in 32 bits.
 
@@ -27,7 +27,7 @@ class _Group(NamedTuple):
 
 
 def _next_group(
-    place: Place, mode: Mode, addresses: Val, left: Val, size: Val, traits: Val, spaces: Val
+    place: InsertionPoint, mode: Mode, addresses: Val, left: Val, size: Val, traits: Val, spaces: Val
 ) -> _Group:
     """The lowest lane that is left, which faults if it is out of bounds, and those near it that are not."""
     f, leader = place.f, lowest_bit(left)
@@ -53,7 +53,7 @@ def _next_group(
 
 
 def access(
-    place: Place,
+    place: InsertionPoint,
     mode: Mode,
     addresses_at: Val,
     lanes: Val,

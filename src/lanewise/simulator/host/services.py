@@ -1,4 +1,4 @@
-"""Functions that helpers share, and call by `Place.service`. A parameter whose name ends in `_at` is a pointer."""
+"""Functions that helpers share and call by name. A parameter whose name ends in `_at` is a pointer."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from inspect import signature
 
 from lanewise.simulator.checks.support.observer import Service
 from lanewise.simulator.emitter import Function, Module
-from lanewise.simulator.state import Mode, Place
+from lanewise.simulator.state import InsertionPoint, Mode
 
 
 def write_services(services: Sequence[Service], mode: Mode) -> str:
@@ -19,7 +19,7 @@ def write_services(services: Sequence[Service], mode: Mode) -> str:
         types = ["ptr" if name.endswith("_at") else "i64" for name in names[len(fixed) :]]
         f = Function(module, f"lanewise.{service.__name__}", ["ptr", "i32", *types])
         f.attributes += " noinline"
-        if result := service(Place(f), *fixed, *f.parameters[2:]):
+        if result := service(InsertionPoint(f), *fixed, *f.parameters[2:]):
             f.returns = result.type
             f.ret(result)
         f.finish()

@@ -10,7 +10,7 @@ from lanewise.simulator.graph.effects import Update
 from lanewise.simulator.instructions.elementwise import evaluate
 from lanewise.simulator.instructions.formats import flush
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 _ELEMENTWISE = {
     **{name: name for name in ["add", "sub", "and", "or", "xor", "umax", "umin", "fadd", "fsub"]},
@@ -49,7 +49,7 @@ def _applied(how: Update, old: Val, operands: list[Val]) -> Val:
     return (flush(result) if how.flushes_result else result).bitcast(old.type)
 
 
-def update(place: Place, r: Registers, how: Update, targets: Val, lanes: Val) -> None:
+def update(place: InsertionPoint, r: Registers, how: Update, targets: Val, lanes: Val) -> None:
     """`targets` holds each lane's host address. Lanes take their turns lowest first."""
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"

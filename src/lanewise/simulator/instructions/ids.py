@@ -11,7 +11,7 @@ from lanewise.simulator.instructions.instruction import Instruction
 from lanewise.simulator.instructions.registry import meaning, meanings
 from lanewise.simulator.meaning import Helper, Registers
 from lanewise.simulator.plan import IMPLICIT_SIZE, Allocation
-from lanewise.simulator.state import Place, Space
+from lanewise.simulator.state import InsertionPoint, Space
 
 AXES = "xyz"
 _GRID_INFO_SIZE = 48
@@ -23,7 +23,7 @@ def _number_lanes(f: Function, r: Registers) -> None:
 
 
 def _number_wave(f: Function, r: Registers) -> None:
-    r.results[0].address.store(Place(f).wave.index.to("i32"))
+    r.results[0].address.store(InsertionPoint(f).wave.index.to("i32"))
 
 
 def lane_number(b: Builder) -> Node:

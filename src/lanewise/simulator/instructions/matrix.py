@@ -20,7 +20,7 @@ from lanewise.simulator.instructions.matrix_shadow import spread_shadows
 from lanewise.simulator.instructions.matrix_variant import Variant
 from lanewise.simulator.instructions.registry import meanings
 from lanewise.simulator.meaning import Helper, Registers, Shape
-from lanewise.simulator.state import Place, Tally
+from lanewise.simulator.state import InsertionPoint, Tally
 
 _INLINE_CONSTANTS, _UNIT_SCALE = range(-16, 65), 0x7F
 _HINTS = ("reuseA", "reuseB")
@@ -85,7 +85,7 @@ def _spread_if_scalar(f: Function, r: Registers) -> None:
 
 
 def _count_execution(f: Function, r: Registers) -> None:
-    place = Place(f)
+    place = InsertionPoint(f)
     (Tally(place.worker.tallies) + place.site.to("i64")).executions += 1
 
 

@@ -11,12 +11,12 @@ from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
 from lanewise.simulator.state import (
     NAMED_BARRIERS,
+    InsertionPoint,
     NamedBarrier,
-    Place,
 )
 
 
-def _find(place: Place, r: Registers, key: Val) -> NamedBarrier[Val]:
+def _find(place: InsertionPoint, r: Registers, key: Val) -> NamedBarrier[Val]:
     """A key is a barrier's address plus one. Barriers take the table's entries as they are first named."""
     f, table = place.f, NamedBarrier(place.worker.named_barriers)
     found = f.variable(f.const("i64", NAMED_BARRIERS))
@@ -34,12 +34,12 @@ def _key(r: Registers) -> Val:
     return scalar(r.operands[0]) + 1
 
 
-def _require_members(place: Place, r: Registers, barrier: NamedBarrier[Val]) -> None:
+def _require_members(place: InsertionPoint, r: Registers, barrier: NamedBarrier[Val]) -> None:
     with place.f.when(~barrier.members.any()):
         Deadlock.fail(place, r.exec, NO_MEMBERS)
 
 
-def _release_if_full(place: Place, barrier: NamedBarrier[Val]) -> None:
+def _release_if_full(place: InsertionPoint, barrier: NamedBarrier[Val]) -> None:
     f, worker = place.f, place.worker
     with f.when(barrier.signals.cmp("sge", barrier.members)):
         barrier.signals = 0
@@ -49,18 +49,18 @@ def _release_if_full(place: Place, barrier: NamedBarrier[Val]) -> None:
 
 
 def initialise(f: Function, r: Registers) -> None:
-    barrier = _find(Place(f), r, _key(r))
+    barrier = _find(InsertionPoint(f), r, _key(r))
     barrier.members, barrier.signals = scalar(r.operands[1]), 0
 
 
 def join(f: Function, r: Registers) -> None:
-    wave = Place(f).wave
+    wave = InsertionPoint(f).wave
     wave.joined, wave.released = _key(r), 0
 
 
 def signal(f: Function, r: Registers) -> None:
     """A count of members other than 0 replaces the barrier's own. A result says whether it is the first signal."""
-    barrier, members = _find(place := Place(f), r, _key(r)), scalar(r.operands[1])
+    barrier, members = _find(place := InsertionPoint(f), r, _key(r)), scalar(r.operands[1])
     barrier.members = members.any().select(members, barrier.members)
     _require_members(place, r, barrier)
     for result in r.results:
@@ -70,7 +70,7 @@ def signal(f: Function, r: Registers) -> None:
 
 
 def leave(f: Function, r: Registers) -> None:
-    place = Place(f)
+    place = InsertionPoint(f)
     with f.when(place.wave.joined.any()):
         barrier = _find(place, r, place.wave.joined)
         _require_members(place, r, barrier)
@@ -79,7 +79,7 @@ def leave(f: Function, r: Registers) -> None:
 
 
 def state(f: Function, r: Registers) -> None:
-    barrier = _find(Place(f), r, _key(r))
+    barrier = _find(InsertionPoint(f), r, _key(r))
     r.results[0].address.store(state_word(barrier.signals, barrier.members))
 
 
@@ -90,6 +90,6 @@ def state_word(signals: Val, members: Val) -> Val:
 
 def take_release(f: Function, r: Registers) -> None:
     """Whether the wave may go on. One that has joined no barrier always may."""
-    wave = Place(f).wave
+    wave = InsertionPoint(f).wave
     r.results[0].address.store((wave.released.any() | ~wave.joined.any()).to("i8"))
     wave.released = 0

@@ -25,6 +25,7 @@ _FAMILIES = [
     "buffers",
     "system",
     "cross_lane",
+    "votes",
     "matrix",
     "transposes",
     "math_functions",

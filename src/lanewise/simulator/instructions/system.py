@@ -8,7 +8,7 @@ from lanewise.simulator.instructions.builder import Builder
 from lanewise.simulator.instructions.instruction import Instruction, Refusal
 from lanewise.simulator.instructions.registry import meaning
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Place
+from lanewise.simulator.state import InsertionPoint
 
 _TICKS_PER_READING = 1000
 _HINTS = (
@@ -33,7 +33,7 @@ def assume(b: Builder, i: Instruction) -> None:
 
 
 def _tick(f: Function, r: Registers) -> None:
-    worker = Place(f).worker
+    worker = InsertionPoint(f).worker
     worker.clock += _TICKS_PER_READING
     r.results[0].address.store(worker.clock)
 

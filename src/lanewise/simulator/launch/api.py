@@ -105,7 +105,7 @@ def count(
     launch = [options.get(name) for name in ("kernel", "grid", "block")]
     source, target = _with_target(source, chip, wave, saturate_fp8, bare_pointers, *launch)
     run = _launch(source, args, target, _mode(target, fast, ignore)._replace(counting=True), **options)
-    return counts_of(run.space.plan, run.seats) if run else []
+    return counts_of(run.space.plan, run.contexts) if run else []
 
 
 def last_store(

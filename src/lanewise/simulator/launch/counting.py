@@ -8,12 +8,12 @@ from lanewise.hardware.chips import BANK_BYTES, WIDEST_ACCESS
 from lanewise.ir.diagnostics import Location
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.addresses import find_region
-from lanewise.simulator.launch.workspace import Seat
+from lanewise.simulator.launch.workspace import WorkgroupContext
 from lanewise.simulator.plan import Plan
 from lanewise.simulator.state import (
     REGION_SHIFT,
+    InsertionPoint,
     Mode,
-    Place,
     Space,
     Tally,
     as_mask,
@@ -51,11 +51,11 @@ class Count(NamedTuple):
         return not (self.lds_cycles or self.transactions)
 
 
-def counts_of(plan: Plan, seats: list[Seat]) -> list[Count]:
-    """What the seats of a finished launch counted, for the sites that ran."""
+def counts_of(plan: Plan, contexts: list[WorkgroupContext]) -> list[Count]:
+    """What the contexts of a finished launch counted, for the sites that ran."""
     counts = []
     for number in range(len(plan.sites)):
-        tallies = [seat.tally(number) for seat in seats]
+        tallies = [context.tally(number) for context in contexts]
         totals = [sum(getattr(tally, field) for tally in tallies) for field in Tally.FIELDS]
         if totals[0]:
             counts.append(Count(*plan.site(number)[:2], *totals))
@@ -63,7 +63,7 @@ def counts_of(plan: Plan, seats: list[Seat]) -> list[Count]:
 
 
 def count(
-    place: Place, mode: Mode, addresses_at: Val, parts_at: Val, size: Val, unit: Val, writes: Val
+    place: InsertionPoint, mode: Mode, addresses_at: Val, parts_at: Val, size: Val, unit: Val, writes: Val
 ) -> None:
     """One access by a wave. For each `unit` of its `size` bytes, a mask has the lanes that touch it."""
     addresses, parts = addresses_at, parts_at
@@ -151,7 +151,7 @@ def _sort(items: Val, length: Val) -> None:
 
 
 def _count_cycles(
-    place: Place, mode: Mode, tally: Tally[Val], access: _Counted, lanes: Val, start: Val
+    place: InsertionPoint, mode: Mode, tally: Tally[Val], access: _Counted, lanes: Val, start: Val
 ) -> None:
     """The piece of an access that one instruction makes, from byte `start` on."""
     f, banks, unit = place.f, place.worker.banks, access.unit

@@ -20,7 +20,7 @@ from lanewise.simulator.checks.support.scene import Area
 from lanewise.simulator.launch.api import loaded
 from lanewise.simulator.launch.attempts import Loaded
 from lanewise.simulator.launch.running import Limits, Run
-from lanewise.simulator.launch.workspace import Seat, Workspace
+from lanewise.simulator.launch.workspace import WorkgroupContext, Workspace
 from lanewise.simulator.plan import REQUEST
 from lanewise.simulator.state import Mode, Region, Space
 from lanewise.target import Target
@@ -43,8 +43,8 @@ class Host(Run):
         )
         self.passed_on: KernelFault | None = None
         self.ended: deque[int] = deque()
-        self.seat = super().new_seat()
-        worker, table = self.seat.worker, self.arena.take((_MOST_REGIONS + 1) * Region.SIZE)
+        self.context = super().new_context()
+        worker, table = self.context.worker, self.arena.take((_MOST_REGIONS + 1) * Region.SIZE)
         ctypes.memmove(table, worker.regions, len(space.areas) * Region.SIZE)
         worker.regions, worker.last_region = table, _MOST_REGIONS
 
@@ -57,13 +57,13 @@ class Host(Run):
                 fault.note, fault.workgroup, fault.wave, fault.lane = "in host code", None, None, None
             raise
 
-    def new_seat(self) -> Seat:
-        return self.seat
+    def new_context(self) -> WorkgroupContext:
+        return self.context
 
-    def attend(self, seat: Seat) -> None:
-        wave = seat.worker.wave_at(0)
+    def attend(self, context: WorkgroupContext) -> None:
+        wave = context.worker.wave_at(0)
         if self.scene.plan.site(wave.site).label != REQUEST:
-            return super().attend(seat)
+            return super().attend(context)
         try:
             self.serve(*struct.unpack("2Q", ctypes.string_at(wave.address + wave.message, 16)))
         except KernelFault as fault:
@@ -75,7 +75,7 @@ class Host(Run):
         found = {}
         for number, area in enumerate(self.space.areas):
             if area.size:
-                start = (Region(self.seat.worker.regions) + number).host
+                start = (Region(self.context.worker.regions) + number).host
                 data = np.ctypeslib.as_array((ctypes.c_uint8 * area.size).from_address(start))
                 data.flags.writeable = area.writable
                 found[number] = area.name, data
@@ -98,7 +98,7 @@ class Host(Run):
             self.ended.append(number)
 
     def _set(self, number: int, area: Area) -> None:
-        self.space.areas[number], region = area, Region(self.seat.worker.regions) + number
+        self.space.areas[number], region = area, Region(self.context.worker.regions) + number
         region.host, region.number = area.start, number
         region.size = region.readable = region.writable = area.size
 

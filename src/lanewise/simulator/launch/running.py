@@ -23,7 +23,7 @@ from lanewise.simulator.checks.support.undefined import UNDEFINED
 from lanewise.simulator.checks.timeout import Timeout
 from lanewise.simulator.host.native import Library
 from lanewise.simulator.launch.printing import Printer
-from lanewise.simulator.launch.workspace import Seat, Workspace
+from lanewise.simulator.launch.workspace import WorkgroupContext, Workspace
 from lanewise.simulator.state import MAX_DETAILS, Fault, Sink, Status, Worker, kind_code
 
 _FIRST_FUEL, _MOST_FUEL = 1 << 16, 1 << 21
@@ -56,7 +56,7 @@ class UndefinedUse(Exception):
 
 
 class Run:
-    """Each host thread starts with one seat, and gets more only when all workgroups under way wait for others.
+    """Each host thread starts with one context, and gets more only when all workgroups under way wait for others.
 
     The caller's thread runs the first slice alone, so that a small launch starts no other.
     """
@@ -76,11 +76,11 @@ class Run:
         self.groups, self.queue, self.arena = prod(space.grid), ctypes.c_int64(), Arena()
         # With one thread, what a kernel prints comes in the grid's order.
         self.wanted = 1 if space.plan.prints else min(limits.threads, self.groups)
-        self.seats: list[Seat] = []
+        self.contexts: list[WorkgroupContext] = []
         self.helpers: list[threading.Thread] = []
         self.failures: list[BaseException] = []
         self.changes = 0  # how many slices have got anywhere, on any thread
-        self.stuck_since: dict[Seat, int | None] = {}
+        self.stuck_since: dict[WorkgroupContext, int | None] = {}
         self.slices = self.doubts = 0
         self.verdicts: list[KernelFault] = []
         self.lock = threading.Lock()
@@ -89,7 +89,7 @@ class Run:
         for observer in self.observers.all:
             observer.prepare(self.scene, self.arena, self.wanted)
         try:
-            self.work(self.new_seat(), leads=True)
+            self.work(self.new_context(), leads=True)
             for helper in self.helpers:
                 while helper.is_alive():
                     helper.join(0.1)
@@ -119,7 +119,7 @@ class Run:
             raise failure
 
     def doubters(self) -> list[Observer]:
-        workers = [seat.worker for seat in self.seats]
+        workers = [context.worker for context in self.contexts]
         try:
             return [observer for observer in self.observers.all if observer.review(workers)]
         except KernelFault as verdict:
@@ -134,20 +134,20 @@ class Run:
                 if self.doubts > _SLICES_OF_GRACE and self.slices > self.limits.patience:
                     raise Unsettled(doubters, self.slices)
 
-    def new_seat(self) -> Seat:
+    def new_context(self) -> WorkgroupContext:
         batch = min(self.groups // (self.wanted * _BATCHES_PER_THREAD), _LARGEST_BATCH)
         with self.lock:
-            worker = (seat := Seat(self.space, self.observers, self.arena)).worker
-            worker.queue, worker.seat = ctypes.addressof(self.queue), len(self.seats)
+            worker = (context := WorkgroupContext(self.space, self.observers, self.arena)).worker
+            worker.queue, worker.context = ctypes.addressof(self.queue), len(self.contexts)
             worker.is_alone = self.wanted == 1
             # A workgroup that polls may be waiting for the next one, which must then be free to start elsewhere.
             worker.batch = 1 if self.space.plan.polls else batch or 1
-            self.seats.append(seat)
-        self.stuck_since[seat] = None
-        return seat
+            self.contexts.append(context)
+        self.stuck_since[context] = None
+        return context
 
     def report(self) -> None:
-        self.progress(sum(seat.worker.finished for seat in self.seats), self.groups)
+        self.progress(sum(context.worker.finished for context in self.contexts), self.groups)
 
     def optimise(self) -> None:
         """Time spent compiling does not count against the timeout."""
@@ -159,59 +159,59 @@ class Run:
 
     def start_helpers(self) -> None:
         while len(self.helpers) + 1 < self.wanted and self.queue.value < self.groups:
-            self.helpers.append(helper := threading.Thread(target=self.help, args=(self.new_seat(),)))
+            self.helpers.append(helper := threading.Thread(target=self.help, args=(self.new_context(),)))
             helper.start()
 
-    def help(self, seat: Seat) -> None:
+    def help(self, context: WorkgroupContext) -> None:
         try:
-            self.work(seat)
+            self.work(context)
         except BaseException as failure:
             self.failures.append(failure)
 
-    def work(self, seat: Seat, leads: bool = False) -> None:
-        turns, fuel = deque([seat]), _FIRST_FUEL
+    def work(self, context: WorkgroupContext, leads: bool = False) -> None:
+        turns, fuel = deque([context]), _FIRST_FUEL
         while turns and not self.failures:
             if leads:
                 self.optimise()
-            seat, start, changes = turns.popleft(), time.monotonic(), self.changes
-            finished = seat.worker.finished
-            if not self.run_slice(seat, fuel):
+            context, start, changes = turns.popleft(), time.monotonic(), self.changes
+            finished = context.worker.finished
+            if not self.run_slice(context, fuel):
                 self.changes += 1
-                del self.stuck_since[seat]
+                del self.stuck_since[context]
                 continue
-            turns.append(seat)
+            turns.append(context)
             self.review()
             fuel = min(2 * fuel, _MOST_FUEL) if time.monotonic() - start < _SLICE_SECONDS else fuel // 2 + 1
             if leads:
                 self.report()
                 self.start_helpers()
-            if self.space.plan.polls and seat.only_polled() and seat.worker.finished == finished:
-                turns += self.seats_to_relieve(seat, changes)
+            if self.space.plan.polls and context.only_polled() and context.worker.finished == finished:
+                turns += self.contexts_to_relieve(context, changes)
                 fuel = _FIRST_FUEL
                 os.sched_yield()  # The thread that it waits for may be waiting for this core.
             else:
-                seat.states.clear()
+                context.states.clear()
                 self.changes += 1
 
-    def run_slice(self, seat: Seat, fuel: int) -> bool:
-        """Whether the seat has more to do."""
-        seat.worker.fuel = fuel
+    def run_slice(self, context: WorkgroupContext, fuel: int) -> bool:
+        """Whether the context has more to do."""
+        context.worker.fuel = fuel
         timeout = self.limits.timeout
-        while (status := self.library.run(seat.worker)) != Status.ENDED:
+        while (status := self.library.run(context.worker)) != Status.ENDED:
             if status == Status.FAULTED:
                 for observer in self.observers.all:
-                    observer.abandon(seat.worker)
-                raise self.recorded_fault(seat.worker)
+                    observer.abandon(context.worker)
+                raise self.recorded_fault(context.worker)
             if status == Status.PRINTING:
-                self.attend(seat)
+                self.attend(context)
             if timeout is not None and time.monotonic() - self.limits.started > timeout:
-                raise Timeout.fault(self.scene, seat.worker, timeout)
+                raise Timeout.fault(self.scene, context.worker, timeout)
             if status == Status.PAUSED or self.failures:
                 return True
         return False
 
-    def attend(self, seat: Seat) -> None:
-        self.printer.serve(seat.worker)
+    def attend(self, context: WorkgroupContext) -> None:
+        self.printer.serve(context.worker)
 
     def recorded_fault(self, worker: Worker[int]) -> Exception:
         fault = Fault(worker.fault)
@@ -229,25 +229,25 @@ class Run:
             kind, account = site.kind, Account(message, check_of(site.kind).help)
         return self.scene.fault(kind, account, fault.site, worker.group, worker.wave, fault.lane)
 
-    def seats_to_relieve(self, seat: Seat, changes: int) -> list[Seat]:
-        """This seat's workgroup is waiting. If all others are too, later ones start, as far as a GPU holds them."""
-        room = min(seat.most_resident - len(self.seats), self.groups - self.queue.value)
-        if room <= 0 and (state := seat.fingerprint()) not in seat.states:
+    def contexts_to_relieve(self, context: WorkgroupContext, changes: int) -> list[WorkgroupContext]:
+        """This context's workgroup is waiting. If all others are too, later ones start, as far as a GPU holds them."""
+        room = min(context.most_resident - len(self.contexts), self.groups - self.queue.value)
+        if room <= 0 and (state := context.fingerprint()) not in context.states:
             # Only a workgroup that comes back to an earlier state is sure never to get on by itself.
-            if len(seat.states) > _REMEMBERED_STATES:
-                seat.states.clear()
-            seat.states.add(state)
+            if len(context.states) > _REMEMBERED_STATES:
+                context.states.clear()
+            context.states.add(state)
             self.changes += 1
             return []
-        self.stuck_since[seat] = changes
+        self.stuck_since[context] = changes
         if set(self.stuck_since.copy().values()) != {self.changes}:
             return []
         if room <= 0:
             first = min(self.stuck_since.copy(), key=lambda each: each.worker.group)
             are_some_left = self.queue.value < self.groups
-            raise Deadlock.fault(self.scene, first.worker, seat.most_resident if are_some_left else None)
+            raise Deadlock.fault(self.scene, first.worker, context.most_resident if are_some_left else None)
         self.changes += 1
-        return [self.new_seat() for _ in range(min(room, len(self.seats)))]
+        return [self.new_context() for _ in range(min(room, len(self.contexts)))]
 
 
 def _precedence(failure: BaseException) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ import sys
 
 from lanewise.simulator.checks.support.observer import observers_of
 from lanewise.simulator.emitter import Function, Module, Val
-from lanewise.simulator.state import SCHEDULER, Mode, NamedBarrier, Place, Status, Worker, lowest_bit
+from lanewise.simulator.state import SCHEDULER, InsertionPoint, Mode, NamedBarrier, Status, Worker, lowest_bit
 
 _FENV_BYTES, _DEFAULT_FENV = 64, -1
 
@@ -18,7 +18,7 @@ _FENV_BYTES, _DEFAULT_FENV = 64, -1
 def write_scheduler(mode: Mode) -> str:
     """Its parameter is the first wave's frame."""
     f = Function(Module(), SCHEDULER, ["ptr", "i32"], returns="i64")
-    worker = Place(f).worker
+    worker = InsertionPoint(f).worker
     f.module.items["_setjmp"] = "declare i32 @_setjmp(ptr) returns_twice"
     # The caller's thread may flush subnormals, as PyTorch can make it, or round another way.
     f.call("fegetenv", "i32", environment := f.scratch(_FENV_BYTES))
@@ -35,7 +35,7 @@ def write_scheduler(mode: Mode) -> str:
 
 def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
     f.returns = "i64"
-    place, observers = Place(f), observers_of(mode).all
+    place, observers = InsertionPoint(f), observers_of(mode).all
     worker = place.worker
     with f.forever():
         with f.when(~worker.live.any()):
@@ -57,7 +57,7 @@ def _schedule(f: Function, frames: Val, site: Val, mode: Mode) -> Val:
     return f.poison("i64")
 
 
-def _start_workgroup(place: Place) -> None:
+def _start_workgroup(place: InsertionPoint) -> None:
     f, worker = place.f, place.worker
     worker.group += 1
     with f.when(worker.group.cmp("sge", worker.batch_end)):
@@ -73,7 +73,7 @@ def _start_workgroup(place: Place) -> None:
         f.fill(worker.named_barriers, 0, Worker.FIELDS["named_barriers"].size)
 
 
-def _run_wave(place: Place) -> None:
+def _run_wave(place: InsertionPoint) -> None:
     f, worker = place.f, place.worker
     worker.wave = index = lowest_bit(worker.turn)
     wave, bit = worker.wave_at(index), 1 << index

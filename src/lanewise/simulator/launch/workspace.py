@@ -33,7 +33,7 @@ from lanewise.simulator.state import (
     region_address,
 )
 
-_MOST_SEAT_BYTES = 4 << 30
+_MOST_CONTEXT_BYTES = 4 << 30
 LARGEST_ARRAY = (1 << (REGION_SHIFT[64] - 1)) - (1 << 32)
 
 
@@ -219,7 +219,7 @@ def _packed_masks(masks: tuple[int, ...]) -> bytes:
     return struct.pack(f"<{len(masks)}I", *masks).ljust(16, b"\0")
 
 
-class Seat:
+class WorkgroupContext:
     """Room for one workgroup at a time: a worker, frames, LDS and private memory."""
 
     def __init__(self, space: Workspace, observers: Observers, arena: Arena) -> None:
@@ -278,7 +278,7 @@ class Seat:
     @property
     def most_resident(self) -> int:
         on_chip = most_resident(self._chip, self.worker.waves, self.worker.lds_size)
-        return min(on_chip, _MOST_SEAT_BYTES // self._size)
+        return min(on_chip, _MOST_CONTEXT_BYTES // self._size)
 
     def tally(self, site: int) -> Tally[int]:
         return Tally(self.worker.tallies) + site

@@ -1,4 +1,4 @@
-"""The host memory that a launch takes for its seats and its checks."""
+"""The host memory that a launch takes for its contexts and its checks."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Which of a workgroup's accesses are complete, and which its barriers have put in order.
 
-Each access takes the seat's next tick and joins one of its wave's queues, within which accesses complete in order.
+Each access takes the context's next tick and joins one of its wave's queues, within which accesses complete in order.
 Fences and waits complete them. A barrier publishes to all waves what each had completed when it arrived.
 """
 
@@ -15,7 +15,17 @@ from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.effects import Event, Moment, Ordering, Scope
 from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Address, Counter, Inline, Number, Place, Record, Space, Word, Worker
+from lanewise.simulator.state import (
+    Address,
+    Counter,
+    Inline,
+    InsertionPoint,
+    Number,
+    Record,
+    Space,
+    Word,
+    Worker,
+)
 
 if TYPE_CHECKING:
     from lanewise.simulator.graph.nodes import Graph
@@ -88,11 +98,11 @@ class Clocks(Observer):
     def floor(self, worker: Worker[Val], space: Space) -> Val:
         return (self.time(worker).floors + 8 * space).load("i64")
 
-    def completed(self, place: Place, space: Space) -> Val:
+    def completed(self, place: InsertionPoint, space: Space) -> Val:
         """The tick up to which all of the running wave's accesses to a space are complete."""
         return _least(self._settled(place.worker, self.of_wave(place.worker, place.wave.index)), space)
 
-    def advance(self, place: Place, queue: Val, is_awaited: Val) -> Val:
+    def advance(self, place: InsertionPoint, queue: Val, is_awaited: Val) -> Val:
         """The tick of a new access."""
         time, clock = self.time(place.worker), self.of_wave(place.worker, place.wave.index)
         time.tick = tick = time.tick + 1
@@ -109,7 +119,7 @@ class Clocks(Observer):
 
         state_order(graph)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         clock, tick = self.of_wave(place.worker, place.wave.index), self.time(place.worker).tick
         if event.moment is Moment.NEED:  # Those that were issued with it count as complete too.
             done = clock.done + 8 * (AccessQueue.LDS if event.counter is Counter.LDS else AccessQueue.LOADS)
@@ -124,7 +134,7 @@ class Clocks(Observer):
         else:
             _wait(clock, event.counter, scalar(r.operands[0]), tick)
 
-    def _fence(self, place: Place, clock: WaveClock[Val], ordering: Ordering) -> None:
+    def _fence(self, place: InsertionPoint, clock: WaveClock[Val], ordering: Ordering) -> None:
         if not ordering.releases or ordering.scope < Scope.WORKGROUP:
             return
         tick = self.time(place.worker).tick
@@ -141,11 +151,11 @@ class Clocks(Observer):
         is_empty = clock.last.load(_TICKS).cmp("sle", done.f.math("smax", done, time.start))
         return is_empty.select(time.tick, done)
 
-    def on_workgroup(self, place: Place) -> None:
+    def on_workgroup(self, place: InsertionPoint) -> None:
         time = self.time(place.worker)
         time.start = time.tick
 
-    def on_barrier(self, place: Place) -> None:
+    def on_barrier(self, place: InsertionPoint) -> None:
         f, worker, time = place.f, place.worker, self.time(place.worker)
         least, released = f.variable(time.tick.splat(8)), f.variable(time.tick)
         with f.loop(worker.waves) as wave:

@@ -27,7 +27,7 @@ class Entry(Record[Number]):
     next = Word(4)  # the line's next entry, by its number in the pool
     tick = Word(4)  # counted from its workgroup's start
     group = Word(4)
-    seat = Word(2)
+    context = Word(2)
     wave = Word(1)
     log_size = Word(1)  # of each lane's access, rounded up
     site = Word(2)

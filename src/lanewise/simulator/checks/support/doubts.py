@@ -11,7 +11,7 @@ from lanewise.simulator.graph import moves
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.nodes import Call, Graph, Node, Opcode, const, raw
 from lanewise.simulator.meaning import Helper, Registers
-from lanewise.simulator.state import Mode, Place, Sink, Worker
+from lanewise.simulator.state import InsertionPoint, Mode, Sink, Worker
 
 
 class Doubted(UndefinedSource, Check):
@@ -40,12 +40,12 @@ class Doubted(UndefinedSource, Check):
     def marked(self, value: Node, undefined: Node) -> Node:
         """The value, with these bits undefined."""
         shape, shadow = raw(value.size), Helper(_unless_muted, (self.kind, self.mode))
-        call = Call(Helper(moves.first_operand), (shape, shape), (shape,), shadow=shadow, taints=True)
+        call = Call(Helper(moves.copy_first), (shape, shape), (shape,), shadow=shadow, taints=True)
         node = Node(Opcode.CALL, [value, undefined], value.size, call)
         node.tainted = True
         return node
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         if event.kind == self.kind:
             with place.f.when((moves.scalar(r.operands[0]) & r.exec).any()):
                 self.note(place)
@@ -62,5 +62,5 @@ def _unless_muted(f: Function, r: Registers, kind: str, mode: Mode) -> None:
     source = next(each for each in observers_of(mode).of_type(Doubted) if each.kind == kind)
     result = r.results[0]
     moves.copy_slot(result, r.operands[1].address)
-    with f.when(source.finding(Place(f).worker).is_muted.any()):
+    with f.when(source.finding(InsertionPoint(f).worker).is_muted.any()):
         f.fill(result.address, 0, r.lanes * result.shape.size)

@@ -25,12 +25,12 @@ from lanewise.simulator.checks.support.observer import Observers
 from lanewise.simulator.checks.support.revisiting import revisit
 from lanewise.simulator.checks.support.touch import Trait, has
 from lanewise.simulator.emitter import Val
-from lanewise.simulator.state import Place, Space, lowest_bit
+from lanewise.simulator.state import InsertionPoint, Space, lowest_bit
 
 _SCATTERED_FROM = 1 << 19  # bytes from the first lane to the last, which is more than LDS has
 
 
-def enter(place: Place, team: Observers, visit: Visit[Val]) -> None:
+def enter(place: InsertionPoint, team: Observers, visit: Visit[Val]) -> None:
     """Lanes that follow each other in a line are entered together."""
     f, zero = place.f, place.f.const("i64", 0)
     left, lane, at, end = f.variable(visit.lanes), f.variable(zero), f.variable(zero), f.variable(zero)
@@ -90,7 +90,7 @@ def _prefetch_lists(visit: Visit[Val]) -> None:
 class _Entering:
     """Writes the common cases, in which a line is new, or its one entry is over or the wave's own."""
 
-    def __init__(self, place: Place, team: Observers, visit: Visit[Val]) -> None:
+    def __init__(self, place: InsertionPoint, team: Observers, visit: Visit[Val]) -> None:
         self.f, self.place, self.team, self.visit = place.f, place, team, visit
         pool, self.now = Pool(visit.pool), Entry(visit.entry)
         self.heads, self.is_shared, traits = Entry(pool.heads), pool.is_shared.any(), self.now.traits

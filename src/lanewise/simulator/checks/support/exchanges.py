@@ -18,7 +18,7 @@ from lanewise.simulator.graph.effects import Event, Moment, Scope
 from lanewise.simulator.graph.moves import scalar
 from lanewise.simulator.meaning import Registers
 from lanewise.simulator.plan import Role
-from lanewise.simulator.state import Number, Place, Record, Space, Word, Worker
+from lanewise.simulator.state import InsertionPoint, Number, Record, Space, Word, Worker
 
 if TYPE_CHECKING:
     from lanewise.simulator.graph.nodes import Graph
@@ -66,7 +66,7 @@ class Exchanges(Observer):
     def hears(self, event: Event, graph: Graph) -> bool:
         return event.moment in self.moments and graph.observes
 
-    def on_workgroup(self, place: Place) -> None:
+    def on_workgroup(self, place: InsertionPoint) -> None:
         talk = self.talk(place.worker)
         talk.has_read = talk.has_news = talk.unfenced = talk.last_written = talk.last_read = 0
         talk.has_unshared = talk.heirs = 0
@@ -85,10 +85,10 @@ class Exchanges(Observer):
             with place.f.each_bit(touch.lanes) as lane:
                 place.service("exchange", start + touch.offset(lane), touch.traits)
 
-    def after_atomic(self, place: Place) -> None:
+    def after_atomic(self, place: InsertionPoint) -> None:
         self.team[Journal].unlock(place)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         talk, journal, local = self.talk(place.worker), self.team[Journal], Scope.WORKGROUP << SCOPE_SHIFT
         if event.moment is Moment.FENCE and not event.ordering.acquires:
             return
@@ -102,7 +102,7 @@ class Exchanges(Observer):
                 self._acquire(place, event)
             journal.unlock(place)
 
-    def _acquire(self, place: Place, event: Event) -> None:
+    def _acquire(self, place: InsertionPoint, event: Event) -> None:
         talk, journal, bit = self.talk(place.worker), self.team[Journal], 1 << place.wave.index
         is_wide = event.ordering.scope is Scope.DEVICE
         with place.f.when(((talk.unfenced | talk.heirs if is_wide else talk.unfenced) & bit).any()):
@@ -115,7 +115,7 @@ class Exchanges(Observer):
                 record.scope = event.ordering.scope
                 record.spaces = sum(1 << space for space in event.ordering.spaces)
 
-    def on_barrier(self, place: Place) -> None:
+    def on_barrier(self, place: InsertionPoint) -> None:
         talk, journal = self.talk(place.worker), self.team[Journal]
         with place.f.when(talk.has_news.any() & talk.is_on.any()):
             talk.heirs = talk.has_unshared.any().select(-1, talk.heirs)
@@ -126,7 +126,7 @@ class Exchanges(Observer):
     def services(self) -> list[Service]:
         return [self.exchange]
 
-    def exchange(self, place: Place, location: Val, traits: Val) -> None:
+    def exchange(self, place: InsertionPoint, location: Val, traits: Val) -> None:
         """It leaves the journal locked, so that atomics take effect in the order of their records."""
         f, journal, talk = place.f, self.team[Journal], self.talk(place.worker)
         journal.lock(place)
@@ -142,7 +142,7 @@ class Exchanges(Observer):
         with f.when(has(traits, Trait.WRITE)):
             self._write(place, location, traits, key)
 
-    def _write(self, place: Place, location: Val, traits: Val, key: Val) -> None:
+    def _write(self, place: InsertionPoint, location: Val, traits: Val, key: Val) -> None:
         f, worker, journal, talk = place.f, place.worker, self.team[Journal], self.talk(place.worker)
         clocks = self.team[Clocks]
         clock, time = clocks.of_wave(worker, place.wave.index), clocks.time(worker)

@@ -31,8 +31,8 @@ from lanewise.simulator.plan import Role
 from lanewise.simulator.state import (
     Address,
     Inline,
+    InsertionPoint,
     Number,
-    Place,
     Record,
     Region,
     Space,
@@ -137,7 +137,7 @@ class History(Observer):
             pool.heads, pool.entries = arena.take(count * Entry.SIZE), arena.take(pool.size * Entry.SIZE)
             pool.covered, pool.is_exhaustive = arena.take(count * 8), self.is_exhaustive
             pool.may_merge = not plan.observes
-            pool.next, pool.end = 1, 1 << 62  # The seat has the whole pool as its batch.
+            pool.next, pool.end = 1, 1 << 62  # The context has the whole pool as its batch.
             books.aside = arena.take(_MOST_ASIDE * Aside.SIZE)
             books.block_shift = ((worker.lds_size - 1) // _BLOCKS).bit_length()
 
@@ -159,13 +159,13 @@ class History(Observer):
 
     # Generated code.
 
-    def on_workgroup(self, place: Place) -> None:
+    def on_workgroup(self, place: InsertionPoint) -> None:
         books = self.books(place.worker)
         books.stored = books.loaded = books.aside_count = 0
         with place.f.when(books.dirty.any()):
             self._forget_lds(place)
 
-    def _forget_lds(self, place: Place) -> None:
+    def _forget_lds(self, place: InsertionPoint) -> None:
         f, books = place.f, self.books(place.worker)
         pool, blocks = Pool(books.lds_pool), 64 - f.intrinsic("ctlz", books.dirty, f.const("i1", 1))
         first = (lowest_bit(books.dirty) << books.block_shift) // LINE
@@ -176,7 +176,7 @@ class History(Observer):
         f.fill(pool.covered + first * 8, 0, count * 8)
         books.dirty, pool.next = 0, 1
 
-    def on_barrier(self, place: Place) -> None:
+    def on_barrier(self, place: InsertionPoint) -> None:
         f, books, clocks = place.f, self.books(place.worker), self.team[Clocks]
         floor, start = clocks.floor(place.worker, Space.LDS), clocks.time(place.worker).start
         with f.when(books.dirty.any() & books.entered.cmp("sle", floor)):
@@ -220,7 +220,7 @@ class History(Observer):
         return [self.remember_global, self.remember_lds, self.enter, self.report_conflict, self.compare_lanes]
 
     def _stamp(
-        self, place: Place, pool: Val, traits: Val, pattern: Val, first: Val, joined: Val
+        self, place: InsertionPoint, pool: Val, traits: Val, pattern: Val, first: Val, joined: Val
     ) -> Visit[Val]:
         """Fill in the rest of the latest visit."""
         f, worker, clocks, books = place.f, place.worker, self.team[Clocks], self.books(place.worker)
@@ -232,7 +232,7 @@ class History(Observer):
         now.tick = tick - start
         now.set_together(
             group=worker.group,
-            seat=worker.seat,
+            context=worker.context,
             wave=place.wave.index,
             log_size=64 - f.intrinsic("ctlz", visit.size - 1, f.const("i1", 0)),
             site=f.math("umin", place.site, LAST_SITE),
@@ -244,14 +244,16 @@ class History(Observer):
         Pool(pool).may_repeat = 0
         return visit
 
-    def remember_global(self, place: Place, traits: Val, pattern: Val, first: Val, joined: Val) -> None:
+    def remember_global(
+        self, place: InsertionPoint, traits: Val, pattern: Val, first: Val, joined: Val
+    ) -> None:
         worker = place.worker
         visit = self._stamp(place, self.books(worker).global_pool, traits, pattern, first, joined)
         with place.f.when(~has(traits, Trait.OBSERVES)):
             self.team[Exchanges].talk(worker).global_tick = self.team[Clocks].time(worker).tick
         place.service("enter", visit.address)
 
-    def remember_lds(self, place: Place, traits: Val, pattern: Val, first: Val, joined: Val) -> None:
+    def remember_lds(self, place: InsertionPoint, traits: Val, pattern: Val, first: Val, joined: Val) -> None:
         f, books = place.f, self.books(place.worker)
         traits = has(traits, Trait.DEFERRED).select(
             traits, traits & ~(7 << QUEUE_SHIFT)
@@ -273,7 +275,7 @@ class History(Observer):
         Pool(books.lds_pool).may_repeat = 0
         place.service("enter", visit.address)
 
-    def _soil(self, place: Place, blocks: Val) -> None:
+    def _soil(self, place: InsertionPoint, blocks: Val) -> None:
         books = self.books(place.worker)
         books.dirty, books.entered = books.dirty | blocks, self.team[Clocks].time(place.worker).tick
 
@@ -287,7 +289,7 @@ class History(Observer):
         books.loaded |= blocks
         books.aside_count += 1
 
-    def _enter_aside(self, place: Place, blocks: Val) -> None:
+    def _enter_aside(self, place: InsertionPoint, blocks: Val) -> None:
         """Enter the loads that may touch these blocks."""
         f, books = place.f, self.books(place.worker)
         books.loaded = 0
@@ -300,12 +302,12 @@ class History(Observer):
             books.loaded |= aside.blocks
         books.aside_count = books.loaded.any().select(books.aside_count, 0)
 
-    def enter(self, place: Place, visit_at: Val) -> None:
+    def enter(self, place: InsertionPoint, visit_at: Val) -> None:
         entering.enter(place, self.team, Visit(visit_at))
 
     def report_conflict(
         self,
-        place: Place,
+        place: InsertionPoint,
         visit_at: Val,
         entry_at: Val,
         line: Val,
@@ -318,7 +320,7 @@ class History(Observer):
             place, self.team, Visit(visit_at), Entry(entry_at), line, bytes, lanes, check, asks.any()
         )
 
-    def compare_lanes(self, place: Place, check: Val) -> None:
+    def compare_lanes(self, place: InsertionPoint, check: Val) -> None:
         """After the latest store: a lane that does not find its value in memory has lost it to another."""
         f, visit = place.f, Visit(self.books(place.worker).visit)
         Pool(visit.pool).may_repeat, spans = 0, visit.spans()

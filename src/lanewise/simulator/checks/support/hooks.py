@@ -7,7 +7,7 @@ from lanewise.simulator.emitter import Function
 from lanewise.simulator.graph.effects import Event
 from lanewise.simulator.graph.nodes import Graph, Node, Opcode
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Mode, Place
+from lanewise.simulator.state import InsertionPoint, Mode
 
 
 def attach_checks(graph: Graph, mode: Mode) -> None:
@@ -25,7 +25,7 @@ def attach_checks(graph: Graph, mode: Mode) -> None:
 
 
 def write_event(f: Function, r: Registers, event: Event, mode: Mode) -> None:
-    place = Place(f)
+    place = InsertionPoint(f)
     for observer in observers_of(mode).all:
         if event.moment in observer.moments:
             observer.on_event(place, event, r)

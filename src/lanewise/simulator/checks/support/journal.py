@@ -11,7 +11,7 @@ from lanewise.simulator.checks.support.conflicts import Entry
 from lanewise.simulator.checks.support.observer import Observer
 from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.emitter import Val
-from lanewise.simulator.state import Address, Inline, Number, Place, Record, Word, Worker
+from lanewise.simulator.state import Address, Inline, InsertionPoint, Number, Record, Word, Worker
 
 CAPACITY = 1 << 20
 
@@ -82,24 +82,24 @@ class Journal(Observer):
         pen = Pen(self.state_at(worker))
         pen.ends, pen.records = self.ends.address, self.records
 
-    def ends_for(self, place: Place) -> Ends[Val]:
+    def ends_for(self, place: InsertionPoint) -> Ends[Val]:
         return Ends(Pen(self.state_at(place.worker)).ends)
 
-    def lock(self, place: Place) -> None:
+    def lock(self, place: InsertionPoint) -> None:
         """Until `unlock`, no other thread records an atomic. It must be taken before any line of the history."""
         pen = Pen(self.state_at(place.worker))
         with place.f.when(~pen.holds_lock.any()):
             _take(self.ends_for(place).address_of("lock"))
         pen.holds_lock = 1
 
-    def unlock(self, place: Place) -> None:
+    def unlock(self, place: InsertionPoint) -> None:
         pen = Pen(self.state_at(place.worker))
         with place.f.when(pen.holds_lock.any()):
             pen.holds_lock = 0
             _release(self.ends_for(place).address_of("lock"))
 
     @contextmanager
-    def record(self, place: Place, news: News | Val) -> Iterator[Val]:
+    def record(self, place: InsertionPoint, news: News | Val) -> Iterator[Val]:
         """The address of a new record to fill in."""
         f, worker, ends = place.f, place.worker, self.ends_for(place)
         _take(lock := ends.address_of("pen_lock"))

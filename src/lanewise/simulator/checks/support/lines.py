@@ -28,9 +28,9 @@ class Pool(Record[Number]):
     heads = Address()  # the first of each line
     covered = Address()  # in LDS, for each line, a mask with all the bytes that its entries have
     entries = Address()
-    taken = Address()  # of the count of entries that seats have taken, a batch at a time
+    taken = Address()  # of the count of entries that contexts have taken, a batch at a time
     size = Word()
-    next, end = Word(), Word()  # this seat's batch
+    next, end = Word(), Word()  # this context's batch
     line_tag = Word()  # `IN_LDS`, or 0
     is_shared = Word()  # between threads
     may_merge = Word()  # entries of different times, as no wave can have released anything between them
@@ -88,7 +88,7 @@ def overwrite(entry: Entry[Val], now: Entry[Val], bytes: Val) -> None:
 
 
 def actor_of(entry: Entry[Val]) -> Val:
-    """Its workgroup, seat and wave as one number."""
+    """Its workgroup, context and wave as one number."""
     return entry.address_of("group").load("i64") << 8
 
 

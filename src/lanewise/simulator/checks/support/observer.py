@@ -11,7 +11,7 @@ from lanewise.simulator.checks.catalogue import check_of, kinds
 from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.scene import Account, Evidence, Scene
 from lanewise.simulator.emitter import Operand, Val
-from lanewise.simulator.state import Mode, Number, Place, Worker, aligned
+from lanewise.simulator.state import InsertionPoint, Mode, Number, Worker, aligned
 
 if TYPE_CHECKING:
     from lanewise.simulator.checks.support.touch import BufferReach, Touch
@@ -32,7 +32,7 @@ class Observer:
     moments: ClassVar[tuple[Moment, ...]] = ()
     """The events that `on_event` is for."""
     state_size: ClassVar[int] = 0
-    """It gets this many zeroed bytes in each seat, at `state_at`."""
+    """It gets this many zeroed bytes in each context, at `state_at`."""
     note_size: ClassVar[int] = 0
     """And this many for each region, at `note_at`."""
     needs_one_order = False
@@ -66,7 +66,7 @@ class Observer:
 
     # Generated code. It is shared between kernels, so it may depend only on the mode and the hook's arguments.
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None: ...
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None: ...
 
     def on_access(self, touch: Touch) -> None: ...
 
@@ -76,18 +76,18 @@ class Observer:
     def after_access(self, touch: Touch) -> None:
         """Once the bytes have moved. Updates have `after_atomic` alone."""
 
-    def after_atomic(self, place: Place) -> None: ...
+    def after_atomic(self, place: InsertionPoint) -> None: ...
 
     def on_buffer(self, reach: BufferReach) -> None: ...
 
-    def on_workgroup(self, place: Place) -> None:
-        """A workgroup starts in the seat."""
+    def on_workgroup(self, place: InsertionPoint) -> None:
+        """A workgroup starts in the context."""
 
-    def on_barrier(self, place: Place) -> None:
+    def on_barrier(self, place: InsertionPoint) -> None:
         """All live waves have come to the workgroup's barrier."""
 
     def services(self) -> Sequence[Service]:
-        """Methods that are compiled once, for hooks to call by `Place.service`. Each takes a place first."""
+        """Methods that are compiled once, for hooks to call by `InsertionPoint.service`. Each takes a place first."""
         return ()
 
     # The launch. It may take several attempts, and one instance sees them all.
@@ -96,14 +96,14 @@ class Observer:
         """An attempt is about to start. The arena lasts until its end."""
 
     def furnish(self, worker: Worker[int], arena: Arena) -> None:
-        """Fill in the state and the notes of a new seat."""
+        """Fill in the state and the notes of a new context."""
 
     def review(self, workers: Sequence[Worker[int]]) -> bool:
         """Between slices and at the end: raise a fault, or say whether only another attempt can tell of one."""
         return False
 
     def abandon(self, worker: Worker[int]) -> None:
-        """The seat has faulted. Let go of whatever other threads may be waiting for."""
+        """The context has faulted. Let go of whatever other threads may be waiting for."""
 
     def rewind(self) -> None:
         """The attempt is given up, and another follows."""
@@ -121,7 +121,7 @@ class Check(Observer):
         return not cls.is_optional or mode.has(cls.kind)
 
     @classmethod
-    def fail(cls, place: Place, lanes: Val, *details: Operand) -> None:
+    def fail(cls, place: InsertionPoint, lanes: Val, *details: Operand) -> None:
         """Fault at the first of these lanes, if there is one."""
         place.fault_in(lanes, cls.kind, *details)
 

@@ -25,7 +25,7 @@ from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.checks.support.touch import Touch, Trait
 from lanewise.simulator.checks.support.undefined import SINKS, Finding, UndefinedSource
 from lanewise.simulator.emitter import Val
-from lanewise.simulator.state import Address, Fault, Number, Place, Record, Sink, Space, Word, Worker
+from lanewise.simulator.state import Address, Fault, InsertionPoint, Number, Record, Sink, Space, Word, Worker
 
 if TYPE_CHECKING:
     from lanewise.simulator.checks.support.happens_before import HappensBefore
@@ -206,7 +206,7 @@ class RacingLoads(UndefinedSource):
     def services(self) -> list[Service]:
         return [self.taint_suspects] if self.is_tracked else []
 
-    def taint_suspects(self, place: Place, shadow_at: Val) -> None:
+    def taint_suspects(self, place: InsertionPoint, shadow_at: Val) -> None:
         """For the latest visit."""
         f, search = place.f, Search(self.state_at(place.worker))
         visit = Visit(self.team[History].books(place.worker).visit)

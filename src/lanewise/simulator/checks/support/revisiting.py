@@ -31,7 +31,7 @@ from lanewise.simulator.checks.support.observer import Observers
 from lanewise.simulator.checks.support.touch import Trait, has
 from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.graph.effects import Scope
-from lanewise.simulator.state import Place, Region, Space, lowest_bit
+from lanewise.simulator.state import InsertionPoint, Region, Space, lowest_bit
 
 _MOST_BYSTANDERS = 6  # other workgroups' loads, or atomics, that are kept for one byte
 # Where workgroups synchronise, more loads are kept, as long as the launch has taken few entries.
@@ -42,7 +42,7 @@ _NAMED_ENTRIES = 4  # Further down a list, workgroups that have ended lose their
 def revisit(
     f: Function, frame: Val, site: Val, visit_at: Val, line: Val, bytes: Val, lanes: Val, team: Observers
 ) -> None:
-    _LineWriter(Place(f), team, Visit(visit_at), line, bytes, lanes).write()
+    _LineWriter(InsertionPoint(f), team, Visit(visit_at), line, bytes, lanes).write()
 
 
 def _role(entry: Entry[Val]) -> Val:
@@ -59,7 +59,7 @@ class _LineWriter:
     """Writes the code that enters an access into a line that has a history."""
 
     def __init__(
-        self, place: Place, team: Observers, visit: Visit[Val], line: Val, bytes: Val, lanes: Val
+        self, place: InsertionPoint, team: Observers, visit: Visit[Val], line: Val, bytes: Val, lanes: Val
     ) -> None:
         self.f, self.place, self.team, self.visit = place.f, place, team, visit
         self.line, self.bytes, self.lanes = line, bytes, lanes
@@ -246,7 +246,9 @@ class _LineWriter:
         with f.when(is_like & entry.bytes.any()):
             with f.when(self.is_own(entry) & entry.tick.cmp("sgt", self.visit.since)):
                 self.twin.set(entry.address)
-            has_ended = entry.seat.cmp("eq", now.seat) & ~self.is_near(entry) & self.pool.may_merge.any()
+            has_ended = (
+                entry.context.cmp("eq", now.context) & ~self.is_near(entry) & self.pool.may_merge.any()
+            )
             is_anonymous = self.length.get().cmp("sge", _NAMED_ENTRIES) | has(now.traits, Trait.UPDATE)
             with f.when(has_ended & is_anonymous), f.forever() as merged:
                 with f.when(self.ended.get().cmp("eq", 0)):
@@ -292,7 +294,7 @@ def _add_entry(f: Function, pool_at: Val, head_at: Val, free: Val, source_at: Va
 
 
 def report(
-    place: Place,
+    place: InsertionPoint,
     team: Observers,
     visit: Visit[Val],
     entry: Entry[Val],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lanewise.simulator.emitter import Val, vec
 from lanewise.simulator.graph.effects import Access
-from lanewise.simulator.state import Intent, Place, Region, Space
+from lanewise.simulator.state import InsertionPoint, Intent, Region, Space
 
 SCOPE_SHIFT, QUEUE_SHIFT = 8, 10
 _WIDEST_PIECE = 64
@@ -60,7 +60,7 @@ class Piece(NamedTuple):
 class Touch(NamedTuple):
     """Each of `lanes` accesses `size` bytes within the region's bounds. Hooks run before any byte moves."""
 
-    place: Place
+    place: InsertionPoint
     space: Space
     writes: bool
     may_be_atomic: bool
@@ -133,7 +133,7 @@ class Touch(NamedTuple):
 class BufferReach(NamedTuple):
     """A buffer access, some of whose lanes may be out of the buffer's range."""
 
-    place: Place
+    place: InsertionPoint
     access: Access
     lanes: Val
     starts: Val

@@ -18,7 +18,7 @@ from lanewise.simulator.checks.support.undo import Undo
 from lanewise.simulator.graph.effects import Event, Moment
 from lanewise.simulator.graph.moves import lanes_with_bits, scalar
 from lanewise.simulator.meaning import Registers
-from lanewise.simulator.state import Fault, Number, Place, Record, Sink, Space, Word, Worker
+from lanewise.simulator.state import Fault, InsertionPoint, Number, Record, Sink, Space, Word, Worker
 
 if TYPE_CHECKING:
     from lanewise.simulator.graph.nodes import Graph
@@ -45,7 +45,7 @@ class Sinks(Observer):
             graph.has_undefined |= may_be_local
             node.tainted |= may_be_local and not access.writes and bool(self.mode.tracking)
 
-    def on_event(self, place: Place, event: Event, r: Registers) -> None:
+    def on_event(self, place: InsertionPoint, event: Event, r: Registers) -> None:
         lanes = lanes_with_bits(r.shadows[0]) & r.exec & scalar(r.operands[1])
         place.fault_in(lanes, UNDEFINED, event.sink)
 
@@ -62,7 +62,7 @@ class Sinks(Observer):
 
 
 class Finding(Record[Number]):
-    """What a source has done in a seat."""
+    """What a source has done in a context."""
 
     count = Word()
     site = Word()  # the last one that gave undefined data
@@ -91,7 +91,7 @@ class UndefinedSource(Observer):
     def finding(self, worker: Worker[Number]) -> Finding[Number]:
         return Finding(self.state_at(worker))
 
-    def note(self, place: Place) -> None:
+    def note(self, place: InsertionPoint) -> None:
         finding = self.finding(place.worker)
         finding.count, finding.site = finding.count + 1, place.site
 

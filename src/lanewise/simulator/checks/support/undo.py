@@ -13,7 +13,7 @@ from lanewise.simulator.checks.support.scene import Area, MemoryStretch, Scene
 from lanewise.simulator.checks.support.touch import Touch
 from lanewise.simulator.emitter import Val
 from lanewise.simulator.plan import Role
-from lanewise.simulator.state import Address, Number, Place, Record, Space, Word, Worker
+from lanewise.simulator.state import Address, InsertionPoint, Number, Record, Space, Word, Worker
 
 _PAGE_SHIFT = 12
 _PAGE = 1 << _PAGE_SHIFT
@@ -81,7 +81,7 @@ class Undo(Observer):
     def services(self) -> list[Service]:
         return [self.keep_page]
 
-    def keep_page(self, place: Place, note_at: Val, page: Val) -> None:
+    def keep_page(self, place: InsertionPoint, note_at: Val, page: Val) -> None:
         """One thread copies it, and any other that is about to write to it waits."""
         f, note = place.f, Keeping(note_at)
         state, start = note.pages + page, page << _PAGE_SHIFT

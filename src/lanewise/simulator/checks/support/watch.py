@@ -20,7 +20,7 @@ class Sighting(Record[Number]):
 
 
 class Watching(Record[Number]):
-    sighting = Address()  # All seats share one.
+    sighting = Address()  # All contexts share one.
 
 
 class Watch(Observer):

@@ -148,7 +148,7 @@ def _convert(m: Machine, d: Decoded, *operands: Node | int) -> None:
 
 def _small_conversion(m: Machine, d: Decoded) -> str:
     is_e5m3 = bool(d.modifiers.get("clamp")) and not m.is_gfx9
-    return _intrinsic(d).replace("f16", "f32") + ".e5m3" * is_e5m3
+    return _intrinsic(d).replace("f16", "f32") + (".e5m3" if is_e5m3 else "")
 
 
 @lifts(f"v_cvt_(pk_)?f(16|32)_{_SMALL}")
@@ -225,7 +225,8 @@ def _dot(m: Machine, d: Decoded) -> None:
         c = abs(c) if count == "4" and fields.get("neg_hi", 0) & 4 else c
         c = -c if fields.get("neg_lo", 0) & 4 else c
         name = f"amdgcn.{_FLOAT_DOTS[f'{type}_{element}']}" if count == "2" else _intrinsic(d)
-        result = a.apply(name, b, c, *[clamp] * (type == "f32" and count == "2"), result=type)
+        flags = [clamp] if type == "f32" and count == "2" else []
+        result = a.apply(name, b, c, *flags, result=type)
     elif element.startswith("iu"):
         signs = [m.term(fields["neg_lo"] >> n & 1, "b1") for n in (0, 1)]
         result = signs[0].apply(f"amdgcn.sudot{count}", a, signs[1], b, c, clamp, result=type)

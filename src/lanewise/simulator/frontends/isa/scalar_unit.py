@@ -79,7 +79,9 @@ def _logic(m: Machine, d: Decoded) -> None:
     name, effect = re.sub("_saveexec|_wrexec", "", row_name(d.name)), re.search("save|wr", d.name)
     registers, result = m.registers, d.operands["dst"]
     exec = result._replace(number=EXEC)
-    operands = [operand for field, operand in d.operands.items() if field != "dst"] + [exec] * bool(effect)
+    operands = [operand for field, operand in d.operands.items() if field != "dst"]
+    if effect:
+        operands.append(exec)
     words, before = [m.words(operand) for operand in operands], m.words(exec)
     if result.words == registers.mask_words and any(type(each[0]) is Bits for each in words):
         mask = LOGIC[name[:-4]](*(LaneSet(m.masks, registers.mask_in(each)) for each in words)).mask
