@@ -115,6 +115,8 @@ rounded once at the end, and scales are applied in f64 to each 16 products.
 | gfx950, gfx1250 | all of k | **A model**: exact products and scales are summed in f64 and rounded once. |
 
 Float dot products are one such group on RDNA3 and RDNA4, and follow the f64 model elsewhere. CDNA2's flush subnormals.
+A bf16 result is truncated on RDNA4, as Triton's users measured on a gfx1200. On RDNA3 it is the exact sum, rounded to
+nearest even and without subnormals, as the manual says.
 
 Dense integer WMMA with `clamp` saturates after each 16 bits of a row of A on RDNA3, and after each 64 on RDNA4, with
 or without `fast=True`. Those sizes fit rocjitsu's captures from cards; RDNA4's rests on few values.
