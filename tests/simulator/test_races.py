@@ -625,3 +625,17 @@ def test_counters_in_lds_are_read_before_all_waves_have_counted(mended):
     x, out = np.random.default_rng(3).integers(0, 256, 2048, np.int32), np.zeros(256, np.int32)
     launch(count, x, out)
     return out, np.bincount(x, minlength=256)
+
+
+@paired("global-race", "between workgroups")
+def test_every_workgroup_stores_the_same_table_and_reads_it(mended):
+    @lw.kernel(block=128)
+    def look_up(x: F, table: F, y: F):
+        t, group = lw.thread_id.x, lw.block_id.x
+        table[t] = x[t] + (0 if mended else group // 2)
+        lw.barrier()
+        y[group * 128 + t] = table[127 - t]
+
+    x, y = numbers(128), zeros(384)
+    launch(look_up, x, zeros(128), y, grid=3)
+    return y, np.tile(x[::-1], 3)

@@ -71,6 +71,8 @@ class Access(NamedTuple):
     """The per-lane part of its address stays the same throughout a launch."""
     traits: int = 0
     """What checks have found out about it, for their hooks."""
+    may_be_widened: bool = False
+    """Machine code may have made a narrow access one of a whole word, so its array may end within its last."""
     stands_for_pointer: bool = False
     """Its buffer has no real bounds, and lanes are switched off by an offset of 2^31. A higher one is a bug."""
 

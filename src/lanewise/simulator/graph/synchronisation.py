@@ -33,7 +33,9 @@ def excuse_seed_loads(graph: Graph) -> None:
             work += (fresh := set(_copied(node)) - seen)
             seen |= fresh
         elif not node.access.writes:
-            node.payload = node.access._replace(intent=node.access.intent | Intent.ATOMIC)
+            access = node.access
+            is_widened = graph.is_compiled and access.size % 4 == 0 and not access.buffer
+            node.payload = access._replace(intent=access.intent | Intent.ATOMIC, may_be_widened=is_widened)
 
 
 def _copied(node: Node) -> list[Node]:

@@ -6,6 +6,7 @@ address are in one allocation, one scalar test clears the whole wave. Otherwise 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import gcd
 
 from lanewise.simulator.checks.support.conflicts import UNKNOWN_PATTERN
@@ -83,6 +84,11 @@ class _AccessWriter:
         self.is_atomic = Intent.ATOMIC in access.intent
         self.table = f.scratch(8 * r.lanes)  # of each lane's address; an update needs the host's
         self.updating = f.variable(self.lanes)
+        self.lacking = (
+            f.scratch(r.lanes) if access.may_be_widened else None
+        )  # each lane's bytes past its array
+        if self.lacking:
+            f.fill(self.lacking, 0, r.lanes)
 
     def write(self) -> None:
         f, access, done = self.f, self.access, self.f.label()
@@ -100,7 +106,7 @@ class _AccessWriter:
         if undefined is not None:  # Only now is it known which lanes a buffer has switched off.
             self.place.fault_in(undefined & self.updating.get(), UNDEFINED, Sink.STORE)
         if access.update:
-            atomics.update(self.place, self.r, access.update, self.table, self.updating.get())
+            atomics.update(self.place, self.r, access.update, self.table, self.updating.get(), self.lacking)
         if self.is_atomic:
             for observer in self.observers.all:
                 observer.after_atomic(self.place)
@@ -320,6 +326,22 @@ class _AccessWriter:
             (parts + start // unit * 8).store(lanes)
         self.place.service("count", table, parts, size, unit, int(self.access.writes))
 
+    def cut_short(self, lacking: Val, move: Callable[[Val, int, Val], None]) -> Val:
+        """Makes the accesses whose array ends within their last word, up to that end, and gives their lanes."""
+        f, size, cut = self.f, self.access.size, self.f.variable(self.f.const("i64", 0))
+        with f.each_bit(self.lanes) as lane:
+            region, offset = find_region(self.place, (self.table + lane * 8).load("i64"))
+            excess, is_aligned = (
+                offset + size - region.readable,
+                ~(region.host.cast("ptrtoint", "i64") + offset & 3).any(),
+            )
+            with f.when((excess - 1).cmp("ult", 3) & is_aligned):
+                (lacking + lane).store(excess.to("i8"))
+                f.fill(self.data.at(lane), 0, size)
+                move(1 << lane, 0, size - excess)
+                cut.set(cut.get() | 1 << lane)
+        return cut.get()
+
     def lane_by_lane(self) -> None:
         f, access, size = self.f, self.access, self.access.size
         (table := self.table).store(addresses := self.flat_addresses())
@@ -328,16 +350,17 @@ class _AccessWriter:
         certain, started = self.allowed(0, size)
         self.reach(self.lanes, started & ~certain if access.update else f.const("i64", 0))
 
-        def move(lanes: Val, start: Val | int, count: int) -> None:
+        def move(lanes: Val, start: Val | int, count: Val | int) -> None:
             values = self.data.address + start, self.shadow.address + start, size, count
             traits = traits_of(access._replace(is_steady=False))  # The service's distances do not outlast it.
             facts = traits, access.spaces, self.pattern(), access.alignment if count == size else 1
             self.place.service("access", table, lanes, *values, *facts)
 
+        cut = self.cut_short(self.lacking, move) if self.lacking else f.const("i64", 0)
         if access.update:
-            move(started, 0, size)
+            move(started & ~cut, 0, size)
             return self.updating.set(started)
-        move(whole := certain & self.flagged(0, access.mask), 0, size)
+        move(whole := certain & ~cut & self.flagged(0, access.mask), 0, size)
         if access.buffer or self.mask:
             element, unit = self.granules()
             rest = self.allowed(0, unit)[1] & ~whole

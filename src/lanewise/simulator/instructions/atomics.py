@@ -49,8 +49,13 @@ def _applied(how: Update, old: Val, operands: list[Val]) -> Val:
     return (flush(result) if how.flushes_result else result).bitcast(old.type)
 
 
-def update(place: InsertionPoint, r: Registers, how: Update, targets: Val, lanes: Val) -> None:
-    """`targets` holds each lane's host address. Lanes take their turns lowest first."""
+def update(
+    place: InsertionPoint, r: Registers, how: Update, targets: Val, lanes: Val, lacking: Val | None
+) -> None:
+    """`targets` holds each lane's host address. Lanes take their turns lowest first.
+
+    `lacking` counts for each lane the highest bytes that are not its array's. They read as zeros, and stay as they are.
+    """
     f, size = place.f, how.shape.size
     word = f"i{8 * size}"
     changes = f.variable(f.const(word, 0))
@@ -58,18 +63,22 @@ def update(place: InsertionPoint, r: Registers, how: Update, targets: Val, lanes
     def turn(lane: Val, is_alone: bool) -> None:
         target = (targets + lane * 8).load("ptr")
         operands = [slot.at(lane).load(word) for slot in r.operands[3 : 5 if how.name == "cmpxchg" else 4]]
+        own = f.const(word, -1)
+        if lacking:
+            own >>= (lacking + lane).load("i8").to(word) * 8
         if is_alone:
             target.store(new := _applied(how, old := target.load(word), operands))
         else:
             with f.forever() as done:
                 old = f.emit(word, f"load atomic {word}, {target} monotonic, align {size}")
-                new = _applied(how, old, operands)
+                new = _applied(how, old & own, operands) & own | old & ~own
                 pair = f.emit(f"{{{word}, i1}}", f"cmpxchg {target}, {old}, {new} seq_cst seq_cst")
                 f.jump_if(f.emit("i1", f"extractvalue {pair}, 1"), done)
-        r.results[0].at(lane).store(old)
+        r.results[0].at(lane).store(old & own)
         changes.set(changes.get() | old ^ new)
 
+    is_plain = place.worker.is_alone.any() & int(not lacking)
     for is_alone in (True, False):
-        with f.when(place.worker.is_alone.cmp("eq", is_alone)), f.each_bit(lanes) as lane:
+        with f.when(is_plain if is_alone else ~is_plain), f.each_bit(lanes) as lane:
             turn(lane, is_alone)
     place.worker.changed_memory |= changes.get().any().to("i64")

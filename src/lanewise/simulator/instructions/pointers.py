@@ -23,6 +23,8 @@ from lanewise.simulator.instructions.instruction import (
 from lanewise.simulator.meaning import Shape
 from lanewise.simulator.state import REGION_SHIFT, Counter, Intent, Space
 
+_WIDENED_UPDATES = ("cmpxchg", "and", "or", "xor")  # those that LLVM makes of narrow atomics
+
 
 class Pointer:
     """An address, or a buffer with an offset and a scalar offset. Its accesses are ordered and aligned alike."""
@@ -75,6 +77,7 @@ class Pointer:
         mask: Node | None = None,
         update: Update | None = None,
         counters: tuple[Counter, ...] = (),
+        may_be_widened: bool = False,
     ) -> Node:
         b, buffer = self.b, self.buffer
         access = Access(
@@ -88,6 +91,7 @@ class Pointer:
             counters,
             self.ordering or Ordering(),
             self.alignment,
+            may_be_widened=may_be_widened and not buffer and size % 4 == 0,
         )
         args = [self.address, *values, mask] if mask else [self.address, *values]
         if buffer:
@@ -121,7 +125,10 @@ class Pointer:
                 is_native and Feature.FADD_FLUSHES in b.target.chip.has and self.likely_space() != Space.LDS
             )
             how = how._replace(flushes_inputs=always or 32 in b.flushed, flushes_result=32 in b.flushed)
-        return self.access(shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=how)
+        is_widened = b.is_compiled and name in _WIDENED_UPDATES and self.shape != LDS
+        return self.access(
+            shape.size, Intent.WRITE | Intent.ATOMIC, *values, update=how, may_be_widened=is_widened
+        )
 
 
 def _bytes_bound(b: Builder, buffer: Descriptor) -> Node:

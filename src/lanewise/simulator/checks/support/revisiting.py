@@ -203,6 +203,8 @@ class _LineWriter:
         )
         # All stores that still hold have left the same value, so a load that follows one has nothing to fear.
         racing = (holds_value & ~self.writes).select(shared & ~self.settled.get(), changed)
+        # Nor does a load have to fear a later store of that value.
+        racing = has(entry.traits, Trait.WRITE).select(racing, shared & self.differs.get())
         racing = (has(both, Trait.COPY) & entry.site.cmp("eq", now.site)).select(0, racing)
         is_in_flight = has(entry.traits, Trait.DEFERRED) & entry.tick.cmp("sgt", self.tick_in(entry, "done"))
         is_unfenced = is_own & entry.tick.cmp("sgt", self.visit.since)

@@ -341,7 +341,7 @@ def _scalar_load(m: Machine, d: Decoded) -> None:
         pieces = [m.surroundings.argument(address + at, min(8, size - at)) for at in range(0, size, 8)]
     if address is None or None in pieces:
         m.under(const(1, 8))
-        value = pointer.access(size, Intent.READ)
+        value = pointer.access(size, Intent.READ, may_be_widened=True)
         pieces = [m.b.add(Node(Opcode.FIRST, [value], min(8, size - at), at)) for at in range(0, size, 8)]
     words = [
         m.term(piece, f"{'ui'[is_signed]}{8 * size}").to("u32").node if size < 4 else piece
