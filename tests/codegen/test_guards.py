@@ -662,6 +662,30 @@ CASES = {
             lambda a, b: (a.astype("f8") ** 2 + b).astype("f2") + 0,
         )
     ],
+    "narrowed-bytes": [
+        Case(
+            "gfx1030",
+            "i4",
+            [],
+            [],
+            "%v = load <4 x i8>, ptr addrspace(1) %a.at ; %s = shl <4 x i8> %v, splat (i8 7) ; "
+            "%f = call <4 x i8> @llvm.fshl.v4i8(<4 x i8> %s, <4 x i8> %s, <4 x i8> splat (i8 7)) ; "
+            "%r = bitcast <4 x i8> %f to i32",
+            lambda a, b: (a & 0x01010101) << 6,
+        )
+    ],
+    "widened-odd-vector": [
+        Case(
+            "gfx1030",
+            "i4",
+            [1, 2, 3],
+            [],
+            "%v = load <3 x i32>, ptr addrspace(1) %as ; %s = shl <3 x i32> %v, splat (i32 31) ; "
+            "%f = call <3 x i32> @llvm.fshl.v3i32(<3 x i32> %s, <3 x i32> %s, <3 x i32> splat (i32 24)) ; "
+            "%sum = call i32 @llvm.vector.reduce.add.v3i32(<3 x i32> %f) ; %r = add i32 %b, %sum",
+            lambda a, b: b + (2 << 23),
+        )
+    ],
 }
 _RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 

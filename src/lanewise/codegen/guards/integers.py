@@ -181,3 +181,22 @@ def regrouped_shuffle(listing: Listing) -> None:
         is_computed = not re.fullmatch(r"|load|llvm\.amdgcn\..*", listing.opcode_of(vector))
         if vector.bits and bits.bit_count() > 1 and is_computed:
             listing.hide_operand(line, vector)
+
+
+def narrowed_bytes(listing: Listing) -> None:
+    for line in listing.find(r"= trunc [a-z ]*<\d+ x i8> .* to <\d+ x i[2-7]>"):
+        wide = listing.cast(line.number, "zext", line.operands[0], line.result.with_element("i16"))
+        listing.redefine(line, f"trunc {listing.disguised(line.number, wide)} to {line.result.type}")
+
+
+def widened_odd_vector(listing: Listing) -> None:
+    """Element by element, where the vector, once padded, is as large as the result."""
+    for line in listing.find(r"= [sz]ext [a-z ]*<"):
+        (vector,), at, type = line.operands, line.number, line.result.type
+        if vector.bits << (vector.length - 1).bit_length() == line.result.bits * vector.length:
+            result = Typed(type, "poison")
+            for index in range(vector.length):
+                element = listing.add(at, vector.element, f"extractelement {vector}, i32 {index}")
+                wide = listing.disguised(at, listing.cast(at, line.opcode, element, line.result.element))
+                result = listing.add(at, type, f"insertelement {result}, {wide}, i32 {index}")
+            listing.redefine(line, f"bitcast {result} to {type}")

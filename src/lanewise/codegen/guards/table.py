@@ -364,4 +364,16 @@ GUARDS = (
         rewrite=floats.zero_after_square,
         is_early=True,
     ),
+    Guard(
+        "narrowed-bytes",
+        "LLVM aborts on a vector of bytes that its optimiser has cut to fewer bits",
+        None,
+        rewrite=integers.narrowed_bytes,
+    ),
+    Guard(
+        "widened-odd-vector",
+        "LLVM aborts where it widens such a vector again, as from 3 x i24 to 3 x i32",
+        None,
+        rewrite=integers.widened_odd_vector,
+    ),
 )
