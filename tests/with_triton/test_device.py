@@ -321,6 +321,11 @@ def test_torch_compile_takes_reflected_operators_autocast_and_a_devices_number(g
     assert gpu.launches
 
 
+def test_a_product_of_16_bit_floats_keeps_what_cancellation_leaves(gpu):
+    terms = torch.tensor([[2.0**30, 3.0, -(2.0**30)]], device="cuda").bfloat16()
+    assert (terms @ torch.ones_like(terms).T).item() == 3
+
+
 def test_references_in_16_bits_round_once_as_on_a_gpu(gpu):
     x = torch.randn(64, 2, device="cuda").bfloat16()
     gradients = []

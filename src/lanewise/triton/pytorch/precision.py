@@ -16,20 +16,31 @@ def _functions_named(names: str) -> frozenset[object]:
     return frozenset(getattr(home, name) for home in homes for name in names.split() if hasattr(home, name))
 
 
-ROUNDED_ONCE = _functions_named(
-    "layer_norm group_norm rms_norm softmax log_softmax cross_entropy linear matmul __matmul__ mm bmm addmm baddbmm"
+# A GPU's library sums much as the kernel under test does. Here, only a sum without error adds none of its own.
+_PRODUCTS = _functions_named("linear matmul __matmul__ mm bmm addmm baddbmm")
+ROUNDED_ONCE = _PRODUCTS | _functions_named(
+    "layer_norm group_norm rms_norm softmax log_softmax cross_entropy"
 )
 
 
 def in_float32(
     function: Callable[..., Tensor], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> Tensor:
-    widened = {name: value if name == "out" else _widened(value) for name, value in kwargs.items()}
-    return function(*[_widened(value) for value in args], **widened)
+    return _widened(function, args, kwargs, _NARROW, torch.float32)
 
 
-def _widened(value: object) -> object:
-    return value.float() if isinstance(value, Tensor) and value.dtype in _NARROW else value
+def _widened(
+    function: Callable[..., Tensor],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    narrow: Sequence[torch.dtype],
+    wide: torch.dtype,
+) -> Tensor:
+    def widen(value: object) -> object:
+        return value.to(wide) if isinstance(value, Tensor) and value.dtype in narrow else value
+
+    named = {name: value if name == "out" else widen(value) for name, value in kwargs.items()}
+    return function(*[widen(value) for value in args], **named)
 
 
 def out_dtype_of(args: Sequence[object], kwargs: Mapping[str, object]) -> torch.dtype | None:
@@ -49,5 +60,6 @@ def rounded_once(
         return function(*args, **kwargs)
     out = kwargs.pop("out", None)
     with torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext():
-        result = in_float32(function, args, kwargs).to(dtype)
+        wide = torch.float64 if function in _PRODUCTS else torch.float32
+        result = _widened(function, args, kwargs, (*_NARROW, torch.float32), wide).to(dtype)
     return out.resize_(result.shape).copy_(result) if isinstance(out, Tensor) else result
