@@ -647,7 +647,8 @@ CASES = {
             [-1],
             [],
             "%u = load i64, ptr addrspace(1) %as ; %l = zext i64 %u to i128 ; %v = zext i64 %b to i128 ; "
-            "%h = shl i128 %v, 64 ; %x = or i128 %h, %l ; %s = add i128 %x, 77 ; "
+            "%h = shl i128 %v, 64 ; %x = or i128 %h, %l ; %y = add i128 %x, 18446744073709551616 ; "
+            "%k = sext i64 %u to i128 ; %s = add i128 %k, %y ; "
             "%w = lshr i128 %s, 64 ; %r = trunc i128 %w to i64",
             lambda a, b: b + 1,
         )

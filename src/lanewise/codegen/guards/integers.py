@@ -80,8 +80,9 @@ def wide_carry(listing: Listing) -> None:
 
 
 def varying_carry(listing: Listing) -> None:
+    """Each sum has a zero of its own, as in a chain of sums one zero could cancel itself."""
     for line in listing.find(rf"(?:= (?:add|sub) [a-z ]*|@llvm\.[su](?:add|sub)\.[\w.]*\(){WIDE}"):
-        zero = listing.unknown_zero(line.number, line.operands[0].bits, registers="v")
+        zero = listing.unknown_zero(line.number, line.operands[0].bits, serial=line.number, registers="v")
         listing.hide_operand(line, line.operands[0], zero)
 
 
