@@ -687,6 +687,17 @@ CASES = {
             lambda a, b: b + (2 << 23),
         )
     ],
+    "compared-as-other-type": [
+        Case(
+            "gfx1151",
+            BF16,
+            [0, -0.0],
+            [],
+            "%h = bitcast bfloat %a to half ; %c = fcmp oeq half %h, 0.0 ; "
+            "%r = select i1 %c, bfloat %b, bfloat %a",
+            lambda a, b: np.where(a == 0, b, a),
+        )
+    ],
 }
 _RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
 

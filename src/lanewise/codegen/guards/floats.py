@@ -187,3 +187,17 @@ def stochastic_fp4(listing: Listing) -> None:
             for each, bits in ((new, mask), (line.operands[0], ~mask))
         ]
         listing.redefine(line, f"or {parts[0]}, {parts[1].value}")
+
+
+def compared_as_other_type(listing: Listing) -> None:
+    """Two loads from one place can become such a cast, so it is enough that the function has both types."""
+    if re.search(r"\bhalf\b", listing.text) and "bfloat" in listing.text:
+        for line in listing.find(
+            r"(?:= f(?:cmp|pext) [a-z ]*|@llvm\.is\.fpclass\.\w*\()(?:<\d+ x )?(?:half|bfloat)"
+        ):
+            if line.opcode != "fpext" or reaches(
+                listing, line, ("fcmp",), (*REGROUPS, "fneg", "llvm.fabs"), 3
+            ):
+                for operand in line.operands:
+                    if not operand.is_constant:
+                        listing.hide_operand(line, operand)

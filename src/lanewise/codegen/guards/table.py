@@ -376,4 +376,11 @@ GUARDS = (
         None,
         rewrite=integers.widened_odd_vector,
     ),
+    Guard(
+        "compared-as-other-type",
+        "The optimiser aborts where the bits of a bf16 are compared with zero as an f16, or the other way round",
+        None,
+        rewrite=floats.compared_as_other_type,
+        is_early=True,
+    ),
 )
