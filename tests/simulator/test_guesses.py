@@ -82,6 +82,17 @@ def test_an_address_from_a_widened_sum_that_may_wrap(sign, is_masked):
         assert (out == np.where((wide - origin >= 0) & (wide - origin < 200), wide - origin + 1000, -1)).all()
 
 
+def test_a_mask_of_several_flags_that_come_from_one_number():
+    body = """%inside = icmp ult i32 %x, 100
+        %word = select i1 %inside, i32 257, i32 65536
+        %bytes = bitcast i32 %word to <4 x i8>
+        %flags = trunc <4 x i8> %bytes to <4 x i1>
+        %row = getelementptr <4 x i32>, ptr addrspace(1) %out, i32 %place
+        call void @llvm.masked.store.v4i32.p1(<4 x i32> <i32 1, i32 2, i32 3, i32 4>, ptr addrspace(1) %row, <4 x i1> %flags)"""
+    run(llvm(PARAMETERS, VALUE + body), out := np.zeros((128, 4), np.int32), 1, 64, 0, grid=2)
+    assert out.tolist() == [[1, 2, 0, 0]] * 100 + [[0, 0, 3, 0]] * 28
+
+
 def truncated(x, by):
     return np.sign(x) * np.sign(by) * (abs(x) // abs(by))
 

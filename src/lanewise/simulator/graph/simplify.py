@@ -142,7 +142,8 @@ class _Simplifier(Rebuilder):
         )
 
     def mask(self, flag: Node) -> Node:
-        guess = self.guesser.of(flag) if flag.varying and not self.is_rarer(flag.home) else None
+        is_open = flag.size == 1 and flag.varying and not self.is_rarer(flag.home)
+        guess = self.guesser.of(flag) if is_open else None
         if not (guess and guess.is_uniform):
             return self.per_lane(flag)
         copies: dict[Node, Node] = {}
