@@ -88,7 +88,8 @@ def test_a_mask_of_several_flags_that_come_from_one_number():
         %bytes = bitcast i32 %word to <4 x i8>
         %flags = trunc <4 x i8> %bytes to <4 x i1>
         %row = getelementptr <4 x i32>, ptr addrspace(1) %out, i32 %place
-        call void @llvm.masked.store.v4i32.p1(<4 x i32> <i32 1, i32 2, i32 3, i32 4>, ptr addrspace(1) %row, <4 x i1> %flags)"""
+        %items = bitcast <4 x i32> <i32 1, i32 2, i32 3, i32 4> to <4 x i32>
+        call void @llvm.masked.store.v4i32.p1(<4 x i32> %items, ptr addrspace(1) %row, <4 x i1> %flags)"""
     run(llvm(PARAMETERS, VALUE + body), out := np.zeros((128, 4), np.int32), 1, 64, 0, grid=2)
     assert out.tolist() == [[1, 2, 0, 0]] * 100 + [[0, 0, 3, 0]] * 28
 
