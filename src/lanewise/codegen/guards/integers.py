@@ -19,7 +19,6 @@ _MOVES_BYTES = (*REGROUPS, "and", "shl", "lshr", "ashr", "trunc", "zext", "sext"
 _MERGES = ("or", "add", "xor", "llvm.fshl", "llvm.fshr", "insertelement", "shufflevector")
 _SUMS = ("add", "sub")
 _SETS_BITS = ("or", "xor", "insertelement", "shufflevector", "select", *_SUMS, "llvm.smax", "llvm.umax")
-_MANY_ONES = r"-\d|\d{10}"
 _NONE_OR_ALL = r"(?<![^ ])(?:0|-1|zeroinitializer)\)?$"
 _TWO_WORDS = r"(?:<\d+ x )?i(?:3[3-9]|[4-6]\d)\b"
 WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
@@ -112,13 +111,15 @@ def sign_bytes(listing: Listing) -> None:
             listing.hide_result(line)
 
 
+def _is_large(constant: Typed) -> bool:
+    return constant.bits > 32 and bool(re.search(r"\d{10}", constant.value))
+
+
 def _sets_many_bits(listing: Listing, line: Line) -> bool:
     if line.opcode == "xor" and listing.opcode_of(line.operands[0]) not in _MOVES_BYTES:
         return False  # It has no word of zeros to flip.
-    constants = " ".join(each.value for each in line.operands if each.is_constant)
-    return stem(line) in _SETS_BITS and bool(
-        re.search(r"\d{10}" if line.opcode in _SUMS else _MANY_ONES, constants)
-    )
+    constants = [each for each in line.operands if each.is_constant] if stem(line) in _SETS_BITS else []
+    return any(_is_large(each) or (line.opcode not in _SUMS and "-" in each.value) for each in constants)
 
 
 def _may_hold_ones(listing: Listing, value: Typed) -> bool:
@@ -131,7 +132,7 @@ def _may_hold_ones(listing: Listing, value: Typed) -> bool:
         values = {
             each for line in lines if stem(line) in (*_MOVES_BYTES, *_SETS_BITS) for each in line.operands
         }
-    return value.is_constant and bool(re.search(_MANY_ONES, value.value))
+    return value.is_constant and ("-" in value.value or _is_large(value))
 
 
 def word_of_ones(listing: Listing) -> None:

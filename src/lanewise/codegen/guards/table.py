@@ -265,7 +265,8 @@ GUARDS = (
         218644,
         chips="gfx11.*",
         feature="real-true16",
-        needed_by=r'\basm [a-z ]*"[^"]',  # Assembly may name the halves.
+        # Assembly may name the halves, and matrix kernels spill without them.
+        needed_by=r'\basm [a-z ]*"[^"]|@llvm\.amdgcn\.wmma\.',
         rewrite=floats.sign_by_bits,
     ),
     Guard(
