@@ -12,7 +12,8 @@ from lanewise.codegen.guards.table import GUARDS, Guard
 from lanewise.codegen.job import Job
 from lanewise.target import chipset_option
 
-_FUNCTION = re.compile(r"^define .*?^}$", re.MULTILINE | re.DOTALL)
+# It starts with a literal, and goes on by whole lines, as both are far quicker to search for.
+_FUNCTION = re.compile(r"define (?<![^\n]define )(?:.*\n)+?}$", re.MULTILINE)
 
 
 class Guarded(NamedTuple):
@@ -52,7 +53,7 @@ def _guarded(text: str, chip: str, guards: Sequence[Guard]) -> Guarded:
         if guard.rewrite:
             rewrites.append(guard.rewrite)
     # A function's own features replace those of the machine.
-    text = re.sub(r'(?<="target-features"=")[^"]+', lambda own: ",".join([own[0], *features]), text)
+    text = re.sub(r'"target-features"="[^"]+', lambda own: ",".join([own[0], *features]), text)
     return Guarded(_rewritten(text, chip, rewrites), tuple(features), options)
 
 

@@ -136,7 +136,7 @@ def _may_hold_ones(listing: Listing, value: Typed) -> bool:
 
 
 def word_of_ones(listing: Listing) -> None:
-    for line in listing.find("= or [a-z ]*(?:<|i(?!32))"):
+    for line in listing.find("= or [a-z ]*(?:<|i(?!1 |32 ))"):
         # A scalar's own constant is split early enough.
         for operand in line.operands if line.result.bits * line.result.length > 32 else ():
             if (operand.length > 1 or not operand.is_constant) and _may_hold_ones(listing, operand):
@@ -178,10 +178,11 @@ def element_index(listing: Listing) -> None:
 
 
 def regrouped_shuffle(listing: Listing) -> None:
-    for line in listing.find(r"= bitcast <\d+ x (?!i1>)"):
-        (vector,), bits = line.operands, line.result.bits
-        is_computed = not re.fullmatch(r"|load|llvm\.amdgcn\..*", listing.opcode_of(vector))
-        if vector.bits and bits.bit_count() > 1 and is_computed:
+    for line in listing.find(r"= bitcast <\d+ x (?!i1>).* to (?:<\d+ x )?i(?!(?:8|16|32|64)\b)"):
+        (vector,) = line.operands
+        if not vector.bits or line.result.bits.bit_count() == 1:
+            continue
+        if not re.fullmatch(r"|load|llvm\.amdgcn\..*", listing.opcode_of(vector)):
             listing.hide_operand(line, vector)
 
 
