@@ -3,6 +3,7 @@
     PYTHONPATH=tests python -m support.hunting --first 0 --count 100000 --reduce-to build
 
 Several programs share a kernel, each with inputs and outputs of its own, as a launch costs more than a program.
+With `--per-kernel 1` each is alone.
 """
 
 import argparse
@@ -132,19 +133,20 @@ def programs_of(turn):
     return sorted(programs, key=lambda each: [bool(re.search(p, "\n".join(each.lines))) for p in patterns])
 
 
-def batch(number):
-    turn, first = divmod(number * PER_KERNEL, PER_TARGET)
-    return programs_of(turn)[first : first + PER_KERNEL]
+def batch(number, size=PER_KERNEL):
+    turn, first = divmod(number * size, PER_TARGET)
+    return programs_of(turn)[first : first + size]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--per-kernel", type=int, choices=(1, 2, 5, PER_KERNEL), default=PER_KERNEL)
     parser.add_argument("--reduce-to", type=Path, metavar="FOLDER")
     args, failures, started = parser.parse_args(), 0, time.monotonic()
-    for number in range(args.first // PER_KERNEL, (args.first + args.count) // PER_KERNEL):
-        if together := difference(programs := batch(number)):
+    for number in range(args.first // args.per_kernel, (args.first + args.count) // args.per_kernel):
+        if together := difference(programs := batch(number, args.per_kernel)):
             failures += 1
             print(f"== kernel {number} on {programs[0].chip}: {together.splitlines()[0]}", flush=True)
             if args.reduce_to:
@@ -152,7 +154,7 @@ def main():
                 words = "".join(f"; {line}\n" for line in difference(programs).splitlines())
                 name = f"{number}-{programs[0].chip}-wave{programs[0].wave}.ll"
                 (args.reduce_to / name).write_text(words + kernel_of(programs, BLOCK))
-        if (done := (number + 1) * PER_KERNEL - args.first) % 1000 == 0 or done == args.count:
+        if (done := (number + 1) * args.per_kernel - args.first) % 1000 == 0 or done == args.count:
             seconds = time.monotonic() - started
             print(f"{done} programs in {seconds:.0f} s; {failures} kernels differ", flush=True)
 
