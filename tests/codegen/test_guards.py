@@ -231,7 +231,18 @@ CASES = {
             "%d = call float @llvm.amdgcn.fdot2(<2 x half> zeroinitializer, <2 x half> splat (half 1.0), "
             "float %w, i1 false) ; %r = call float @llvm.amdgcn.fmed3.f32(float %d, float 0.0, float 1.0)",
             lambda a, b: np.clip(np.rint(a), 0, 1) + 0.0,
-        )
+        ),
+        Case(
+            "gfx1201",
+            "i4",
+            list(0x3C003800 + 8 * LANE),
+            [0x34003C00] * 128,
+            f"%av = bitcast i32 %a to <2 x half> ; %bv = bitcast i32 %b to <2 x half> ; {HALVES} ; "
+            "%p = fmul contract float %a0w, %b0w ; %s = fadd contract float %p, 0.0 ; "
+            "%q = fmul contract float %a1w, %b1w ; %u = fadd contract float %s, %q ; "
+            "%c = call float @llvm.amdgcn.fmed3.f32(float %u, float 0.0, float 1.0) ; %r = bitcast float %c to i32",
+            lambda a, b: np.minimum(a.view("f2")[::2].astype("f4") + 0.25, 1).view("i4"),
+        ),
     ],
     "product-of-24-bits": [
         Case(

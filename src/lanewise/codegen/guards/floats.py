@@ -25,6 +25,7 @@ _ODD_FUNCTIONS = [
     f"llvm.{name}"
     for name in ("trunc", "rint", "nearbyint", "roundeven", "sin", "canonicalize", "amdgcn.rcp", "amdgcn.sin")
 ]
+_SUMS = ("fadd", "llvm.fma", "llvm.fmuladd", *REGROUPS)
 _PASSES_NEGATION_ON = (*REGROUPS, *EXTREMES, "fadd", "fpext", "fptrunc", "select", *_ODD_FUNCTIONS)
 
 
@@ -109,8 +110,33 @@ def maximum_with_itself(listing: Listing) -> None:
                 listing.hide_operand(line, one)
 
 
+def _is_widened_half(listing: Listing, value: Typed) -> bool:
+    line = listing.definition(value)
+    if line and line.opcode in REGROUPS:
+        return any(_is_widened_half(listing, each) for each in line.operands[: 1 + ("insert" in line.opcode)])
+    return bool(line and line.opcode == "fpext" and line.operands[0].element == "half")
+
+
+def _sums_of_half_products(listing: Listing) -> set[Line]:
+    """LLVM may contract them to dot products."""
+    products = listing.find(r"= (?:fmul|.*@llvm\.fm(?:a|uladd)\.)") if "= fpext" in listing.text else ()
+    pending = [
+        line
+        for line in products
+        if line.has("contract") and all(_is_widened_half(listing, each) for each in line.operands[:2])
+    ]
+    sums = set(pending)
+    while pending:
+        for user in listing.users(pending.pop()):
+            if user not in sums and stem(user) in _SUMS:
+                sums.add(user)
+                pending.append(user)
+    return sums
+
+
 def clamped_dot(listing: Listing) -> None:
-    for line in listing.find(r"= .*call .*@llvm\.amdgcn\.(?:fdot2|dot4\.f32)"):
+    dots = listing.find(r"= .*call .*@llvm\.amdgcn\.(?:fdot2|dot4\.f32)")
+    for line in sorted({*dots, *_sums_of_half_products(listing)}):
         if any(re.search("max|min|med3|fcmp|fneg|canonicalize", user.opcode) for user in listing.users(line)):
             listing.hide_result(line)
 
