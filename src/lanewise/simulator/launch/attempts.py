@@ -52,7 +52,8 @@ class Attempts:
                 return self.attempt()
             except Unsettled as stop:
                 self.patience = _PATIENCE_GROWTH * max(self.patience, stop.slices)
-                self.track({each.name for each in stop.observers if isinstance(each, UndefinedSource)})
+                sources = (each for each in stop.observers if isinstance(each, UndefinedSource))
+                self.track({each.name for each in sources if each.needs_tracking})
             except UndefinedUse as use:
                 raise self.blame(use) from None
 

@@ -16,7 +16,7 @@ LINE = 1 << LINE_SHIFT
 UNKNOWN_PATTERN, SEVERAL_LANES, LAST_SITE = 2, 0xFFFF, 0xFFFF
 # Among an entry's traits.
 STALE = 1 << 6  # a store whose value has been overwritten
-MERGED = 1 << 7  # it stands for several workgroups, all of which have ended
+MERGED = 1 << 7  # it stands for several workgroups: ones that have ended, or that are `Forgotten`
 VARIED = 1 << 13  # a store that also stands for its wave's earlier ones, of other values
 
 

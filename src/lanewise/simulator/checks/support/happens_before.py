@@ -8,12 +8,15 @@ some chains. A lock, a ticket counter or a chained scan is one chain, however ma
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
+from lanewise.simulator.checks.support.conflicts import Entry
+from lanewise.simulator.checks.support.touch import Trait
 from lanewise.simulator.graph.effects import Scope
 from lanewise.simulator.state import Space
 
-_ALL_WAVES = -1
+_ALL_WAVES, _ATOMIC = -1, Trait.ATOMIC.value
 Ticks = dict[tuple[int, int], int]  # by wave and space
 Positions = dict[int, int]  # by chain
 
@@ -132,21 +135,28 @@ class HappensBefore:
     def has_observed(self, number: int, locations: range) -> bool:
         return not self.groups[number].observed.isdisjoint(locations)
 
-    def is_ordered(self, earlier: Occurrence, now: Occurrence) -> bool:
-        """An atomic goes past the caches, so as the later access it needs no acquire, and as the earlier no release."""
-        group = self.groups[now.group]
+    def order_before(self, now: Entry[int], space: int) -> Callable[[Entry[int]], bool]:
+        """A test of whether an earlier access is in order with this one.
+
+        An atomic goes past the caches, so as the later access it needs no acquire, and as the earlier no release.
+        """
+        group = self.groups[own := now.group]
         known = [group.known[now.wave], group.shared]
-        if now.is_atomic:
+        if now.traits & _ATOMIC:
             known += group.seen[now.wave], group.shared_seen
-        access = earlier.wave, earlier.space, earlier.tick
-        if earlier.group == now.group:
-            return any(_covers(each.ticks, *access) for each in known)
-        releases = self.groups[earlier.group].releases if earlier.group in self.groups else []
-        return any(
-            _covers(release.completed if earlier.is_atomic else release.released, *access)
-            and any(self._knows(each.positions, release.chain, release.position) for each in known)
-            for release in reversed(releases)
-        )
+
+        def is_ordered(earlier: Entry[int]) -> bool:
+            number, access = earlier.group, (earlier.wave, space, earlier.tick)
+            if number == own:
+                return any(_covers(each.ticks, *access) for each in known)
+            is_atomic = earlier.traits & _ATOMIC
+            return number in self.groups and any(
+                _covers(release.completed if is_atomic else release.released, *access)
+                and any(self._knows(each.positions, release.chain, release.position) for each in known)
+                for release in reversed(self.groups[number].releases)
+            )
+
+        return is_ordered
 
     def _knows(self, positions: Positions, chain: int, position: int) -> bool:
         while positions.get(chain, 0) < position:
@@ -165,13 +175,3 @@ class HappensBefore:
 
     def _joined(self, a: Knowledge, b: Knowledge) -> Knowledge:
         return Knowledge(_later(a.ticks, b.ticks), self._merged(a.positions, b.positions))
-
-
-class Occurrence(NamedTuple):
-    """An access, as far as its order goes."""
-
-    group: int
-    wave: int
-    space: int
-    tick: int
-    is_atomic: bool

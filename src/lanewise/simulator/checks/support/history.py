@@ -87,7 +87,7 @@ def _may_race(stretch: MemoryStretch) -> bool:
 class History(Observer):
     needs = (Clocks, Journal, Exchanges)
     state_size, note_size = Books.SIZE, Lining.SIZE
-    is_exhaustive = False
+    is_exhaustive = tells_evictions = False
     surprises: frozenset[int] = frozenset()  # the stretches, by their starts, that turned out to be written
 
     def books(self, worker: Worker[Number]) -> Books[Number]:
@@ -131,6 +131,7 @@ class History(Observer):
         pool.heads, pool.size, pool.is_shared = self.heads, self.pool_size, self.is_shared
         pool.entries = pool.taken = self.entries
         pool.may_merge, pool.is_exhaustive = not plan.observes, self.is_exhaustive
+        pool.tells_evictions = self.tells_evictions
         if count := worker.lds_size // LINE:
             pool = Pool(books.lds_pool)
             pool.size, pool.line_tag = count * _ENTRIES_PER_LDS_LINE, IN_LDS

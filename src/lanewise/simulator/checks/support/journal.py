@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum, auto
 
 from lanewise.simulator.checks.support.arena import Arena
-from lanewise.simulator.checks.support.conflicts import Entry
+from lanewise.simulator.checks.support.conflicts import LINE, Entry
 from lanewise.simulator.checks.support.observer import Observer
 from lanewise.simulator.checks.support.scene import Scene
 from lanewise.simulator.emitter import Val
@@ -23,6 +24,10 @@ class News(IntEnum):
     READ = auto()  # by an atomic whose value is used, or a named barrier's release
     ACQUIRE = auto()  # a fence
     BARRIER = auto()
+    # These three are for `Forgotten`. The last two come before each question about a merged entry.
+    EVICTION = auto()
+    PUBLISHED = auto()
+    LANES = auto()
 
 
 class Bulletin(Record[Number]):
@@ -32,7 +37,7 @@ class Bulletin(Record[Number]):
 
 
 class Exchange(Bulletin[Number]):
-    """For all news but conflicts and questions."""
+    """For writes, reads, acquires and barriers."""
 
     scope = Word()
     location = Word()
@@ -53,6 +58,25 @@ class Clash(Bulletin[Number]):
     lane = Word(1)
     check = Word(1)  # its position among the observers
     passed_barrier = Word()
+
+
+class Eviction(Bulletin[Number]):
+    entry = Inline(Entry.SIZE)
+    line = Word()
+    bytes = Word()
+    kept = Word()  # those that the merged entry had before
+
+
+class Published(Bulletin[Number]):
+    tick = Word()  # up to which barriers have published the wave's accesses of the kind in question
+
+
+class LaneMap(Bulletin[Number]):
+    lanes = Inline(LINE)  # for each byte in question, the lane that accesses it
+
+
+def copy_of(clash: Clash[int]) -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(ctypes.string_at(clash.address, Clash.SIZE))
 
 
 class Ends(Record[Number]):

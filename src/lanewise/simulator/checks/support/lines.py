@@ -35,6 +35,7 @@ class Pool(Record[Number]):
     is_shared = Word()  # between threads
     may_merge = Word()  # entries of different times, as no wave can have released anything between them
     is_exhaustive = Word()  # No question is left out because one like it has been asked.
+    tells_evictions = Word()
     asked = Inline(Entry.SIZE)
     asked_by = Word()
     may_repeat = Word()  # The store that was last entered may have lanes that share an address.

@@ -7,7 +7,7 @@ launch starts again with their bytes undefined.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,7 +18,15 @@ from lanewise.simulator.checks.support.arena import Arena
 from lanewise.simulator.checks.support.conflicts import LINE, LINE_SHIFT, MERGED, Conflict, Entry, Party, Race
 from lanewise.simulator.checks.support.exchanges import IN_LDS, Exchanges
 from lanewise.simulator.checks.support.history import History
-from lanewise.simulator.checks.support.journal import CAPACITY, Bulletin, Clash, Exchange, Journal, News
+from lanewise.simulator.checks.support.journal import (
+    CAPACITY,
+    Bulletin,
+    Clash,
+    Exchange,
+    Journal,
+    News,
+    copy_of,
+)
 from lanewise.simulator.checks.support.lines import Pool, Visit
 from lanewise.simulator.checks.support.observer import Service
 from lanewise.simulator.checks.support.scene import Scene
@@ -28,11 +36,11 @@ from lanewise.simulator.emitter import Val
 from lanewise.simulator.state import Address, Fault, InsertionPoint, Number, Record, Sink, Space, Word, Worker
 
 if TYPE_CHECKING:
+    from lanewise.simulator.checks.support.forgotten import Forgotten
     from lanewise.simulator.checks.support.happens_before import HappensBefore
     from lanewise.simulator.graph.nodes import Graph
 
 _MOST_CAUSES = 8
-_WHOLE_CLASH = ctypes.c_int64 * (Clash.SIZE // 8)
 _FOR_EVER = 1 << 62
 _MOST_ATTEMPTS = 24  # Each runs several times as far as the one before, unless the launch differs every time.
 
@@ -65,11 +73,13 @@ class RacingLoads(UndefinedSource):
     rank = 0  # Memory may seem uninitialised only because the wave that writes it comes later.
     attempts = 0
     records_all = False  # The journal is read even while it holds no question.
+    forgotten: Forgotten | None = None
+    needs_forgotten = False
 
     def prepare(self, scene: Scene, arena: Arena, threads: int) -> None:
         if not self.attempts:
             self.suspects: dict[
-                Suspect, ctypes.Array[ctypes.c_int64]
+                Suspect, ctypes.Array[ctypes.c_char]
             ] = {}  # each with the record of its conflict
         self.scene, self.attempts, self.is_unsettled = scene, self.attempts + 1, False
         self.order: HappensBefore | None = None
@@ -108,6 +118,8 @@ class RacingLoads(UndefinedSource):
         news = Bulletin(address).news
         if news == News.CONFLICT:
             return self._convict(Clash(address))
+        if self.forgotten and news >= News.EVICTION:
+            return self.forgotten.read(news, address)
         from lanewise.simulator.checks.support.happens_before import Coverage, HappensBefore
 
         order = self.order = self.order or HappensBefore()
@@ -124,26 +136,32 @@ class RacingLoads(UndefinedSource):
             order.barrier(group)
 
     def _answer(self, order: HappensBefore, clash: Clash[int]) -> None:
-        from lanewise.simulator.checks.support.happens_before import Occurrence
-
         if self.has_lost_records:
             self.records_all = self.is_unsettled = True
             return
         space = Space.LDS if clash.line & IN_LDS else Space.GLOBAL
-        earlier, now = (
-            Occurrence(entry.group, entry.wave, space, entry.tick, bool(entry.traits & Trait.ATOMIC))
-            for entry in (Entry(clash.earlier), Entry(clash.now))
-        )
-        if order.is_ordered(earlier, now):
+        is_ordered = order.order_before(Entry(clash.now), space)
+        if not (earlier := Entry(clash.earlier)).traits & MERGED:
+            clashes: Iterable[Clash[int]] = () if is_ordered(earlier) else (clash,)
+        elif self._is_reset(order, clash):
             return
-        if earlier.is_atomic:  # Whoever has read a flag or a counter may reset it.
-            start = self.scene.areas[clash.region].start + clash.offset + (clash.line & IN_LDS)
-            bytes = clash.bytes % 2**64
-            if order.has_observed(now.group, range(start + _lowest(bytes), start + bytes.bit_length())):
-                return
-        history = self.team[History]
-        self.is_unsettled |= not history.is_exhaustive
-        self._convict(clash)
+        elif self.forgotten:
+            clashes = self.forgotten.clashes(clash, is_ordered)
+        else:
+            self.needs_forgotten = self.is_unsettled = True
+            return
+        for each in clashes:
+            if not self._is_reset(order, each):
+                self.is_unsettled |= not self.team[History].is_exhaustive
+                self._convict(each)
+
+    def _is_reset(self, order: HappensBefore, clash: Clash[int]) -> bool:
+        """Whoever has read a flag or a counter may reset it."""
+        start, bytes = self.scene.areas[clash.region].start + clash.offset, clash.bytes % 2**64
+        start += clash.line & IN_LDS
+        return bool(Entry(clash.earlier).traits & Trait.ATOMIC) and order.has_observed(
+            Entry(clash.now).group, range(start + _lowest(bytes), start + bytes.bit_length())
+        )
 
     def _convict(self, clash: Clash[int]) -> None:
         earlier, now = Entry(clash.earlier), Entry(clash.now)
@@ -162,11 +180,19 @@ class RacingLoads(UndefinedSource):
         if suspect not in self.suspects and not self.is_muted:
             if self.attempts > _MOST_ATTEMPTS:
                 raise self._fault(clash)
-            record = _WHOLE_CLASH.from_buffer_copy(_WHOLE_CLASH.from_address(clash.address))
-            self.suspects[suspect], self.is_unsettled = record, True
+            self.suspects[suspect], self.is_unsettled = copy_of(clash), True
 
     def rewind(self) -> None:
-        self.team[History].is_exhaustive |= bool(self.suspects)
+        history = self.team[History]
+        history.is_exhaustive |= bool(self.suspects)
+        if self.needs_forgotten:
+            from lanewise.simulator.checks.support.forgotten import Forgotten
+
+            self.forgotten, self.records_all, history.tells_evictions = Forgotten(), True, True
+
+    @property
+    def needs_tracking(self) -> bool:
+        return bool(self.suspects)
 
     def _fault(self, clash: Clash[int], *related: tuple[int, str]) -> KernelFault:
         scene, race, now = self.scene, self.team.numbered(clash.check), Entry(clash.now)

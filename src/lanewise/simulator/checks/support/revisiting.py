@@ -17,7 +17,7 @@ from lanewise.simulator.checks.support.conflicts import (
     Race,
 )
 from lanewise.simulator.checks.support.exchanges import Exchanges
-from lanewise.simulator.checks.support.journal import Clash, Journal, News
+from lanewise.simulator.checks.support.journal import Clash, Eviction, Journal, LaneMap, News, Published
 from lanewise.simulator.checks.support.lines import (
     LOCKED,
     POOL_BATCH,
@@ -33,9 +33,7 @@ from lanewise.simulator.emitter import Function, Val, vec
 from lanewise.simulator.graph.effects import Scope
 from lanewise.simulator.state import InsertionPoint, Region, Space, lowest_bit
 
-_MOST_BYSTANDERS = 6  # other workgroups' loads, or atomics, that are kept for one byte
-# Where workgroups synchronise, more loads are kept, as long as the launch has taken few entries.
-_MOST_READERS, _FEW_ENTRIES = 512, 1 << 16
+_MOST_BYSTANDERS = 6  # other workgroups' loads, or atomics, that a line keeps for one byte
 _NAMED_ENTRIES = 4  # Further down a list, workgroups that have ended lose their names.
 
 
@@ -55,6 +53,20 @@ def _counts(entry: Entry[Val]) -> Val:
     return has(entry.traits, Trait.UPDATE) & entry.scope.cmp("uge", Scope.WORKGROUP)
 
 
+def _is_forgotten(entry: Entry[Val], pool: Pool[Val]) -> Val:
+    return has(entry.traits, MERGED) & ~pool.may_merge.any()
+
+
+@contextmanager
+def _each_entry(pool: Pool[Val], head: Entry[Val]) -> Iterator[Entry[Val]]:
+    f = head.address.f
+    at = f.variable(head.address)
+    with f.forever() as end:
+        yield (entry := Entry(at.get()))
+        f.jump_if(~has(entry.next, LOCKED - 1), end)
+        at.set((Entry(pool.entries) + (entry.next & LOCKED - 1)).address)
+
+
 class _LineWriter:
     """Writes the code that enters an access into a line that has a history."""
 
@@ -67,15 +79,6 @@ class _LineWriter:
         self.head, self.start = Entry(self.pool.heads) + line, self.clocks.time(place.worker).start
         self.writes, self.is_atomic = has(self.now.traits, Trait.WRITE), has(self.now.traits, Trait.ATOMIC)
         self.in_lds = self.pool.line_tag.any()
-
-    @contextmanager
-    def each_entry(self) -> Iterator[Entry[Val]]:
-        f = self.f
-        at = f.variable(self.head.address)
-        with f.forever() as end:
-            yield (entry := Entry(at.get()))
-            f.jump_if(~has(entry.next, LOCKED - 1), end)
-            at.set((Entry(self.pool.entries) + (entry.next & LOCKED - 1)).address)
 
     def is_near(self, entry: Entry[Val]) -> Val:
         """Whether it is of this workgroup."""
@@ -106,7 +109,7 @@ class _LineWriter:
         null = f.const("ptr", 0)
         self.free, self.twin, self.ended, self.replaced = (f.variable(null) for _ in range(4))
         self.length, self.bystanders = f.variable(zero), f.variable(zero)
-        with self.each_entry() as entry:
+        with _each_entry(self.pool, self.head) as entry:
             with f.when((entry.bytes & self.bytes).any()):
                 self.meet(entry)
             self.tidy(entry)
@@ -123,7 +126,7 @@ class _LineWriter:
         counts = _counts(now) & self.in_lds & self.pool.may_merge.any()
         since = counts.select(self.clocks.time(self.place.worker).barrier - self.start, self.visit.since)
         twin, length = f.variable(f.const("ptr", 0)), f.variable(f.const("i64", 0))
-        with self.each_entry() as entry:
+        with _each_entry(self.pool, self.head) as entry:
             f.jump_if((entry.bytes & self.bytes).any() & ~(counts & _counts(entry)), otherwise)
             is_twin = actor_of(entry).cmp("eq", actor_of(now)) & _role(entry).cmp("eq", _role(now))
             twin.set(
@@ -147,7 +150,7 @@ class _LineWriter:
         """Find the bytes that hold a store's value, those of them that this access follows, and its wave's own."""
         f, now, zero = self.f, self.now, self.f.const("i64", 0)
         self.stored, self.settled, self.own = f.variable(zero), f.variable(zero), f.variable(zero)
-        with self.each_entry() as entry, f.when(entry.bytes.any()):
+        with _each_entry(self.pool, self.head) as entry, f.when(entry.bytes.any()):
             is_published, traits = self.is_published(entry), entry.traits
             with f.when(is_published & self.in_lds):  # All who can reach it follow it.
                 entry.bytes = 0
@@ -159,7 +162,8 @@ class _LineWriter:
             self.own.set(self.own.get() | (is_own & entry.tick.cmp("sgt", self.visit.since)).select(plain, 0))
             # Atomics are many. One that another workgroup's stands for need not be entered.
             is_stand_in = (traits ^ now.traits).cmp("eq", MERGED) & ~(self.bytes & ~entry.bytes).any()
-            with f.when(is_stand_in & has(traits, Trait.UPDATE) & now.scope.cmp("eq", Scope.DEVICE)):
+            is_stand_in &= has(traits, Trait.UPDATE) & self.pool.may_merge.any()
+            with f.when(is_stand_in & now.scope.cmp("eq", Scope.DEVICE)):
                 f.ret()
 
     def meet(self, entry: Entry[Val]) -> None:
@@ -188,12 +192,15 @@ class _LineWriter:
             ~self.is_near(entry) & ~has(entry.traits, MERGED) & (are_atomic | ~(wrote | self.writes))
         ):
             self.bystanders.set(self.bystanders.get() + 1)
-            is_tight = (
-                self.pool.may_merge.any() | are_atomic | self.pool.taken.load("i64").cmp("sgt", _FEW_ENTRIES)
-            )
-            most = is_tight.select(f.const("i64", _MOST_BYSTANDERS), _MOST_READERS)
-            with f.when(self.bystanders.get().cmp("sge", most) & wrote.cmp("eq", self.writes)):
+            with f.when(self.bystanders.get().cmp("sge", _MOST_BYSTANDERS) & wrote.cmp("eq", self.writes)):
                 entry.bytes &= ~self.bytes
+                with f.when(~self.pool.may_merge.any()):
+                    self.evict(entry, shared)
+
+    def evict(self, entry: Entry[Val], bytes: Val) -> None:
+        """Where workgroups synchronise, a later access may be in order with those that stay and not with this."""
+        place, arguments = self.place, (self.pool.address, self.line, entry.address, bytes)
+        self.f.outline(_evict, place.frame, place.site, *arguments, static=(self.team,))
 
     def meeting(self, entry: Entry[Val], shared: Val, is_own: Val, is_ordered: Val) -> Meeting:
         now, both = self.now, entry.traits & self.now.traits
@@ -213,7 +220,7 @@ class _LineWriter:
     def accuse(self, race: Race, entry: Entry[Val], bytes: Val) -> Val:
         """Whether the two are taken to be in order until Python has looked into it."""
         talk = self.team[Exchanges].talk(self.place.worker)
-        is_question = talk.has_read.any() & race.can_be_ordered
+        is_question = (talk.has_read.any() | _is_forgotten(entry, self.pool)) & race.can_be_ordered
         arguments = self.visit.address, entry.address, self.line, bytes, self.lanes, self.team.number_of(race)
         self.place.service("report_conflict", *arguments, is_question)
         return is_question
@@ -248,10 +255,12 @@ class _LineWriter:
         with f.when(is_like & entry.bytes.any()):
             with f.when(self.is_own(entry) & entry.tick.cmp("sgt", self.visit.since)):
                 self.twin.set(entry.address)
-            has_ended = (
-                entry.context.cmp("eq", now.context) & ~self.is_near(entry) & self.pool.may_merge.any()
-            )
-            is_anonymous = self.length.get().cmp("sge", _NAMED_ENTRIES) | has(now.traits, Trait.UPDATE)
+            has_ended = entry.context.cmp("eq", now.context) & ~self.is_near(entry)
+            is_far, may_merge = self.length.get().cmp("sge", _NAMED_ENTRIES), self.pool.may_merge.any()
+            with f.when(has_ended & is_far & ~may_merge & ~has(entry.traits, MERGED)):
+                bytes, entry.bytes = entry.bytes, 0
+                self.evict(entry, bytes)
+            is_anonymous = may_merge & (is_far | has(now.traits, Trait.UPDATE))
             with f.when(has_ended & is_anonymous), f.forever() as merged:
                 with f.when(self.ended.get().cmp("eq", 0)):
                     self.ended.set(entry.address)
@@ -272,6 +281,28 @@ class _LineWriter:
         with f.when(self.replaced.get().cmp("ne", 0)):
             stale, null = Entry(self.replaced.get()), f.const("ptr", 0)
             f.outline(_add_entry, self.pool.address, self.head.address, null, stale.address, stale.bytes)
+
+
+def _evict(
+    f: Function, frame: Val, site: Val, pool_at: Val, line: Val, entry_at: Val, bytes: Val, team: Observers
+) -> None:
+    """Give these bytes, which an entry has just lost, to the merged one that has its traits."""
+    pool, entry, kept = Pool(pool_at), Entry(entry_at), f.variable(f.const("i64", 0))
+    head, traits = Entry(pool.heads) + line, entry.traits | MERGED
+    with _each_entry(pool, head) as merged, f.when(merged.traits.cmp("eq", traits) & merged.bytes.any()):
+        kept.set(merged.bytes)
+        merged.bytes |= bytes
+    with (
+        f.when(pool.tells_evictions.any()),
+        team[Journal].record(InsertionPoint(f), News.EVICTION) as address,
+    ):
+        eviction = Eviction(address)
+        _copy_entry(eviction.entry, entry_at)
+        eviction.line, eviction.bytes, eviction.kept = line, bytes, kept.get()
+    with f.when(~kept.get().any()):
+        _copy_entry(copy := f.scratch(Entry.SIZE), entry_at)
+        Entry(copy).traits = traits
+        f.outline(_add_entry, pool_at, head.address, f.const("ptr", 0), copy, bytes)
 
 
 def _add_entry(f: Function, pool_at: Val, head_at: Val, free: Val, source_at: Val, bytes: Val) -> None:
@@ -312,28 +343,43 @@ def report(
     asker = actor_of(now) | now.traits & Trait.ATOMIC
     is_alike = actor_of(asked).cmp("eq", actor_of(entry)) & asked.traits.cmp("eq", entry.traits)
     is_settled = is_alike & pool.asked_by.cmp("eq", asker) & entry.tick.cmp("ule", asked.tick)
-    with f.when(is_question & ~has(entry.traits, Trait.ATOMIC) & ~pool.is_exhaustive.any()):
+    with f.when(is_question & ~has(entry.traits, Trait.ATOMIC | MERGED) & ~pool.is_exhaustive.any()):
         with f.when(is_settled):
             f.ret()
         _copy_entry(asked.address, entry.address)
         pool.asked_by = asker
+    time = clocks.time(worker)
+
+    def published(wave: Val) -> Val:
+        return (clocks.of_wave(worker, wave).published + entry.queue * 8).load("i64") - time.start
+
+    with f.when(has(entry.traits, MERGED) & pool.tells_evictions.any()):
+        with f.loop(worker.waves) as wave, journal.record(place, News.PUBLISHED) as address:
+            Published(address).wave, Published(address).tick = wave, f.math("smax", published(wave), 0)
+        with journal.record(place, News.LANES) as address, f.each_bit(bytes) as byte:
+            _note_lane(LaneMap(address).lanes + byte, visit, lanes, (line << LINE_SHIFT) + byte)
     with journal.record(place, is_question.select(f.const("i64", News.QUESTION), News.CONFLICT)) as address:
-        clash, time = Clash(address), clocks.time(worker)
+        clash = Clash(address)
         _copy_entry(clash.earlier, entry.address)
         _copy_entry(clash.now, now.address)
         clash.line, clash.bytes, clash.check = line | pool.line_tag, bytes, check
         clash.region, clash.offset = Region(visit.region).number, (line << LINE_SHIFT) - visit.origin
-        published = (clocks.of_wave(worker, entry.wave).published + entry.queue * 8).load("i64") - time.start
-        clash.since = f.math("smax", entry.wave.cmp("eq", now.wave).select(visit.since, published), 0)
+        since = entry.wave.cmp("eq", now.wave).select(visit.since, published(entry.wave))
+        clash.since = f.math("smax", since, 0)
         clash.passed_barrier = entry.tick.cmp("sle", time.barrier - time.start)
-        byte, spans = (line << LINE_SHIFT) + lowest_bit(bytes), visit.spans()
-        with (
-            f.each_bit(lanes) as lane,
-            f.when((into := byte - spans.offset(lane)).cmp("ult", spans.length(lane))),
-        ):
-            clash.lane = lane + into // visit.stride
+        _note_lane(clash.address_of("lane"), visit, lanes, (line << LINE_SHIFT) + lowest_bit(bytes))
     with f.when(~is_question & has(entry.traits & now.traits, Trait.WRITE)):
         worker.fuel = -1
+
+
+def _note_lane(target: Val, visit: Visit[Val], lanes: Val, byte: Val) -> None:
+    """Store the number of the lane that accesses this byte."""
+    f, spans = target.f, visit.spans()
+    with (
+        f.each_bit(lanes) as lane,
+        f.when((into := byte - spans.offset(lane)).cmp("ult", spans.length(lane))),
+    ):
+        target.store((lane + into // visit.stride).to("i8"))
 
 
 def _copy_entry(target: Val, source: Val) -> None:

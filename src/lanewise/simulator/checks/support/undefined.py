@@ -88,6 +88,11 @@ class UndefinedSource(Observer):
     def is_tracked(self) -> bool:
         return self.name in self.mode.tracking
 
+    @property
+    def needs_tracking(self) -> bool:
+        """Whether it has asked for another attempt in order to follow its data."""
+        return True
+
     def finding(self, worker: Worker[Number]) -> Finding[Number]:
         return Finding(self.state_at(worker))
 
