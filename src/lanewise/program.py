@@ -111,6 +111,10 @@ class TextProgram(Program):
         try:
             return parse(self.text, self.name)
         except CompileError as error:
+            from lanewise.dialects.excerpt import excerpt
+
+            if self.choose and (part := excerpt(self.text, self.choose)) != self.text:
+                return parse(part, self.name)
             if any(sign in f"\n{self.text}" for sign in ("\ndefine ", "\ntarget triple = ")):
                 error.help = (
                     "this looks like LLVM IR, which is read from files whose names end in .ll or .llir"

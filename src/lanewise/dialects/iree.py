@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lanewise.ir.parser import Parser
 
 _EXECUTABLES = ("stream.executable", "hal.executable", "hal.executable.variant")
-_EXPORTS = ("stream.executable.export", "hal.executable.export", "iree_codegen.dispatch_config")
+EXPORTS = ("stream.executable.export", "hal.executable.export", "iree_codegen.dispatch_config")
 _SUBSPAN, _BINDING = "stream.binding.subspan", "!stream.binding"
 _HEADER = "header"  # the attribute that holds a skimmed op's own text
 _BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
@@ -111,7 +111,7 @@ def _members(op: Op) -> list[Op]:
 def _device_modules(op: Op, exports: list[Op], chip: str | None) -> Iterator[Op]:
     """An export names a function of the module that it stands in, or stands beside."""
     members = _members(op)
-    exports = exports + [inner for inner in members if inner.name in _EXPORTS]
+    exports = exports + [inner for inner in members if inner.name in EXPORTS]
     if op.name == "hal.executable.variant":
         chip = _Stated.by(op).find(r'arch = "(gfx\w+)"')
     if op.name == "builtin.module" and exports:
@@ -125,7 +125,7 @@ def _device_modules(op: Op, exports: list[Op], chip: str | None) -> Iterator[Op]
 def _device_module(members: list[Op], exports: list[Op], chip: str | None) -> Op:
     body = Block()
     for op in members:
-        if op.name not in _EXPORTS:
+        if op.name not in EXPORTS:
             body.append(op)
     functions = {symbol_name(op): op for op in body.ops if op.name in ("func.func", "llvm.func")}
     for export in exports:
