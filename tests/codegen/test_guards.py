@@ -285,6 +285,17 @@ CASES = {
             lambda a, b: (0 - a) * b,
         )
     ],
+    "late-constant": [
+        Case(
+            "gfx950",
+            BF16,
+            [0],
+            [],
+            f"%z = call bfloat @llvm.{function}.bf16(bfloat {constant}) ; %r = fsub bfloat %z, %a",
+            lambda a, b: BF16(0) - a,
+        )
+        for function, constant in (("fabs", "-0.0"), ("floor", "0.5"))
+    ],
     "negated-median": [
         Case(
             "gfx942",
@@ -775,6 +786,19 @@ def test_a_value_that_two_guards_hide_stays_hidden():
     operands("= add ")(listing)
     results("= mul ")(listing)
     assert " = xor " in Job(listing.edited(), "gfx942").run("llvm").output
+
+
+def test_new_names_differ_from_those_that_the_text_has():
+    def guarded(text):
+        listing = Listing(text, text, CHIPS["gfx942"])
+        results("= mul ")(listing)
+        return listing.edited()
+
+    text = "define i32 @f(i32 %a) {\n  %b = mul i32 %a, 3 ; " + "." * 500 + "\n  ret i32 %b\n}"
+    once = guarded(text.replace(" ; ", "\n; "))
+    as_long = once.replace("." * (len(once) - len(text)), "", 1)
+    names = re.findall(r"(%\S+) = ", guarded(as_long))
+    assert len(as_long) == len(text) and len(names) == len(set(names)) > once.count(" = ")
 
 
 @pytest.mark.parametrize(

@@ -188,8 +188,13 @@ class Listing:
             blocks[name].lines.append((number, text))
         return blocks
 
+    @cached_property
+    def _prefix(self) -> str:
+        """The text may have been guarded before."""
+        return next(f"%guard.{n}." for n in count() if f"guard.{n}." not in self.text)
+
     def _new_name(self) -> str:
-        return f"%guard.{len(self.text)}.{next(self._numbers)}"  # The text may have been guarded before.
+        return f"{self._prefix}{next(self._numbers)}"
 
     def add(self, before: int, type: str, instruction: str) -> Typed:
         """A new instruction before the line of this number."""

@@ -153,6 +153,14 @@ GUARDS = (
     ),
     Guard("difference-from-zero", "`0 - x` is taken for `-x`", None, rewrite=floats.difference_from_zero),
     Guard(
+        "late-constant",
+        "A function of constants, as in bf16, is folded only after the other guards have looked for constants",
+        None,
+        rewrite=constant_operands(
+            r"@llvm\.(?!amdgcn)[\w.]+\((?:<\d+ x )?(?:half|b?float|double)[^%\n]*+(?!%)"
+        ),
+    ),
+    Guard(
         "negated-median",
         "A negation moves into `v_med3`, which then picks another operand beside a NaN",
         203827,
