@@ -14,7 +14,7 @@ from lanewise import worker
 from lanewise.ir.diagnostics import UNKNOWN, Location
 from lanewise.simulator.cpu import host
 from lanewise.simulator.host.recent import Recent
-from lanewise.simulator.plan import Unit
+from lanewise.simulator.plan import Plan, Unit
 
 COMPILER = "lanewise.simulator.host.host_compiler"
 _BATCH_CHARACTERS = 50_000  # what a worker gets to go on with, while more is being written
@@ -67,8 +67,8 @@ class Compilation:
 
     def add_shared(self, name: str, write: Callable[[], str]) -> None:
         """A module that other kernels use too. It is written only if it is new."""
-        if self.cached and (known := _shared.peek(name) or _load(name)):
-            self._known.append(_shared.put(name, known))
+        if self.cached and (known := _find(name)):
+            self._known.append(known)
             return
         self._written.append(Unit(name, b"", write()))
         if sum([len(unit.source) for unit in self._written]) > _BATCH_CHARACTERS:
@@ -97,6 +97,25 @@ def optimised(units: list[Unit], cached: bool, location: Location) -> list[Unit]
     shares = [drafts[first::count] for first in range(count)]
     batches = [_Batch(share, True, location, None) for share in shares if share]
     return [unit for unit in best if not unit.source] + _collect(batches, cached)
+
+
+def store_plan(key: str, plan: Plan) -> None:
+    """Shared units have entries of their own, so it only names them."""
+    units = [Unit(unit.name, b"", "") if unit.name else unit for unit in plan.units]
+    disk.store(key, plan._replace(units=units).to_plain())
+
+
+def load_plan(key: str) -> Plan | None:
+    if not (stored := disk.load(key)):
+        return None
+    plan = Plan.from_plain(stored)
+    units = [found for unit in plan.units if (found := _find(unit.name) if unit.name else unit)]
+    return plan._replace(units=units) if len(units) == len(plan.units) else None
+
+
+def _find(name: str) -> Unit | None:
+    known = _shared.peek(name) or _load(name)
+    return known and _shared.put(name, known)
 
 
 def _best_known(unit: Unit) -> Unit:

@@ -17,7 +17,7 @@ from lanewise.program import Program, is_machine_code, load, load_for
 from lanewise.progress import Progress, reporter
 from lanewise.simulator.checks.catalogue import ignorable
 from lanewise.simulator.cpu import host
-from lanewise.simulator.host.compilation import COMPILER
+from lanewise.simulator.host.compilation import COMPILER, load_plan, store_plan
 from lanewise.simulator.host.native import Library
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.launch.attempts import Attempts, Loaded
@@ -218,10 +218,10 @@ def loaded(program: Program, kernel: str | None, target: Target, mode: Mode, cac
 
     def link() -> Loaded:
         key = disk.key("simulator", identity, host()) if cache else None
-        stored = disk.load(key) if key else None
-        plan = Plan.from_plain(stored or (plain := build().to_plain()))
+        stored = load_plan(key) if key else None
+        plan = stored or Plan.from_plain(build().to_plain())
         if key and not stored:
-            disk.store(key, plain)
-        return Loaded(plan._replace(units=[]), Library(plan, key, is_new=not stored))
+            store_plan(key, plan)
+        return Loaded(plan._replace(units=[]), Library(plan, mode, key, is_new=not stored))
 
     return _loaded.get(identity, link) if cache else link()
