@@ -195,6 +195,33 @@ CASES = {
             [0, -3],
             "%p = fmul float %a, %b ; %r = fptrunc float %p to half",
             lambda a, b: (a * b).astype("f2"),
+        ),
+        Case(
+            "gfx1151",
+            "f4",
+            [-1, -0.0],
+            [],
+            "%p = fdiv float %a, 0x7FF0000000000000 ; %r = fptrunc float %p to half",
+            lambda a, b: a / np.inf,
+        ),
+        Case(
+            "gfx942",
+            "f4",
+            [-0.0],
+            [],
+            "%p = call float @llvm.powi.f32.i32(float %a, i32 3) ; %r = fptrunc float %p to half",
+            lambda a, b: a * a * a,
+        ),
+    ],
+    "half-beside-bf16": [
+        Case(
+            "gfx1250",
+            "f2",
+            [],
+            [],
+            "%x = fpext half %a to float ; %p = call float @llvm.fma.f32(float %x, float 3.0, float 1.0) ; "
+            "%r = fptrunc float %p to bfloat",
+            lambda a, b: a.astype("f4") * 3 + 1,
         )
     ],
     "bf16-product": [Case("gfx1250", BF16, [-1, 0], [0, -3], "%r = fmul bfloat %a, %b", np.multiply)],
@@ -295,6 +322,18 @@ CASES = {
             lambda a, b: BF16(0) - a,
         )
         for function, constant in (("fabs", "-0.0"), ("floor", "0.5"))
+    ],
+    "bf16-as-half": [
+        Case(
+            "gfx942",
+            BF16,
+            [2.0**20, 2.0**17],
+            [-(2.0**20), 2.0**-30],
+            f"%x = fpext bfloat %a to {wide} ; %y = fpext bfloat %b to {wide} ; "
+            f"%z = {opcode} {wide} %x, %y ; %r = fptrunc {wide} %z to half",
+            np.errstate(over="ignore")(lambda a, b, f=f: f(a.astype("f8"), b.astype("f8")).astype("f2")),
+        )
+        for wide, opcode, f in (("float", "fmul", np.multiply), ("double", "fadd", np.add))
     ],
     "negated-median": [
         Case(
@@ -721,7 +760,13 @@ CASES = {
         )
     ],
 }
-_RESULT_TYPES = {"narrowed-product": "f2", "element-index": "i4", "integer-to-bf16": "i8"}
+_RESULT_TYPES = {
+    "narrowed-product": "f2",
+    "bf16-as-half": "f2",
+    "half-beside-bf16": BF16,
+    "element-index": "i4",
+    "integer-to-bf16": "i8",
+}
 
 
 def values(first, dtype, seed):

@@ -438,6 +438,28 @@ class Program:
             self.op(rng.choice(["fadd", "fsub", "fmul"] * 4 + ["fdiv"]), *rng.sample([a, b], 2))
         )
 
+    def widened(self):
+        """Arithmetic in a wide type between narrow ones, which the optimiser tries to do in a narrow one."""
+        rng, wide = self.rng, Type(self.rng.choice(["float", "double"]), self.floats[0].length)
+        narrow = [wide.of(name) for name in rng.choices(["half", "half", "bfloat", "bfloat", "float"], k=2)]
+
+        def operand():
+            if rng.random() < 0.2:
+                return self.cast(
+                    rng.choice(["sitofp", "uitofp"]), self.get(wide.of(rng.choice([8, 16]))), wide
+                )
+            return self.number(wide) if rng.random() < 0.2 else self.converted(self.get(narrow[0]), wide)
+
+        name = rng.choice(["fadd", "fsub", "fmul", "fdiv", "fma", "minimum", "sqrt", "floor", "select"])
+        a = self.signed(operand())
+        if name == "select":
+            a = self.select(self.op("fcmp olt", a, operand()), a, operand())
+        elif name in ("fma", "minimum", "sqrt", "floor"):
+            a = self.call(name, a, *(operand() for _ in range({"fma": 2, "minimum": 1}.get(name, 0))))
+        else:
+            a = self.op(name, *rng.sample([a, operand()], 2))
+        return self.converted(self.signed(a), narrow[1])
+
     def float_function(self):
         name = self.rng.choice([*_ROUNDINGS, "sqrt", "minimum", "maximum", "clamp", "copysign", "ldexp"])
         a = self.signed(self.real())
@@ -623,6 +645,7 @@ _STEPS = [
     Program.swap,
     Program.float_arithmetic,
     Program.float_arithmetic,
+    Program.widened,
     Program.float_function,
     Program.extreme,
     Program.intrinsic,

@@ -36,6 +36,13 @@ def _as_fma(listing: Listing, product: Line) -> None:
     listing.redefine(product, f"call {type} @{callee}({product.operands[0]}, {product.operands[1]}, {zero})")
 
 
+def _may_become_product(listing: Listing, line: Line) -> bool:
+    if line.opcode != "fdiv":
+        return stem(line) in ("llvm.powi", "llvm.vector.reduce.fmul")
+    is_inexact = line.has("arcp") or line.has("afn") or "!fpmath" in listing.text_of(line)
+    return is_inexact or line.operands[1].is_constant or listing.opcode_of(line.operands[1]) in REGROUPS
+
+
 def narrowed_product(listing: Listing) -> None:
     """The mixed-precision FMA stays, with the right zero to add."""
     products: set[Line] = set()
@@ -45,11 +52,18 @@ def narrowed_product(listing: Listing) -> None:
         for source in filter(None, map(listing.definition, pending.pop().operands)):
             if source.opcode == "fmul" and source.result.element == "float" and not source.has("nsz"):
                 products.add(source)
+            elif _may_become_product(listing, source) and not source.has("nsz"):
+                listing.hide_result(source)
             elif source.opcode in ("fneg", *REGROUPS):
                 pending += {source} - seen
                 seen.add(source)
     for line in sorted(products):
         _as_fma(listing, line)
+
+
+def half_beside_bf16(listing: Listing) -> None:
+    for line in listing.find(r"= fpext [a-z ]*(?:<\d+ x )?half") if "bfloat" in listing.text else ():
+        listing.hide_result(line)
 
 
 def bf16_product(listing: Listing) -> None:
@@ -196,6 +210,18 @@ def integer_to_bf16(listing: Listing) -> None:
             sticky = binary("or", integer, binary("add", binary("and", integer, low), low))
             odd = binary("and", sticky, binary("xor", low, -1))
             listing.redefine(line, f"{line.opcode} {odd} to {line.result.type}")
+
+
+def bf16_as_half(listing: Listing) -> None:
+    """Widens by a shift, as the back end would. The narrowing may be in a function that is yet to be inlined."""
+    lines = list(listing.find(r"= fpext [a-z ]*(?:<\d+ x )?bfloat"))
+    for line in lines if lines and re.search(r"fptrunc .* to (?:<\d+ x )?half", listing.module) else ():
+        (narrow,), at = line.operands, line.number
+        bits = listing.cast(at, "bitcast", narrow, narrow.with_element("i16"))
+        word = listing.binary(at, "shl", listing.cast(at, "zext", bits, narrow.with_element("i32")), 16)
+        single = listing.cast(at, "bitcast", word, narrow.with_element("float"))
+        opcode = "bitcast" if single.type == line.result.type else "fpext"
+        listing.redefine(line, f"{opcode} {single} to {line.result.type}")
 
 
 def upper_fp8_pair(listing: Listing) -> None:

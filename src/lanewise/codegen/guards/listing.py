@@ -112,7 +112,7 @@ class Listing:
     """Edits take effect in `edited`, so every guard sees the function as LLVM left it."""
 
     def __init__(self, text: str, module: str, chip: Chip) -> None:
-        self.text, self._module, self.chip = text, module, chip
+        self.text, self.module, self.chip = text, module, chip
         self._read: dict[int, Line] = {}
         self._before: defaultdict[int, list[str]] = defaultdict(list)
         self._changed: dict[int, str] = {}
@@ -175,7 +175,7 @@ class Listing:
 
     @cached_property
     def _nodes(self) -> dict[str, str]:
-        return dict(re.findall(r"\n(!\d+) = (?:distinct )?(!\{.*)", self._module))
+        return dict(re.findall(r"\n(!\d+) = (?:distinct )?(!\{.*)", self.module))
 
     def blocks(self) -> dict[str, BasicBlock]:
         """By their labels, the entry first."""

@@ -126,6 +126,13 @@ GUARDS = (
         rewrite=floats.bf16_product,
     ),
     Guard(
+        "half-beside-bf16",
+        "An FMA that is narrowed to bf16 takes an f16 operand without widening it",
+        224912,
+        chips="gfx125.",
+        rewrite=floats.half_beside_bf16,
+    ),
+    Guard(
         "chosen-zero",
         "`x < 0 ? x : 0` becomes a minimum, which picks -0",
         None,
@@ -233,6 +240,13 @@ GUARDS = (
         "The optimiser takes an integer of few significant bits for exact in f16, though it overflows",
         None,
         rewrite=results(r"= [su]itofp [a-z ]*(?:<\d+ x )?i(?:1[7-9]|[2-9]\d|\d{3})\b.* to (?:<\d+ x )?half"),
+        is_early=True,
+    ),
+    Guard(
+        "bf16-as-half",
+        "The optimiser does arithmetic on bf16 values in f16 if the result is f16, though they lie outside its range",
+        None,
+        rewrite=floats.bf16_as_half,
         is_early=True,
     ),
     Guard(
