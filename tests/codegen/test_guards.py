@@ -224,7 +224,37 @@ CASES = {
             lambda a, b: a.astype("f4") * 3 + 1,
         )
     ],
-    "bf16-product": [Case("gfx1250", BF16, [-1, 0], [0, -3], "%r = fmul bfloat %a, %b", np.multiply)],
+    "bf16-product": [
+        Case("gfx1250", BF16, [-1, 0], [0, -3], "%r = fmul bfloat %a, %b", np.multiply),
+        Case("gfx1250", BF16, [-1, -0.0], [], "%r = fdiv bfloat %a, 0xR7F80", lambda a, b: a * BF16(0)),
+        Case(
+            "gfx1250",
+            BF16,
+            [-1, 0],
+            [0, -3],
+            "%v = insertelement <2 x bfloat> <bfloat 2.0, bfloat 2.0>, bfloat %b, i32 1 ; "
+            "%r = call bfloat @llvm.vector.reduce.fmul.v2bf16(bfloat %a, <2 x bfloat> %v)",
+            lambda a, b: a * BF16(2) * b,
+        ),
+    ],
+    "unsigned-distance": [
+        Case(
+            "gfx1151",
+            "i8",
+            [1],
+            [],
+            "%u = insertelement <2 x i64> poison, i64 %a, i32 0 ; %v = insertelement <2 x i64> %u, i64 %b, i32 1 ; "
+            + distance.replace("K", "<i64 -1, i64 7>")
+            + " ; %r = call i64 @llvm.vector.reduce.xor.v2i64(<2 x i64> %d)",
+            lambda a, b: ~a ^ np.where(b.view("u8") > 7, b - 7, 7 - b),
+        )
+        for distance in (
+            "%c = icmp ugt <2 x i64> %v, K ; %x = sub <2 x i64> %v, K ; %y = sub <2 x i64> K, %v ; "
+            "%d = select <2 x i1> %c, <2 x i64> %x, <2 x i64> %y",
+            "%x = call <2 x i64> @llvm.umax(<2 x i64> %v, <2 x i64> K) ; "
+            "%y = call <2 x i64> @llvm.umin(<2 x i64> %v, <2 x i64> K) ; %d = sub <2 x i64> %x, %y",
+        )
+    ],
     "chosen-zero": [
         Case(
             "gfx950",

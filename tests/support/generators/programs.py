@@ -36,6 +36,7 @@ _MASKS = [
 ]
 _MASKS += [0x7FFFFF, 0x80000000, 0x7FFFFFFF, 0x8000, 0x7FFF, 0xFFFFFFFF, 0xFFFFFFFF00000000, 0xFF00FF00]
 _ROUNDINGS = ["floor", "ceil", "trunc", "rint", "roundeven", "round"]
+_RELATIONS = ["oeq", "one", "olt", "ole", "ogt", "oge", "ueq", "une", "ult", "uge", "uno"]
 _NUMBERS = [0.0, -0.0, 1.0, -1.0, 2.0, 0.5, -0.5, 4.0, -2.0, 3.0, 255.0, 0.25, 10.0, 256.0, float("inf")]
 
 
@@ -180,9 +181,9 @@ class Program:
     def select(self, condition, a, b):
         return self.emit(a.type, f"select {condition}, {a}, {b}")
 
-    def place(self, array, slot):
+    def place(self, array, slot, offset=0):
         return self.emit(
-            None, f"getelementptr i8, ptr addrspace(1) %{self.prefix}.{array}, i32 {slot * SLOT}"
+            None, f"getelementptr i8, ptr addrspace(1) %{self.prefix}.{array}, i32 {slot * SLOT + offset}"
         ).name
 
     def load(self, type):
@@ -265,10 +266,7 @@ class Program:
     def condition(self, type):
         if self.rng.random() < 0.3:
             a = self.get(type.of(self.rng.choice(["half", "float"])))
-            relation = self.rng.choice(
-                ["oeq", "one", "olt", "ole", "ogt", "oge", "ueq", "une", "ult", "uge", "uno"]
-            )
-            return self.op(f"fcmp {relation}", a, self.other(a))
+            return self.op(f"fcmp {self.rng.choice(_RELATIONS)}", a, self.other(a))
         a = self.get(type.of(self.rng.choice([type.bits, 32, 8, 16])))
         return self.op(
             f"icmp {self.rng.choice(['eq', 'ne', 'ult', 'ule', 'ugt', 'slt', 'sle', 'sgt', 'sge'])}",
@@ -374,6 +372,55 @@ class Program:
             "trunc", self.op("lshr", total, self.rng.choice([a.type.bits, a.type.bits // 2])), a.type
         )
 
+    def overflow(self):
+        a, rng = self.integer(), self.rng
+        if a.type.bits > 64:
+            return None
+        if rng.random() < 0.2:
+            type = a.type.of(rng.choice([8, 32]))
+            suffix = f".{type.suffix}.{a.type.suffix}"
+            return self.call(rng.choice(["scmp", "ucmp"]), a, self.other(a), type=type, suffix=suffix)
+        name, pair = rng.choice("su") + rng.choice(["add", "sub", "mul"]), f"{{{a.type}, {a.type.of(1)}}}"
+        both = self.emit(
+            None, f"call {pair} @llvm.{name}.with.overflow.{a.type.suffix}({a}, {self.other(a)})"
+        )
+        number, flag = (
+            self.emit(type, f"extractvalue {pair} {both.name}, {n}")
+            for n, type in enumerate((a.type, a.type.of(1)))
+        )
+        self.values.append(number)
+        return self.select(flag, self.other(a), number) if rng.random() < 0.5 else self.resized(flag, a.type)
+
+    def distance(self):
+        a, rng = self.integer(), self.rng
+        b, sign, kind = self.other(a), rng.choice("su"), rng.randrange(4)
+        if kind == 0:
+            result = self.op("sub", self.call(f"{sign}max", a, b), self.call(f"{sign}min", a, b))
+        elif kind == 1:
+            result = self.select(self.op(f"icmp {sign}gt", a, b), self.op("sub", a, b), self.op("sub", b, a))
+        else:
+            extend, wide = (
+                rng.choice(["zext", "sext"]),
+                a.type.of(a.type.bits * (2 if a.type.bits <= 32 else 1)),
+            )
+            x, y = (self.cast(extend, each, wide) for each in (a, b))
+            if kind == 2:
+                result = self.call("abs", self.op("sub", x, y), "i1 false")
+            else:
+                total = self.op("add", self.op("add", x, y), rng.randrange(2))
+                result = self.op(rng.choice(["lshr", "ashr"]), total, 1)
+            result = self.resized(result, a.type)
+        return self.op("add", result, self.other(a)) if rng.random() < 0.6 else result
+
+    def conditions(self):
+        a, rng = self.integer(), self.rng
+        flags = self.condition(a.type)
+        for _ in range(rng.randint(1, 3)):
+            flags = self.op(rng.choice(["and", "or", "xor"]), flags, self.condition(a.type))
+        if a.type.length > 1 and rng.random() < 0.4:
+            return self.resized(self.cast("bitcast", flags, Type(f"i{a.type.length}")), I32)
+        return self.op(rng.choice(["add", "sub", "and", "or", "xor", "mul"]), a, self.resized(flags, a.type))
+
     def choice(self):
         a = self.rng.choice([self.integer, self.real])()
         b = self.other(a)
@@ -413,6 +460,22 @@ class Program:
         if rng.random() < 0.5:
             x = self.op(rng.choice(["add", "sub", "mul", "and"]), x, self.rng.choice([y, self.number(type)]))
         return self.cast("bitcast", x, a.type)
+
+    def reduction(self):
+        rng, a = self.rng, self.rng.choice([self.integer, self.real])()
+        if a.type.length == 1 and not a.type.is_float and a.type.bits in (32, 64):
+            bits = rng.choice([8, 16])
+            a = self.cast("bitcast", a, Type(f"i{bits}", a.type.bits // bits))
+            a = self.resized(a, a.type.of(32)) if rng.random() < 0.5 else a
+        if a.type.length == 1:
+            return None
+        type, suffix = Type(a.type.element), f".{a.type.suffix}"
+        names = (
+            "fadd fmul fmaximum fminimum" if type.is_float else "add add mul and or xor smin smax umin umax"
+        )
+        name = rng.choice(names.split())
+        first = [self.other(constant(type, 0))] if name in ("fadd", "fmul") else []
+        return self.call(f"vector.reduce.{name}", *first, a, type=type, suffix=suffix)
 
     def swap(self):
         a = self.real()
@@ -493,6 +556,36 @@ class Program:
             a = self.call("minnum", self.call("maxnum", a, low), high)
         return self.signed(a)
 
+    def classify(self):
+        a, rng = self.real(), self.rng
+        facts, tests = ml_dtypes.finfo(FLOATS[a.type.element]), []
+        for _ in range(2):
+            if rng.random() < 0.4:
+                classes = f"i32 {rng.randrange(256) << 2 | rng.choice([0, 3])}"
+                tests.append(
+                    self.call(
+                        "is.fpclass", self.signed(a), classes, type=a.type.of(1), suffix=f".{a.type.suffix}"
+                    )
+                )
+            else:
+                edge = rng.choice([0.0, np.inf, -np.inf, float(facts.tiny), float(facts.max)])
+                tests.append(self.op(f"fcmp {rng.choice(_RELATIONS)}", self.signed(a), edge))
+        flag = self.op(rng.choice(["and", "or", "xor"]), *tests) if rng.random() < 0.6 else tests[0]
+        return self.select(flag, self.signed(a), self.other(a))
+
+    def truncate(self):
+        """The plain conversion, of a value that is first brought into range."""
+        a, rng = self.signed(self.real()), self.rng
+        sign, bits = rng.choice("su"), rng.choice([8, 16, 32, 64])
+        a = self.call(rng.choice(_ROUNDINGS), a) if rng.random() < 0.4 else a
+        high = min(
+            2.0 ** (bits - 1) * (0.75 if sign == "s" else 1.5), 49152.0 if a.type.bits == 16 else np.inf
+        )
+        for relation, bound in ("oge", -high if sign == "s" else 0.0), ("ole", high):
+            is_within = self.needs(self.op(f"fcmp {relation}", a, bound))
+            a = self.needs(self.select(is_within, a, constant(a.type, bound)))
+        return self.cast(f"fpto{sign}i", a, a.type.of(bits))
+
     def to_float(self):
         a, rng = self.integer(), self.rng
         a = self.field(a.type) if rng.random() < 0.4 else a
@@ -534,6 +627,52 @@ class Program:
             ] * 2
         name, type, *arguments = rng.choice(choices)
         return self.call(f"amdgcn.{name}", *arguments, type=type, suffix="")
+
+    # Memory
+
+    def pieces(self):
+        """Neighbouring loads of any alignment, which the back end merges or splits."""
+        rng, values = self.rng, []
+        array = "shared" if rng.random() < self.uniform_share else "in"
+        offset = rng.randrange(SLOT)
+        for _ in range(rng.randint(1, 4)):
+            type = rng.choice([Type("i8"), Type("i16"), I32, Type("i8", 3), Type("i16", 3), Type("i8", 2)])
+            at = self.place(array, 0, offset)
+            value = self.emit(type, f"load {type}, ptr addrspace(1) {at}, align {offset & -offset or SLOT}")
+            values.append(self.cast("bitcast", value, Type(f"i{type.bits * type.length}")))
+            offset += type.bits * type.length // 8 + rng.choice([0, 0, 0, 1])
+        type = Type(f"i{rng.choice([32, 64])}")
+        total = constant(type, 0)
+        for value in values:
+            total = self.op(rng.choice(["or", "add"]), self.op("shl", total, 8), self.resized(value, type))
+        return total
+
+    def table(self):
+        """A private array that is indexed by data, and used as several types. LLVM moves it to registers or LDS."""
+        rng, size = self.rng, self.rng.choice([8, 16, 32])
+        names = ["i8", "i16", "i32", "i64", "i32", "half", "float"]
+        kind = Type(rng.choice(names))
+        whole = f"[{size * 8 // kind.bits} x {kind}]"
+        array = self.emit(None, f"alloca {whole}, align 16, addrspace(5)").name
+        self.lines.append(cleared := f"store {whole} zeroinitializer, ptr addrspace(5) {array}")
+        self.needed.add(cleared)
+
+        def element(index=None):
+            type = kind if index or rng.random() < 0.6 else Type(rng.choice(names[:5]), rng.choice([1, 1, 2]))
+            count = max(size * 8 // (type.bits * type.length), 1)
+            type = type if type.bits * type.length <= size * 8 else kind
+            if index is None and rng.random() < 0.7:
+                index = self.needs(self.op("and", self.get(I32), count - 1))
+            index = index or constant(I32, rng.randrange(count))
+            at = self.emit(None, f"getelementptr {type}, ptr addrspace(5) {array}, {index}").name
+            return type, f"ptr addrspace(5) {at}, align {type.bits // 8}"
+
+        for index in [*(constant(I32, n) for n in range(size * 8 // kind.bits)), *[None] * rng.randrange(3)]:
+            type, at = element(index)
+            value = self.other(constant(type, 0))
+            self.lines.append(f"store {self.quiet(value) if type.is_float else value}, {at}")
+        type, at = element()
+        return self.emit(type, f"load {type}, {at}")
 
     # Other lanes, which only whole waves may ask
 
@@ -595,6 +734,22 @@ class Program:
         self.start(after, jump=False)
         return self.emit(type, f"phi {type} {', '.join(incoming)}")
 
+    def switch(self):
+        if self.depth:
+            return None
+        rng, type = self.rng, self.rng.choice([*self.integers, *self.floats])
+        key = self.op("and", self.get(Type(f"i{rng.choice([8, 32, 64])}")), rng.choice([3, 7, 0x83]))
+        (*arms, after), incoming = [self.label() for _ in range(rng.randint(3, 5))], []
+        cases = " ".join(f"{key.type} {n}, label %{rng.choice(arms)}" for n in rng.sample(range(8), 5))
+        self.lines.append(f"switch {key}, label %{arms[0]} [{cases}]")
+        for arm in arms:
+            self.start(arm, jump=False)
+            value = self.number(type) if rng.random() < 0.6 else self.region(type)
+            incoming.append(f"[{value.name}, %{self.block}]")
+            self.lines.append(f"br label %{after}")
+        self.start(after, jump=False)
+        return self.emit(type, f"phi {type} {', '.join(incoming)}")
+
     def loop(self):
         """Lanes leave after different numbers of rounds, at its end or in its middle."""
         if self.depth:
@@ -639,6 +794,15 @@ _STEPS = [
     Program.bounded,
     Program.carry,
     Program.high_product,
+    Program.overflow,
+    Program.distance,
+    Program.conditions,
+    Program.reduction,
+    Program.classify,
+    Program.truncate,
+    Program.pieces,
+    Program.table,
+    Program.switch,
     Program.choice,
     Program.thread,
     Program.regroup,
@@ -676,6 +840,7 @@ def kernel_of(programs, block):
             rows = f"[{len(programs)} x [{slots * SLOT} x i8]], ptr addrspace(1) %{array}, i64 %{index}"
             lines.append(f"%{program.prefix}.{array} = getelementptr inbounds {rows}, i32 {position}")
         lines += program.lines
+    lines.sort(key=lambda line: " = alloca " not in line)
     parameters = ", ".join(f"ptr addrspace(1) noalias %{array}" for array in ("in", "shared", "out"))
     return "\n".join(
         [

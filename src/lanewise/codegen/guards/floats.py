@@ -10,7 +10,9 @@ from lanewise.codegen.guards.patterns import (
     DEEPEST,
     EXTREMES,
     REGROUPS,
+    constant_operands,
     could_be_anything,
+    operands,
     reaches,
     stem,
 )
@@ -66,7 +68,28 @@ def half_beside_bf16(listing: Listing) -> None:
         listing.hide_result(line)
 
 
+def _bf16_reduction(listing: Listing, line: Line) -> None:
+    (total, vector), at = line.operands, line.number
+    zero = listing.disguised(at, Typed("bfloat", "-0.0"))
+    for index in range(vector.length):
+        element = listing.add(at, "bfloat", f"extractelement {vector}, i32 {index}")
+        total = listing.intrinsic(at, "fma", total, element, zero)
+    listing.redefine(line, f"bitcast {total} to bfloat")
+
+
+def _bf16_quotient(listing: Listing, line: Line) -> None:
+    at, wide = line.number, line.result.with_element("float")
+    dividend, divisor = (listing.cast(at, "fpext", operand, wide) for operand in line.operands)
+    quotient = listing.add(at, wide, " ".join(["fdiv", *line.flags, f"{dividend}, {divisor.value}"]))
+    listing.redefine(line, f"fptrunc {listing.disguised(at, quotient)} to {line.result.type}")
+
+
 def bf16_product(listing: Listing) -> None:
+    for line in listing.find(r"@llvm\.vector\.reduce\.fmul\.v\d+bf16"):
+        _bf16_reduction(listing, line)
+    for line in listing.find("= fdiv .*bfloat"):
+        if _may_become_product(listing, line) and not line.has("nsz"):
+            _bf16_quotient(listing, line)
     for line in listing.find("= fmul .*bfloat"):
         if line.result.length % 2 and not line.has("nsz"):
             _as_fma(listing, line)
@@ -87,6 +110,12 @@ def zero_after_square(listing: Listing) -> None:
             constants = [operand for operand in line.operands if operand.is_constant]
             if len(constants) == 1 and not line.has("nsz"):
                 listing.hide_operand(line, constants[0])
+
+
+def packed_negative_zero(listing: Listing) -> None:
+    """The back end packs the values of neighbouring stores too."""
+    constant_operands("= (?:insertelement|shufflevector) .*0x[HR]8000")(listing)
+    operands("  store .*0x[HR]8000")(listing)
 
 
 def chosen_zero(listing: Listing) -> None:

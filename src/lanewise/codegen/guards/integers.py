@@ -91,6 +91,16 @@ def wide_comparison(listing: Listing) -> None:
             listing.hide_operand(line, line.operands[1])
 
 
+def unsigned_distance(listing: Listing) -> None:
+    """Of scalars, the optimiser knows the order too, and has made a plain difference."""
+    for line in listing.find(r"= sub [a-z ]*<"):
+        is_spread = listing.opcode_of(line.operands[1]).startswith("llvm.umin")
+        if is_spread:
+            listing.hide_operand(line, line.operands[1])
+        elif any(stem(user) in ("select", "llvm.abs") for user in listing.users(line)):
+            listing.hide_result(line)
+
+
 def packed_clamp(listing: Listing) -> None:
     for line in listing.find(r"@llvm\.[su]m(?:in|ax)\."):
         inner = listing.definition(line.operands[0])

@@ -189,7 +189,7 @@ GUARDS = (
         "packed-negative-zero",
         "A -0 that is packed beside another 16-bit float becomes +0",
         None,
-        rewrite=constant_operands("= (?:insertelement|shufflevector) .*0x[HR]8000"),
+        rewrite=floats.packed_negative_zero,
     ),
     Guard(
         "wide-comparison",
@@ -227,6 +227,12 @@ GUARDS = (
         "The same befalls the upper words of a sum of 64 bits",
         204362,
         rewrite=integers.wide_carry,
+    ),
+    Guard(
+        "unsigned-distance",
+        "The distance of two unsigned elements whose order is known becomes `abs(a - b)`, which negates a large one",
+        None,
+        rewrite=integers.unsigned_distance,
     ),
     Guard(
         "element-index",
