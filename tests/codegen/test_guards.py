@@ -340,7 +340,17 @@ CASES = {
             [2],
             "%d = fsub float 0.0, %a ; %r = fmul float %d, %b",
             lambda a, b: (0 - a) * b,
-        )
+        ),
+        Case(
+            "gfx1030",
+            "f4",
+            [0],
+            [0],
+            "%u = insertelement <2 x float> poison, float %a, i32 0 ; "
+            "%v = insertelement <2 x float> %u, float %b, i32 1 ; "
+            "%n = fneg <2 x float> %v ; %r = call float @llvm.vector.reduce.fadd.v2f32(float 0.0, <2 x float> %n)",
+            lambda a, b: 0 - a - b,
+        ),
     ],
     "late-constant": [
         Case(
@@ -405,7 +415,21 @@ CASES = {
             "%s = fmul <2 x half> %z, splat (half 1.0) ; store <2 x half> %s, ptr addrspace(1) %b.at ; "
             "%r = load volatile i32, ptr addrspace(1) %b.at",
             lambda a, b: a & 0xFFFF | -(2**31),
-        )
+        ),
+        Case(
+            "gfx1201",
+            "i4",
+            [0x3800],
+            [],
+            "%own = alloca [8 x half], align 16, addrspace(5) ; "
+            "store [8 x half] zeroinitializer, ptr addrspace(5) %own ; "
+            "%h = load half, ptr addrspace(1) %as ; %c = fcmp uno half %h, %h ; %z = select i1 %c, half 1.0, half %h ; "
+            "%low = getelementptr half, ptr addrspace(5) %own, i32 2 ; store half %z, ptr addrspace(5) %low ; "
+            "%high = getelementptr half, ptr addrspace(5) %own, i32 3 ; store half -0.0, ptr addrspace(5) %high ; "
+            "%i = and i32 %b, 3 ; %at = getelementptr i32, ptr addrspace(5) %own, i32 %i ; "
+            "%r = load i32, ptr addrspace(5) %at",
+            lambda a, b: np.where(b & 3 == 1, 0x3800 - 2**31, 0),
+        ),
     ],
     "wide-comparison": [
         Case(
@@ -453,6 +477,18 @@ CASES = {
             "%p = call {i32, i1} @llvm.uadd.with.overflow.i32(i32 %s, i32 %w) ; %o = extractvalue {i32, i1} %p, 1 ; "
             "%v = extractvalue {i32, i1} %p, 0 ; %r = select i1 %o, i32 %l, i32 %v",
             lambda a, b: a + b + ((b < 0) & (b + LANE >= 0)),
+        )
+    ],
+    "bit-in-both-senses": [
+        Case(
+            "gfx908",
+            "i8",
+            [],
+            [],
+            "%u = load i32, ptr addrspace(1) %bs ; %i = and i32 %u, 1 ; %j = and i32 %t, 1 ; "
+            "%v = insertelement <2 x i64> zeroinitializer, i64 12345, i32 %i ; "
+            "%r = extractelement <2 x i64> %v, i32 %j",
+            lambda a, b: np.where((LANE ^ b[0]) & 1, 0, 12345),
         )
     ],
     "element-index": [

@@ -421,6 +421,23 @@ class Program:
             return self.resized(self.cast("bitcast", flags, Type(f"i{a.type.length}")), I32)
         return self.op(rng.choice(["add", "sub", "and", "or", "xor", "mul"]), a, self.resized(flags, a.type))
 
+    def one_bit(self):
+        """Several tests of the same bit, in either sense, and several uses of each."""
+        rng, a = self.rng, self.get(Type(f"i{self.rng.choice([8, 16, 32, 32, 32, 64])}"))
+        mask = 1 << rng.choice([0, 0, rng.randrange(a.type.bits)])
+        bit, result, flags = self.needs(self.op("and", a, mask)), self.get(I32), []
+        for _ in range(rng.randint(2, 4)):
+            kind = rng.randrange(5 if flags else 3)
+            if kind == 0:
+                flags.append(self.cast("trunc", a, Type("i1")))
+            elif kind < 3:
+                flags.append(self.op(f"icmp {rng.choice(['eq', 'ne'])}", bit, rng.choice([0, mask])))
+            flag = self.op("xor", flags[-1], 1) if kind == 3 else flags[-1]
+            if rng.random() < 0.4:
+                flag = self.op(rng.choice(["and", "or", "xor"]), flag, self.condition(I32))
+            result = self.select(flag, result, self.other(result))
+        return result
+
     def choice(self):
         a = self.rng.choice([self.integer, self.real])()
         b = self.other(a)
@@ -797,6 +814,7 @@ _STEPS = [
     Program.overflow,
     Program.distance,
     Program.conditions,
+    Program.one_bit,
     Program.reduction,
     Program.classify,
     Program.truncate,

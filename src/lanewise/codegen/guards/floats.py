@@ -91,14 +91,14 @@ def bf16_product(listing: Listing) -> None:
         if _may_become_product(listing, line) and not line.has("nsz"):
             _bf16_quotient(listing, line)
     for line in listing.find("= fmul .*bfloat"):
-        if line.result.length % 2 and not line.has("nsz"):
+        if not line.has("nsz"):  # A pair too, as only one of its products may be wanted.
             _as_fma(listing, line)
 
 
 def difference_from_zero(listing: Listing) -> None:
     """A sum with zero becomes such a difference once LLVM has found a negation in its other term."""
-    for line in listing.find(f"= f(?:add|sub) .*{_ZERO}"):
-        zero = line.operands[0 if line.opcode == "fsub" else 1]
+    for line in listing.find(rf"(?:= f(?:add|sub) |@llvm\.vector\.reduce\.fadd\.).*{_ZERO}"):
+        zero = line.operands[1 if line.opcode == "fadd" else 0]
         if zero.is_constant and not line.has("nsz"):
             listing.hide_operand(line, zero)
 

@@ -181,6 +181,27 @@ def merged_elements(listing: Listing) -> None:
             listing.hide_operand(line, line.operands[0])
 
 
+def _may_be_inverted(listing: Listing, test: Line) -> bool:
+    """Whether the back end may want it in both senses."""
+    users = listing.users(test)
+    return len(users) > 1 and any(user.opcode in ("xor", "br") or user.result.bits == 1 for user in users)
+
+
+def bit_in_both_senses(listing: Listing) -> None:
+    """An index into a vector is compared with each of its values."""
+    for line in listing.find(r"= (?:insert|extract)element .*, i\d+ %[^,\n]*+(?!, i)"):
+        index = line.operands[-1]
+        if listing.opcode_of(index) not in ("", "phi", "load") and (source := listing.definition(index)):
+            listing.hide_result(source)
+    for line in listing.find(r"= and i\d+ %"):
+        mask = line.operands[1].value.removeprefix("-")
+        if mask.isdigit() and int(mask).bit_count() == 1:
+            tests = [user for user in listing.users(line) if user.opcode == "icmp"]
+            for test in tests:
+                if test.operands[1].is_constant and (len(tests) > 1 or _may_be_inverted(listing, test)):
+                    listing.hide_operand(test, test.operands[1])
+
+
 def element_index(listing: Listing) -> None:
     for line in listing.find("= extractelement .*, i[0-9]+ %"):
         frozen = listing.add(line.number, line.operands[1].type, f"freeze {line.operands[1]}")

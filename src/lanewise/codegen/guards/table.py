@@ -120,7 +120,7 @@ GUARDS = (
     ),
     Guard(
         "bf16-product",
-        "A product of single bf16 values becomes the same FMA",
+        "A product of bf16 values that is taken by itself becomes the same FMA",
         214544,
         chips="gfx125.",
         rewrite=floats.bf16_product,
@@ -233,6 +233,12 @@ GUARDS = (
         "The distance of two unsigned elements whose order is known becomes `abs(a - b)`, which negates a large one",
         None,
         rewrite=integers.unsigned_distance,
+    ),
+    Guard(
+        "bit-in-both-senses",
+        "A uniform bit that is tested for one and then for zero is tested for zero both times",
+        None,
+        rewrite=integers.bit_in_both_senses,
     ),
     Guard(
         "element-index",
