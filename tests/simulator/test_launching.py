@@ -20,7 +20,7 @@ from support.harness import fault_of, llvm, mlir, run
 import lanewise as lw
 from lanewise import worker
 from lanewise.cli.main import main
-from lanewise.simulator.host import compilation
+from lanewise.simulator.host import compilation, linking
 from lanewise.simulator.host.recent import Recent
 from lanewise.simulator.launch import api as launch
 
@@ -274,6 +274,20 @@ def test_damaged_cache_entries_are_never_run(tmp_path, monkeypatch):
         assert scales() and (entries := list(tmp_path.glob("*/*")))
         for entry in entries:
             entry.write_bytes(entry.read_bytes()[:100] + bytes(200) + entry.read_bytes()[300:])
+
+
+def test_any_cache_entry_may_be_evicted(tmp_path, monkeypatch):
+    def in_a_new_process():
+        monkeypatch.setattr(launch, "_loaded", Recent(1))
+        monkeypatch.setattr(compilation, "_shared", Recent(1))
+        monkeypatch.setattr(linking, "_engines", Recent(1))
+        return scales(fast=True)
+
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    assert in_a_new_process() and len(entries := list(tmp_path.glob("*/*"))) > 2
+    for entry in entries:
+        entry.unlink()
+        assert in_a_new_process()
 
 
 def test_offsets_beyond_4_gib_reach_their_bytes():
