@@ -532,6 +532,46 @@ CASES = {
             np.vectorize(tangled),
         )
     ],
+    "hoisted-move": [
+        Case(
+            "gfx1200",
+            "i4",
+            [1, 2, 3, 0],
+            [],
+            "%k = load i8, ptr addrspace(1) %a.at ; "
+            "switch i8 %k, label %other [i8 2, label %two i8 1, label %one] ; "
+            "two: ; %x = load i32, ptr addrspace(1) %a.at ; br label %end ; "
+            "one: ; %y = load i32, ptr addrspace(1) %b.at ; br label %end ; "
+            "other: ; %z = zext i8 %k to i32 ; br label %end ; "
+            "end: ; %r = phi i32 [%z, %other], [%y, %one], [%x, %two]",
+            lambda a, b: np.select([a & 255 == 1, a & 255 == 2], [b, a], a & 255),
+        )
+    ],
+    "reduction-over-comparison": [
+        Case(
+            "gfx1250",
+            "i4",
+            [2],
+            [],
+            "%u = load i32, ptr addrspace(1) %as ; %c = icmp eq i32 %u, 2 ; "
+            "%m = call i32 @llvm.amdgcn.wave.reduce.min.i32(i32 %a, i32 0) ; "
+            "%k = select i1 %c, i32 2503, i32 0 ; %r = xor i32 %m, %k",
+            lambda a, b: a.reshape(-1, 32).min(axis=1).repeat(32) ^ 2503,
+        )
+    ],
+    "product-of-signs": [
+        Case(
+            "gfx1030",
+            "i4",
+            [7],
+            [],
+            "%v = bitcast i32 %a to <4 x i8> ; "
+            "%w = shufflevector <4 x i8> %v, <4 x i8> poison, <3 x i32> <i32 0, i32 1, i32 2> ; "
+            "%c = icmp sgt <3 x i8> %w, splat (i8 -1) ; %s = sext <3 x i1> %c to <3 x i32> ; "
+            "%r = call i32 @llvm.vector.reduce.mul.v3i32(<3 x i32> %s)",
+            lambda a, b: np.where(a & 0x808080, 0, -1),
+        )
+    ],
     "last-trap": [
         Case(
             "gfx1100",

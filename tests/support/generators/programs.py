@@ -767,6 +767,65 @@ class Program:
         self.start(after, jump=False)
         return self.emit(type, f"phi {type} {', '.join(incoming)}")
 
+    def maze(self):
+        """Blocks that jump anywhere, backwards only a few times, and mostly just move values between variables."""
+        if self.depth:
+            return None
+        rng, blocks = self.rng, [self.label() for _ in range(self.rng.randint(4, 9))]
+        type = rng.choice([I32, Type("i64"), Type("i16"), Type("i32", 2), Type("i32", 4), Type("i8", 4)])
+        sources, keys = [self.get(type) for _ in range(3)], [self.get(I32) for _ in range(2)]
+        narrow, turns_back = self.get(type.of(8)), rng.choice([0, 0.15, 0.3, 0.5])
+
+        def put(place, value):
+            self.lines.append(line := f"store {value}, ptr addrspace(5) {place.name}")
+            self.needed.add(line)
+
+        def take(place):
+            return self.needs(self.emit(place.type, f"load {place.type}, ptr addrspace(5) {place.name}"))
+
+        def variable(first):
+            place = Value(first.type, self.emit(None, f"alloca {first.type}, addrspace(5)").name)
+            put(place, first)
+            return place
+
+        def moved():
+            a, kind = rng.choice([rng.choice(sources), take(rng.choice(variables))]), rng.randrange(5)
+            if kind == 0 and type.length > 1:
+                order = ", ".join(f"i32 {rng.randrange(2 * type.length)}" for _ in range(type.length))
+                return self.emit(type, f"shufflevector {a}, {sources[0]}, <{type.length} x i32> <{order}>")
+            if kind < 2:
+                return self.cast("zext", narrow, type)
+            return [a, self.op("add", a, self.number(type)), self.load(type)][kind - 2]
+
+        fuel, variables = variable(constant(I32, 3)), [variable(each) for each in sources[:2]]
+        flag, sink = variable(self.condition(I32)), self.place("out", len(self.outputs))
+        stores = len(self.outputs) < OUTPUTS - 1 and rng.random() < 0.5
+        self.outputs += [type] * stores
+        self.lines.append(f"br label %{blocks[0]}")
+        for number, block in enumerate(blocks[:-1], 1):
+            self.start(block, jump=False)
+            for _ in range(rng.randrange(3)):
+                put(rng.choice(variables), moved())
+            if stores and rng.random() < 0.3:
+                self.lines.append(f"store {take(rng.choice(variables))}, ptr addrspace(1) {sink}, align 16")
+            word = self.op("add", rng.choice(keys), take(fuel)) if rng.random() < 0.3 else rng.choice(keys)
+            key = self.needs(self.op("and", self.op("lshr", word, rng.choice([0, rng.randrange(30)])), 3))
+            if rng.random() < 0.3:
+                put(flag, self.op(rng.choice(["and", "or", "xor"]), take(flag), self.op("icmp ne", key, 0)))
+            first, second, third = (f"label %{each}" for each in rng.choices(blocks[number:][:4], k=3))
+            if rng.random() < turns_back:
+                put(fuel, left := self.needs(self.op("sub", take(fuel), 1)))
+                again = self.needs(self.op("icmp sgt", left, key))
+                self.lines.append(f"br {again}, label %{rng.choice(blocks[:number])}, {first}")
+            else:
+                test = take(flag) if rng.random() < 0.3 else self.op("icmp ult", key, rng.randint(1, 3))
+                both = f"br {test}, label %{blocks[number]}, {second}"
+                cases = f"switch {key}, {first} [i32 1, {second} i32 {rng.choice([0, 2])}, {third}]"
+                self.lines.append(rng.choice([f"br {first}", f"br {first}", both, both, cases]))
+        self.start(blocks[-1], jump=False)
+        self.values.append(take(variables[0]))
+        return self.select(take(flag), take(variables[1]), sources[2])
+
     def loop(self):
         """Lanes leave after different numbers of rounds, at its end or in its middle."""
         if self.depth:
@@ -821,6 +880,7 @@ _STEPS = [
     Program.pieces,
     Program.table,
     Program.switch,
+    Program.maze,
     Program.choice,
     Program.thread,
     Program.regroup,

@@ -1,4 +1,4 @@
-"""Rewrites of what lanes exchange, and of where they branch. None changes what a kernel computes."""
+"""Rewrites of what lanes exchange. None changes what a kernel computes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from lanewise.codegen.guards.patterns import (
     stem,
 )
 
-_STAYS = 'call void asm sideeffect "", ""()'  # It is no instruction, and no pass removes it.
 _PLAIN_WITH_DPP = ("add", "and", "or", "xor", "fadd", "fsub", "fmul", *EXTREMES)
 _KEEPS_DPP_APART = ("store", "phi", "ret", "llvm.amdgcn.update.dpp", "llvm.amdgcn.readlane")
 
@@ -53,15 +52,3 @@ def dpp_operand(listing: Listing) -> None:
     for line in moves:
         if line.result.bits and not is_safe(line):
             listing.hide_result(line)
-
-
-def tangled_branches(listing: Listing) -> None:
-    """Gives one edge of each branch a block of its own, so that no branch leads to two of a cycle's ways in."""
-    if not listing.is_reducible():
-        for line in listing.find("br i1 "):
-            listing.split_last_edge(line, _STAYS)
-
-
-def last_trap(listing: Listing) -> None:
-    for line in listing.find(r"call void @llvm\.trap\("):
-        listing.rewrite(line, f"{listing.text_of(line)}\n  {_STAYS}")

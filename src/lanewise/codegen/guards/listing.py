@@ -9,20 +9,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from typing import NamedTuple
 
 from lanewise.hardware.chips import Chip
 
-_NAME = r'%(?:[-\w$.]+|"[^"]*")'
-_NAMES = re.compile(_NAME)
+NAME = r'%(?:[-\w$.]+|"[^"]*")'
+_NAMES = re.compile(NAME)
 _SCALAR = r"(?:i\d+|half|bfloat|float|double)"
 _TYPE = rf"(?:{_SCALAR}|<\d+ x {_SCALAR}>)"
 _OPERAND = re.compile(
-    rf"(?:({_TYPE}) )?(?:[a-z_]+(?:\([^)]*\))? )*?({_NAME}|splat \(.*\)|<.*>|\S+)(?: to .*)?"
+    rf"(?:({_TYPE}) )?(?:[a-z_]+(?:\([^)]*\))? )*?({NAME}|splat \(.*\)|<.*>|\S+)(?: to .*)?"
 )
 _INSTRUCTION = re.compile(
-    rf"  (?:({_NAME}) = )?(?:tail )?(\w+) ((?:[a-z]+(?:\([^)]*\))? )*?)(?:({_TYPE}|void|{{.*?}}|ptr\b) (.*))"
+    rf"  (?:({NAME}) = )?(?:tail )?(\w+) ((?:[a-z]+(?:\([^)]*\))? )*?)(?:({_TYPE}|void|{{.*?}}|ptr\b) (.*))"
 )
 _CALL = re.compile(r'@([-\w$.]+|"[^"]*")\((.*)\)')
 _COMMA_OR_BRACKET = re.compile(r'"[^"]*"|[,<(\[{}\])>]')
@@ -118,6 +118,7 @@ class Listing:
         self._changed: dict[int, str] = {}
         self._hidden: set[tuple[int, str]] = set()
         self._zeros: dict[tuple[int, str], Typed] = {}
+        self._new_sources: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
         self._numbers = count()
 
     @cached_property
@@ -251,19 +252,40 @@ class Listing:
     def split_last_edge(self, branch: Line, instruction: str) -> None:
         """Puts a block with this instruction on the edge, unless both of the branch's edges lead to one block."""
         text, new = self.text_of(branch), self._new_name()
-        first, last = re.findall(rf"label ({_NAME})", text)
+        first, last = re.findall(rf"label ({NAME})", text)
         if first == last:
             return
         head, _, tail = text.rpartition(f"label {last}")
         self.rewrite(branch, f"{head}label {new}{tail}\n{new[1:]}:\n  {instruction}\n  br label {last}")
-        starts = {f"%{found[1]}": n for n, each in enumerate(self._lines) if (found := _LABELS.match(each))}
+        self._leave_by(new, branch.number, [last])
+
+    def split_block(self, before: int) -> None:
+        """With a branch round an empty block, which only the last passes remove."""
+        never = self.add(before, "i1", f"icmp ne {self.unknown_zero(before, 32)}, 0")
+        detour, rest = self._new_name(), self._new_name()
+        self._before[before] += [f"  br {never}, label {detour}, label {rest}", f"{detour[1:]}:"]
+        self._before[before] += ["  call void @llvm.sideeffect()", f"  br label {rest}", f"{rest[1:]}:"]
+        tail = "\n".join(takewhile(lambda text: not _LABELS.match(text), islice(self._lines, before, None)))
+        self._leave_by(rest, before - 1, [f"%{target}" for _, target in _LABELS.findall(tail)])
+
+    @cached_property
+    def _starts(self) -> dict[int, str]:
+        return {n: f"%{found[1]}" for n, each in enumerate(self._lines) if (found := _LABELS.match(each))}
+
+    def _leave_by(self, new: str, number: int, targets: list[str]) -> None:
+        """The phis of these targets will name the last new block that has grown out of this line's."""
         unnamed_entry = f"%{len(re.findall(r' %[0-9]+[,)]', self._lines[0]))}"
-        own = max([(n, name) for name, n in starts.items() if n < branch.number], default=(0, unnamed_entry))[
-            1
-        ]
-        for number in takewhile(lambda n: " = phi " in self._lines[n], count(starts[last] + 1)):
-            phi = self._changed.get(number, self._lines[number])
-            self._changed[number] = phi.replace(f", {own} ]", f", {new} ]")
+        own = next((self._starts[n] for n in range(number, 0, -1) if n in self._starts), unnamed_entry)
+        for target in targets:
+            if self._new_sources[target].get(own, (0, ""))[0] <= number:
+                self._new_sources[target][own] = number, new
+
+    def _redirect_phis(self) -> None:
+        for start, block in self._starts.items() if self._new_sources else ():
+            for old, (_, new) in self._new_sources[block].items():
+                for number in takewhile(lambda n: " = phi " in self._lines[n], count(start + 1)):
+                    phi = self._changed.get(number, self._lines[number])
+                    self._changed[number] = phi.replace(f", {old} ]", f", {new} ]")
 
     def unknown_zero(self, before: int, bits: int, serial: int = 0, registers: str = "s") -> Typed:
         """A zero that LLVM cannot see into. In scalar registers, it leaves uniform values uniform."""
@@ -311,6 +333,7 @@ class Listing:
     def edited(self) -> str:
         if not self._changed and not self._before:
             return self.text
+        self._redirect_phis()
         return "\n".join(
             text
             for number, old in enumerate(self._lines)

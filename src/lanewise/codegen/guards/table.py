@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.codegen.guards import floats, integers, lanes
+from lanewise.codegen.guards import floats, flow, integers, lanes
 from lanewise.codegen.guards.patterns import Rewrite, constant_operands, operands, results
 from lanewise.codegen.guards.waits import counted_load_to_lds, loop_carried_waits
 
@@ -110,6 +110,19 @@ GUARDS = (
         "A sum over the wave of a constant is folded to that constant",
         198673,
         rewrite=operands(r"@llvm\.amdgcn\.wave\.reduce\.(?:f?add|f?sub|xor)\b"),
+        is_early=True,
+    ),
+    Guard(
+        "reduction-over-comparison",
+        "A reduction over the wave overwrites SCC between a uniform comparison and its use",
+        None,
+        rewrite=flow.reduction_over_comparison,
+    ),
+    Guard(
+        "product-of-signs",
+        "The optimiser takes the product of a vector of zeros and minus ones for 0 or 1, though its length is odd",
+        None,
+        rewrite=operands(r"@llvm\.vector\.reduce\.mul\.v\d*[13579]i"),
         is_early=True,
     ),
     Guard(
@@ -265,7 +278,13 @@ GUARDS = (
         "tangled-branches",
         "In a cycle with several ways in, a branch that leads to two of them loses its condition",
         None,
-        rewrite=lanes.tangled_branches,
+        rewrite=flow.tangled_branches,
+    ),
+    Guard(
+        "hoisted-move",
+        "A free instruction is hoisted out of a block, and its value is lost on some ways to the phi that takes it",
+        183792,
+        rewrite=flow.hoisted_move,
     ),
     Guard(
         "loop-carried-wait",
@@ -291,7 +310,7 @@ GUARDS = (
         "After a trap that ends its block, the rest of the function is not finished",
         208912,
         chips="gfx110.",
-        rewrite=lanes.last_trap,
+        rewrite=flow.last_trap,
     ),
     Guard(
         "half-registers",
