@@ -12,6 +12,7 @@ from support.harness import llvm, run
 from support.lanes import assert_same_bits
 
 import lanewise as lw
+from lanewise.codegen.guards.flow import tangled_branches
 from lanewise.codegen.guards.listing import Listing
 from lanewise.codegen.guards.patterns import operands, results
 from lanewise.codegen.guards.table import GUARDS
@@ -62,6 +63,11 @@ def tangled(a, b):
             value += 3
         value *= 5
     return value
+
+
+def two_loops(a, b):
+    """The flag is set anew in any round but the first."""
+    return np.where((b < 0) & ((a < 0) | (b & 1 == 1) | (b & 31 > 20)), 7, 9)
 
 
 BYTES = "%x = and i32 %a, 255 ; %y = and i32 %b, 255 ; %p = mul i32 %x, %y ; %h = lshr i32 %p, 8"
@@ -530,6 +536,21 @@ CASES = {
             "%r = mul i32 %yv, 5 ; %more = add i32 %yn, 1 ; %again = icmp ult i32 %more, 3 ; "
             "br i1 %again, label %m, label %end ; end:",
             np.vectorize(tangled),
+        ),
+    ],
+    "flag-of-two-loops": [
+        Case(
+            "gfx906",
+            "i4",
+            [],
+            [],
+            "%first = icmp slt i32 %a, 0 ; %k = and i32 %b, 31 ; %set = icmp slt i32 %b, 0 ; br label %inner ; "
+            "inner: ; %n = phi i32 [%k, %entry], [%half, %inner], [%less, %outer] ; "
+            "%f = phi i1 [%first, %entry], [%set, %inner], [%both, %outer] ; "
+            "%half = lshr i32 %n, 1 ; %odd = trunc i32 %n to i1 ; br i1 %odd, label %inner, label %outer ; "
+            "outer: ; %both = and i1 %set, %f ; %less = sub i32 %n, 3 ; %again = icmp ugt i32 %n, 20 ; "
+            "br i1 %again, label %inner, label %end ; end: ; %r = select i1 %both, i32 7, i32 9",
+            two_loops,
         )
     ],
     "hoisted-move": [
@@ -929,6 +950,28 @@ def test_the_guard_is_needed_and_enough(name, case, tmp_path):
     with pytest.raises((AssertionError, lw.Error)):
         (tmp_path / "k.hsaco").write_bytes(unguarded.run("hsaco").output)
         check(tmp_path / "k.hsaco", case.shows_as and unguarded.run("asm").output)
+
+
+@pytest.mark.parametrize("switch", [False, True])
+def test_each_way_into_a_tangle_is_guarded(switch):
+    fork = "br i1 %c, label %x, label %y"
+    if switch:
+        fork = "switch i32 %k, label %x [\n    i32 1, label %y\n    i32 2, label %y\n  ]"
+    text = f"""define i32 @f(i32 %k, i1 %c) {{
+entry:
+  {fork}
+x:
+  br label %y
+y:
+  %v = phi i32 {"[ %k, %entry ], " * (1 + switch)}[ 7, %x ]
+  br i1 %c, label %x, label %end
+end:
+  ret i32 %v
+}}"""
+    tangled_branches(listing := Listing(text, text, CHIPS["gfx942"]))
+    edited = listing.edited()
+    assert "y" not in Listing(edited, edited, CHIPS["gfx942"]).blocks()["entry"].targets
+    assert Job(edited, "gfx942").run("asm").output
 
 
 def test_a_value_that_two_guards_hide_stays_hidden():

@@ -823,7 +823,7 @@ class Program:
                 cases = f"switch {key}, {first} [i32 1, {second} i32 {rng.choice([0, 2])}, {third}]"
                 self.lines.append(rng.choice([f"br {first}", f"br {first}", both, both, cases]))
         self.start(blocks[-1], jump=False)
-        self.values.append(take(variables[0]))
+        self.values += [take(fuel), take(variables[0])]
         return self.select(take(flag), take(variables[1]), sources[2])
 
     def loop(self):

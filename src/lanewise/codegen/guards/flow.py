@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
-from lanewise.codegen.guards.listing import NAME, BasicBlock, Listing
+from lanewise.codegen.guards.listing import NAME, BasicBlock, Line, Listing, Typed
 
 _STAYS = 'call void asm sideeffect "", ""()'  # It is no instruction, and no pass removes it.
 _INCOMING = re.compile(rf"\[ ({NAME}), ({NAME}) \]")
@@ -15,10 +16,12 @@ _MAY_BE_FREE = re.compile(
 
 
 def tangled_branches(listing: Listing) -> None:
-    """Gives one edge of each branch a block of its own, so that no branch leads to two of a cycle's ways in."""
+    """Gives a branch's last edge and a switch's edges blocks of their own, so that none has two ways into a cycle."""
     if not listing.is_reducible():
-        for line in listing.find("br i1 "):
-            listing.split_last_edge(line, _STAYS)
+        for block in listing.blocks().values():
+            for number, text in block.lines if len(block.targets) > 1 else ():
+                if re.match(r"  (?:br|switch|  i\d+) .*label %", text):
+                    listing.split_last_edge(number, _STAYS)
 
 
 def last_trap(listing: Listing) -> None:
@@ -42,17 +45,28 @@ def _bound_to(block: BasicBlock) -> set[str]:
     return bound
 
 
-def _starts_loop(block: str, header: str, sources: dict[str, list[str]]) -> bool:
-    """Whether the header's other edges all come back from it."""
-    pending = [each for each in sources[header] if each != block]
-    seen = {header}
+def _sources(blocks: dict[str, BasicBlock]) -> dict[str, list[str]]:
+    sources: defaultdict[str, list[str]] = defaultdict(list)
+    for name, block in blocks.items():
+        for target in block.targets:
+            sources[target].append(name)
+    return sources
+
+
+def _earlier(starts: list[str], sources: dict[str, list[str]], barred: str | None = None) -> Iterator[str]:
+    """These blocks, and those that lead to them."""
+    pending, seen = list(starts), {barred}
     while pending:
         if (each := pending.pop()) not in seen:
-            if not sources[each]:
-                return False
+            yield each
             seen.add(each)
             pending += sources[each]
-    return True
+
+
+def _starts_loop(block: str, header: str, sources: dict[str, list[str]]) -> bool:
+    """Whether the header's other edges all come back from it."""
+    others = [each for each in sources[header] if each != block]
+    return all(sources[each] for each in _earlier(others, sources, barred=header))
 
 
 def hoisted_move(listing: Listing) -> None:
@@ -61,13 +75,10 @@ def hoisted_move(listing: Listing) -> None:
         return
     blocks, incoming = listing.blocks(), _INCOMING.findall(listing.text)
     uses = Counter(value for value, _ in incoming)
-    sources: defaultdict[str, list[str]] = defaultdict(list)
+    sources = _sources(blocks)
     passed_on: defaultdict[str, set[str]] = defaultdict(set)
     for value, label in incoming:
         passed_on[label[1:]].add(value)
-    for name, block in blocks.items():
-        for target in block.targets:
-            sources[target].append(name)
     for name, values in passed_on.items():
         jumps = [number for number, text in blocks[name].lines if text.startswith("  br label ")]
         if not jumps or not sources[name]:
@@ -79,3 +90,36 @@ def hoisted_move(listing: Listing) -> None:
         loose = values - _bound_to(blocks[name])
         if any(uses[value] > 1 for value in loose) or (loose and not _starts_loop(name, after, sources)):
             listing.split_block(jumps[0])
+
+
+def _widen_phi(listing: Listing, phi: Line, blocks: dict[str, BasicBlock], after_phis: int) -> None:
+    wide, entry = Typed(phi.result.with_element("i32"), listing.new_name()), next(iter(blocks.values()))
+    pairs = re.findall(rf"\[ (.+?), ({NAME}) \]", listing.text_of(phi))
+    words = {}
+    for value, label in dict.fromkeys(pairs):
+        lines = blocks.get(label[1:], entry).lines
+        end = next(number for number, text in lines if text.startswith(("  br ", "  switch ")))
+        words[label] = listing.cast(end, "zext", Typed(phi.result.type, value), wide.type).value
+    incoming = ", ".join(f"[ {words[label]}, {label} ]" for _, label in pairs)
+    listing.rewrite(phi, f"  {wide.value} = phi {wide.type} {incoming}")
+    listing.insert_first(after_phis, f"{phi.result.value} = icmp ne {wide}, zeroinitializer")
+
+
+def flag_of_two_loops(listing: Listing) -> None:
+    """Keeps it in a word for each lane. LLVM removes blocks that hold only phis, and gives a tangle one header."""
+    flags = {line.number: line for line in listing.find(r"= phi (?:<\d+ x )?i1\b")}
+    if not flags:
+        return
+    blocks, is_reducible = listing.blocks(), listing.is_reducible()
+    sources = _sources(blocks)
+    work = {
+        name: [(number, text) for number, text in block.lines if re.match("  (?!.* = phi )", text)]
+        for name, block in blocks.items()
+    }
+    for name, block in blocks.items():
+        own = [flags[number] for number, _ in block.lines if number in flags]
+        is_joined = any(len(sources[each]) > 1 and len(work[each]) == 1 for each in sources[name])
+        may_be_shared = len(sources[name]) > 2 or is_joined or not is_reducible
+        if own and may_be_shared and name in _earlier(sources[name], sources):
+            for phi in own:
+                _widen_phi(listing, phi, blocks, work[name][0][0])

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count, islice, takewhile
+from itertools import count
 from typing import NamedTuple
 
 from lanewise.hardware.chips import Chip
@@ -118,7 +118,8 @@ class Listing:
         self._changed: dict[int, str] = {}
         self._hidden: set[tuple[int, str]] = set()
         self._zeros: dict[tuple[int, str], Typed] = {}
-        self._new_sources: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+        self._new_edges: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)  # by their targets
+        self._last_parts: dict[str, tuple[int, str]] = {}  # of the blocks that were split
         self._numbers = count()
 
     @cached_property
@@ -194,18 +195,22 @@ class Listing:
         """The text may have been guarded before."""
         return next(f"%guard.{n}." for n in count() if f"guard.{n}." not in self.text)
 
-    def _new_name(self) -> str:
+    def new_name(self) -> str:
         return f"{self._prefix}{next(self._numbers)}"
 
     def add(self, before: int, type: str, instruction: str) -> Typed:
         """A new instruction before the line of this number."""
-        name = self._new_name()
+        name = self.new_name()
         self._before[before].append(f"  {name} = {instruction}")
         return Typed(type, name)
 
     def insert(self, before: int, instruction: str) -> None:
         """One that has no result."""
         self._before[before].append(f"  {instruction}")
+
+    def insert_first(self, before: int, instruction: str) -> None:
+        """Ahead of whatever else that line is given."""
+        self._before[before].insert(0, f"  {instruction}")
 
     def cast(self, before: int, opcode: str, value: Typed, type: str) -> Typed:
         return value if value.type == type else self.add(before, type, f"{opcode} {value} to {type}")
@@ -249,43 +254,43 @@ class Listing:
                     pending.append(target)
         return not any(sources.values())
 
-    def split_last_edge(self, branch: Line, instruction: str) -> None:
-        """Puts a block with this instruction on the edge, unless both of the branch's edges lead to one block."""
-        text, new = self.text_of(branch), self._new_name()
-        first, last = re.findall(rf"label ({NAME})", text)
-        if first == last:
-            return
-        head, _, tail = text.rpartition(f"label {last}")
-        self.rewrite(branch, f"{head}label {new}{tail}\n{new[1:]}:\n  {instruction}\n  br label {last}")
-        self._leave_by(new, branch.number, [last])
+    def split_last_edge(self, number: int, instruction: str) -> None:
+        """Puts a block with this instruction on the last edge that the line names."""
+        text, new = self._changed.get(number, self._lines[number]), self.new_name()
+        target = re.findall(rf"label ({NAME})", text)[-1]
+        head, _, tail = text.rpartition(f"label {target}")
+        self._changed[number] = f"{head}label {new}{tail}"
+        self._before[len(self._lines) - 1] += [f"{new[1:]}:", f"  {instruction}", f"  br label {target}"]
+        self._new_edges[target].append((self._block_of(number), new))
 
     def split_block(self, before: int) -> None:
         """With a branch round an empty block, which only the last passes remove."""
         never = self.add(before, "i1", f"icmp ne {self.unknown_zero(before, 32)}, 0")
-        detour, rest = self._new_name(), self._new_name()
+        detour, rest, block = self.new_name(), self.new_name(), self._block_of(before)
         self._before[before] += [f"  br {never}, label {detour}, label {rest}", f"{detour[1:]}:"]
         self._before[before] += ["  call void @llvm.sideeffect()", f"  br label {rest}", f"{rest[1:]}:"]
-        tail = "\n".join(takewhile(lambda text: not _LABELS.match(text), islice(self._lines, before, None)))
-        self._leave_by(rest, before - 1, [f"%{target}" for _, target in _LABELS.findall(tail)])
+        if self._last_parts.get(block, (0, ""))[0] <= before:
+            self._last_parts[block] = before, rest
 
-    @cached_property
-    def _starts(self) -> dict[int, str]:
-        return {n: f"%{found[1]}" for n, each in enumerate(self._lines) if (found := _LABELS.match(each))}
-
-    def _leave_by(self, new: str, number: int, targets: list[str]) -> None:
-        """The phis of these targets will name the last new block that has grown out of this line's."""
-        unnamed_entry = f"%{len(re.findall(r' %[0-9]+[,)]', self._lines[0]))}"
-        own = next((self._starts[n] for n in range(number, 0, -1) if n in self._starts), unnamed_entry)
-        for target in targets:
-            if self._new_sources[target].get(own, (0, ""))[0] <= number:
-                self._new_sources[target][own] = number, new
+    def _block_of(self, number: int) -> str:
+        for earlier in range(number, 0, -1):
+            if found := _LABELS.match(self._lines[earlier]):
+                return f"%{found[1]}"
+        return f"%{len(re.findall(r' %[0-9]+[,)]', self._lines[0]))}"  # The entry's number follows the arguments'.
 
     def _redirect_phis(self) -> None:
-        for start, block in self._starts.items() if self._new_sources else ():
-            for old, (_, new) in self._new_sources[block].items():
-                for number in takewhile(lambda n: " = phi " in self._lines[n], count(start + 1)):
-                    phi = self._changed.get(number, self._lines[number])
-                    self._changed[number] = phi.replace(f", {old} ]", f", {new} ]")
+        def last_part(found: re.Match[str]) -> str:
+            return self._last_parts.get(found[0], (0, found[0]))[1]
+
+        block = ""
+        for number, text in enumerate(self._lines):
+            if found := _LABELS.match(text):
+                block = f"%{found[1]}"
+            elif " = phi " in text:
+                phi = self._changed.get(number, text)
+                for old, new in self._new_edges[block]:
+                    phi = phi.replace(f", {old} ]", f", {new} ]", 1)
+                self._changed[number] = re.sub(rf"{NAME}(?= \])", last_part, phi)
 
     def unknown_zero(self, before: int, bits: int, serial: int = 0, registers: str = "s") -> Typed:
         """A zero that LLVM cannot see into. In scalar registers, it leaves uniform values uniform."""
@@ -296,8 +301,8 @@ class Listing:
             f'call {word} asm "", "={registers},0,i"({word} 0, i32 {serial}) nounwind willreturn memory(none)'
         )
         if (start, call) not in self._zeros:  # One serves a whole block.
-            self._zeros[start, call] = zero = Typed(word, self._new_name())
-            self._before[start].insert(0, f"  {zero.value} = {call}")
+            self._zeros[start, call] = zero = Typed(word, self.new_name())
+            self.insert_first(start, f"{zero.value} = {call}")
         return self.cast(before, "trunc" if bits < 64 else "sext", self._zeros[start, call], f"i{bits}")
 
     def disguised(self, before: int, value: Typed, zero: Typed | None = None) -> Typed:
@@ -322,7 +327,7 @@ class Listing:
     def hide_result(self, line: Line) -> None:
         if (line.number, "") not in self._hidden:
             self._hidden.add((line.number, ""))
-            plain, after = Typed(line.result.type, self._new_name()), line.number + 1
+            plain, after = Typed(line.result.type, self.new_name()), line.number + 1
             self.rewrite(line, self.text_of(line).replace(line.result.value, plain.value, 1))
             # Right after it, and so before what the next line has been given.
             later, self._before[after] = self._before[after], []
@@ -333,7 +338,8 @@ class Listing:
     def edited(self) -> str:
         if not self._changed and not self._before:
             return self.text
-        self._redirect_phis()
+        if self._new_edges or self._last_parts:
+            self._redirect_phis()
         return "\n".join(
             text
             for number, old in enumerate(self._lines)

@@ -287,6 +287,12 @@ GUARDS = (
         rewrite=flow.hoisted_move,
     ),
     Guard(
+        "flag-of-two-loops",
+        "Where two loops share a header, a flag that it carries changes in lanes that have left the inner one",
+        None,
+        rewrite=flow.flag_of_two_loops,
+    ),
+    Guard(
         "loop-carried-wait",
         "A release, as before a barrier, does not wait for the accesses of the loop's previous round",
         220357,
