@@ -25,8 +25,8 @@ def cost(source, chip):
     guarded = Job(*lw.compile(source, chip=chip)._job)
     jobs = guarded, guarded._replace(unguarded=tuple(guard.name for guard in GUARDS))
     counts = [len(re.findall(r"(?m)^\t[a-z]", job.run("asm").output)) for job in jobs]
-    with_guards, without = (best_time(lambda job=job: job.run("hsaco"), 2, cpu_clock) for job in jobs)
-    whole = best_time(lambda: lw.compile(source, chip=chip, cache=False), 2, cpu_clock)
+    with_guards, without = (best_time(lambda job=job: job.run("hsaco"), 5, cpu_clock) for job in jobs)
+    whole = best_time(lambda: lw.compile(source, chip=chip, cache=False), 5, cpu_clock)
     return counts[0] / counts[1], whole / (whole - with_guards + without)
 
 

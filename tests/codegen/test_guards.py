@@ -970,7 +970,7 @@ end:
 }}"""
     tangled_branches(listing := Listing(text, text, CHIPS["gfx942"]))
     edited = listing.edited()
-    assert "y" not in Listing(edited, edited, CHIPS["gfx942"]).blocks()["entry"].targets
+    assert "y" not in Listing(edited, edited, CHIPS["gfx942"]).blocks["entry"].targets
     assert Job(edited, "gfx942").run("asm").output
 
 

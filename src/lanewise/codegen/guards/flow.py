@@ -17,8 +17,8 @@ _MAY_BE_FREE = re.compile(
 
 def tangled_branches(listing: Listing) -> None:
     """Gives a branch's last edge and a switch's edges blocks of their own, so that none has two ways into a cycle."""
-    if not listing.is_reducible():
-        for block in listing.blocks().values():
+    if not listing.is_reducible:
+        for block in listing.blocks.values():
             for number, text in block.lines if len(block.targets) > 1 else ():
                 if re.match(r"  (?:br|switch|  i\d+) .*label %", text):
                     listing.split_last_edge(number, _STAYS)
@@ -73,15 +73,15 @@ def hoisted_move(listing: Listing) -> None:
     """LLVM hoists only out of a block that has one successor. It is right for an arm of a plain `if`."""
     if " = phi " not in listing.text:
         return
-    blocks, incoming = listing.blocks(), _INCOMING.findall(listing.text)
+    blocks, incoming = listing.blocks, _INCOMING.findall(listing.text)
     uses = Counter(value for value, _ in incoming)
     sources = _sources(blocks)
     passed_on: defaultdict[str, set[str]] = defaultdict(set)
     for value, label in incoming:
         passed_on[label[1:]].add(value)
     for name, values in passed_on.items():
-        jumps = [number for number, text in blocks[name].lines if text.startswith("  br label ")]
-        if not jumps or not sources[name]:
+        lines = blocks[name].lines if sources[name] else ()
+        if not (jumps := [number for number, text in lines if text.startswith("  br label ")]):
             continue
         (after,), (fork, *others) = blocks[name].targets, sources[name]
         is_arm = all(each == fork or sources[each] == [fork] for each in sources[after])
@@ -110,7 +110,7 @@ def flag_of_two_loops(listing: Listing) -> None:
     flags = {line.number: line for line in listing.find(r"= phi (?:<\d+ x )?i1\b")}
     if not flags:
         return
-    blocks, is_reducible = listing.blocks(), listing.is_reducible()
+    blocks, is_reducible = listing.blocks, listing.is_reducible
     sources = _sources(blocks)
     work = {
         name: [(number, text) for number, text in block.lines if re.match("  (?!.* = phi )", text)]

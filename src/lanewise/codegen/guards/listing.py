@@ -179,6 +179,7 @@ class Listing:
     def _nodes(self) -> dict[str, str]:
         return dict(re.findall(r"\n(!\d+) = (?:distinct )?(!\{.*)", self.module))
 
+    @cached_property
     def blocks(self) -> dict[str, BasicBlock]:
         """By their labels, the entry first."""
         blocks: defaultdict[str, BasicBlock] = defaultdict(lambda: BasicBlock([], []))
@@ -188,7 +189,7 @@ class Listing:
                 name = label or name
                 blocks[name].targets.extend([target] if target else [])
             blocks[name].lines.append((number, text))
-        return blocks
+        return dict(blocks)
 
     @cached_property
     def _prefix(self) -> str:
@@ -231,14 +232,15 @@ class Listing:
         place = re.search(r", !dbg !\d+", self._lines[line.number])
         self.rewrite(line, f"  {line.result.value} = {instruction}{place[0] if place else ''}")
 
+    @cached_property
     def is_reducible(self) -> bool:
         """Whether each cycle of blocks has one way in: then blocks with one predecessor merge until one is left."""
+        if "label %" not in self.text:
+            return True
         sources: defaultdict[str, set[str]] = defaultdict(set)
         targets: defaultdict[str, set[str]] = defaultdict(set)
-        block = ""
-        for label, target in _LABELS.findall(self.text):
-            block = label or block
-            if target and target != block:
+        for block, each in self.blocks.items():
+            for target in set(each.targets) - {block}:
                 sources[target].add(block)
                 targets[block].add(target)
         pending = list(sources)

@@ -8,11 +8,15 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from lanewise.codegen.guards.listing import Listing
+from lanewise.codegen.guards.listing import NAME, Listing
 from lanewise.hardware.chips import Chip, Feature
 from lanewise.hardware.counters import encode_waitcnt
 
-_RELEASE = re.compile(r"(?:fence|store atomic|atomicrmw|cmpxchg) .*\b(?:release|acq_rel|seq_cst)\b")
+_ORDERS = (" release", " acq_rel", " seq_cst")
+_RELEASE = re.compile(
+    rf"  (?:{NAME} = )?(?:fence|store atomic|atomicrmw|cmpxchg)\b.*(?:{'|'.join(_ORDERS)})\b"
+)
+_MAY_USE_MEMORY = re.compile(rf"  (?:{NAME} = )?(?:load|store|atomicrmw|cmpxchg|fence|call|tail) ")
 _WITHIN_A_WAVE = re.compile(r'syncscope\("(?:wavefront|singlethread)')
 _ACCESS = re.compile(
     r"  (?:%\S+ = )?(?:(load|store|atomicrmw|cmpxchg) .*?\bptr (?:addrspace\((\d)\))?"
@@ -49,7 +53,7 @@ def _counts_stores_apart(chip: Chip) -> bool:
 
 
 def _awaited(listing: Listing, text: str, chip: Chip) -> set[str]:
-    if not _RELEASE.search(text) or _WITHIN_A_WAVE.search(text):
+    if not _RELEASE.match(text) or _WITHIN_A_WAVE.search(text):
         return set()
     spaces = listing.metadata(text, "mmra")
     kinds = set() if '"global"' in spaces and '"local"' not in spaces else {_LDS, _LOAD_TO_LDS}
@@ -78,11 +82,11 @@ def counted_load_to_lds(listing: Listing) -> None:
 
 
 def loop_carried_waits(listing: Listing) -> None:
-    if not _RELEASE.search(listing.text):
+    if not any(order in listing.text for order in _ORDERS):
         return
     from lanewise.ir.cfg import postorder  # It brings the IR core, which a worker does not need otherwise.
 
-    blocks, chip = listing.blocks(), listing.chip
+    blocks, chip = listing.blocks, listing.chip
     order = postorder([next(iter(blocks))], lambda name: blocks[name].targets)[::-1]
     position = {name: number for number, name in enumerate(order)}
     if all(position[target] > position[name] for name in order for target in blocks[name].targets):
@@ -91,6 +95,7 @@ def loop_carried_waits(listing: Listing) -> None:
         name: [
             (number, awaited, *issued)
             for number, text in blocks[name].lines
+            if _MAY_USE_MEMORY.match(text)
             if any((awaited := _awaited(listing, text, chip), *(issued := _issued(text))))
         ]
         for name in order
