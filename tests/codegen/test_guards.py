@@ -423,6 +423,17 @@ CASES = {
             lambda a, b: a & 0xFFFF | -(2**31),
         ),
         Case(
+            "gfx1030",
+            "i4",
+            [],
+            [],
+            "%n = bitcast i32 %a to <2 x i16> ; %x = sitofp <2 x i16> %n to <2 x float> ; "
+            "%v = fmul <2 x float> %x, splat (float 1.5) ; %c = fcmp olt <2 x float> %v, <float -0.0, float 2.0> ; "
+            "%f = select <2 x i1> %c, <2 x float> <float -0.0, float 2.0>, <2 x float> <float -0.0, float 4.0> ; "
+            "%h = fptrunc <2 x float> %f to <2 x bfloat> ; %r = bitcast <2 x bfloat> %h to i32",
+            lambda a, b: np.where(a >> 16 < 2, 0x40008000, 0x40808000),
+        ),
+        Case(
             "gfx1201",
             "i4",
             [0x3800],
@@ -495,6 +506,20 @@ CASES = {
             "%v = insertelement <2 x i64> zeroinitializer, i64 12345, i32 %i ; "
             "%r = extractelement <2 x i64> %v, i32 %j",
             lambda a, b: np.where((LANE ^ b[0]) & 1, 0, 12345),
+        )
+    ],
+    "overlapping-accesses": [
+        Case(
+            "gfx1200",
+            "i8",
+            [],
+            [],
+            "%one = getelementptr i8, ptr addrspace(1) %a.at, i32 1 ; %x = load i16, ptr addrspace(1) %one, align 1 ; "
+            "%four = getelementptr i8, ptr addrspace(1) %a.at, i32 4 ; %y = load i16, ptr addrspace(1) %four ; "
+            "%v = load <2 x i16>, ptr addrspace(1) %a.at, align 8 ; "
+            "%z = call i16 @llvm.vector.reduce.xor.v2i16(<2 x i16> %v) ; "
+            "%s = xor i16 %x, %y ; %u = xor i16 %s, %z ; %r = zext i16 %u to i64",
+            lambda a, b: (a ^ a >> 8 ^ a >> 16 ^ a >> 32) & 0xFFFF,
         )
     ],
     "element-index": [
@@ -970,7 +995,9 @@ end:
 }}"""
     tangled_branches(listing := Listing(text, text, CHIPS["gfx942"]))
     edited = listing.edited()
-    assert "y" not in Listing(edited, edited, CHIPS["gfx942"]).blocks["entry"].targets
+    blocks = Listing(edited, edited, CHIPS["gfx942"]).blocks
+    new = set(blocks["entry"].targets) - {"x"}
+    assert "y" not in new and all(len(blocks[name].targets) == 2 for name in new), "LLVM could hoist from it"
     assert Job(edited, "gfx942").run("asm").output
 
 

@@ -114,7 +114,9 @@ def zero_after_square(listing: Listing) -> None:
 
 def packed_negative_zero(listing: Listing) -> None:
     """The back end packs the values of neighbouring stores too."""
-    constant_operands("= (?:insertelement|shufflevector) .*0x[HR]8000")(listing)
+    constant_operands(r"= (?:insertelement|shufflevector|select .*<).*0x[HR]8000")(listing)
+    if re.search(r"fptrunc [a-z ]*<.* to <\d+ x (?:half|bfloat)", listing.text):
+        constant_operands(r"= (?:insertelement|shufflevector|select) .*<[^>]*(?:float|double) -0\.0")(listing)
     operands("  store .*0x[HR]8000")(listing)
 
 

@@ -21,7 +21,7 @@ def tangled_branches(listing: Listing) -> None:
         for block in listing.blocks.values():
             for number, text in block.lines if len(block.targets) > 1 else ():
                 if re.match(r"  (?:br|switch|  i\d+) .*label %", text):
-                    listing.split_last_edge(number, _STAYS)
+                    listing.split_last_edge(number)
 
 
 def last_trap(listing: Listing) -> None:

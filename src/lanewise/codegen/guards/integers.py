@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanewise.codegen.guards.listing import Line, Listing, Typed
+from lanewise.codegen.guards.listing import NAME, Line, Listing, Typed
 from lanewise.codegen.guards.patterns import (
     DEEPEST,
     REGROUPS,
@@ -21,6 +21,9 @@ _SUMS = ("add", "sub")
 _SETS_BITS = ("or", "xor", "insertelement", "shufflevector", "select", *_SUMS, "llvm.smax", "llvm.umax")
 _NONE_OR_ALL = r"(?<![^ ])(?:0|-1|zeroinitializer)\)?$"
 _TWO_WORDS = r"(?:<\d+ x )?i(?:3[3-9]|[4-6]\d)\b"
+_MISALIGNED = re.compile(
+    rf" (?:load|store) (?:<\d+ x )?+(?!i8\b)(?:(?=.*align 1\b)|(?!i16|half|bfloat)).* ({NAME}), align [12]\b"
+)
 WIDE = r"(?:<\d+ x )?i(?:6[5-9]|[7-9]\d|\d{3})"  # more than 64 bits
 
 
@@ -74,7 +77,7 @@ def wide_carry(listing: Listing) -> None:
         sums += _sums_tested_for_overflow(listing, test)
     for line in sums:
         for operand in line.operands:
-            if not re.fullmatch("|load|phi|.ext", listing.opcode_of(operand)):
+            if not re.fullmatch("|phi|.ext", listing.opcode_of(operand)):
                 listing.hide_operand(line, operand)
 
 
@@ -191,7 +194,7 @@ def bit_in_both_senses(listing: Listing) -> None:
     """An index into a vector is compared with each of its values."""
     for line in listing.find(r"= (?:insert|extract)element .*, i\d+ %[^,\n]*+(?!, i)"):
         index = line.operands[-1]
-        if listing.opcode_of(index) not in ("", "phi", "load") and (source := listing.definition(index)):
+        if listing.opcode_of(index) not in ("", "phi") and (source := listing.definition(index)):
             listing.hide_result(source)
     for line in listing.find(r"= and i\d+ %"):
         mask = line.operands[1].value.removeprefix("-")
@@ -213,7 +216,7 @@ def regrouped_shuffle(listing: Listing) -> None:
         (vector,) = line.operands
         if not vector.bits or line.result.bits.bit_count() == 1:
             continue
-        if not re.fullmatch(r"|load|llvm\.amdgcn\..*", listing.opcode_of(vector)):
+        if not re.fullmatch(r"|llvm\.amdgcn\..*", listing.opcode_of(vector)):
             listing.hide_operand(line, vector)
 
 
@@ -234,3 +237,12 @@ def widened_odd_vector(listing: Listing) -> None:
                 wide = listing.disguised(at, listing.cast(at, line.opcode, element, line.result.element))
                 result = listing.add(at, type, f"insertelement {result}, {wide}, i32 {index}")
             listing.redefine(line, f"bitcast {result} to {type}")
+
+
+def overlapping_accesses(listing: Listing) -> None:
+    """Of two accesses whose elements straddle each other's, one is at such an offset."""
+    for pointer in dict.fromkeys(_MISALIGNED.findall(listing.text)):
+        line = listing.definition(Typed("ptr", pointer))
+        found = line and re.search(r"= getelementptr [a-z ]*i8, .*, (i\d+) (-?\d+)\b", listing.text_of(line))
+        if line and found and int(found[2]) % 4:
+            listing.hide_operand(line, Typed(found[1], found[2]))

@@ -63,7 +63,7 @@ class Typed(NamedTuple):
 
 
 class Line(NamedTuple):
-    """One instruction. A call's `opcode` is its callee."""
+    """One instruction. A call's `opcode` is its callee, and that of a load or an address is empty."""
 
     number: int
     opcode: str
@@ -256,23 +256,29 @@ class Listing:
                     pending.append(target)
         return not any(sources.values())
 
-    def split_last_edge(self, number: int, instruction: str) -> None:
-        """Puts a block with this instruction on the last edge that the line names."""
-        text, new = self._changed.get(number, self._lines[number]), self.new_name()
+    def split_last_edge(self, number: int) -> None:
+        """Puts a detour on the last edge that the line names."""
+        text, new, end = self._changed.get(number, self._lines[number]), self.new_name(), len(self._lines) - 1
         target = re.findall(rf"label ({NAME})", text)[-1]
         head, _, tail = text.rpartition(f"label {target}")
         self._changed[number] = f"{head}label {new}{tail}"
-        self._before[len(self._lines) - 1] += [f"{new[1:]}:", f"  {instruction}", f"  br label {target}"]
-        self._new_edges[target].append((self._block_of(number), new))
+        self._before[end].append(f"{new[1:]}:")
+        self._new_edges[target].append(
+            (self._block_of(number), self._detour(end, self.unknown_zero(number, 32)))
+        )
+        self.insert(end, f"br label {target}")
 
     def split_block(self, before: int) -> None:
-        """With a branch round an empty block, which only the last passes remove."""
-        never = self.add(before, "i1", f"icmp ne {self.unknown_zero(before, 32)}, 0")
-        detour, rest, block = self.new_name(), self.new_name(), self._block_of(before)
-        self._before[before] += [f"  br {never}, label {detour}, label {rest}", f"{detour[1:]}:"]
-        self._before[before] += ["  call void @llvm.sideeffect()", f"  br label {rest}", f"{rest[1:]}:"]
+        block, rest = self._block_of(before), self._detour(before, self.unknown_zero(before, 32))
         if self._last_parts.get(block, (0, ""))[0] <= before:
             self._last_parts[block] = before, rest
+
+    def _detour(self, before: int, zero: Typed) -> str:
+        """A branch round an empty block, which only the last passes remove. Returns the block after it."""
+        never, empty, rest = self.add(before, "i1", f"icmp ne {zero}, 0"), self.new_name(), self.new_name()
+        self._before[before] += [f"  br {never}, label {empty}, label {rest}", f"{empty[1:]}:"]
+        self._before[before] += ["  call void @llvm.sideeffect()", f"  br label {rest}", f"{rest[1:]}:"]
+        return rest
 
     def _block_of(self, number: int) -> str:
         for earlier in range(number, 0, -1):

@@ -33,13 +33,11 @@ def reaches(
 
 
 def could_be_anything(listing: Listing, value: Typed) -> bool:
-    """Whether LLVM is sure to know nothing of its top bits."""
+    """Whether LLVM is sure to know nothing of its top bits, as of an argument. A load may be forwarded yet."""
     if value.is_constant or "@llvm.assume" in listing.text:
         return False
     if line := listing.definition(value):
-        if line.opcode in ("bitcast", "extractelement"):
-            return could_be_anything(listing, line.operands[0])
-        return line.opcode == "load" and "!range" not in listing.text_of(line)
+        return line.opcode in ("bitcast", "extractelement") and could_be_anything(listing, line.operands[0])
     return not re.search(
         rf"range\([^)]*\)[^,]* {re.escape(value.value)}[,)]", listing.text.partition("\n")[0]
     )

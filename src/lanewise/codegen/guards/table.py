@@ -254,6 +254,12 @@ GUARDS = (
         rewrite=integers.bit_in_both_senses,
     ),
     Guard(
+        "overlapping-accesses",
+        "LLVM aborts where it merges accesses that overlap by part of an element",
+        None,
+        rewrite=integers.overlapping_accesses,
+    ),
+    Guard(
         "element-index",
         "The optimiser aborts on an element of a loaded vector whose index comes from the same load",
         None,
