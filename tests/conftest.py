@@ -1,4 +1,5 @@
 import os
+import signal
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from lanewise.machine_code.assembler import INSTALL_HELP
 # The tests would otherwise push the user's own entries out of the cache.
 os.environ.setdefault("LANEWISE_CACHE_DIR", str(ROOT / "build" / "cache"))
 os.environ.setdefault("TRITON_CACHE_DIR", str(ROOT / "build" / "triton"))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 
 
 @pytest.hookimpl(wrapper=True)

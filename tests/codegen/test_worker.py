@@ -71,12 +71,8 @@ def test_threads_get_their_own_answers_from_a_bounded_pool():
 def test_an_interrupt_stops_the_busy_worker():
     busy = worker.call("os:getpid")
     threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            worker.call("time:sleep", 60)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        worker.call("time:sleep", 60)
     assert ends_soon(busy)
     assert worker.call("operator:add", 2, 3) == 5
 
