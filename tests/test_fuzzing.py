@@ -23,9 +23,10 @@ def outcomes(file, cases, folder):
     )
 
 
+@pytest.mark.parametrize("count", [20, pytest.param(80, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
-def test_mutants_end_in_a_result_or_a_located_error(file, tmp_path):
-    counts = outcomes(file, 80, tmp_path)
+def test_mutants_end_in_a_result_or_a_located_error(file, count, tmp_path):
+    counts = outcomes(file, count, tmp_path)
     assert 0 < counts["refused"] < counts.total()
 
 

@@ -1,6 +1,5 @@
 """What a user installs works away from the checkout."""
 
-import os
 import subprocess
 import sys
 import zipfile
@@ -8,9 +7,7 @@ import zipfile
 import pytest
 from support import ROOT
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("LANEWISE_REQUIRE_REFERENCES"), reason="it downloads packages, so only CI runs it"
-)
+pytestmark = pytest.mark.slow  # It downloads packages.
 
 
 def run(*command, cwd):

@@ -1,6 +1,5 @@
 """The chips that the ready kernels are tested on, and what every one of them must satisfy."""
 
-import os
 import re
 import zlib
 from itertools import cycle
@@ -11,16 +10,18 @@ import pytest
 import lanewise as lw
 from lanewise.hardware.chips import CHIPS
 
-EVERYTHING = bool(os.environ.get("LANEWISE_REQUIRE_REFERENCES"))
 # Chips with the same features run the same instructions, so the first stands for the others.
 _DISTINCT = {chip.has: chip for chip in reversed(CHIPS.values())}.values()
 TARGETS = sorted((chip.name, wave) for chip in _DISTINCT for wave in chip.waves)
 
 
 def cases(quick, every):
-    """All of `every` in CI, and otherwise the few of `quick`."""
+    """All but the few of `quick` are slow."""
     assert set(quick) <= set(every)
-    return [pytest.param(*case, id="-".join(map(str, case))) for case in (every if EVERYTHING else quick)]
+    return [
+        pytest.param(*case, id="-".join(map(str, case)), marks=() if case in quick else pytest.mark.slow)
+        for case in every
+    ]
 
 
 def in_turn(kinds, targets=TARGETS):
