@@ -546,6 +546,20 @@ CASES = {
             lambda a, b: np.where(a & 0x7F000000, 0x7F800000, 0),
         )
     ],
+    "huge-bf16-bound": [
+        Case(
+            "gfx906",
+            "f4",
+            [3.39e38, 3e38, 1.8e38],
+            [],
+            f"%h = fptrunc float %a to bfloat ; {test} ; %r = select i1 %c, float 1.0, float %b",
+            lambda a, b, bound=bound: np.where(a.astype(BF16).astype("f4") >= bound, 1, b),
+        )
+        for test, bound in [
+            ("%c = fcmp oge bfloat %h, 0xR7F7F", 255 * 2.0**120),
+            ("%w = fpext bfloat %h to float ; %c = fcmp oge float %w, 0x47E8000000000000", 1.5 * 2.0**127),
+        ]
+    ],
     "tangled-branches": [
         Case(
             "gfx942",

@@ -255,6 +255,12 @@ def bf16_as_half(listing: Listing) -> None:
         listing.redefine(line, f"{opcode} {single} to {line.result.type}")
 
 
+def huge_bf16_bound(listing: Listing) -> None:
+    """A comparison of the value widened again, with a wider constant, becomes the same."""
+    if re.search(r"fptrunc .* to (?:<\d+ x )?bfloat", listing.module):
+        constant_operands(r"= fcmp .*0x(?:R[7F]F[0-7]|[4C]7E)")(listing)
+
+
 def upper_fp8_pair(listing: Listing) -> None:
     for line in listing.find(r"@llvm\.amdgcn\.cvt\.pk\.f32\.[bf][fp]8\(.*true"):
         if not could_be_anything(listing, line.operands[0]):

@@ -281,6 +281,13 @@ GUARDS = (
         is_early=True,
     ),
     Guard(
+        "huge-bf16-bound",
+        "The optimiser compares a value before it is narrowed to bf16, with a bound that overflows from 2**127 on",
+        None,
+        rewrite=floats.huge_bf16_bound,
+        is_early=True,
+    ),
+    Guard(
         "tangled-branches",
         "In a cycle with several ways in, a branch that leads to two of them loses its condition",
         None,
