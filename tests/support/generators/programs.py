@@ -738,34 +738,35 @@ class Program:
         self.values, self.depth = outer, self.depth - 1
         return result
 
+    def joined(self, arms, after, make_value):
+        incoming = []
+        for arm in arms:
+            self.start(arm, jump=False)
+            value = make_value()
+            incoming.append(f"[{value.name}, %{self.block}]")
+            self.lines.append(f"br label %{after}")
+        self.start(after, jump=False)
+        return self.emit(value.type, f"phi {value.type} {', '.join(incoming)}")
+
     def branch(self):
         if self.depth > 1:
             return None
         type = self.rng.choice([*self.integers, *self.floats, Type("i1")])
-        condition, (*arms, after), incoming = self.condition(I32), [self.label() for _ in range(3)], []
+        condition, (*arms, after) = self.condition(I32), [self.label() for _ in range(3)]
         self.lines.append(f"br {condition}, label %{arms[0]}, label %{arms[1]}")
-        for arm in arms:
-            self.start(arm, jump=False)
-            incoming.append(f"[{self.region(type).name}, %{self.block}]")
-            self.lines.append(f"br label %{after}")
-        self.start(after, jump=False)
-        return self.emit(type, f"phi {type} {', '.join(incoming)}")
+        return self.joined(arms, after, lambda: self.region(type))
 
     def switch(self):
         if self.depth:
             return None
         rng, type = self.rng, self.rng.choice([*self.integers, *self.floats])
         key = self.op("and", self.get(Type(f"i{rng.choice([8, 32, 64])}")), rng.choice([3, 7, 0x83]))
-        (*arms, after), incoming = [self.label() for _ in range(rng.randint(3, 5))], []
+        *arms, after = [self.label() for _ in range(rng.randint(3, 5))]
         cases = " ".join(f"{key.type} {n}, label %{rng.choice(arms)}" for n in rng.sample(range(8), 5))
         self.lines.append(f"switch {key}, label %{arms[0]} [{cases}]")
-        for arm in arms:
-            self.start(arm, jump=False)
-            value = self.number(type) if rng.random() < 0.6 else self.region(type)
-            incoming.append(f"[{value.name}, %{self.block}]")
-            self.lines.append(f"br label %{after}")
-        self.start(after, jump=False)
-        return self.emit(type, f"phi {type} {', '.join(incoming)}")
+        return self.joined(
+            arms, after, lambda: self.number(type) if rng.random() < 0.6 else self.region(type)
+        )
 
     def maze(self):
         """Blocks that jump anywhere, backwards only a few times, and mostly just move values between variables."""

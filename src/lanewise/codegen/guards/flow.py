@@ -45,16 +45,8 @@ def _bound_to(block: BasicBlock) -> set[str]:
     return bound
 
 
-def _sources(blocks: dict[str, BasicBlock]) -> dict[str, list[str]]:
-    sources: defaultdict[str, list[str]] = defaultdict(list)
-    for name, block in blocks.items():
-        for target in block.targets:
-            sources[target].append(name)
-    return sources
-
-
 def _earlier(starts: list[str], sources: dict[str, list[str]], barred: str | None = None) -> Iterator[str]:
-    """These blocks, and those that lead to them."""
+    """These blocks, and those that lead to them. Unlike `cfg.postorder`, it can be stopped early."""
     pending, seen = list(starts), {barred}
     while pending:
         if (each := pending.pop()) not in seen:
@@ -73,9 +65,8 @@ def hoisted_move(listing: Listing) -> None:
     """LLVM hoists only out of a block that has one successor. It is right for an arm of a plain `if`."""
     if " = phi " not in listing.text:
         return
-    blocks, incoming = listing.blocks, _INCOMING.findall(listing.text)
+    blocks, sources, incoming = listing.blocks, listing.sources, _INCOMING.findall(listing.text)
     uses = Counter(value for value, _ in incoming)
-    sources = _sources(blocks)
     passed_on: defaultdict[str, set[str]] = defaultdict(set)
     for value, label in incoming:
         passed_on[label[1:]].add(value)
@@ -92,7 +83,12 @@ def hoisted_move(listing: Listing) -> None:
             listing.split_block(jumps[0])
 
 
-def _widen_phi(listing: Listing, phi: Line, blocks: dict[str, BasicBlock], after_phis: int) -> None:
+def _after_phis(block: BasicBlock) -> list[int]:
+    return [number for number, text in block.lines if re.match("  (?!.* = phi )", text)]
+
+
+def _widen_phi(listing: Listing, phi: Line, after_phis: int) -> None:
+    blocks = listing.blocks
     wide, entry = Typed(phi.result.with_element("i32"), listing.new_name()), next(iter(blocks.values()))
     pairs = re.findall(rf"\[ (.+?), ({NAME}) \]", listing.text_of(phi))
     words = {}
@@ -110,16 +106,14 @@ def flag_of_two_loops(listing: Listing) -> None:
     flags = {line.number: line for line in listing.find(r"= phi (?:<\d+ x )?i1\b")}
     if not flags:
         return
-    blocks, is_reducible = listing.blocks, listing.is_reducible
-    sources = _sources(blocks)
-    work = {
-        name: [(number, text) for number, text in block.lines if re.match("  (?!.* = phi )", text)]
-        for name, block in blocks.items()
-    }
+    blocks, sources = listing.blocks, listing.sources
     for name, block in blocks.items():
-        own = [flags[number] for number, _ in block.lines if number in flags]
-        is_joined = any(len(sources[each]) > 1 and len(work[each]) == 1 for each in sources[name])
-        may_be_shared = len(sources[name]) > 2 or is_joined or not is_reducible
-        if own and may_be_shared and name in _earlier(sources[name], sources):
+        if not (own := [flags[number] for number, _ in block.lines if number in flags]):
+            continue
+        is_joined = any(
+            len(sources[each]) > 1 and len(_after_phis(blocks[each])) == 1 for each in sources[name]
+        )
+        may_be_shared = len(sources[name]) > 2 or is_joined or not listing.is_reducible
+        if may_be_shared and name in _earlier(sources[name], sources):
             for phi in own:
-                _widen_phi(listing, phi, blocks, work[name][0][0])
+                _widen_phi(listing, phi, _after_phis(block)[0])

@@ -192,6 +192,15 @@ class Listing:
         return dict(blocks)
 
     @cached_property
+    def sources(self) -> defaultdict[str, list[str]]:
+        """Of each block, one for each edge."""
+        sources: defaultdict[str, list[str]] = defaultdict(list)
+        for name, block in self.blocks.items():
+            for target in block.targets:
+                sources[target].append(name)
+        return sources
+
+    @cached_property
     def _prefix(self) -> str:
         """The text may have been guarded before."""
         return next(f"%guard.{n}." for n in count() if f"guard.{n}." not in self.text)
@@ -237,12 +246,8 @@ class Listing:
         """Whether each cycle of blocks has one way in: then blocks with one predecessor merge until one is left."""
         if "label %" not in self.text:
             return True
-        sources: defaultdict[str, set[str]] = defaultdict(set)
-        targets: defaultdict[str, set[str]] = defaultdict(set)
-        for block, each in self.blocks.items():
-            for target in set(each.targets) - {block}:
-                sources[target].add(block)
-                targets[block].add(target)
+        sources = {name: set(self.sources[name]) - {name} for name in self.blocks}
+        targets = {name: set(block.targets) - {name} for name, block in self.blocks.items()}
         pending = list(sources)
         while pending:
             if len(sources.get(block := pending.pop(), ())) == 1:
